@@ -1,0 +1,53 @@
+PYTHON ?= python3
+UV_VERSION := 0.14.0
+
+# The environment from environment.yml already holds everything; anywhere else we build .venv.
+ifdef FLOWASSAY_CONDA
+BIN := $(CONDA_PREFIX)/bin
+READY :=
+else
+BIN := .venv/bin
+READY := .venv/.ready
+endif
+
+export JUPYTER_PREFER_ENV_PATH := 1
+
+.PHONY: setup report test lint lab bench lock
+
+setup: $(READY)
+
+.venv/.ready: requirements.lock pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "flowassay needs Python 3.11 or newer: make PYTHON=python3.11 ...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv==$(UV_VERSION)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e .
+	touch $@
+
+report: setup
+ifdef STUDY
+	@name=$$("$(BIN)/flowassay" validate "$(STUDY)" --name) && \
+	{ "$(BIN)/flowassay" run "$(STUDY)" --run "data/runs/$$name"; sampled=$$?; [ $$sampled -le 1 ]; } && \
+	"$(BIN)/flowassay" report "data/runs/$$name" --out "reports/$$name" && exit $$sampled
+else
+	@for run in data/recorded/*/; do \
+		"$(BIN)/flowassay" report "$$run" --out "reports/$$(basename "$$run")" || exit; \
+	done
+endif
+
+test: setup
+	"$(BIN)/pytest" --numprocesses 2 --dist loadscope
+
+lint: setup
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+
+lab: setup
+	"$(BIN)/jupyter" lab --ServerApp.root_dir=. notebooks/00_start_here.ipynb
+
+bench: setup
+	"$(BIN)/python" tests/bench.py
+
+lock:
+	"$(BIN)/uv" pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file requirements.lock

@@ -1,0 +1,65 @@
+"""A study's cases: reading them, and drawing a stratified subset."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+from flowassay.errors import InputError, quote, suggest
+from flowassay.files import json_in
+from flowassay.records import Case, digest
+from flowassay.sheets import cell_text, read_sheet
+from flowassay.studyfile import Subset
+
+
+def read_cases(path: Path, expected_keys: Collection[str], check: Callable[[Case, str], None]) -> list[Case]:
+    """Columns in `expected_keys` hold JSON for the scorer. Columns with no other meaning are tags."""
+    sheet = read_sheet(path, required=("id", "input"))
+    cases: list[Case] = []
+    first_seen: dict[str, int] = {}
+    for number, row in sheet.rows.items():
+        place = sheet.place(number)
+        if empty := next((column for column in ("id", "input") if column not in row), None):
+            raise InputError(f"{place}: the case has no {empty}.")
+        identifier = cell_text(row.pop("id"))
+        if (earlier := first_seen.setdefault(identifier, number)) != number:
+            raise InputError(f"{place}: the id {quote(identifier)} is also on {sheet.row_word} {earlier}.")
+        expected: dict[str, Any] = {}
+        for key in [key for key in expected_keys if key in row]:
+            value = row.pop(key)
+            expected[key] = json_in(value, path, number) if isinstance(value, str) else value
+        case = Case(
+            id=identifier,
+            cluster=cell_text(row.pop("cluster", identifier)),
+            input=cell_text(row.pop("input")).replace("\r\n", "\n"),
+            expected=expected,
+            tags={column: cell_text(value) for column, value in row.items()},
+        )
+        check(case, f"{place} ({identifier})")
+        cases.append(case)
+    if not cases:
+        raise InputError(f"{path}: there are no cases under the header.")
+    return cases
+
+
+def draw_subset(cases: list[Case], subset: Subset, where: Path) -> list[Case]:
+    """Draw one case at a time: the one whose tags, alone and combined, lag their shares the most."""
+    tags = dict.fromkeys(tag for case in cases for tag in case.tags)
+    for tag in subset.by:
+        if tag not in tags:
+            raise InputError(
+                f"{where}: subset.by names {quote(tag)}, which no case has. {suggest(tag, tags)}"
+            )
+    strata = {}
+    for case in cases:
+        values = [(tag, case.tags.get(tag)) for tag in subset.by]
+        strata[case.id] = [*values, tuple(values)]
+    sizes = Counter(stratum for each in strata.values() for stratum in each)
+    taken: Counter[object] = Counter()
+    pool = sorted(strata, key=lambda identifier: digest([subset.seed, identifier]))
+    for drawn in range(1, min(subset.size, len(cases)) + 1):
+        lag = {stratum: size * drawn - taken[stratum] * len(cases) for stratum, size in sizes.items()}
+        lags = [sum(lag[stratum] for stratum in strata[identifier]) for identifier in pool]
+        taken.update(strata[pool.pop(lags.index(max(lags)))])
+    left = set(pool)
+    return [case for case in cases if case.id not in left]

@@ -1,0 +1,111 @@
+"""Numbers and yes/no values in a sheet's columns, however they are spelt."""
+
+import math
+import re
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from flowassay.errors import InputError, quote
+from flowassay.sheets import Sheet
+
+YES = {"true", "yes", "y", "t", "pass", "passed", "ok", "success", "correct", "是", "对", "通过", "✓", "✔"}
+YES |= {"wahr", "vrai", "verdadero", "ja", "oui", "sí"}
+NO = {
+    "false",
+    "no",
+    "n",
+    "f",
+    "fail",
+    "failed",
+    "failure",
+    "incorrect",
+    "否",
+    "错",
+    "不通过",
+    "未通过",
+    "✗",
+    "✘",
+}
+NO |= {"falsch", "faux", "falso", "nein", "non"}
+MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "not recorded"}
+
+_SPELLINGS = {
+    mark: re.compile(
+        rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?"
+    )
+    for mark, group in ((".", ","), (",", "."))
+}
+_PLAIN = str.maketrans({"\u00a0": " ", "\u202f": " ", "−": "-", **dict.fromkeys("$€£¥￥")})
+
+
+def _readings(cell: Any) -> dict[str, float | None]:
+    """What the cell would mean under each decimal mark that it fits."""
+    if isinstance(cell, int | float):
+        return dict.fromkeys(_SPELLINGS, float(cell))
+    text = str(cell).casefold().translate(_PLAIN).strip()
+    if text in YES or text in NO or text in MISSING:
+        return dict.fromkeys(_SPELLINGS, None if text in MISSING else float(text in YES))
+    digits = text.removesuffix("%").strip()
+    readings: dict[str, float | None] = {}
+    for mark, spelling in _SPELLINGS.items():
+        if len(digits) < 100 and spelling.fullmatch(digits):
+            number = float(re.sub(rf"[^\de{mark}+-]", "", digits).replace(mark, "."))
+            if math.isfinite(number):
+                readings[mark] = number / 100 if text.endswith("%") else number
+    return readings
+
+
+def numeric_columns(
+    sheet: Sheet, columns: Iterable[str], required: Collection[str] = (), counts: Collection[str] = ()
+) -> dict[str, dict[int, float | None]]:
+    """The columns that hold numbers or yes/no, each by row number.
+
+    A column that is mostly numbers, or `required`, must be all numbers. `counts` are whole numbers,
+    which settles what 1,234 means.
+    """
+    read = {}
+    for column in columns:
+        cells = {number: row[column] for number, row in sheet.rows.items() if column in row}
+        known = {text: _readings(text) for text in {cell for cell in cells.values() if isinstance(cell, str)}}
+        readings = {
+            number: known[cell] if isinstance(cell, str) else _readings(cell)
+            for number, cell in cells.items()
+        }
+        unread = [number for number, reading in readings.items() if not reading]
+        numbers = sum(any(value is not None for value in reading.values()) for reading in readings.values())
+        if unread and (column in required or numbers >= len(unread)):
+            raise InputError(
+                f"{sheet.place(unread[0])}: {column} is {quote(cells[unread[0]])}, "
+                "which is neither a number nor yes/no."
+            )
+        if numbers and not unread:
+            read[column] = readings
+    marks = {column: {next(iter(r)) for r in rows.values() if len(r) == 1} for column, rows in read.items()}
+    in_file = set().union(*marks.values())
+    return {
+        column: {
+            number: _settle(sheet, number, column, reading, marks[column] or in_file, column in counts)
+            for number, reading in rows.items()
+        }
+        for column, rows in read.items()
+    }
+
+
+def _settle(
+    sheet: Sheet, number: int, column: str, reading: dict[str, float | None], marks: set[str], count: bool
+) -> float | None:
+    """Choose between the two readings of 1,234 or 1.234, by the marks that other cells use."""
+    values = set(reading.values())
+    if len(values) == 1:
+        return values.pop()
+    if len(marks) == 1:
+        return reading[next(iter(marks))]
+    if count:
+        return max(value or 0 for value in values)
+    cell = str(sheet.rows[number][column])
+    if "." in cell and not marks and sheet.separator != ";":
+        return reading["."]
+    raise InputError(
+        f"{sheet.place(number)}: {column} is {quote(cell)}, which could be {reading['.']:g} or "
+        f"{reading[',']:g}. Write it without a thousands separator, or with other than three decimals."
+    )

@@ -1,0 +1,37 @@
+"""The one exception that users are meant to see, and help with wording it."""
+
+import difflib
+import json
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """Something the user can fix. The message names the file and the place."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython's hook: a notebook shows the message alone."""
+        return [str(self)]
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    by_folded = {name.casefold(): name for name in known}
+    folded = word[:100].casefold()
+    close = difflib.get_close_matches(folded, by_folded, n=1)
+    close = close or [name for name in by_folded if len(folded) > 3 and folded in name]
+    return by_folded[close[0]] if close else None
+
+
+def suggest(word: object, known: Iterable[str]) -> str:
+    """A sentence with the nearest known name, or else the list of them."""
+    names = list(known)
+    if match := closest(str(word), names):
+        return f"Did you mean {quote(match)}?"
+    if not names:
+        return ""
+    return f"Choose from: {', '.join(names[:20])}{', …' if len(names) > 20 else ''}."
+
+
+def quote(value: object, limit: int = 80) -> str:
+    """A value as JSON, short enough for a message."""
+    text = json.dumps(value, ensure_ascii=False, default=str)
+    return text if len(text) <= limit else text[: limit - 1] + "…"

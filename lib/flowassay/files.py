@@ -1,0 +1,105 @@
+"""Reading users' text, JSON and YAML files, with errors that name the file and the line."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+from bs4.dammit import UnicodeDammit
+
+from flowassay.errors import InputError, quote
+from flowassay.jsontext import MAX_DEPTH, parse_json
+
+MAX_FILE_BYTES = 1_000_000_000
+MAX_YAML_BYTES = 10_000_000
+MAX_YAML_VALUES = 500_000
+
+
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    try:
+        if path.stat().st_size > limit:
+            raise InputError(f"{path}: the file is larger than the limit of {limit // 10**6:,} MB.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot read the file: {error.strerror}.") from None
+
+
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    return UnicodeDammit(read_bytes(path, limit), user_encodings=["utf-8"]).unicode_markup or ""
+
+
+def read_json(path: Path) -> Any:
+    return json_in(read_text(path), path)
+
+
+def read_json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object with its line number."""
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        if line.strip():
+            value = json_in(line, path, number)
+            if not isinstance(value, dict):
+                raise InputError(f"{path}, line {number}: expected one JSON object on each line.")
+            yield number, value
+
+
+def json_in(text: str, path: Path, line: int | None = None) -> Any:
+    try:
+        return parse_json(text, not_a_number=None)
+    except json.JSONDecodeError as error:
+        place = f"line {line or error.lineno}, column {error.colno}"
+        raise InputError(f"{path}, {place}: invalid JSON: {error.msg}.") from None
+    except ValueError as error:
+        raise InputError(f"{path}{f', line {line}' if line else ''}: invalid JSON: {error}.") from None
+
+
+class _Loader(yaml.SafeLoader):
+    """Dates stay text, as they are in JSON."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        loader = _Loader(read_text(path, MAX_YAML_BYTES))
+        root = loader.get_single_node()
+        if root is None:
+            raise InputError(f"{path}: the file is empty.")
+        _vet(root, path)
+        return loader.construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: invalid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{path}: invalid YAML: {str(error).splitlines()[0]}.") from None
+    except RecursionError:
+        raise InputError(f"{path}: nested more than {MAX_DEPTH} levels deep.") from None
+
+
+def _vet(root: yaml.Node, path: Path) -> None:
+    """Refuse alias bombs and repeated keys, and keep keys such as `4.10` or `no` as they are typed."""
+    level, values = [root], 0
+    for _ in range(MAX_DEPTH):
+        below: list[yaml.Node] = []
+        for node in level:
+            if isinstance(node, yaml.SequenceNode):
+                below += node.value
+            elif isinstance(node, yaml.MappingNode):
+                seen = set()
+                for key, value in node.value:
+                    place = f"{path}, line {key.start_mark.line + 1}"
+                    if not isinstance(key, yaml.ScalarNode):
+                        raise InputError(f"{place}: put quotes around text that starts with {{ or [.")
+                    if key.value in seen:
+                        raise InputError(f"{place}: the key {quote(key.value)} appears twice.")
+                    seen.add(key.value)
+                    if key.value != "<<":
+                        key.tag = "tag:yaml.org,2002:str"
+                    below.append(value)
+            if values + len(below) > MAX_YAML_VALUES:
+                raise InputError(f"{path}: expands to more than {MAX_YAML_VALUES:,} values.")
+        if not below:
+            return
+        level, values = below, values + len(below)
+    raise InputError(f"{path}: nested more than {MAX_DEPTH} levels deep.")

@@ -1,0 +1,187 @@
+"""Finding the JSON in a model's answer: inside fences, between prose, after reasoning."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+MAX_ANSWER_CHARS = 1_000_000
+MAX_DEPTH = 100
+MAX_CANDIDATES = 500
+
+_REASONING = "think|thinking|thought|reasoning|scratchpad"
+_OBJECT_START = r"\{\s*(?:[\"'“}]|//|/\*|\w+\s*:|\Z)"
+_LANDMARK = re.compile(
+    rf"<(?P<opens>{_REASONING})>|(?P<closes></(?:{_REASONING})>)|\{{\{{|(?P<json>(?:\[\s*)?{_OBJECT_START})",
+    re.IGNORECASE,
+)
+_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|(?P<in>[{\[])|(?P<out>[}\]])|(?P<stop>```|</\w+>)')
+_SURPLUS = re.compile(r'\s*[}\]]|\s*,\s*"[^"\n]{1,80}"\s*:')
+_FRAMED = re.compile(r"(?:```\w*|<\w+>)\s*\Z")
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_REFUSE = object()
+
+Problem = Literal["no-json", "truncated", "invalid-json", "too-large"]
+
+
+@dataclass
+class Found:
+    """`text` is the stretch taken for the answer; `value` is its content unless there is a `problem`."""
+
+    text: str = ""
+    value: Any = None
+    problem: Problem | None = None
+    detail: str = ""
+    repeated_keys: list[str] = field(default_factory=list)
+    framed: bool = False
+
+
+def well_formed(text: str) -> str:
+    """Text without lone surrogates, which JSON can carry and UTF-8 cannot."""
+    return text.encode("utf-8", "replace").decode()
+
+
+def parse_json(text: str, not_a_number: object = _REFUSE, repeated: list[str] | None = None) -> Any:
+    """`json.loads` without its surprises: NaN, infinities, lone surrogates and unbounded nesting."""
+
+    def constant(name: str) -> object:
+        if not_a_number is _REFUSE or name != "NaN":
+            raise ValueError(f"{name} is not a JSON number")
+        return not_a_number
+
+    def finite(digits: str) -> str:
+        if math.isinf(float(digits)):
+            raise ValueError(f"the number {digits[:20]} is too large")
+        return digits
+
+    def pairs(items: list[tuple[str, Any]]) -> dict[str, Any]:
+        result = dict(items)
+        if repeated is not None and len(result) < len(items):
+            seen: set[str] = set()
+            for key, _ in items:
+                if key in seen:
+                    repeated.append(well_formed(key))
+                seen.add(key)
+        return result
+
+    try:
+        value = json.loads(
+            text,
+            parse_constant=constant,
+            parse_float=lambda digits: float(finite(digits)),
+            parse_int=lambda digits: int(finite(digits)),
+            object_pairs_hook=pairs,
+        )
+    except RecursionError:
+        raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
+    _limit_depth(value)
+    if _ESCAPED_SURROGATE.search(text):
+        return json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
+    return value
+
+
+def _limit_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        level = [
+            child
+            for parent in level
+            if isinstance(parent, dict | list)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+        ]
+        if not level:
+            return
+    raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
+
+
+def find_json(answer: str | None, key: str = "", cut_off: bool = False) -> Found:
+    """The JSON that the model meant as its answer.
+
+    Among several, those that mention `key` come first, then those in a fence or tag, then the last.
+    `cut_off` says that the provider stopped the reply at its token limit.
+    """
+    text = well_formed(answer or "")
+    if len(text) > MAX_ANSWER_CHARS:
+        return Found(problem="too-large", detail=f"The answer is over {MAX_ANSWER_CHARS:,} characters long.")
+    candidates: list[Found] = []
+    for candidate in _scan(text):
+        if candidate is None:
+            candidates.clear()
+        else:
+            candidates.append(candidate)
+    if not candidates:
+        if cut_off:
+            return Found(problem="truncated", detail="The token limit was reached before any JSON.")
+        return Found(
+            problem="no-json", detail=f"The answer {'holds no JSON' if text.strip() else 'is empty'}."
+        )
+    candidates = [each for each in candidates if key in each.text] or candidates
+    # A sketch such as {"nodes": [...]} in a closing remark is no second answer.
+    longest = max(len(each.text) for each in candidates)
+    candidates = [each for each in candidates if 3 * len(each.text) >= longest or _has_content(each, key)]
+    return ([each for each in candidates if each.framed] or candidates)[-1]
+
+
+def _has_content(found: Found, key: str) -> bool:
+    return isinstance(found.value, dict) and bool(found.value.get(key))
+
+
+def _scan(text: str) -> Iterator[Found | None]:
+    """Each stretch that looks like JSON. None means that all before it was reasoning."""
+    position = count = 0
+    while count < MAX_CANDIDATES and (landmark := _LANDMARK.search(text, position)):
+        position = landmark.end()
+        if landmark["opens"]:
+            closing = re.compile(f"</{landmark['opens']}>", re.IGNORECASE).search(text, position)
+            if not closing:
+                return
+            position = closing.end()
+        elif landmark["closes"]:
+            yield None
+        elif landmark["json"]:
+            found = _read(text, landmark.start())
+            found.framed = bool(_FRAMED.search(text[max(0, landmark.start() - 40) : landmark.start()]))
+            position, count = landmark.start() + len(found.text), count + 1
+            yield found
+
+
+def _read(text: str, start: int) -> Found:
+    try:
+        end, closed = json.JSONDecoder().raw_decode(text, start)[1], True
+    except (ValueError, RecursionError):
+        end, closed = _extent(text, start)
+    if closed and _SURPLUS.match(text, end):
+        end = _extent(text, start, whole=True)[0]
+    found = Found(text[start:end])
+    try:
+        found.value = parse_json(found.text, repeated=found.repeated_keys)
+    except json.JSONDecodeError as error:
+        if not closed and (end == len(text) or error.pos >= len(found.text.rstrip())):
+            found.problem, found.detail = "truncated", "The JSON stops before it is closed."
+        else:
+            cause = "more follows the closing brace" if error.msg == "Extra data" else error.msg.lower()
+            near = " ".join(found.text[max(0, error.pos - 30) : error.pos + 20].split())
+            found.problem = "invalid-json"
+            found.detail = (
+                f"Invalid JSON on its line {error.lineno}: {cause.removesuffix(' at')}, near: {near}"
+            )
+    except ValueError as error:
+        found.problem, found.detail = "invalid-json", f"Invalid JSON: {error}."
+    return found
+
+
+def _extent(text: str, start: int, whole: bool = False) -> tuple[int, bool]:
+    """Where broken JSON ends, and whether its brackets close. `whole` reads on to the last closer."""
+    depth, last_closer = 0, start + 1
+    for token in _TOKEN.finditer(text, start):
+        if token["stop"]:
+            return (last_closer, True) if whole else (token.start(), False)
+        depth += bool(token["in"]) - bool(token["out"])
+        if token["out"]:
+            last_closer = token.end()
+            if depth <= 0 and not _SURPLUS.match(text, last_closer):
+                if depth < 0 or not whole:
+                    return last_closer, True
+    return (last_closer, True) if whole else (len(text), False)

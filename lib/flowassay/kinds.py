@@ -1,0 +1,14 @@
+"""The table of kinds. Nothing else branches on a study's kind."""
+
+from pathlib import Path
+
+from flowassay.kind import Kind
+from flowassay.records import Study
+from flowassay.study import read_study
+from flowassay.workflow.kind import WORKFLOW
+
+KINDS: dict[str, Kind] = {"workflow": WORKFLOW}
+
+
+def load_study(path: str | Path) -> Study:
+    return read_study(Path(path), KINDS)

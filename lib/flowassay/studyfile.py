@@ -1,0 +1,55 @@
+"""The keys of a study file that every kind shares."""
+
+from typing import Annotated, Any
+
+from msgspec import UNSET, Meta, UnsetType
+
+from flowassay.records import Price
+from flowassay.validation import Strict
+
+Count = Annotated[int, Meta(ge=1, le=10_000)]
+Text = Annotated[str, Meta(min_length=1)]
+
+
+class Parameters(Strict, frozen=True, kw_only=True):
+    """Null leaves a parameter out of the request."""
+
+    temperature: Annotated[float, Meta(ge=0, le=2)] | None | UnsetType = UNSET
+    top_p: Annotated[float, Meta(gt=0, le=1)] | None | UnsetType = UNSET
+    max_tokens: Annotated[int, Meta(ge=1)] | None | UnsetType = UNSET
+    params: dict[str, Any] = {}
+
+
+class ModelFile(Parameters, frozen=True, kw_only=True):
+    model: Text
+    api_base: Text | None = None
+    api_key_env: Text | None = None
+    price: Price | None = None
+
+
+class ArmFile(ModelFile, frozen=True, kw_only=True):
+    prompt: Text | None = None
+    review: ModelFile | None = None
+
+
+class Subset(Strict, frozen=True, kw_only=True):
+    """A seeded draw of `size` cases that keeps the proportions of the tags in `by`."""
+
+    size: Annotated[int, Meta(ge=1)]
+    by: list[str] = []
+    seed: int = 0
+
+
+class StudyFile(Parameters, frozen=True, kw_only=True):
+    name: Text | None = None
+    kind: str
+    about: str = ""
+    cases: Text
+    subset: Subset | None = None
+    prompt: Text | None = None
+    repeats: Count | None = None
+    concurrency: Count = 8
+    timeout: Annotated[float, Meta(gt=0)] = 600
+    metric: str | None = None
+    arms: dict[str, Any] = {}
+    compare: list[tuple[str | int, str | int]] = []

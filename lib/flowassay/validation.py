@@ -1,0 +1,93 @@
+"""Turning users' data into typed records, with errors that name the key and suggest the right one."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+
+from flowassay.errors import InputError, quote, suggest
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+
+T = TypeVar("T")
+
+TYPE_WORDS = {
+    "string": "text",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+    "array": "a list",
+    "object": "an object",
+    "null": "null",
+}
+
+
+class Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """The shape of something that users write."""
+
+
+def convert(data: Any, shape: type[T], where: object) -> T:
+    try:
+        return msgspec.convert(data, shape)
+    except msgspec.ValidationError as error:
+        problems = list(dict.fromkeys(_problems(data, shape)))[:10] or [str(error)]
+        raise InputError("\n".join(f"{where}: {problem}" for problem in problems)) from None
+
+
+def key_path(parts: Iterable[str | int]) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).removeprefix(".")
+
+
+def expectation(error: "ValidationError") -> str:
+    """What a value should have been, for a JSON Schema error about one value."""
+    rule, found = error.validator_value, quote(error.instance)
+    match error.validator:
+        case "type":
+            names = [rule] if isinstance(rule, str) else rule
+            return f"must be {' or '.join(TYPE_WORDS[name] for name in names)}, not {found}"
+        case "minItems" | "minProperties" | "minLength" if rule == 1:
+            return "must not be empty"
+        case "minItems":
+            return f"needs at least {rule} items, not {found}"
+        case "maxItems":
+            return f"takes at most {rule} items, not {found}"
+        case "minimum":
+            return f"must be at least {rule}, not {found}"
+        case "exclusiveMinimum":
+            return f"must be more than {rule}, not {found}"
+        case "maximum":
+            return f"must be at most {rule}, not {found}"
+    return f"cannot be {found}"
+
+
+def _problems(data: Any, shape: type) -> Iterator[str]:
+    # Imported late: it takes over a second beside JupyterLab, and valid files never need it.
+    from jsonschema import Draft202012Validator
+
+    errors = list(Draft202012Validator(msgspec.json.schema(shape)).iter_errors(data))
+    errors.sort(key=lambda error: error.validator != "additionalProperties")
+    for error in errors:
+        yield from _explain(error)
+
+
+def _explain(error: "ValidationError") -> Iterator[str]:
+    place = key_path(error.absolute_path)
+    within = f" in {place}" if place else ""
+    if error.validator == "anyOf":
+        deeper = [cause for cause in error.context if cause.validator != "type" or cause.relative_path]
+        for cause in deeper or error.context[:1]:
+            yield from _explain(cause)
+    elif error.validator == "additionalProperties":
+        known = error.schema.get("properties", {})
+        for key in error.instance:
+            if key not in known:
+                yield f"unknown key {quote(key)}{within}. {suggest(key, known)}"
+    elif error.validator == "required":
+        for key in error.validator_value:
+            if key not in error.instance:
+                yield f"the key {quote(key)} is missing{within}."
+    elif error.validator == "enum":
+        yield f"{place} {expectation(error)}. {suggest(error.instance, map(str, error.validator_value))}"
+    else:
+        yield f"{place or 'the content'} {expectation(error)}."

@@ -1,0 +1,1 @@
+"""The workflow kind: reading, checking, running and scoring generated workflows."""

@@ -1,0 +1,1 @@
+"""Static checks. Each is a small function from the graph to findings."""

@@ -1,0 +1,76 @@
+"""Wrong conditions, as far as types can tell. The dry run finds the reversed ones."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from flowassay.errors import quote, suggest
+from flowassay.records import Finding
+from flowassay.workflow.catalogue import Operator
+from flowassay.workflow.graph import ABSENT, Comparison, Node, Reference, Workflow, is_a
+from flowassay.workflow.rules import error, warning
+
+DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_NUMBER = re.compile(r"\s*[+-]?(\d+\.?\d*|\.\d+)\s*")
+
+
+def conditions_fit_types(workflow: Workflow) -> Iterator[Finding]:
+    for node in workflow.nodes.values():
+        for comparison in node.comparisons:
+            if problem := _problem(workflow, node, comparison):
+                yield problem
+
+
+def _problem(workflow: Workflow, node: Node, comparison: Comparison) -> Finding | None:
+    operators = workflow.catalogue.operators
+    name, sides = quote(comparison.operator), (comparison.left, comparison.right)
+    operator = operators.get(comparison.operator)
+    if operator is None:
+        fix = suggest(comparison.operator, operators)
+        return error("unknown-operator", node.id, f"There is no operator {name}.", fix)
+    if not any(isinstance(side, Reference) or (isinstance(side, str) and "{{" in side) for side in sides):
+        message = f"{_show(comparison.left)} is a fixed value, so the outcome never changes."
+        return warning("constant-condition", node.id, message)
+    left = _type(workflow, comparison.left, "any")
+    if operator.types and not any(is_a(left, kind) for kind in operator.types):
+        message = f"{name} applies to {' or '.join(operator.types)}, and {_show(comparison.left)} is {left}."
+        return error("operator-type", node.id, message)
+    if operator.unary:
+        return None
+    if comparison.right is ABSENT:
+        return error("value-type", node.id, f"{name} needs a value to compare with.")
+    right = _type(workflow, comparison.right, left)
+    wanted = _right_types(workflow, operator, left)
+    if wanted and not any(is_a(right, kind) for kind in wanted):
+        comparing = f"{_show(comparison.left)} {comparison.operator} {_show(comparison.right)}"
+        return error(
+            "value-type", node.id, f"In {comparing}, the value is {right}, not {' or '.join(wanted)}."
+        )
+    return None
+
+
+def _right_types(workflow: Workflow, operator: Operator, left: str) -> list[str]:
+    if operator.means in ("in", "not_in"):
+        return ["array"] if workflow.catalogue.dialect == "reference" else ["array", "string"]
+    if operator.means in ("contains", "not_contains"):
+        return ["string"] if left == "string" else []
+    if operator.means in ("equal", "not_equal"):
+        return [] if left in ("any", "object") else ["null", "string" if left == "date" else left]
+    return operator.types if left == "any" else [left]
+
+
+def _type(workflow: Workflow, value: Any, other_side: str) -> str:
+    if isinstance(value, str):
+        if DATE.fullmatch(value):
+            return "date"
+        # Dify's values are all written as text, and it converts them to the variable's type.
+        if workflow.catalogue.dialect != "reference":
+            if other_side in ("number", "any") and _NUMBER.fullmatch(value):
+                return other_side
+            if other_side == "boolean" and value.lower() in ("true", "false"):
+                return "boolean"
+    return workflow.type_of(value)
+
+
+def _show(value: Any) -> str:
+    return str(value)[:80] if isinstance(value, Reference) else quote(value)

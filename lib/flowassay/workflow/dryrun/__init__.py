@@ -1,0 +1,1 @@
+"""Running a workflow against fixtures, touching nothing real, and grading its effects."""

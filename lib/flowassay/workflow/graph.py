@@ -1,0 +1,231 @@
+"""The one graph type that every dialect is read into, and the questions that checks ask of it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import networkx as nx
+
+from flowassay.workflow.catalogue import ERROR, TRIGGERS, Catalogue, NodeType
+
+MAX_NODES = 1_000
+MAX_EDGES = 5_000
+MAX_ROUTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A read of another node's output.
+
+    `accepts` lists the types that the reader can take; empty means all. `if_missing` is what the
+    reader does when that node was skipped. `collected` marks a loop reading from its own body.
+    """
+
+    node: str
+    field: str
+    path: tuple[str, ...] = ()
+    param: str = ""
+    accepts: tuple[str, ...] = ()
+    if_missing: Literal["fails", "null", "ignored"] = "fails"
+    collected: bool = False
+
+    def __str__(self) -> str:
+        return ".".join((self.node, self.field, *self.path))
+
+
+@dataclass(frozen=True)
+class Derived:
+    """An output whose type follows from an input's."""
+
+    source: Reference
+    how: Literal["same", "item", "array", "text"] = "same"
+
+
+ABSENT: Any = object()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each side is a Reference or a literal."""
+
+    left: Any
+    operator: str
+    right: Any = ABSENT
+
+
+@dataclass
+class Node:
+    """`spec` is None for an invented type. `ports` exclude one another, except a loop's two."""
+
+    id: str
+    type: str
+    params: dict[str, Any]
+    spec: NodeType | None
+    ports: tuple[str, ...] = ("",)
+    outputs: dict[str, str | Derived] = field(default_factory=dict)
+    outputs_known: bool = True
+    references: list[Reference] = field(default_factory=list)
+    comparisons: list[Comparison] = field(default_factory=list)
+    returns: dict[str, Reference] = field(default_factory=dict)
+    parent: str | None = None
+
+    @property
+    def action(self) -> str:
+        return self.spec.effect.action if self.spec else "unknown"
+
+    @property
+    def can_fail(self) -> bool:
+        return bool(self.spec and self.spec.can_fail)
+
+    def param(self, role: str) -> Any:
+        """The parameter that plays `role` in this node's action, or its default."""
+        name = self.spec.effect.param(role) if self.spec else role
+        declared = self.spec.params.get(name) if self.spec else None
+        return self.params.get(name, declared.default if declared else None)
+
+
+@dataclass(frozen=True)
+class Edge:
+    source: str
+    port: str
+    target: str
+
+
+@dataclass
+class Workflow:
+    """Every edge joins two nodes that exist. A loop's first port enters its body."""
+
+    catalogue: Catalogue
+    nodes: dict[str, Node]
+    edges: list[Edge]
+
+    @cached_property
+    def digraph(self) -> "nx.DiGraph[str]":
+        graph: nx.DiGraph[str] = nx.DiGraph()
+        graph.add_nodes_from(self.nodes)
+        graph.add_edges_from((edge.source, edge.target) for edge in self.edges)
+        return graph
+
+    @cached_property
+    def incoming(self) -> dict[str, list[Edge]]:
+        edges = defaultdict(list)
+        for edge in self.edges:
+            edges[edge.target].append(edge)
+        return edges
+
+    @cached_property
+    def outgoing(self) -> dict[str, list[Edge]]:
+        edges = defaultdict(list)
+        for edge in self.edges:
+            edges[edge.source].append(edge)
+        return edges
+
+    @cached_property
+    def triggers(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.action in TRIGGERS]
+
+    @cached_property
+    def reachable(self) -> set[str]:
+        return self.reached_from([node.id for node in self.triggers])
+
+    def reached_from(self, starts: list[str], avoiding: tuple[str, str] | None = None) -> set[str]:
+        """The nodes that `starts` lead to, themselves included, without using one (node, port)."""
+        seen, pending = set(starts), list(starts)
+        while pending:
+            for edge in self.outgoing[pending.pop()]:
+                if edge.target not in seen and (edge.source, edge.port) != avoiding:
+                    seen.add(edge.target)
+                    pending.append(edge.target)
+        return seen
+
+    @cached_property
+    def order(self) -> list[str] | None:
+        """The nodes with each after its predecessors, or None if there is a cycle."""
+        try:
+            return list(nx.topological_sort(self.digraph))
+        except nx.NetworkXUnfeasible:
+            return None
+
+    @cached_property
+    def upstream(self) -> dict[str, set[str]]:
+        if self.order is None:
+            return {node: nx.ancestors(self.digraph, node) for node in self.nodes}
+        upstream: dict[str, set[str]] = {}
+        for node in self.order:
+            sources = {edge.source for edge in self.incoming[node]}
+            upstream[node] = sources.union(*(upstream[source] for source in sources))
+        return upstream
+
+    def loops_around(self, node: str) -> Iterator[str]:
+        parent = self.nodes[node].parent
+        for _ in self.nodes:
+            if parent is None:
+                return
+            yield parent
+            parent = self.nodes[parent].parent
+
+    @cached_property
+    def routes(self) -> dict[tuple[str, str | None], int] | None:
+        """For each (node, port), and (node, None) for the node itself, the routes on which it runs.
+
+        A route is one outcome of every decision, and a set of routes is the bits of an integer, so
+        "can this run without that" is one operation. None if there is a cycle or too many routes.
+        """
+        if self.order is None:
+            return None
+        choices = {}
+        count = 1
+        for node in self.nodes.values():
+            ports = node.ports if node.action != "loop" else ()
+            ports += (ERROR,) * any(edge.port == ERROR for edge in self.outgoing[node.id])
+            if len(ports) > 1:
+                choices[node.id] = ports, count
+                count *= len(ports)
+                if count > MAX_ROUTES:
+                    return None
+        everything = (1 << count) - 1
+        routes: dict[tuple[str, str | None], int] = {}
+        for name in self.order:
+            runs = everything if self.nodes[name].action in TRIGGERS else 0
+            for edge in self.incoming[name]:
+                runs |= routes.get((edge.source, edge.port), routes[edge.source, None])
+            routes[name, None] = runs
+            ports, stride = choices.get(name, ((), 0))
+            if ports:
+                first = ((1 << stride) - 1) * (everything // ((1 << stride * len(ports)) - 1))
+                routes |= {(name, port): runs & (first << stride * index) for index, port in enumerate(ports)}
+        return routes
+
+    def type_of(self, value: Any, depth: int = 0) -> str:
+        """The type of a literal or a Reference, or "any" where only a run could tell."""
+        if not isinstance(value, Reference):
+            return type_of_value(value)
+        node = self.nodes.get(value.node)
+        kind = node.outputs.get(value.field, "any") if node else "any"
+        if value.path or depth > 50:
+            return "any"
+        if isinstance(kind, str):
+            return kind
+        source = self.type_of(kind.source, depth + 1)
+        match kind.how:
+            case "item":
+                return source[6:-1] if source.startswith("array[") else "any"
+            case "array":
+                return "array" if source == "any" else source if is_a(source, "array") else f"array[{source}]"
+            case "text":
+                return "any" if source == "any" else "array[string]" if is_a(source, "array") else "string"
+        return source
+
+
+def type_of_value(value: Any) -> str:
+    names = {bool: "boolean", int: "number", float: "number", str: "string", list: "array", dict: "object"}
+    return names.get(type(value), "null")
+
+
+def is_a(kind: str, wanted: str) -> bool:
+    """Whether a value of type `kind` can be what is `wanted`. A date is text of a certain form."""
+    if "any" in (kind, wanted) or (kind, wanted) == ("date", "string"):
+        return True
+    return kind == wanted or ("array" in (kind, wanted) and kind[:5] == wanted[:5])

@@ -1,0 +1,71 @@
+"""The workflow kind's entry in the table of kinds."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from flowassay.errors import InputError, quote, suggest
+from flowassay.kind import Kind, Metric
+from flowassay.studyfile import StudyFile
+from flowassay.workflow.catalogue import Catalogue, bundled, read_catalogue
+from flowassay.workflow.prompt import WorkflowArm, build_prompt
+from flowassay.workflow.rubric import WEIGHTS
+from flowassay.workflow.rules import FAULTS, RULES
+from flowassay.workflow.scorer import WorkflowScorer
+
+
+class WorkflowStudy(StudyFile, frozen=True, kw_only=True):
+    arms: dict[str, WorkflowArm] = {}
+    catalogue: str | None = None
+    weights: dict[str, Annotated[float, msgspec.Meta(ge=0, le=1e6)]] = {}
+
+
+def settings(file: WorkflowStudy, path: Path) -> dict[str, Any]:
+    for part in file.weights:
+        if part not in WEIGHTS:
+            raise InputError(f"{path}: unknown key {quote(part)} in weights. {suggest(part, WEIGHTS)}")
+    weights = WEIGHTS | file.weights
+    if not any(weights.values()):
+        raise InputError(f"{path}: at least one of the weights must be above 0.")
+    catalogue = read_catalogue(path.parent / file.catalogue) if file.catalogue else bundled("reference")
+    return {"catalogue": msgspec.to_builtins(catalogue), "weights": weights}
+
+
+METRICS = (
+    Metric("executable", "has no error, and passes its tests where the case has them"),
+    Metric("total", "the weighted mean of the rubric's five parts", 100),
+    Metric("valid", "passes the static checks, whatever it does", group="detail"),
+    Metric("tests_passed", "the share of the case's tests that pass", group="detail"),
+    Metric("structure", "well formed, well wired, nothing invented", 100, group="rubric"),
+    Metric("completeness", "the request's steps are all there", 100, group="rubric"),
+    Metric("logic", "each input goes the right way", 100, group="rubric"),
+    Metric("economy", "no needless nodes", 100, group="rubric"),
+    Metric("readability", "names and mappings say what happens", 100, group="rubric"),
+    Metric("explicit_mapping", "names each field that it writes", group="habit"),
+    Metric("fallback_branches", "connects both outcomes of every decision", group="habit"),
+    Metric("traceable_references", "every reference leads to a value that is there", group="habit"),
+    Metric("meaningful_names", "every id says what its node does", group="habit"),
+    Metric("surplus_nodes", "nodes beyond the reference's", None, higher_is_better=False, group="experiment"),
+    Metric("executable_repaired", "executable after JSON repair", group="experiment"),
+    Metric("executable_defaults", "executable after JSON repair and filling in defaults", group="experiment"),
+    Metric("draft_executable", "the draft was executable before its review", group="experiment"),
+    Metric("draft_total", "the draft's total before its review", 100, group="experiment"),
+    Metric("recorded_pass", "passed the benchmark's own gate, as its authors recorded"),
+    Metric(
+        "recorded_resolve", "the share of its three runs on a Dify server that the authors' judge accepted"
+    ),
+)
+
+WORKFLOW = Kind(
+    study_file=WorkflowStudy,
+    repeats=3,
+    params={"temperature": 0.3, "top_p": 0.9, "max_tokens": 4096},
+    expected_keys=("reference", "fixtures", "tests", "interface"),
+    metrics=METRICS,
+    faults=FAULTS,
+    rules=RULES,
+    settings=settings,
+    prompt=lambda settings, *rest: build_prompt(msgspec.convert(settings["catalogue"], Catalogue), *rest),
+    scorer=WorkflowScorer,
+)

@@ -1,0 +1,93 @@
+"""Every code that a workflow finding can have, with its class of fault and the layer that finds it."""
+
+from flowassay.kind import Rule
+from flowassay.records import Finding, Severity
+
+FAULTS = {
+    "Broken structure": "no JSON, cut off, the wrong shape, or a required parameter missing",
+    "Invented": "node types, parameters or enum values that the platform does not have",
+    "Broken wiring": "nodes that never run, edges to nothing, cycles, or references that cannot be filled",
+    "Wrong conditions": "an operator or value of the wrong type, or a condition that sends a case the wrong way",
+    "Unmet request": "a valid workflow that does not do what was asked",
+    "Over-design": "duplicate nodes, results that nothing uses, or many more nodes than needed",
+    "Hard to read": "names that say nothing, or records passed on without naming their fields",
+}
+STRUCTURE, INVENTED, WIRING, CONDITIONS, UNMET, OVER_DESIGN, STYLE = FAULTS
+
+LAYERS = ("schema", "references and graph", "parameter enums", "request")
+SCHEMA, GRAPH, ENUMS, REQUEST = LAYERS
+
+RULES = {
+    "no-json": Rule(STRUCTURE, SCHEMA, "The answer holds no JSON."),
+    "truncated": Rule(STRUCTURE, SCHEMA, "The JSON stops before it is closed."),
+    "invalid-json": Rule(STRUCTURE, SCHEMA, "The JSON does not parse."),
+    "too-large": Rule(STRUCTURE, SCHEMA, "The answer is past a limit of size."),
+    "repeated-key": Rule(STRUCTURE, SCHEMA, "An object has a key twice, and the last one wins."),
+    "wrong-shape": Rule(STRUCTURE, SCHEMA, "The workflow, a node or an edge is not laid out as documented."),
+    "duplicate-id": Rule(STRUCTURE, SCHEMA, "Two nodes share an id."),
+    "missing-parameter": Rule(STRUCTURE, SCHEMA, "A required parameter is missing."),
+    "parameter-type": Rule(STRUCTURE, SCHEMA, "A parameter has the wrong type or layout."),
+    "invalid-schedule": Rule(STRUCTURE, ENUMS, "A cron expression or time zone is not valid."),
+    "no-trigger": Rule(STRUCTURE, GRAPH, "Nothing starts the workflow."),
+    "several-triggers": Rule(STRUCTURE, GRAPH, "There is more than one trigger."),
+    "no-result": Rule(STRUCTURE, GRAPH, "No node acts on the world or returns a result."),
+    "unknown-node-type": Rule(INVENTED, SCHEMA, "The platform has no such node type."),
+    "unknown-parameter": Rule(INVENTED, SCHEMA, "The node type has no such parameter."),
+    "unknown-field": Rule(INVENTED, SCHEMA, "The workflow, a node or an edge has an undocumented key."),
+    "unknown-enum-value": Rule(INVENTED, ENUMS, "A value is not among those allowed."),
+    "dangling-edge": Rule(WIRING, GRAPH, "An edge names a node that does not exist."),
+    "unknown-branch": Rule(WIRING, GRAPH, "An edge leaves by a branch that its node does not have."),
+    "illegal-edge": Rule(
+        WIRING, GRAPH, "An edge enters a trigger, leaves an end, or crosses a loop's border."
+    ),
+    "orphan-node": Rule(WIRING, GRAPH, "A node has no edge at all."),
+    "unreachable-node": Rule(WIRING, GRAPH, "No path leads from the trigger to a node."),
+    "unwired-branch": Rule(WIRING, GRAPH, "A branch leads nowhere."),
+    "empty-loop": Rule(WIRING, GRAPH, "A loop has no body."),
+    "cycle": Rule(WIRING, GRAPH, "Edges form a cycle outside a loop node."),
+    "malformed-reference": Rule(WIRING, GRAPH, "Text in double braces is not a reference."),
+    "unknown-variable": Rule(WIRING, GRAPH, "A reference names a node or output that does not exist."),
+    "not-upstream": Rule(WIRING, GRAPH, "A reference names a node that has not run by then."),
+    "out-of-scope": Rule(WIRING, GRAPH, "A loop's variable is read outside the loop, or its result inside."),
+    "skipped-variable": Rule(WIRING, GRAPH, "A reference names a node on a branch that may be skipped."),
+    "reference-type": Rule(WIRING, GRAPH, "A reference has a type that its reader cannot take."),
+    "missing-edge": Rule(WIRING, REQUEST, "The tests fail for lack of one edge."),
+    "unhandled-failure": Rule(
+        WIRING, REQUEST, "A service fails in a test, and its node has no error branch."
+    ),
+    "unknown-operator": Rule(CONDITIONS, ENUMS, "A condition uses an operator that the platform lacks."),
+    "operator-type": Rule(CONDITIONS, GRAPH, "An operator does not apply to the type of its variable."),
+    "value-type": Rule(CONDITIONS, GRAPH, "A condition's value is missing or of the wrong type."),
+    "constant-condition": Rule(CONDITIONS, GRAPH, "A condition reads no variable."),
+    "wrong-condition": Rule(CONDITIONS, REQUEST, "A condition sends a test input the wrong way."),
+    "wrong-trigger": Rule(UNMET, REQUEST, "The workflow starts at other times or on another event."),
+    "missing-effect": Rule(UNMET, REQUEST, "Something that the request asks for does not happen."),
+    "wrong-effect": Rule(UNMET, REQUEST, "It happens, but to the wrong recipient or with the wrong content."),
+    "extra-effect": Rule(UNMET, REQUEST, "Something happens that the request does not ask for."),
+    "run-failure": Rule(UNMET, REQUEST, "A node fails on a test input."),
+    "wrong-inputs": Rule(UNMET, REQUEST, "The input names are not the requested ones."),
+    "wrong-outputs": Rule(UNMET, REQUEST, "The output names are not the requested ones."),
+    "missing-node-type": Rule(UNMET, REQUEST, "A node type that the request needs is absent."),
+    "wrong-file-type": Rule(UNMET, REQUEST, "An output is not the requested kind of file."),
+    "duplicate-node": Rule(OVER_DESIGN, GRAPH, "Two nodes do the same thing on the same routes."),
+    "unused-result": Rule(OVER_DESIGN, GRAPH, "Nothing uses a node's result."),
+    "surplus-nodes": Rule(OVER_DESIGN, REQUEST, "There are clearly more nodes than the reference needs."),
+    "vague-name": Rule(STYLE, GRAPH, "A node's id does not say what it does."),
+    "implicit-mapping": Rule(STYLE, GRAPH, "A whole record is written without naming its fields."),
+}
+
+
+def finding(code: str, severity: Severity, node: str, message: str, fix: str = "") -> Finding:
+    return Finding(code, severity, message[:600], node[:200], fix[:600])
+
+
+def error(code: str, node: str, message: str, fix: str = "") -> Finding:
+    return finding(code, "error", node, message, fix)
+
+
+def warning(code: str, node: str, message: str, fix: str = "") -> Finding:
+    return finding(code, "warning", node, message, fix)
+
+
+def has_error(findings: list[Finding]) -> bool:
+    return any(each.severity == "error" for each in findings)

@@ -1,0 +1,113 @@
+"""Scoring one answer to one workflow case. It sees the answer and the task, never a recorded outcome."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from flowassay.errors import InputError, quote, suggest
+from flowassay.jsontext import Found
+from flowassay.kind import Assessment
+from flowassay.records import Case, Finding, Trial
+from flowassay.validation import convert
+from flowassay.workflow import recovery, rubric
+from flowassay.workflow.catalogue import Catalogue
+from flowassay.workflow.checks.interface import meets_interface
+from flowassay.workflow.dryrun.grading import grade
+from flowassay.workflow.dryrun.suite import Suite
+from flowassay.workflow.graph import Workflow
+from flowassay.workflow.rules import has_error
+from flowassay.workflow.static import Checker
+from flowassay.workflow.task import Task
+
+
+@dataclass(frozen=True)
+class Prepared:
+    request: str
+    task: Task
+    reference: Workflow | None
+    suite: Suite
+
+
+class WorkflowScorer:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self.catalogue = msgspec.convert(settings["catalogue"], Catalogue)
+        self.weights = settings.get("weights", rubric.WEIGHTS)
+        self.checker = Checker(self.catalogue)
+        self._prepared: dict[str, Prepared] = {}
+
+    def contract(self, output: str | None, finish_reason: str | None) -> list[Finding]:
+        return self.checker.check_answer(output, finish_reason).findings
+
+    def check_case(self, case: Case, where: str) -> None:
+        task = convert(case.expected, Task, where)
+        services = sorted({node.effect.service for node in self.catalogue.nodes.values()} - {""})
+        for test in task.tests:
+            calls = [*test.expect, *test.fail]
+            for service in [*(call.service for call in calls), *task.fixtures, *test.data]:
+                if service not in services:
+                    raise InputError(
+                        f"{where}: there is no service {quote(service)}. {suggest(service, services)}"
+                    )
+        if task.reference is not None:
+            checked = self.checker.check(task.reference).findings
+            findings = (
+                checked if has_error(checked) else self.judge(case, Found(value=task.reference)).findings
+            )
+            if fault := next((each for each in findings if each.severity == "error"), None):
+                node = f" at {quote(fault.node)}" if fault.node else ""
+                raise InputError(
+                    f"{where}: the reference is not executable{node}: {fault.message} {fault.fix}".strip()
+                )
+
+    def assess(self, case: Case, trial: Trial) -> Assessment:
+        found = self.checker.find(trial.output, trial.finish_reason)
+        raw = self.judge(case, found)
+        metrics = dict(raw.metrics)
+        repaired = recovery.repaired(found)
+        filled = recovery.with_defaults(repaired, self.catalogue)
+        after_repair = raw if repaired is found else self.judge(case, repaired)
+        after_defaults = after_repair if filled is repaired else self.judge(case, filled)
+        metrics["executable_repaired"] = after_repair.metrics["executable"]
+        metrics["executable_defaults"] = after_defaults.metrics["executable"]
+        if any(step.role == "review" for step in trial.steps):
+            draft = self.judge(case, self.checker.find(trial.steps[0].reply, trial.steps[0].finish_reason))
+            metrics |= {f"draft_{name}": draft.metrics.get(name) for name in ("executable", "total")}
+        return Assessment(metrics, raw.findings)
+
+    def judge(self, case: Case, found: Found) -> Assessment:
+        prepared = self._prepare(case)
+        task, reference = prepared.task, prepared.reference
+        checked = self.checker.check_found(found)
+        workflow, findings = checked.workflow, checked.findings
+        if workflow and task.interface:
+            findings += meets_interface(workflow, task.interface)
+        if self.catalogue.dialect != "reference":
+            return Assessment({"executable": float(not has_error(findings))}, findings)
+
+        metrics: dict[str, float | None] = {"valid": float(not has_error(findings))}
+        findings = rubric.priced(findings, workflow)
+        if task.tests:
+            metrics["tests_passed"] = 0.0
+        if workflow:
+            metrics |= rubric.habits(workflow, findings)
+            if reference:
+                findings += list(rubric.surplus(workflow, reference, findings))
+                metrics["surplus_nodes"] = max(0, rubric.size(workflow) - rubric.size(reference))
+            if task.tests:
+                graded = grade(workflow, findings, prepared.suite, reference, prepared.request)
+                findings, metrics["tests_passed"] = graded.findings, graded.passed_share
+        measured = [part for part in rubric.WEIGHTS if task.tests or part != "completeness"]
+        parts, findings = rubric.settle(findings, measured)
+        executable = float(not has_error(findings))
+        return Assessment(
+            {"executable": executable, "total": rubric.total(parts, self.weights)} | parts | metrics, findings
+        )
+
+    def _prepare(self, case: Case) -> Prepared:
+        if case.id not in self._prepared:
+            task = msgspec.convert(case.expected, Task)
+            reference = self.checker.check(task.reference).workflow if task.reference else None
+            self._prepared[case.id] = Prepared(case.input, task, reference, Suite(task, self.catalogue))
+        return self._prepared[case.id]
