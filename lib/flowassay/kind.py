@@ -11,13 +11,14 @@ from flowassay.studyfile import StudyFile
 
 @dataclass(frozen=True)
 class Metric:
-    """Values lie between 0 and `top`; without a `top` they are unbounded."""
+    """Values lie between 0 and `top`; without a `top` they are unbounded. `yes_no` is found from the data."""
 
     name: str
     about: str = ""
     top: float | None = 1
     higher_is_better: bool = True
     group: str = "main"
+    yes_no: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,15 @@ class Scorer(Protocol):
     def check_case(self, case: Case, where: str) -> None:
         """Raise InputError if the case cannot be graded as it is written."""
 
+    def blind_spots(self, case: Case) -> list[str]:
+        """Wrong answers that the case would let pass."""
+
+    def total(self, parts: Mapping[str, float | None]) -> float | None:
+        """The overall score for these values of the rubric's parts."""
+
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema of an answer."""
+
 
 @dataclass(frozen=True)
 class Prompt:
@@ -63,6 +73,7 @@ class Kind:
     expected_keys: tuple[str, ...]
     metrics: tuple[Metric, ...]
     faults: Mapping[str, str]
+    layers: tuple[str, ...]
     rules: Mapping[str, Rule]
     settings: Callable[[Any, Path], dict[str, Any]]
     prompt: Callable[[Mapping[str, Any], Any, str | None, str], Prompt]

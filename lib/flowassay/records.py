@@ -50,6 +50,13 @@ class Arm(Record, frozen=True):
     settings: dict[str, Any] = {}
     imported: str = ""
 
+    @property
+    def description(self) -> dict[str, Any]:
+        """What the arm is made of, as far as that is known."""
+        models = {"model": self.model, "reviewer": self.reviewer}
+        named = {role: model.name for role, model in models.items() if model}
+        return named | (self.model.params if self.model else {}) | self.settings
+
 
 class Step(Record, frozen=True):
     """One call. What was not measured is None."""

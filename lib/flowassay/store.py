@@ -65,7 +65,12 @@ def is_run(folder: Path) -> bool:
     return (folder / MANIFEST).is_file()
 
 
-def open_run(folder: Path) -> Run:
+def read_snapshot(folder: Path) -> Study:
+    _read_manifest(folder)
+    return _decode(read_bytes(folder / SNAPSHOT), Study, folder / SNAPSHOT)
+
+
+def _read_manifest(folder: Path) -> Manifest:
     if not is_run(folder):
         raise InputError(f"{folder}: this is not a run. Make one with `flowassay run` or `flowassay import`.")
     manifest = _decode(read_bytes(folder / MANIFEST), Manifest, folder / MANIFEST)
@@ -74,7 +79,13 @@ def open_run(folder: Path) -> Run:
             f"{folder / MANIFEST}: the run has format {manifest.format}, and this flowassay reads "
             f"format {FORMAT}. Upgrade flowassay."
         )
-    study = _decode(read_bytes(folder / SNAPSHOT), Study, folder / SNAPSHOT)
+    return manifest
+
+
+def open_run(folder: Path, study: Study | None = None) -> Run:
+    """The run as its snapshot describes it, or as it would stand under another version of the `study`."""
+    manifest = _read_manifest(folder)
+    study = study or read_snapshot(folder)
     wanted = fingerprints(study)
     current: dict[TrialKey, Trial] = {}
     superseded, retried = 0, []
@@ -94,8 +105,10 @@ def open_run(folder: Path) -> Run:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Be the run's only writer. The folder must be a run, empty or new."""
-    ours = {LOCK, SNAPSHOT, f"{SNAPSHOT}.part", f"{MANIFEST}.part", ".DS_Store"}
-    if folder.is_file() or (not is_run(folder) and any(each.name not in ours for each in folder.glob("*"))):
+    ours = (LOCK, SNAPSHOT, MANIFEST, ".DS_Store") if (folder / LOCK).exists() else (".DS_Store",)
+    if folder.is_file() or (
+        not is_run(folder) and any(not each.name.startswith(ours) for each in folder.glob("*"))
+    ):
         raise InputError(f"{folder}: this holds other files and is not a run. Choose a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / LOCK, blocking=False)
@@ -155,7 +168,7 @@ def pack(source: Path, folder: Path) -> None:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    part = path.with_name(f"{path.name}.part")
+    part = path.with_name(f"{path.name}.{os.getpid()}.part")
     part.write_bytes(content)
     part.replace(path)
 

@@ -11,7 +11,7 @@ from flowassay.studyfile import StudyFile
 from flowassay.workflow.catalogue import Catalogue, bundled, read_catalogue
 from flowassay.workflow.prompt import WorkflowArm, build_prompt
 from flowassay.workflow.rubric import WEIGHTS
-from flowassay.workflow.rules import FAULTS, RULES
+from flowassay.workflow.rules import FAULTS, LAYERS, RULES
 from flowassay.workflow.scorer import WorkflowScorer
 
 
@@ -64,6 +64,7 @@ WORKFLOW = Kind(
     expected_keys=("reference", "fixtures", "tests", "interface"),
     metrics=METRICS,
     faults=FAULTS,
+    layers=LAYERS,
     rules=RULES,
     settings=settings,
     prompt=lambda settings, *rest: build_prompt(msgspec.convert(settings["catalogue"], Catalogue), *rest),

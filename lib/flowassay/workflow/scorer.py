@@ -12,12 +12,14 @@ from flowassay.kind import Assessment
 from flowassay.records import Case, Finding, Trial
 from flowassay.validation import convert
 from flowassay.workflow import recovery, rubric
+from flowassay.workflow.audit import blind_spots
 from flowassay.workflow.catalogue import Catalogue
 from flowassay.workflow.checks.interface import meets_interface
 from flowassay.workflow.dryrun.grading import grade
 from flowassay.workflow.dryrun.suite import Suite
 from flowassay.workflow.graph import Workflow
 from flowassay.workflow.rules import has_error
+from flowassay.workflow.schema import workflow_schema
 from flowassay.workflow.static import Checker
 from flowassay.workflow.task import Task
 
@@ -61,6 +63,20 @@ class WorkflowScorer:
                     f"{where}: the reference is not executable{node}: {fault.message} {fault.fix}".strip()
                 )
 
+    def blind_spots(self, case: Case) -> list[str]:
+        prepared = self._prepare(case)
+        return (
+            list(blind_spots(prepared.reference, prepared.suite))
+            if prepared.reference and prepared.task.tests
+            else []
+        )
+
+    def total(self, parts: Mapping[str, float | None]) -> float | None:
+        return rubric.total(parts, self.weights)
+
+    def schema(self) -> dict[str, Any]:
+        return workflow_schema(self.catalogue)
+
     def assess(self, case: Case, trial: Trial) -> Assessment:
         found = self.checker.find(trial.output, trial.finish_reason)
         raw = self.judge(case, found)
@@ -101,9 +117,7 @@ class WorkflowScorer:
         measured = [part for part in rubric.WEIGHTS if task.tests or part != "completeness"]
         parts, findings = rubric.settle(findings, measured)
         executable = float(not has_error(findings))
-        return Assessment(
-            {"executable": executable, "total": rubric.total(parts, self.weights)} | parts | metrics, findings
-        )
+        return Assessment({"executable": executable, "total": self.total(parts)} | parts | metrics, findings)
 
     def _prepare(self, case: Case) -> Prepared:
         if case.id not in self._prepared:

@@ -8,7 +8,6 @@ import networkx as nx
 
 from flowassay.workflow.catalogue import ACTS_ON_THE_WORLD, ERROR, TRIGGERS
 from flowassay.workflow.dryrun import actions
-from flowassay.workflow.dryrun.fixtures import Data, Test
 from flowassay.workflow.dryrun.values import Failure, Fault, fill
 from flowassay.workflow.dryrun.world import Effect, World
 from flowassay.workflow.graph import Node, Workflow
@@ -53,8 +52,8 @@ def run_order(workflow: Workflow) -> list[str]:
     return list(nx.lexicographical_topological_sort(workflow.digraph, key=rank))
 
 
-def dry_run(workflow: Workflow, order: list[str], test: Test, fixtures: Data) -> Outcome:
-    execution = _Execution(workflow, order, World(test, fixtures))
+def dry_run(workflow: Workflow, order: list[str], world: World) -> Outcome:
+    execution = _Execution(workflow, order, world)
     try:
         execution.run({node.id for node in workflow.nodes.values() if node.action in TRIGGERS}, {}, 0)
     except _OutOfSteps as error:

@@ -115,4 +115,4 @@ def _text_differences(name: str, text: str, mentions: Iterable[Any], ai_from: It
 def _mentions(text: str, fact: Any) -> bool:
     if isinstance(fact, str):
         return fact.casefold() in text.casefold() or quote(fact, 10**6)[1:-1] in text
-    return bool(re.search(rf"(?<!\d)(?<!\d\.){re.escape(as_text(fact))}(?:\.0+)?(?!\.?\d)", text))
+    return bool(re.search(rf"(?<!\d)(?<!\d\.)(?<![A-Z]-){re.escape(as_text(fact))}(?:\.0+)?(?!\.?\d)", text))

@@ -7,6 +7,7 @@ from flowassay.workflow.catalogue import Catalogue
 from flowassay.workflow.dryrun.engine import Outcome, Stop, dry_run, run_order
 from flowassay.workflow.dryrun.fixtures import Data, Test
 from flowassay.workflow.dryrun.matching import Mismatch, mismatches
+from flowassay.workflow.dryrun.world import World
 from flowassay.workflow.graph import Workflow
 from flowassay.workflow.task import Task
 
@@ -25,6 +26,9 @@ class Result:
 class Suite:
     def __init__(self, task: Task, catalogue: Catalogue) -> None:
         self.tests = task.tests
+        self.labels = frozenset(
+            reply.choice.casefold() for test in task.tests for reply in test.ai if reply.choice
+        )
         self.fixtures: Data = {service: dict(targets) for service, targets in task.fixtures.items()}
         # A table that the task only writes to exists, empty, for a workflow that looks before it writes.
         stores = {node.effect.service for node in catalogue.nodes.values() if node.effect.action == "write"}
@@ -37,5 +41,5 @@ class Suite:
             if order is None:
                 outcome = Outcome(stops=[Stop("", "its edges form a cycle")])
             else:
-                outcome = dry_run(workflow, order, test, self.fixtures)
+                outcome = dry_run(workflow, order, World(test, self.fixtures, self.labels))
             yield Result(test, outcome, mismatches(test.expect, outcome.effects))

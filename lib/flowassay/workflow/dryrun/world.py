@@ -36,8 +36,11 @@ class _Slot:
 
 @dataclass
 class World:
+    """`labels` are the choices that any of the task's tests make, in lower case."""
+
     test: Test
     fixtures: Data
+    labels: frozenset[str]
     sent: list[Effect] = field(default_factory=list)
     tables: dict[tuple[str, str], tuple[str, list[_Slot]]] = field(default_factory=dict)
 
@@ -112,7 +115,8 @@ class World:
         written = [name for name, kind in fields.items() if kind == "string" and name not in extracted]
         # A prompt that lists the labels and asks for one in its only open field classifies as choices do.
         listed = [label for label in labels if label.casefold() in prompt.casefold()]
-        filler = listed[0] if listed and len(written) == 1 and not choices else free_text
+        classifies = sum(label in prompt.casefold() for label in self.labels) > 1 and len(written) == 1
+        filler = listed[0] if listed and classifies and not choices else free_text
         return text, {name: filler if name in written else extracted.get(name) for name in fields}
 
     def effects(self) -> list[Effect]:

@@ -1,0 +1,5 @@
+import sys
+
+from flowassay.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Tables derived from a scored run. Each function takes DataFrames or `Results` and returns a DataFrame."""

@@ -1,0 +1,63 @@
+"""The report's tables as CSV files."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from flowassay.analysis import costs, experiments, failures, ranking, raters, stability
+from flowassay.results import Results
+
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+
+
+def tables(results: Results) -> dict[str, pd.DataFrame]:
+    scores, metrics, pairs = results.scores, list(results.metrics.values()), ranking.planned_pairs(results)
+    made = {
+        "trials": results.trials,
+        "scores": scores,
+        "findings": results.findings,
+        "deductions": results.deductions,
+        "leaderboard": ranking.leaderboard(scores, metrics),
+        "comparisons": ranking.comparisons(scores, metrics, pairs),
+        "stability": stability.stability(results, metrics),
+        "pass_k": stability.pass_k(results, metrics),
+        "coverage": costs.coverage(results),
+        "spending": costs.spending(results, results.metric),
+    }
+    main, tags = results.group("main"), ranking.slicing_tags(results)
+    stacked = {
+        "tiers": [ranking.tiers(results, metric) for metric in main],
+        "mcnemar": [ranking.mcnemar_tables(scores, metric, pairs) for metric in main if metric.yes_no],
+        "slices": [ranking.by_tag(results, metric, tag) for metric in main for tag in tags],
+    }
+    made |= {name: pd.concat(parts) for name, parts in stacked.items() if parts}
+    if main and "scenario" in tags:
+        made["recommendations"] = costs.recommendations(results, results.metric, "scenario")
+    if results.assessments:
+        made["taxonomy"] = failures.class_shares(results, results.findings).reset_index()
+        made["layers"] = experiments.layers(results).reset_index()
+        made["prompt_effects"] = experiments.prompt_effects(results)
+        made["review"] = experiments.review_gains(results)
+    if "executable_repaired" in results.metrics:
+        made["recovered"] = experiments.recovered(results)
+    if experiments.can_measure_bloat(results):
+        made["few_shot"] = experiments.bloat_effects(results)
+        made["few_shot_interaction"] = experiments.bloat_interaction(results)
+    if not results.ratings.empty:
+        made |= {
+            "ratings": results.ratings,
+            "agreement": raters.agreement(results),
+            "gaps": raters.gaps(results),
+        }
+    return made
+
+
+def write_tables(results: Results, folder: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, table in tables(results).items():
+        for column in table.select_dtypes(["str", "object"]):
+            table = table.assign(
+                **{column: table[column].astype("str").str.replace(_FORMULA, r"'\1", regex=True)}
+            )
+        table.to_csv(folder / f"{name}.csv", index=False, lineterminator="\r\n")

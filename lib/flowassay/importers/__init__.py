@@ -1,0 +1,1 @@
+"""Bringing in trials that were made elsewhere. One file reads each format."""

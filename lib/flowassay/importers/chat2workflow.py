@@ -1,0 +1,114 @@
+"""A clone of Chat2Workflow (github.com/zjunlp/Chat2Workflow): its requests and its models' answers.
+
+Only the fields named here are read, because the result files also hold API keys.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from flowassay.errors import InputError, quote
+from flowassay.files import read_json
+from flowassay.importers.merging import Imported
+from flowassay.records import Case, Source, Study, Trial
+from flowassay.sheets import cell_text
+from flowassay.validation import convert
+from flowassay.workflow.catalogue import bundled
+
+ANSWERS = "experiment_run_example"
+CREDIT = "The requests, answers and recorded outcomes are the work of the Chat2Workflow authors (ZJUNLP)."
+
+
+class _Request(msgspec.Struct):
+    task: str
+    category: str
+
+
+class _Gate(msgspec.Struct):
+    input_var: list[str]
+    output_var: list[str | list[str]]
+    related_nodes: list[str]
+
+
+class _Answer(msgspec.Struct):
+    task: str
+    round: int
+    workflow: Any = None
+    valid: bool | None = None
+    test1: bool | None = None
+    test2: bool | None = None
+    test3: bool | None = None
+
+
+def read(source: Path, study: Study | None, columns: Mapping[str, str]) -> Imported:
+    """`source` is the clone, a folder of result files inside it, or one such file."""
+    if study or columns:
+        raise InputError(
+            "chat2workflow brings its own cases and columns, so it takes no --study or --column."
+        )
+    if not source.exists():
+        raise InputError(f"{source}: there is no such file or folder.")
+    start = source.resolve()
+    root = next(
+        (folder for folder in (start, *start.parents) if (folder / "dataset/query.json").is_file()), None
+    )
+    if root is None:
+        raise InputError(f"{source}: this is not in a Chat2Workflow clone, which has dataset/query.json.")
+    folder = source / ANSWERS if start == root else source
+    files = [source] if source.is_file() else sorted(folder.glob("*.json"))
+    cases = {case.id: case for case in _cases(root / "dataset")}
+    trials = [trial for file in files for trial in _trials(file, cases)]
+    if not trials:
+        raise InputError(f"{folder}: there are no answers here.")
+    settings = {"catalogue": msgspec.to_builtins(bundled("chat2workflow"))}
+    return Imported(
+        Source("chat2workflow", "Chat2Workflow", CREDIT), list(cases.values()), trials, "workflow", settings
+    )
+
+
+def _load(path: Path, shape: Any) -> Any:
+    return convert(read_json(path), shape, path)
+
+
+def _cases(dataset: Path) -> Iterator[Case]:
+    gates = _load(dataset / "check_pass_stage.json", dict[str, _Gate])
+    files = _load(dataset / "check_resolve_stage.json", dict[str, dict[str, Any]])
+    path = dataset / "query.json"
+    for raw in _load(path, list[dict[str, Any]]):
+        request = convert(raw, _Request, path)
+        for number in [key[5:] for key in raw if re.fullmatch(r"query\d+", key) and raw[key]]:
+            name = f"{request.task}_{number}"
+            if name not in gates:
+                raise InputError(f"{dataset / 'check_pass_stage.json'}: there is no entry for {quote(name)}.")
+            gate = gates[name]
+            interface = {
+                "inputs": gate.input_var,
+                "outputs": [end for end in gate.output_var if isinstance(end, list)] or [gate.output_var],
+                "node_types": gate.related_nodes,
+                "files": {key: kind for key, kind in files.get(name, {}).items() if isinstance(kind, str)},
+            }
+            tags = {"scenario": request.category, "round": number}
+            yield Case(name, request.task, str(raw[f"query{number}"]), {"interface": interface}, tags)
+
+
+def _trials(file: Path, cases: Mapping[str, Case]) -> Iterator[Trial]:
+    seen = set()
+    for position, answer in enumerate(_load(file, list[_Answer]), 1):
+        name = f"{answer.task}_{answer.round}"
+        if name not in cases or name in seen:
+            problem = "is answered twice" if name in seen else "is not in dataset/query.json"
+            raise InputError(f"{file}, item {position}: {quote(name)} {problem}.")
+        seen.add(name)
+        tests = [answer.test1, answer.test2, answer.test3]
+        # An answer that failed the gate was never run, and counts as unresolved. One not yet run is unknown.
+        ran = answer.valid is False or any(test is not None for test in tests)
+        recorded = {
+            "recorded_pass": None if answer.valid is None else float(answer.valid),
+            "recorded_resolve": sum(map(bool, tests)) / len(tests) if ran else None,
+        }
+        yield Trial(
+            name, file.stem, 1, "", "imported", output=cell_text(answer.workflow) or None, recorded=recorded
+        )

@@ -1,0 +1,1 @@
+"""Presenting results in notebooks and in the report: words, HTML and plots."""

@@ -1,0 +1,126 @@
+"""One style for every figure, and the interval plot that seaborn lacks."""
+
+import logging
+import textwrap
+import warnings
+from collections.abc import Sequence
+
+import matplotlib.pyplot as plt
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
+from matplotlib.ticker import FuncFormatter, PercentFormatter
+from matplotlib_inline.backend_inline import set_matplotlib_formats
+
+from flowassay.kind import Metric
+
+INK, MUTED = "#22303c", "#8795a1"
+COLOURS = [
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#6b4c9a",
+    "#8c6d31",
+    "#444444",
+    "#a6a600",
+]
+OUTCOMES = ["#0072b2", "#e69f00", "#c9d1d8"]
+
+
+def use_style() -> None:
+    """Figures are SVG with real text, so the browser draws Chinese, and `$` is never read as maths."""
+    fonts = [
+        "Helvetica Neue",
+        "Arial",
+        "DejaVu Sans",
+        "Noto Sans CJK SC",
+        "PingFang SC",
+        "Microsoft YaHei",
+        "sans-serif",
+    ]
+    settings = {
+        "svg.fonttype": "none",
+        "text.parse_math": False,
+        "font.family": fonts,
+        "grid.color": "#e6eaee",
+    }
+    settings |= {"figure.constrained_layout.use": True, "axes.titlelocation": "left", "legend.frameon": False}
+    settings |= {f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")}
+    sns.set_theme(style="whitegrid", palette=COLOURS, font_scale=0.85, rc=settings | {"text.color": INK})
+    set_matplotlib_formats("svg")
+    warnings.filterwarnings("ignore", "Glyph .* missing from")
+    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
+
+
+def arm_colours(arms: Sequence[str]) -> dict[str, str]:
+    return {arm: COLOURS[index % len(COLOURS)] for index, arm in enumerate(arms)}
+
+
+def axes(rows: int = 8, title: str = "") -> Axes:
+    """A figure as tall as its rows need."""
+    _, ax = plt.subplots(figsize=(8.4, 1.1 + 0.3 * rows))
+    ax.set_title(title)
+    return ax
+
+
+def finish(ax: Axes, xlabel: str = "", ylabel: str = "") -> None:
+    """Label the axes, move any legend aside, and draw."""
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    if ax.collections and isinstance(ax.collections[0], QuadMesh):
+        width = max(8, 80 // max(1, len(ax.get_xticks())))
+        ax.set_xticklabels(
+            [textwrap.fill(label.get_text(), width) for label in ax.get_xticklabels()], rotation=0
+        )
+        ax.tick_params(axis="y", rotation=0)
+    if ax.get_legend():
+        sns.move_legend(ax, "upper left", bbox_to_anchor=(1, 1), title=None)
+    plt.show()
+
+
+def intervals(table: pd.DataFrame, label: str, estimate: str, ax: Axes, colours: Sequence[str] = ()) -> Axes:
+    """A dot for each row's `estimate`, on a line from its `low` to its `high`."""
+    rows, colour = range(len(table)), list(colours) or INK
+    ax.hlines(rows, table["low"], table["high"], colors=colour, linewidth=2)
+    ax.scatter(table[estimate], rows, c=colour, zorder=3, clip_on=False)
+    ax.set_yticks(rows, table[label])
+    ax.set_ylim(len(table) - 0.5, -0.5)
+    ax.grid(axis="y", visible=False)
+    return ax
+
+
+def leaderboard(board: pd.DataFrame, metric: Metric, arms: Sequence[str], ax: Axes) -> Axes:
+    intervals(board, "arm", "mean", ax, list(board["arm"].map(arm_colours(arms))))
+    if metric.top:
+        ax.set_xlim(0, metric.top)
+    if metric.top == 1:
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+    return ax
+
+
+def effects(table: pd.DataFrame, label: str, metric: Metric, ax: Axes) -> Axes:
+    """Differences, in colour where they hold after Holm's correction."""
+    intervals(table, label, "difference", ax, [COLOURS[0] if p < 0.05 else MUTED for p in table["p_holm"]])
+    ax.axvline(0, color=INK, linewidth=0.8)
+    if metric.top == 1:
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}"))
+    return ax
+
+
+def heat(metric: Metric) -> dict[str, object]:
+    """Arguments for `sns.heatmap` on a metric's scale."""
+    digits = ".0%" if metric.top == 1 else ".0f" if metric.top else ".3g"
+    scale = {"vmin": 0, "vmax": metric.top} if metric.top else {}
+    return {
+        "annot": True,
+        "fmt": digits,
+        "cmap": "Blues",
+        "cbar": False,
+        "linewidths": 1,
+        "xticklabels": True,
+        "yticklabels": True,
+        **scale,
+    }

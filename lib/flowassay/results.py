@@ -1,0 +1,181 @@
+"""A scored run as tidy DataFrames. Notebooks start from `load`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from flowassay import store
+from flowassay.errors import InputError, quote, suggest
+from flowassay.kind import Metric
+from flowassay.kinds import KINDS
+from flowassay.records import Step, Trial, TrialKey
+from flowassay.scoring import assess_run
+
+KEY = ["case", "arm", "repeat"]
+MEASURES = ["tokens", "input_tokens", "output_tokens", "seconds", "cost"]
+
+
+def load(run: str | Path, metric: str = "") -> "Results":
+    """`metric` chooses the headline; the default is the study's, or else the first one."""
+    return Results(store.open_run(Path(run)), metric)
+
+
+class Results:
+    """What was not measured is NaN in every frame, never zero."""
+
+    def __init__(self, run: store.Run, metric: str = "") -> None:
+        self.run, self.study = run, run.study
+        self.kind = KINDS[run.study.kind] if run.study.kind else None
+        self.arms = [arm.name for arm in run.study.arms]
+        self.by_key = {trial.key: trial for trial in run.trials}
+        self.assessments = assess_run(run)
+        if metric and metric not in self.metrics:
+            raise InputError(
+                f"{run.folder}: there is no metric {quote(metric)}. {suggest(metric, self.metrics)}"
+            )
+        self._headline = metric or run.study.metric
+
+    @property
+    def metric(self) -> Metric:
+        """The headline metric."""
+        return self.metrics.get(self._headline or "") or next(iter(self.metrics.values()), Metric("score"))
+
+    def group(self, name: str) -> list[Metric]:
+        """The measured metrics of one group, with the headline first among the "main" ones."""
+        members = [metric for metric in self.metrics.values() if metric.group == name]
+        return list(dict.fromkeys([self.metric, *members])) if name == "main" and self.metrics else members
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        """Every metric with at least one value."""
+        declared = {metric.name: metric for metric in self.kind.metrics} if self.kind else {}
+        ranges = self.scores.dropna(subset="value").groupby("metric", sort=False)["value"].agg(["min", "max"])
+        metrics = {name: metric for name, metric in declared.items() if name in ranges.index}
+        for name, (lowest, highest) in ranges.iterrows():
+            top = 1 if 0 <= lowest <= highest <= 1 else None
+            metrics.setdefault(
+                name, Metric(name, top=top, higher_is_better=name not in self.study.lower_is_better)
+            )
+        binary = self.scores["value"].fillna(0).isin([0, 1]).groupby(self.scores["metric"]).all()
+        return {
+            name: replace(each, yes_no=each.top == 1 and bool(binary[name])) for name, each in metrics.items()
+        }
+
+    @cached_property
+    def tags(self) -> pd.DataFrame:
+        """One row for each case, one column for each tag."""
+        index = pd.Index([case.id for case in self.study.cases], name="case")
+        return pd.DataFrame([case.tags for case in self.study.cases], index=index)
+
+    @cached_property
+    def clusters(self) -> dict[str, str]:
+        return {case.id: case.cluster for case in self.study.cases}
+
+    @property
+    def unit(self) -> str:
+        """The word for a unit of evidence."""
+        return "case" if len(set(self.clusters.values())) == len(self.clusters) else "cluster"
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        columns = [*KEY, "termination", "calls", *MEASURES, "finish_reason", "origin", "error"]
+        frame = pd.DataFrame(map(_trial_row, self.run.trials), columns=columns)
+        return frame.astype(
+            dict.fromkeys(MEASURES, float) | {"calls": "Int64", "termination": "str", "error": "str"}
+        )
+
+    @cached_property
+    def automatic_scores(self) -> pd.DataFrame:
+        """The scores before any arbitration."""
+        names = dict.fromkeys(name for each in self.assessments.values() for name in each.metrics)
+        rows = (row for trial in self.run.trials for row in self._score_rows(trial, names))
+        frame = pd.DataFrame(rows, columns=[*KEY, "metric", "value", "source"]).astype({"value": float})
+        return frame.assign(cluster=frame["case"].map(self.clusters))
+
+    def _score_rows(self, trial: Trial, names: dict[str, None]) -> Iterator[tuple[Any, ...]]:
+        scored = self.assessments[trial.key].metrics if trial.key in self.assessments else {}
+        for name in names:
+            yield (*trial.key, name, scored.get(name), "automatic")
+        for name, value in trial.recorded.items():
+            yield (
+                *trial.key,
+                f"imported_{name}" if name in names else name,
+                None if trial.failed else value,
+                "imported",
+            )
+
+    @cached_property
+    def ratings(self) -> pd.DataFrame:
+        """Each person's latest value for each trial and metric, with the total of complete ratings."""
+        given: dict[tuple[TrialKey, str, bool], dict[str, float | None]] = {}
+        for rating in self.run.ratings:
+            score = rating.score
+            key = score.case, score.arm, score.repeat
+            if key in self.assessments and self.by_key[key].fingerprint == rating.fingerprint:
+                given.setdefault((key, score.source, rating.arbitrated), {})[score.metric] = score.value
+        scorer = self.kind.scorer(self.study.settings) if self.kind and given else None
+        rows = []
+        for (key, rater, arbitrated), values in given.items():
+            assert scorer and self.kind
+            automatic = self.assessments[key].metrics
+            parts = [metric.name for metric in self.kind.metrics if metric.group == "rubric"]
+            # An arbiter need only settle the disputed parts.
+            complete = {part: values.get(part, automatic.get(part) if arbitrated else None) for part in parts}
+            if arbitrated or None not in complete.values():
+                values = values | {"total": scorer.total(complete)}
+            rows += [(*key, metric, value, rater, arbitrated) for metric, value in values.items()]
+        return pd.DataFrame(rows, columns=[*KEY, "metric", "value", "rater", "arbitrated"]).astype(
+            {"arbitrated": bool}
+        )
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """One row for each trial and metric. An arbitrated value stands, with its source."""
+        settled = self.ratings[self.ratings["arbitrated"]].drop_duplicates([*KEY, "metric"], keep="last")
+        if settled.empty:
+            return self.automatic_scores
+        scores = self.automatic_scores.set_index([*KEY, "metric"])
+        settled = settled.assign(source="arbitrated by " + settled["rater"]).set_index([*KEY, "metric"])
+        scores.update(settled[["value", "source"]])
+        return scores.reset_index()
+
+    @cached_property
+    def findings(self) -> pd.DataFrame:
+        rules = self.kind.rules if self.kind else {}
+        rows = (
+            (*key, each.code, each.severity, each.node, each.message, each.fix, rule.fault, rule.layer)
+            for key, assessment in self.assessments.items()
+            for each in assessment.findings
+            for rule in [rules[each.code]]
+        )
+        return pd.DataFrame(
+            rows, columns=[*KEY, "code", "severity", "node", "message", "fix", "class", "layer"]
+        )
+
+    @cached_property
+    def deductions(self) -> pd.DataFrame:
+        """Every rubric point that was lost, with the finding that cost it."""
+        rows = (
+            (*key, metric, points, each.code, each.node, each.message)
+            for key, assessment in self.assessments.items()
+            for each in assessment.findings
+            for metric, points in each.lost.items()
+        )
+        return pd.DataFrame(rows, columns=[*KEY, "metric", "points", "code", "node", "message"])
+
+
+def _sum(steps: list[Step], measure: str) -> float | None:
+    """A total with an unknown part is unknown."""
+    values = [getattr(step, measure) for step in steps if not step.error]
+    return None if not values or None in values else sum(values)
+
+
+def _trial_row(trial: Trial) -> tuple[Any, ...]:
+    calls = len(trial.steps) if trial.origin == "sampled" else None
+    error = trial.steps[-1].error if trial.steps else None
+    measures = (_sum(trial.steps, measure) for measure in MEASURES)
+    return (*trial.key, trial.termination, calls, *measures, trial.finish_reason, trial.origin, error)
