@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import random
 import re
 import time
 from collections.abc import Awaitable, Callable
@@ -160,4 +161,4 @@ def _wait(state: tenacity.RetryCallState) -> float:
     asked = str((getattr(error, "litellm_response_headers", None) or {}).get("retry-after", ""))
     if re.fullmatch(r"\d+(\.\d+)?", asked):
         return min(float(asked), LONGEST_WAIT_SECONDS)
-    return tenacity.wait_exponential_jitter(FIRST_WAIT_SECONDS, jitter=FIRST_WAIT_SECONDS)(state)
+    return FIRST_WAIT_SECONDS * 2 ** (state.attempt_number - 1) * random.uniform(1, 1.5)

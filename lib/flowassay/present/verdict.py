@@ -55,7 +55,9 @@ def standing(results: Results, metric: Metric) -> str:
     if len(tied) == len(board):
         return f"On “{metric.name}”, no arm leads: each scores {amount(best['mean'], metric)}."
     leads = f"{best['arm']} leads with" if len(tied) == 1 else f"{listing(tied)} share the lead with"
-    text = f"On “{metric.name}”{'' if metric.higher_is_better else ', where lower is better'}, {leads} {level}"
+    text = (
+        f"On “{metric.name}”{'' if metric.higher_is_better else ', where lower is better'}, {leads} {level}"
+    )
     close = [arm for arm in others["arm"][others["tier"] == 1] if arm not in tied]
     behind = list(others["arm"][others["tier"] > 1])
     if len(board) == 2:

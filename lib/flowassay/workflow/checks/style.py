@@ -9,7 +9,7 @@ from flowassay.workflow.graph import Node, Workflow
 from flowassay.workflow.rules import warning
 from flowassay.workflow.templates import whole_path
 
-_EMPTY_WORDS = {"node", "step", "task", "action", "item", "temp", "tmp", "foo", "bar", "new", "节点", "步骤"}
+_EMPTY_WORDS = {"node", "step", "task", "action", "item", "temp", "tmp", "foo", "bar", "节点", "步骤"}
 _EMPTY_WORDS |= {"one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"}
 _SHORT_WORDS = {"ai", "db", "if", "hr", "qa", "ok", "no"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\da-zA-Z_]+")

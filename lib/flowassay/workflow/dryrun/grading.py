@@ -65,7 +65,7 @@ def grade(
     failing = [result for result in results if not result.passed]
     ledger = _Ledger(dict(enumerate(static)))
     steps = Counter(step_of(expected) for test in suite.tests for expected in test.expect)
-    step_points = 100 / (len(steps) + bool(reference))
+    step_points = 100 / max(1, len(steps) + bool(reference))
     if reference and (problem := _trigger_problem(workflow, reference)):
         ledger.findings["trigger"] = problem
         ledger.charge("trigger", "completeness", step_points)

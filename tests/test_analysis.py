@@ -1,0 +1,134 @@
+import asyncio
+import json
+
+import pandas as pd
+import pytest
+
+from flowassay.analysis import costs, experiments, ranking, stability
+from flowassay.importers import merging, table
+from flowassay.kinds import load_study
+from flowassay.present import verdict
+from flowassay.results import load
+from flowassay.sampling import sample
+from workflows import flow, node
+
+
+@pytest.fixture
+def results_of(tmp_path):
+    def make(rows, lower_is_better=()):
+        pd.DataFrame(rows).to_csv(tmp_path / "t.csv", index=False)
+        merging.save(table.read(tmp_path / "t.csv", None, {}), tmp_path / "run", None, lower_is_better)
+        return load(tmp_path / "run")
+
+    return make
+
+
+def test_tiers_and_the_cheapest_good_arm(results_of):
+    arms = {"weak": (5, 0.1), "best": (36, 9), "close": (34, 2)}
+    results = results_of(
+        {"case": case, "arm": arm, "ok": int(case < passes), "cost": cost}
+        for arm, (passes, cost) in arms.items()
+        for case in range(40)
+    )
+    assert ranking.tiers(results, results.metric)[["arm", "tier"]].to_numpy().tolist() == [
+        ["best", 1],
+        ["close", 1],
+        ["weak", 2],
+    ]
+    assert "The lead over weak is real. The data cannot separate best from close." in verdict.standing(
+        results, results.metric
+    )
+    assert "is close: $2 a trial, against $9" in verdict.bargain(results, results.metric)
+    assert costs.spending(results, results.metric)["cost_per_success"].tolist() == pytest.approx(
+        [0.8, 10, 80 / 34]
+    )
+
+
+def test_a_cluster_counts_once(results_of):
+    results = results_of(
+        {"case": n, "cluster": n // 10, "arm": arm, "ok": ok}
+        for arm, ok in (("a", 0), ("b", 1))
+        for n in range(30)
+    )
+    [row] = ranking.comparisons(results.scores, [results.metric], [("a", "b")]).to_dict("records")
+    assert (row["difference"], row["p"], row["clusters"]) == (1, 0.25, 3)
+
+
+def test_arms_are_compared_on_shared_cases(results_of):
+    rows = [{"case": n, "arm": "a", "ok": int(n < 4)} for n in range(10)] + [
+        {"case": n, "arm": "b", "ok": 1} for n in range(4)
+    ]
+    results = results_of(rows)
+    [row] = ranking.comparisons(results.scores, [results.metric], [("a", "b")]).to_dict("records")
+    assert (row["difference"], row["cases"], row["dropped"]) == (0, 4, 6)
+    assert "leaves out 6 cases" in next(verdict.explanations(results, results.metric))
+
+
+def test_lower_can_be_better(results_of):
+    rows = [
+        {"case": n, "arm": arm, "delay": n + extra}
+        for arm, extra in (("slow", 5), ("quick", 0))
+        for n in range(9)
+    ]
+    results = results_of(rows, ("delay",))
+    assert "quick leads" in verdict.standing(results, results.metric)
+    assert "The difference is real" in verdict.standing(results, results.metric)
+
+
+def test_stability_tables(results_of):
+    passes = {"always": [1, 1, 1], "flips": [1, 1, 0], "never": [0, 0, 0]}
+    results = results_of(
+        {"case": case, "arm": "a", "repeat": repeat, "ok": ok, "seconds": 1 + repeat}
+        for case, oks in passes.items()
+        for repeat, ok in enumerate(oks)
+    )
+    row = stability.stability(results, [results.metric]).iloc[0]
+    assert row[["always_pass", "mixed", "always_fail", "sc"]].tolist() == pytest.approx([1, 1, 1, 5 / 18])
+    chances = stability.pass_k(results, [results.metric])
+    assert chances["pass_all"].tolist() == pytest.approx([5 / 9, 4 / 9, 1 / 3])
+    assert chances["pass_any"].tolist() == pytest.approx([5 / 9, 2 / 3, 2 / 3])
+
+
+def padded(extra):
+    pads = [node(f"pad_{n}", "map", values={"n": n}) for n in range(extra)]
+    nodes = [node("hook", "webhook", path="/", fields={}), *pads, node("tell", "message", to="a", text="b")]
+    return flow(nodes, " ".join(each["id"] for each in nodes))
+
+
+def test_experiments_find_planted_effects(server, write_study, tmp_path):
+    def reply(request):
+        system, task = (message["content"] for message in request["messages"][:2])
+        if "Node types" not in system or request["model"] == "junior":
+            return json.dumps(padded(0)) + "}"
+        return json.dumps(padded(3 * ("telescope" in system and task.startswith("easy"))))
+
+    server.reply = reply
+    cases = [
+        {"id": f"{level}{n}", "input": f"{level} {n}", "difficulty": level, "reference": padded(0)}
+        for level in ("easy", "hard")
+        for n in range(8)
+    ]
+    arms = {
+        "complex": server.arm(examples="complex"),
+        "base": server.arm(),
+        "no-api": server.arm(parts=["task", "format", "examples"]),
+        "reviewed": server.arm("junior", review=server.arm()),
+    }
+    asyncio.run(
+        sample(load_study(write_study(cases, arms=arms, repeats=1)), tmp_path / "run", progress=False)
+    )
+    results = load(tmp_path / "run")
+
+    [bloat] = experiments.bloat_interaction(results).query("metric == 'surplus_nodes'").to_dict("records")
+    assert [bloat[key] for key in ("arm_a", "arm_b", "on_easy", "on_others")] == ["base", "complex", 3, 0]
+    assert "really differ" in verdict.interaction(bloat)
+    assert experiments.bloat_effects(results).query("metric == 'economy'")["difference"].tolist() == [-60, 0]
+    effects = experiments.prompt_effects(results).query("metric == 'executable'")
+    assert dict(zip(effects["change"], effects["difference"], strict=True)) == {
+        "no api part": -1,
+        "examples: complex": 0,
+    }
+    assert experiments.layers(results).loc["no-api"].tolist() == [16, 0, 0, 0]
+    assert experiments.recovered(results).set_index("arm").loc["no-api"].tolist() == [16, 0, 16, 0]
+    gain = experiments.review_gains(results).iloc[0]
+    assert gain[["arm", "draft", "reviewed", "tokens_multiple"]].tolist() == ["reviewed", 0, 1, 2]
