@@ -17,7 +17,7 @@ def arm(**keys):
         ({"repeat": 2}, 'unknown key "repeat". Did you mean "repeats"?'),
         (arm(temprature=1), 'unknown key "temprature" in arms.a. Did you mean "temperature"?'),
         (arm(review={"modle": "x"}), 'unknown key "modle" in arms.a.review. Did you mean "model"?'),
-        ({"arms": {"a": {}}}, 'the key "model" is missing in arms.a'),
+        ({"arms": {"a": {}}}, 'arms.a: the key "model" is missing'),
         ({"repeats": 0}, "repeats must be at least 1, not 0"),
         (arm(top_p="high"), 'arms.a.top_p must be a number, not "high"'),
         ({"kind": "workflows"}, 'Did you mean "workflow"?'),

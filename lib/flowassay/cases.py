@@ -8,13 +8,29 @@ from typing import Any
 from flowassay.errors import InputError, quote, suggest
 from flowassay.files import json_in
 from flowassay.records import Case, digest
-from flowassay.sheets import cell_text, read_sheet
+from flowassay.sheets import Sheet, cell_text, read_sheet
 from flowassay.studyfile import Subset
 
 
-def read_cases(path: Path, expected_keys: Collection[str], check: Callable[[Case, str], None]) -> list[Case]:
-    """Columns in `expected_keys` hold JSON for the scorer. Columns with no other meaning are tags."""
+def take_json(keys: Collection[str], sheet: Sheet) -> dict[int, dict[str, Any]]:
+    """Remove these columns from the sheet's rows, and return the JSON that they hold."""
+    taken = {number: {key: row.pop(key) for key in keys if key in row} for number, row in sheet.rows.items()}
+    return {
+        number: {
+            key: json_in(v, sheet.path, number) if isinstance(v, str) else v for key, v in values.items()
+        }
+        for number, values in taken.items()
+    }
+
+
+def read_cases(
+    path: Path,
+    take_expected: Callable[[Sheet], dict[int, dict[str, Any]]],
+    check: Callable[[Case, str], None],
+) -> list[Case]:
+    """The columns that `take_expected` leaves, and that have no other meaning, are tags."""
     sheet = read_sheet(path, required=("id", "input"))
+    expected = take_expected(sheet)
     cases: list[Case] = []
     first_seen: dict[str, int] = {}
     for number, row in sheet.rows.items():
@@ -24,15 +40,11 @@ def read_cases(path: Path, expected_keys: Collection[str], check: Callable[[Case
         identifier = cell_text(row.pop("id"))
         if (earlier := first_seen.setdefault(identifier, number)) != number:
             raise InputError(f"{place}: the id {quote(identifier)} is also on {sheet.row_word} {earlier}.")
-        expected: dict[str, Any] = {}
-        for key in [key for key in expected_keys if key in row]:
-            value = row.pop(key)
-            expected[key] = json_in(value, path, number) if isinstance(value, str) else value
         case = Case(
             id=identifier,
             cluster=cell_text(row.pop("cluster", identifier)),
             input=cell_text(row.pop("input")).replace("\r\n", "\n"),
-            expected=expected,
+            expected=expected[number],
             tags={column: cell_text(value) for column, value in row.items()},
         )
         check(case, f"{place} ({identifier})")

@@ -55,6 +55,12 @@ def _readings(cell: Any) -> dict[str, float | None]:
     return readings
 
 
+def number_in(value: Any) -> float | None:
+    """One value as a number, with the point as its decimal mark where both would fit."""
+    readings = _readings(value)
+    return readings.get(".", readings.get(","))
+
+
 def numeric_columns(
     sheet: Sheet, columns: Iterable[str], required: Collection[str] = (), counts: Collection[str] = ()
 ) -> dict[str, dict[int, float | None]]:

@@ -57,7 +57,7 @@ class _Loader(yaml.SafeLoader):
     """Dates stay text, as they are in JSON."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def read_yaml(path: Path) -> Any:

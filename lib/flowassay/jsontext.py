@@ -43,6 +43,14 @@ def well_formed(text: str) -> str:
     return text.encode("utf-8", "replace").decode()
 
 
+def strings_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(child)
+
+
 def parse_json(text: str, not_a_number: object = _REFUSE, repeated: list[str] | None = None) -> Any:
     """`json.loads` without its surprises: NaN, infinities, lone surrogates and unbounded nesting."""
 

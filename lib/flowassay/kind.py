@@ -1,12 +1,18 @@
 """What a kind of study supplies. `kinds.py` holds the table of them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
-from flowassay.records import Case, Finding, Record, Trial
+from flowassay.records import Arm, Case, Finding, Record, Study, Trial
+from flowassay.sheets import Sheet
 from flowassay.studyfile import StudyFile
+
+if TYPE_CHECKING:
+    from flowassay.contracts import Contract
+    from flowassay.runner import Runner
 
 
 @dataclass(frozen=True)
@@ -23,58 +29,82 @@ class Metric:
 
 @dataclass(frozen=True)
 class Rule:
-    """What a finding's code means, its class of fault, and the layer of checking that finds it."""
+    """What a finding's code means, its class of fault, and the layer of checking that finds it.
+
+    `adjusts` means that trimming or adjusting the answer can cure it, with no new content.
+    """
 
     fault: str
     layer: str
     about: str
+    adjusts: bool = False
+
+
+class Attempt(Record, frozen=True):
+    """One answer within a trial. `codes` are its violations; `correct` is None if nothing was expected."""
+
+    compliant: bool
+    correct: bool | None
+    codes: list[str]
+    value: Any = None
 
 
 class Assessment(Record, frozen=True):
+    """`wrong` has, for each field that is not as expected, the label that was given."""
+
     metrics: dict[str, float | None]
     findings: list[Finding]
+    attempts: list[Attempt] = []
+    wrong: dict[str, str] = {}
 
 
-class Scorer(Protocol):
-    def contract(self, output: str | None, finish_reason: str | None) -> list[Finding]:
-        """The defects that can be seen without the case, so that feedback never leaks an answer."""
-
+class Scorer(ABC):
+    @abstractmethod
     def assess(self, case: Case, trial: Trial) -> Assessment: ...
 
+    @abstractmethod
     def check_case(self, case: Case, where: str) -> None:
         """Raise InputError if the case cannot be graded as it is written."""
 
+    @abstractmethod
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema of an answer."""
+
     def blind_spots(self, case: Case) -> list[str]:
         """Wrong answers that the case would let pass."""
+        return []
 
     def total(self, parts: Mapping[str, float | None]) -> float | None:
         """The overall score for these values of the rubric's parts."""
-
-    def schema(self) -> dict[str, Any]:
-        """The JSON Schema of an answer."""
+        return None
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """An arm's system prompt, its request to a reviewer, and the settings that describe them."""
+    """An arm's system prompt, its request to a reviewer, settings that describe them, and its answer's schema."""
 
     system: str
     review: str
     settings: dict[str, Any]
+    schema: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Kind:
-    """The first of `metrics` is the headline. `faults` describes the classes of fault, gravest first."""
+    """The first of `metrics` is the headline. `faults` describes the classes of fault, gravest first.
+
+    `contract` is the study's whole one, which an imported answer is held to.
+    """
 
     study_file: type[StudyFile]
     repeats: int
-    params: Mapping[str, Any]
-    expected_keys: tuple[str, ...]
     metrics: tuple[Metric, ...]
     faults: Mapping[str, str]
     layers: tuple[str, ...]
     rules: Mapping[str, Rule]
     settings: Callable[[Any, Path], dict[str, Any]]
-    prompt: Callable[[Mapping[str, Any], Any, str | None, str], Prompt]
+    take_expected: Callable[[Mapping[str, Any], Sheet], dict[int, dict[str, Any]]]
+    arm: Callable[[Mapping[str, Any], str, Any, Any, Path], Arm]
+    runner: Callable[[Study, Arm], "Runner"]
+    contract: Callable[[Mapping[str, Any]], "Contract"] | None
     scorer: Callable[[Mapping[str, Any]], Scorer]

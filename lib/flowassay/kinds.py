@@ -2,12 +2,18 @@
 
 from pathlib import Path
 
+from flowassay.extraction.kind import EXTRACTION
 from flowassay.kind import Kind
 from flowassay.records import Study
 from flowassay.study import read_study
 from flowassay.workflow.kind import WORKFLOW
 
-KINDS: dict[str, Kind] = {"workflow": WORKFLOW}
+KINDS: dict[str, Kind] = {"workflow": WORKFLOW, "extraction": EXTRACTION}
+
+
+def kind_of(study: Study) -> Kind:
+    assert study.kind
+    return KINDS[study.kind]
 
 
 def load_study(path: str | Path) -> Study:

@@ -1,11 +1,12 @@
 """One call to a model through litellm, with every retry in one place and no key in any record."""
 
 import asyncio
+import copy
 import os
 import random
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import cache
 from typing import Any, Literal
 
@@ -14,14 +15,15 @@ from msgspec.structs import replace
 
 from flowassay.errors import InputError
 from flowassay.jsontext import well_formed
-from flowassay.records import Model, Step
+from flowassay.records import Model, Step, ToolCall
 
 ATTEMPTS = 4
 FIRST_WAIT_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 120
+ABOUT_THE_CONTENT = ("ContextWindowExceededError", "BadRequestError", "ContentPolicyViolationError")
 
-Messages = list[dict[str, str]]
-Role = Literal["generate", "review"]
+Messages = list[dict[str, Any]]
+Role = Literal["generate", "review", "repair"]
 Ask = Callable[[Model, Messages, Role], Awaitable[Step]]
 
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
@@ -65,7 +67,7 @@ class Client:
         """A failure comes back as a Step with `error`."""
         step = Step(role, {"model": model.name, "messages": messages, **model.params})
         retrying = tenacity.AsyncRetrying(
-            stop=tenacity.stop_after_attempt(ATTEMPTS),
+            stop=tenacity.stop_after_attempt(model.attempts or ATTEMPTS),
             wait=_wait,
             retry=tenacity.retry_if_exception(_may_pass),
             reraise=True,
@@ -76,7 +78,7 @@ class Client:
                     step = replace(step, retries=attempt.retry_state.attempt_number - 1)
                     step = await self._request(model, step)
         except Exception as error:
-            return replace(step, error=self._describe(error))
+            return replace(step, error=self._describe(error), retry_after=_retry_after(error))
         return step
 
     async def _request(self, model: Model, step: Step) -> Step:
@@ -84,13 +86,13 @@ class Client:
         async with asyncio.timeout(self.timeout):
             response = await _litellm().acompletion(
                 model=model.name,
-                messages=[dict(message) for message in step.request["messages"]],
+                messages=copy.deepcopy(step.request["messages"]),
                 api_base=model.api_base,
                 api_key=_api_key(model),
                 max_retries=0,
                 timeout=self.timeout,
                 caching=False,
-                **model.params,
+                **copy.deepcopy(model.params),
             )
         seconds = time.perf_counter() - started
         if not response.choices:
@@ -108,6 +110,14 @@ class Client:
             if native and choice.finish_reason == "stop"
             else choice.finish_reason,
             seconds=round(seconds, 4),
+            tool_calls=[
+                ToolCall(
+                    call.id or "call",
+                    self._clean(call.function.name) or "",
+                    self._clean(call.function.arguments) or "",
+                )
+                for call in choice.message.tool_calls or ()
+            ],
         )
         # It also reports missing usage as zero tokens at no cost.
         if not (usage and (usage.prompt_tokens or usage.completion_tokens)):
@@ -134,6 +144,27 @@ class Client:
         return f"{name}: {' '.join(message.removeprefix(f'{name}: ').split())[:400]}"
 
 
+def limited(ask: Ask, concurrency: int) -> Ask:
+    """`ask`, with at most so many calls in flight."""
+    slots = asyncio.Semaphore(concurrency)
+
+    async def ask_in_turn(model: Model, messages: Messages, role: Role) -> Step:
+        async with slots:
+            return await ask(model, messages, role)
+
+    return ask_in_turn
+
+
+async def run_workers(worker: Callable[[], Coroutine[Any, Any, None]], count: int) -> None:
+    """If one worker fails or the caller is interrupted, all of them stop."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(count):
+                group.create_task(worker())
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+
+
 def is_permanent(error: str) -> bool:
     """Whether every further call of the same arm would fail in the same way."""
     return error.startswith(
@@ -156,9 +187,16 @@ def _may_pass(error: BaseException) -> bool:
     return passing or isinstance(error, _EmptyReply | TimeoutError)
 
 
-def _wait(state: tenacity.RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
+def _retry_after(error: BaseException | None) -> float | None:
     asked = str((getattr(error, "litellm_response_headers", None) or {}).get("retry-after", ""))
-    if re.fullmatch(r"\d+(\.\d+)?", asked):
-        return min(float(asked), LONGEST_WAIT_SECONDS)
-    return FIRST_WAIT_SECONDS * 2 ** (state.attempt_number - 1) * random.uniform(1, 1.5)
+    return min(float(asked), LONGEST_WAIT_SECONDS) if re.fullmatch(r"\d+(\.\d+)?", asked) else None
+
+
+def growing_wait(failures: int) -> float:
+    return min(FIRST_WAIT_SECONDS * 2 ** (failures - 1) * random.uniform(1, 1.5), LONGEST_WAIT_SECONDS)
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    return _retry_after(state.outcome.exception() if state.outcome else None) or growing_wait(
+        state.attempt_number
+    )

@@ -1,6 +1,7 @@
 """The records. A study runs cases × arms × repeats, and each cell gives one immutable trial."""
 
 import hashlib
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 import msgspec
@@ -8,6 +9,9 @@ import msgspec
 Termination = Literal["first_pass", "repaired", "degraded", "rejected", "provider_error"]
 Severity = Literal["error", "warning"]
 TrialKey = tuple[str, str, int]
+ExampleStyle = Literal["grounded", "placeholders", "none"]
+ContractPart = Literal["schema", "rules", "check"]
+CONTRACT_PARTS: tuple[ContractPart, ...] = ("schema", "rules", "check")
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -30,23 +34,67 @@ class Price(Record, frozen=True, forbid_unknown_fields=True):
 
 
 class Model(Record, frozen=True):
-    """A model at an endpoint, with the parameters of every call."""
+    """A model at an endpoint, with the parameters of every call. `attempts` overrides the usual retries."""
 
     name: str
     api_base: str | None = None
     api_key_env: str | None = None
     params: dict[str, Any] = {}
     price: Price | None = None
+    attempts: int | None = None
+
+
+class Finding(Record, frozen=True):
+    """One defect. `lost` gives the rubric points that it cost, by metric."""
+
+    code: str
+    severity: Severity
+    message: str
+    node: str = ""
+    fix: str = ""
+    lost: dict[str, float] = {}
+
+
+class Defence(Record, frozen=True):
+    """The layers around a call. `schema` is the one enforced, and `check` a handle from `usercode`."""
+
+    response_format: dict[str, Any] | None = None
+    schema: dict[str, Any] | None = None
+    check: str | None = None
+    enforced: tuple[ContractPart, ...] = CONTRACT_PARTS
+    repairs: int = 0
+    example: ExampleStyle = "grounded"
+    stop_on_loop: bool = False
+    fallback: bool = True
+
+
+class Tool(Record, frozen=True, forbid_unknown_fields=True):
+    name: str
+    description: str
+    parameters: dict[str, Any] = {}
+    function: str = ""
+
+
+class ToolCall(Record, frozen=True):
+    id: str
+    name: str
+    arguments: str
 
 
 class Arm(Record, frozen=True):
-    """One thing to compare. An imported arm has `imported`, a digest of its rows, and no model."""
+    """One thing to compare. An imported arm has `imported`, a digest of its rows, and no model.
+
+    `procedure` holds whatever else decides an answer, such as a skill's chunking. `settings` only describe.
+    """
 
     name: str
     model: Model | None = None
     prompt: str = ""
     reviewer: Model | None = None
     review_prompt: str = ""
+    defence: Defence | None = None
+    tools: list[Tool] = []
+    procedure: dict[str, Any] = {}
     settings: dict[str, Any] = {}
     imported: str = ""
 
@@ -59,20 +107,43 @@ class Arm(Record, frozen=True):
 
 
 class Step(Record, frozen=True):
-    """One call. What was not measured is None."""
+    """One call to a model or a tool. What was not measured is None.
 
-    role: Literal["generate", "review", "imported"]
+    A model's step that asks for tools is a `plan`. `error` is the provider's; a tool has a `fault`.
+    A call that `shared` records had together is in each one's trial, with its share of the tokens and
+    cost, and its own `part` of the reply. `violations` are what the arm enforced, and `checked` is
+    what the study's own check said, enforced or not.
+    """
+
+    role: Literal["generate", "review", "repair", "plan", "tool", "imported"]
     request: dict[str, Any] = {}
     reply: str | None = None
     reasoning: str | None = None
     finish_reason: str | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
+    input_tokens: int | float | None = None
+    output_tokens: int | float | None = None
     tokens: float | None = None
     seconds: float | None = None
     cost: float | None = None
     retries: int = 0
     error: str | None = None
+    retry_after: float | None = None
+    violations: list[Finding] = []
+    checked: list[Finding] = []
+    example: Any = None
+    tool_calls: list[ToolCall] = []
+    fault: str | None = None
+    delay: float = 0
+    shared: int = 1
+    part: str | None = None
+
+    @property
+    def is_attempt(self) -> bool:
+        return self.role not in ("plan", "tool") and not self.error
+
+    @property
+    def answer(self) -> str | None:
+        return self.reply if self.part is None else self.part
 
 
 class Trial(Record, frozen=True):
@@ -98,19 +169,14 @@ class Trial(Record, frozen=True):
         return self.termination == "provider_error"
 
     @property
+    def attempts(self) -> list[Step]:
+        """The steps that gave an answer, from the first one that repair could have followed."""
+        answers = [step for step in self.steps if step.is_attempt]
+        return answers[1:] if any(step.role == "review" for step in answers) else answers
+
+    @property
     def finish_reason(self) -> str | None:
         return self.steps[-1].finish_reason if self.steps else None
-
-
-class Finding(Record, frozen=True):
-    """One defect. `lost` gives the rubric points that it cost, by metric."""
-
-    code: str
-    severity: Severity
-    message: str
-    node: str = ""
-    fix: str = ""
-    lost: dict[str, float] = {}
 
 
 class Score(Record, frozen=True):
@@ -149,6 +215,10 @@ class Study(Record, frozen=True):
     sources: list[Source] = []
 
 
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
 def digest(value: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:20]
 
@@ -162,9 +232,17 @@ def fingerprints(study: Study) -> dict[tuple[str, str], str]:
     def asked(model: Model | None) -> object:
         return model and [model.name, model.api_base, model.params]
 
-    arms = {
-        arm.name: digest([asked(arm.model), arm.prompt, asked(arm.reviewer), arm.review_prompt, arm.imported])
-        for arm in study.arms
-    }
+    def asks(arm: Arm) -> list[object]:
+        layers = [arm.defence, arm.tools, arm.procedure]
+        return [
+            asked(arm.model),
+            arm.prompt,
+            asked(arm.reviewer),
+            arm.review_prompt,
+            arm.imported,
+            *filter(None, layers),
+        ]
+
+    arms = {arm.name: digest(asks(arm)) for arm in study.arms}
     inputs = {case.id: digest(case.input) for case in study.cases}
     return {(case, arm): f"{inputs[case]}-{arms[arm]}" for case in inputs for arm in arms}

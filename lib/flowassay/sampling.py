@@ -1,18 +1,20 @@
 """Sampling the trials that a run still lacks."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from tqdm import tqdm
 
-from flowassay import defence, store
+from flowassay import store
+from flowassay.defence import Answer
 from flowassay.errors import InputError
-from flowassay.kinds import KINDS
-from flowassay.models import Client, is_permanent
-from flowassay.records import Arm, Case, Record, Study, Trial, fingerprints
+from flowassay.kinds import kind_of
+from flowassay.models import Client, is_permanent, limited, run_workers
+from flowassay.records import Arm, Case, Record, Study, Trial, fingerprints, now
+from flowassay.runner import Runner
 
 # An arm that has had no answer yet stops after this many failures, whatever their cause.
 FAILURES_WITHOUT_AN_ANSWER = 12
@@ -76,54 +78,54 @@ async def sample(study: Study, run: str | Path, progress: bool = True) -> Sample
         arms = {arm.name: arm for _, arm, _ in cells}.values()
         models = [model for arm in arms for model in (arm.model, arm.reviewer) if model]
         client = Client(models, study.timeout) if cells else None
+        runners = {arm.name: kind_of(study).runner(study, arm) for arm in arms}
         store.save_study(folder, study)
         if client:
             with (
                 store.appending(folder / store.TRIALS) as append,
                 tqdm(total=len(cells), desc=study.name, unit="trial", disable=not progress) as bar,
             ):
-                await _work_through(cells, study, client, outcome, append, bar.update)
+                await _work_through(cells, study, runners, client, outcome, append, bar.update)
     return outcome
 
 
 async def _work_through(
     cells: list[Cell],
     study: Study,
+    runners: dict[str, Runner],
     client: Client,
     outcome: Sampled,
     append: Callable[[Iterable[Record]], None],
     tick: Callable[[], object],
 ) -> None:
-    assert study.kind
-    contract = KINDS[study.kind].scorer(study.settings).contract
-    prints = fingerprints(study)
-    pending = iter(cells)
+    prints, ask = fingerprints(study), limited(client.ask, study.concurrency)
+    batches: dict[tuple[str, int, str], list[Case]] = {}
+    for case, arm, repeat in cells:
+        batches.setdefault((arm.name, repeat, "" if runners[arm.name].together else case.id), []).append(case)
+    pending = iter(batches.items())
+
+    def deliver(arm: str, repeat: int, case: Case, answer: Answer) -> None:
+        trial = Trial(
+            case=case.id,
+            arm=arm,
+            repeat=repeat,
+            fingerprint=prints[case.id, arm],
+            origin="sampled",
+            steps=answer.steps,
+            output=answer.output,
+            termination=answer.termination,
+            finished=now(),
+        )
+        append([trial])
+        _tally(trial, outcome)
+        tick()
 
     async def worker() -> None:
-        for case, arm, repeat in pending:
-            if arm.name not in outcome.stopped:
-                answer = await defence.answer(arm, case.input, contract, client.ask)
-                trial = Trial(
-                    case=case.id,
-                    arm=arm.name,
-                    repeat=repeat,
-                    fingerprint=prints[case.id, arm.name],
-                    origin="sampled",
-                    steps=answer.steps,
-                    output=answer.output,
-                    termination=answer.termination,
-                    finished=store.now(),
-                )
-                append([trial])
-                _tally(trial, outcome)
-            tick()
+        for (arm, repeat, _), cases in pending:
+            if arm not in outcome.stopped:
+                await runners[arm].run(cases, repeat, ask, partial(deliver, arm, repeat))
 
-    try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(min(study.concurrency, len(cells))):
-                group.create_task(worker())
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+    await run_workers(worker, min(study.concurrency, len(batches)))
 
 
 def _tally(trial: Trial, outcome: Sampled) -> None:

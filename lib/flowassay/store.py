@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
@@ -16,7 +15,7 @@ import msgspec
 
 from flowassay.errors import InputError
 from flowassay.files import read_bytes
-from flowassay.records import Record, Score, Study, Trial, TrialKey, fingerprints
+from flowassay.records import Record, Score, Study, Trial, TrialKey, fingerprints, now
 
 FORMAT = 1
 MANIFEST, SNAPSHOT, TRIALS, RATINGS, LOCK = (
@@ -57,23 +56,19 @@ class Run:
     ratings: list[Rating]
 
 
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
-
-
 def is_run(folder: Path) -> bool:
     return (folder / MANIFEST).is_file()
 
 
 def read_snapshot(folder: Path) -> Study:
     _read_manifest(folder)
-    return _decode(read_bytes(folder / SNAPSHOT), Study, folder / SNAPSHOT)
+    return read_record(folder / SNAPSHOT, Study)
 
 
 def _read_manifest(folder: Path) -> Manifest:
     if not is_run(folder):
         raise InputError(f"{folder}: this is not a run. Make one with `flowassay run` or `flowassay import`.")
-    manifest = _decode(read_bytes(folder / MANIFEST), Manifest, folder / MANIFEST)
+    manifest = read_record(folder / MANIFEST, Manifest)
     if manifest.format != FORMAT:
         raise InputError(
             f"{folder / MANIFEST}: the run has format {manifest.format}, and this flowassay reads "
@@ -99,23 +94,25 @@ def open_run(folder: Path, study: Study | None = None) -> Run:
     cases = {case.id: index for index, case in enumerate(study.cases)}
     arms = {arm.name: index for index, arm in enumerate(study.arms)}
     trials = sorted(current.values(), key=lambda trial: (arms[trial.arm], cases[trial.case], trial.repeat))
-    return Run(folder, manifest, study, trials, superseded, retried, list(_lines(folder / RATINGS, Rating)))
+    return Run(
+        folder, manifest, study, trials, superseded, retried, list(read_lines(folder / RATINGS, Rating))
+    )
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Be the run's only writer. The folder must be a run, empty or new."""
-    ours = (LOCK, SNAPSHOT, MANIFEST, ".DS_Store") if (folder / LOCK).exists() else (".DS_Store",)
+def locked(folder: Path, marker: str = MANIFEST) -> Iterator[None]:
+    """Be the folder's only writer. It must be new, empty, or already ours, which its `marker` file shows."""
+    ours = (LOCK, SNAPSHOT, marker, ".DS_Store") if (folder / LOCK).exists() else (".DS_Store",)
     if folder.is_file() or (
-        not is_run(folder) and any(not each.name.startswith(ours) for each in folder.glob("*"))
+        not (folder / marker).exists() and any(not each.name.startswith(ours) for each in folder.glob("*"))
     ):
-        raise InputError(f"{folder}: this holds other files and is not a run. Choose a new or empty folder.")
+        raise InputError(f"{folder}: this holds other files. Choose a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / LOCK, blocking=False)
     try:
         lock.acquire()
     except filelock.Timeout:
-        raise InputError(f"{folder}: another process is writing to this run.") from None
+        raise InputError(f"{folder}: another process is writing to this folder.") from None
     try:
         yield
     finally:
@@ -152,6 +149,13 @@ def appending(path: Path) -> Iterator[Callable[[Iterable[Record]], None]]:
         yield append
 
 
+@contextmanager
+def appending_shared(path: Path) -> Iterator[Callable[[Iterable[Record]], None]]:
+    """`appending`, for a file that several processes add to."""
+    with filelock.FileLock(f"{path}.lock"), appending(path) as append:
+        yield append
+
+
 def pack(source: Path, folder: Path) -> None:
     """Copy a run with its trials compressed, to commit or send. It opens like any other run."""
     run = open_run(source)
@@ -177,16 +181,20 @@ def _pretty(record: Record) -> bytes:
     return msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n"
 
 
+def read_record(path: Path, shape: type[T]) -> T:
+    return _decode(read_bytes(path), shape, path)
+
+
 def _decode(content: bytes, shape: type[T], where: object) -> T:
     try:
         return msgspec.json.decode(content, type=shape)
     except ValueError as error:
-        raise InputError(f"{where}: the run is damaged here: {error}.") from None
+        raise InputError(f"{where}: the file is damaged here: {error}.") from None
 
 
 def _stored_trials(folder: Path) -> Iterator[Trial]:
-    yield from _lines(folder / f"{TRIALS}.gz", Trial)
-    yield from _lines(folder / TRIALS, Trial)
+    yield from read_lines(folder / f"{TRIALS}.gz", Trial)
+    yield from read_lines(folder / TRIALS, Trial)
 
 
 def _is_torn(line: bytes) -> bool:
@@ -198,7 +206,7 @@ def _is_torn(line: bytes) -> bool:
     return False
 
 
-def _lines(path: Path, shape: type[T]) -> Iterator[T]:
+def read_lines(path: Path, shape: type[T]) -> Iterator[T]:
     if not path.exists():
         return
     try:
@@ -207,4 +215,4 @@ def _lines(path: Path, shape: type[T]) -> Iterator[T]:
                 if line.strip() and (line.endswith(b"\n") or not _is_torn(line)):
                     yield _decode(line, shape, f"{path}, line {number}")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: the run is damaged here: {error}.") from None
+        raise InputError(f"{path}: the file is damaged here: {error}.") from None

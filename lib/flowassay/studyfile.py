@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, UnsetType
 
-from flowassay.records import Price
+from flowassay.records import CONTRACT_PARTS, ContractPart, ExampleStyle, Price
 from flowassay.validation import Strict
 
 Count = Annotated[int, Meta(ge=1, le=10_000)]
@@ -21,7 +21,7 @@ class Parameters(Strict, frozen=True, kw_only=True):
 
 
 class ModelFile(Parameters, frozen=True, kw_only=True):
-    model: Text
+    model: Text | None = None
     api_base: Text | None = None
     api_key_env: Text | None = None
     price: Price | None = None
@@ -29,7 +29,16 @@ class ModelFile(Parameters, frozen=True, kw_only=True):
 
 class ArmFile(ModelFile, frozen=True, kw_only=True):
     prompt: Text | None = None
+
+
+class DefendedArmFile(ArmFile, frozen=True, kw_only=True):
     review: ModelFile | None = None
+    constrained: bool = False
+    contract: tuple[ContractPart, ...] = CONTRACT_PARTS
+    repairs: Annotated[int, Meta(ge=0, le=20)] = 0
+    repair_example: ExampleStyle = "grounded"
+    stop_on_loop: bool = False
+    fallback: bool = True
 
 
 class Subset(Strict, frozen=True, kw_only=True):

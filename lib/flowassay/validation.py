@@ -52,13 +52,26 @@ def expectation(error: "ValidationError") -> str:
             return f"needs at least {rule} items, not {found}"
         case "maxItems":
             return f"takes at most {rule} items, not {found}"
+        case "maxLength" | "minLength":
+            bound = "at most" if error.validator == "maxLength" else "at least"
+            return f"must have {bound} {rule} characters, and has {len(error.instance)}: {found}"
+        case "enum":
+            return f"must be one of {quote(rule, 400)}, not {found}"
+        case "const":
+            return f"must be {quote(rule)}, not {found}"
+        case "pattern":
+            return f"must match the pattern {rule}, not {found}"
+        case "format":
+            return f"must be a valid {rule}, not {found}"
+        case "exclusiveMaximum":
+            return f"must be less than {rule}, not {found}"
         case "minimum":
             return f"must be at least {rule}, not {found}"
         case "exclusiveMinimum":
             return f"must be more than {rule}, not {found}"
         case "maximum":
             return f"must be at most {rule}, not {found}"
-    return f"cannot be {found}"
+    return f"breaks the rule {quote({str(error.validator): rule}, 200)} with {found}"
 
 
 def _problems(data: Any, shape: type) -> Iterator[str]:
@@ -88,6 +101,6 @@ def _explain(error: "ValidationError") -> Iterator[str]:
             if key not in error.instance:
                 yield f"the key {quote(key)} is missing{within}."
     elif error.validator == "enum":
-        yield f"{place} {expectation(error)}. {suggest(error.instance, map(str, error.validator_value))}"
+        yield f"{place} cannot be {quote(error.instance)}. {suggest(error.instance, map(str, error.validator_value))}"
     else:
         yield f"{place or 'the content'} {expectation(error)}."

@@ -7,7 +7,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from flowassay import defence, store
+from flowassay import store
+from flowassay.contracts import objections
 from flowassay.errors import InputError, quote, suggest
 from flowassay.kinds import KINDS
 from flowassay.records import Arm, Case, Source, Study, Trial, digest, fingerprints
@@ -111,13 +112,17 @@ def _merged(old: Study, new: Study, folder: Path) -> Study:
 
 
 def _with_terminations(trials: list[Trial], study: Study) -> list[Trial]:
-    if study.kind is None:
+    """Each answer held to the study's contract, as a sampled one would have been."""
+    make = KINDS[study.kind].contract if study.kind else None
+    if make is None:
         return trials
-    contract = KINDS[study.kind].scorer(study.settings).contract
-    return [
-        replace(
-            trial,
-            termination=trial.termination or defence.termination(contract(trial.output, trial.finish_reason)),
-        )
-        for trial in trials
-    ]
+    contract, requests = make(study.settings), {case.id: case.input for case in study.cases}
+
+    def judged(trial: Trial) -> Trial:
+        found = contract.violations(trial.output, trial.finish_reason, requests[trial.case])
+        if checked := objections(found):
+            trial = replace(trial, steps=[*trial.steps[:-1], replace(trial.steps[-1], checked=checked)])
+        broken = any(each.severity == "error" for each in found)
+        return replace(trial, termination=trial.termination or ("rejected" if broken else "first_pass"))
+
+    return list(map(judged, trials))

@@ -1,18 +1,27 @@
 """The workflow kind's entry in the table of kinds."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
+from flowassay import attempts
+from flowassay.arms import defended_arm, parameters, template_of
+from flowassay.cases import take_json
 from flowassay.errors import InputError, quote, suggest
 from flowassay.kind import Kind, Metric
+from flowassay.records import CONTRACT_PARTS, Arm, Defence, Study
+from flowassay.runner import DefendedRunner, Runner
 from flowassay.studyfile import StudyFile
 from flowassay.workflow.catalogue import Catalogue, bundled, read_catalogue
+from flowassay.workflow.contract import WorkflowContract
 from flowassay.workflow.prompt import WorkflowArm, build_prompt
 from flowassay.workflow.rubric import WEIGHTS
 from flowassay.workflow.rules import FAULTS, LAYERS, RULES
 from flowassay.workflow.scorer import WorkflowScorer
+
+PARAMETERS = {"temperature": 0.3, "top_p": 0.9, "max_tokens": 4096}
 
 
 class WorkflowStudy(StudyFile, frozen=True, kw_only=True):
@@ -30,6 +39,22 @@ def settings(file: WorkflowStudy, path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: at least one of the weights must be above 0.")
     catalogue = read_catalogue(path.parent / file.catalogue) if file.catalogue else bundled("reference")
     return {"catalogue": msgspec.to_builtins(catalogue), "weights": weights}
+
+
+def _catalogue(settings: Mapping[str, Any]) -> Catalogue:
+    return msgspec.convert(settings["catalogue"], Catalogue)
+
+
+def arm(settings: Mapping[str, Any], name: str, file: WorkflowArm, study: WorkflowStudy, path: Path) -> Arm:
+    where = f"{path}: arms.{name}"
+    prompt = build_prompt(_catalogue(settings), file, template_of(file, study, path), where)
+    return defended_arm(name, file, prompt, parameters(PARAMETERS, study, where=str(path)), None, where)
+
+
+def runner(study: Study, arm: Arm) -> Runner:
+    return DefendedRunner(
+        arm, WorkflowContract(_catalogue(study.settings), (arm.defence or Defence()).enforced)
+    )
 
 
 METRICS = (
@@ -51,6 +76,7 @@ METRICS = (
     Metric("executable_defaults", "executable after JSON repair and filling in defaults", group="experiment"),
     Metric("draft_executable", "the draft was executable before its review", group="experiment"),
     Metric("draft_total", "the draft's total before its review", 100, group="experiment"),
+    *attempts.METRICS,
     Metric("recorded_pass", "passed the benchmark's own gate, as its authors recorded"),
     Metric(
         "recorded_resolve", "the share of its three runs on a Dify server that the authors' judge accepted"
@@ -60,13 +86,14 @@ METRICS = (
 WORKFLOW = Kind(
     study_file=WorkflowStudy,
     repeats=3,
-    params={"temperature": 0.3, "top_p": 0.9, "max_tokens": 4096},
-    expected_keys=("reference", "fixtures", "tests", "interface"),
+    take_expected=lambda _, sheet: take_json(("reference", "fixtures", "tests", "interface"), sheet),
+    contract=lambda settings: WorkflowContract(_catalogue(settings), CONTRACT_PARTS),
     metrics=METRICS,
     faults=FAULTS,
     layers=LAYERS,
     rules=RULES,
     settings=settings,
-    prompt=lambda settings, *rest: build_prompt(msgspec.convert(settings["catalogue"], Catalogue), *rest),
+    arm=arm,
+    runner=runner,
     scorer=WorkflowScorer,
 )

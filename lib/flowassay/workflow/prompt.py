@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from flowassay.errors import InputError, quote, suggest
 from flowassay.kind import Prompt
-from flowassay.studyfile import ArmFile
+from flowassay.studyfile import DefendedArmFile
 from flowassay.workflow.catalogue import Catalogue, NodeType, Param
+from flowassay.workflow.schema import workflow_schema
 
 Part = Literal["task", "api", "format", "examples"]
 PARTS: tuple[Part, ...] = ("task", "api", "format", "examples")
@@ -37,7 +38,7 @@ REVIEW = (
 )
 
 
-class WorkflowArm(ArmFile, frozen=True, kw_only=True):
+class WorkflowArm(DefendedArmFile, frozen=True, kw_only=True):
     examples: str | list[str] | None = None
     parts: list[Part] | None = None
     only_documented: bool = False
@@ -78,7 +79,7 @@ def build_prompt(catalogue: Catalogue, arm: WorkflowArm, template: str | None, w
         ),
         "switches": [switch for switch in SWITCHES if switch != "two_examples" and getattr(arm, switch)],
     }
-    return Prompt("\n\n".join(filter(None, sections)), REVIEW, settings)
+    return Prompt("\n\n".join(filter(None, sections)), REVIEW, settings, workflow_schema(catalogue))
 
 
 def _example_names(catalogue: Catalogue, arm: WorkflowArm, where: str) -> list[str]:

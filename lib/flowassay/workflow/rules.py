@@ -6,8 +6,8 @@ from flowassay.records import Finding, Severity
 FAULTS = {
     "Broken structure": "no JSON, cut off, the wrong shape, or a required parameter missing",
     "Invented": "node types, parameters or enum values that the platform does not have",
-    "Broken wiring": "nodes that never run, edges to nothing, cycles, or references that cannot be filled",
-    "Wrong conditions": "an operator or value of the wrong type, or a condition that sends a case the wrong way",
+    "Broken wiring": "nodes that never run, edges to nothing, cycles, or references that lead nowhere",
+    "Wrong conditions": "an operator or value of the wrong type, or a case sent the wrong way",
     "Unmet request": "a valid workflow that does not do what was asked",
     "Over-design": "duplicate nodes, results that nothing uses, or many more nodes than needed",
     "Hard to read": "names that say nothing, or records passed on without naming their fields",
@@ -20,25 +20,31 @@ SCHEMA, GRAPH, ENUMS, REQUEST = LAYERS
 RULES = {
     "no-json": Rule(STRUCTURE, SCHEMA, "The answer holds no JSON."),
     "truncated": Rule(STRUCTURE, SCHEMA, "The JSON stops before it is closed."),
-    "invalid-json": Rule(STRUCTURE, SCHEMA, "The JSON does not parse."),
+    "invalid-json": Rule(STRUCTURE, SCHEMA, "The JSON does not parse.", adjusts=True),
     "too-large": Rule(STRUCTURE, SCHEMA, "The answer is past a limit of size."),
     "repeated-key": Rule(STRUCTURE, SCHEMA, "An object has a key twice, and the last one wins."),
-    "wrong-shape": Rule(STRUCTURE, SCHEMA, "The workflow, a node or an edge is not laid out as documented."),
-    "duplicate-id": Rule(STRUCTURE, SCHEMA, "Two nodes share an id."),
+    "wrong-shape": Rule(
+        STRUCTURE, SCHEMA, "The workflow, a node or an edge is not laid out as documented.", adjusts=True
+    ),
+    "duplicate-id": Rule(STRUCTURE, SCHEMA, "Two nodes share an id.", adjusts=True),
     "missing-parameter": Rule(STRUCTURE, SCHEMA, "A required parameter is missing."),
-    "parameter-type": Rule(STRUCTURE, SCHEMA, "A parameter has the wrong type or layout."),
-    "invalid-schedule": Rule(STRUCTURE, ENUMS, "A cron expression or time zone is not valid."),
+    "parameter-type": Rule(STRUCTURE, SCHEMA, "A parameter has the wrong type or layout.", adjusts=True),
+    "invalid-schedule": Rule(STRUCTURE, ENUMS, "A cron expression or time zone is not valid.", adjusts=True),
     "no-trigger": Rule(STRUCTURE, GRAPH, "Nothing starts the workflow."),
     "several-triggers": Rule(STRUCTURE, GRAPH, "There is more than one trigger."),
     "no-result": Rule(STRUCTURE, GRAPH, "No node acts on the world or returns a result."),
     "unknown-node-type": Rule(INVENTED, SCHEMA, "The platform has no such node type."),
-    "unknown-parameter": Rule(INVENTED, SCHEMA, "The node type has no such parameter."),
-    "unknown-field": Rule(INVENTED, SCHEMA, "The workflow, a node or an edge has an undocumented key."),
+    "unknown-parameter": Rule(INVENTED, SCHEMA, "The node type has no such parameter.", adjusts=True),
+    "unknown-field": Rule(
+        INVENTED, SCHEMA, "The workflow, a node or an edge has an undocumented key.", adjusts=True
+    ),
     "unknown-enum-value": Rule(INVENTED, ENUMS, "A value is not among those allowed."),
     "dangling-edge": Rule(WIRING, GRAPH, "An edge names a node that does not exist."),
-    "unknown-branch": Rule(WIRING, GRAPH, "An edge leaves by a branch that its node does not have."),
+    "unknown-branch": Rule(
+        WIRING, GRAPH, "An edge leaves by a branch that its node does not have.", adjusts=True
+    ),
     "illegal-edge": Rule(
-        WIRING, GRAPH, "An edge enters a trigger, leaves an end, or crosses a loop's border."
+        WIRING, GRAPH, "An edge enters a trigger, leaves an end, or crosses a loop's border.", adjusts=True
     ),
     "orphan-node": Rule(WIRING, GRAPH, "A node has no edge at all."),
     "unreachable-node": Rule(WIRING, GRAPH, "No path leads from the trigger to a node."),
@@ -55,9 +61,13 @@ RULES = {
     "unhandled-failure": Rule(
         WIRING, REQUEST, "A service fails in a test, and its node has no error branch."
     ),
-    "unknown-operator": Rule(CONDITIONS, ENUMS, "A condition uses an operator that the platform lacks."),
+    "unknown-operator": Rule(
+        CONDITIONS, ENUMS, "A condition uses an operator that the platform lacks.", adjusts=True
+    ),
     "operator-type": Rule(CONDITIONS, GRAPH, "An operator does not apply to the type of its variable."),
-    "value-type": Rule(CONDITIONS, GRAPH, "A condition's value is missing or of the wrong type."),
+    "value-type": Rule(
+        CONDITIONS, GRAPH, "A condition's value is missing or of the wrong type.", adjusts=True
+    ),
     "constant-condition": Rule(CONDITIONS, GRAPH, "A condition reads no variable."),
     "wrong-condition": Rule(CONDITIONS, REQUEST, "A condition sends a test input the wrong way."),
     "wrong-trigger": Rule(UNMET, REQUEST, "The workflow starts at other times or on another event."),

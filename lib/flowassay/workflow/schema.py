@@ -68,10 +68,18 @@ def params_schema(node: NodeType, catalogue: Catalogue) -> Schema:
     return {**schema, "allOf": conditional} if conditional else schema
 
 
+def _as_options(schema: Any) -> Any:
+    """if/else gives the checks clearer errors, but decoding grammars understand only anyOf."""
+    if isinstance(schema, dict) and schema.keys() == {"if", "else"}:
+        return {"anyOf": [schema["if"], schema["else"]]}
+    return schema
+
+
 def workflow_schema(catalogue: Catalogue) -> Schema:
     variants = []
     for name, node in catalogue.nodes.items():
         params = params_schema(node, catalogue)
+        params["properties"] = {key: _as_options(each) for key, each in params["properties"].items()}
         properties = {**NODE["properties"], "type": {"const": name}, "params": params}
         variants.append(closed(properties, NODE["required"] + ["params"] * bool(params["required"])))
     nodes = {**ENVELOPE["properties"]["nodes"], "items": {"anyOf": variants}}

@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 
+from flowassay import attempts
 from flowassay.errors import InputError, quote, suggest
 from flowassay.jsontext import Found
-from flowassay.kind import Assessment
-from flowassay.records import Case, Finding, Trial
+from flowassay.kind import Assessment, Attempt, Scorer
+from flowassay.records import Case, Trial
 from flowassay.validation import convert
 from flowassay.workflow import recovery, rubric
 from flowassay.workflow.audit import blind_spots
@@ -18,7 +19,7 @@ from flowassay.workflow.checks.interface import meets_interface
 from flowassay.workflow.dryrun.grading import grade
 from flowassay.workflow.dryrun.suite import Suite
 from flowassay.workflow.graph import Workflow
-from flowassay.workflow.rules import has_error
+from flowassay.workflow.rules import REQUEST, RULES, has_error
 from flowassay.workflow.schema import workflow_schema
 from flowassay.workflow.static import Checker
 from flowassay.workflow.task import Task
@@ -32,22 +33,29 @@ class Prepared:
     suite: Suite
 
 
-class WorkflowScorer:
+def _attempt(assessment: Assessment, found: Found) -> Attempt:
+    """Compliant means statically valid, and correct that the tests pass."""
+    errors = [each.code for each in assessment.findings if each.severity == "error"]
+    static = [code for code in errors if RULES[code].layer != REQUEST]
+    passed = assessment.metrics.get("tests_passed")
+    return Attempt(
+        not static, None if passed is None else passed == 1 and static == errors, static, found.value
+    )
+
+
+class WorkflowScorer(Scorer):
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.catalogue = msgspec.convert(settings["catalogue"], Catalogue)
         self.weights = settings.get("weights", rubric.WEIGHTS)
         self.checker = Checker(self.catalogue)
         self._prepared: dict[str, Prepared] = {}
 
-    def contract(self, output: str | None, finish_reason: str | None) -> list[Finding]:
-        return self.checker.check_answer(output, finish_reason).findings
-
     def check_case(self, case: Case, where: str) -> None:
         task = convert(case.expected, Task, where)
         services = sorted({node.effect.service for node in self.catalogue.nodes.values()} - {""})
         for test in task.tests:
-            calls = [*test.expect, *test.fail]
-            for service in [*(call.service for call in calls), *task.fixtures, *test.data]:
+            called = [each.service for each in test.expect] + [each.service for each in test.fail]
+            for service in [*called, *task.fixtures, *test.data]:
                 if service not in services:
                     raise InputError(
                         f"{where}: there is no service {quote(service)}. {suggest(service, services)}"
@@ -90,7 +98,9 @@ class WorkflowScorer:
         if any(step.role == "review" for step in trial.steps):
             draft = self.judge(case, self.checker.find(trial.steps[0].reply, trial.steps[0].finish_reason))
             metrics |= {f"draft_{name}": draft.metrics.get(name) for name in ("executable", "total")}
-        return Assessment(metrics, raw.findings)
+        earlier = [self.checker.find(step.reply, step.finish_reason) for step in trial.attempts[:-1]]
+        tried = [_attempt(self.judge(case, each), each) for each in earlier] + [_attempt(raw, found)]
+        return Assessment(metrics | attempts.damage(tried, trial.origin == "sampled"), raw.findings, tried)
 
     def judge(self, case: Case, found: Found) -> Assessment:
         prepared = self._prepare(case)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from flowassay.errors import quote
-from flowassay.workflow.dialects.shapes import Reading, strings_in
+from flowassay.jsontext import strings_in
+from flowassay.workflow.dialects.shapes import Reading
 from flowassay.workflow.graph import ABSENT, Comparison, Derived, Edge, Node, Reference, Workflow
 from flowassay.workflow.rules import error, warning
 

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from flowassay.errors import quote
+from flowassay.jsontext import strings_in
 from flowassay.records import Finding
 from flowassay.workflow import schema
 from flowassay.workflow.catalogue import ERROR, FIELD_TYPES, Param, branch_name
-from flowassay.workflow.dialects.shapes import Reading, strings_in
+from flowassay.workflow.dialects.shapes import Reading
 from flowassay.workflow.graph import (
     ABSENT,
     Comparison,

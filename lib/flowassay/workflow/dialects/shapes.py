@@ -89,14 +89,6 @@ class Shapes:
         }
 
 
-def strings_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from strings_in(child)
-
-
 def _is_node(raw: Any) -> bool:
     return isinstance(raw, dict) and isinstance(raw.get("id"), str | int) and isinstance(raw.get("type"), str)
 
@@ -148,6 +140,6 @@ def _param_findings(problem: ValidationError, node: Node) -> Iterator[Finding]:
     elif problem.validator == "enum":
         if not (node.action == "condition" and path[-1] == "op"):
             fix = suggest(problem.instance, map(str, problem.validator_value))
-            yield error("unknown-enum-value", node.id, f"{place} {expectation(problem)}.", fix)
+            yield error("unknown-enum-value", node.id, f"{place} cannot be {quote(problem.instance)}.", fix)
     else:
         yield error("parameter-type", node.id, f"{place} {expectation(problem)}.")

@@ -1,83 +1,52 @@
-"""The `flowassay` command. Each subcommand imports what it needs, so that none pays for the others."""
+"""The commands for studies, runs and ratings."""
 
 import argparse
 import sys
-from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from flowassay import __version__
+from flowassay.cli.declaring import command
 from flowassay.errors import InputError
 
 FORMATS = ("table", "chat2workflow")
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit 0: done. 1: done, with trials missing or problems found. 2: unusable input."""
-    options = _parser().parse_args(arguments)
-    try:
-        return int(options.command(options) or 0)
-    except InputError as error:
-        print(f"flowassay: {error}", file=sys.stderr)
-    except OSError as error:
-        print(
-            f"flowassay: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.",
-            file=sys.stderr,
-        )
-    except KeyboardInterrupt:
-        print("flowassay: interrupted. Finished trials are kept.", file=sys.stderr)
-        return 130
-    return 2
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="flowassay", description="Compare language models on structured work."
-    )
-    parser.add_argument("--version", action="version", version=f"flowassay {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    def command(name: str, function: object, subject: str) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=function.__doc__, description=function.__doc__)
-        added.set_defaults(command=function)
-        added.add_argument(subject.lower(), metavar=subject, type=Path)
-        return added
-
-    run = command("run", _run, "STUDY")
+def add_commands(commands: Any) -> None:
+    run = command(commands, "run", _run, "STUDY")
     run.add_argument("--run", required=True, type=Path, help="the run folder")
     run.add_argument("--dry-run", action="store_true", help="count the calls and make none")
 
-    bring = command("import", _import, "SOURCE")
+    bring = command(commands, "import", _import, "SOURCE")
     bring.add_argument("--format", required=True, choices=FORMATS)
     bring.add_argument("--run", required=True, type=Path, help="the run folder")
     bring.add_argument("--study", type=Path, help="score a table's output column with this study")
     bring.add_argument("--column", action="append", default=[], metavar="OURS=THEIRS", help="as in arm=Model")
     bring.add_argument("--lower-is-better", action="append", default=[], metavar="METRIC")
 
-    report = command("report", _report, "RUN")
+    report = command(commands, "report", _report, "RUN")
     report.add_argument("--out", required=True, type=Path, help="the folder for index.html and tables/")
     report.add_argument("--metric", default="", help="the metric that the verdict leads with")
 
-    validate = command("validate", _validate, "STUDY")
+    validate = command(commands, "validate", _validate, "STUDY")
     validate.add_argument("--name", action="store_true", help="print only the study's name, fit for a folder")
 
-    command("schema", _schema, "STUDY")
-    command("pack", _pack, "RUN").add_argument(
+    command(commands, "schema", _schema, "STUDY")
+    command(commands, "pack", _pack, "RUN").add_argument(
         "--out", required=True, type=Path, help="the folder for the copy"
     )
 
-    sheet = command("export-ratings", _export_ratings, "RUN")
+    sheet = command(commands, "export-ratings", _export_ratings, "RUN")
     sheet.add_argument("--out", required=True, type=Path, help="the .xlsx file to write")
     sheet.add_argument("--size", type=int, help="rate this many answers, not all")
     sheet.add_argument(
         "--arbitration", action="store_true", help="only the answers with a gap over 10 points"
     )
 
-    rated = command("import-ratings", _import_ratings, "SHEET")
+    rated = command(commands, "import-ratings", _import_ratings, "SHEET")
     rated.add_argument("--run", required=True, type=Path, help="the run folder")
     rated.add_argument("--rater", required=True, help="who filled in the sheet")
     rated.add_argument("--arbitration", action="store_true", help="these values stand in place of all others")
-    return parser
 
 
 def _run(options: argparse.Namespace) -> int:
@@ -91,7 +60,9 @@ def _run(options: argparse.Namespace) -> int:
     if options.dry_run:
         cells = missing_cells(study, options.run)
         calls = sum(1 + bool(arm.reviewer) for _, arm, _ in cells)
-        print(f"Trials missing: {len(cells):,}; calls needed: {calls:,}. No call was made.")
+        exact = not any(arm.procedure or (arm.defence and arm.defence.repairs) for _, arm, _ in cells)
+        caveat = "" if exact else ", before repairs, tools and chunking"
+        print(f"Trials missing: {len(cells):,}; calls needed: {calls:,}{caveat}. No call was made.")
         return 0
     outcome = asyncio.run(sample(study, options.run))
     print(outcome, file=sys.stderr if outcome.missing else sys.stdout)
@@ -127,14 +98,13 @@ def _validate(options: argparse.Namespace) -> int:
     """Check a study file, its cases, and the strength of their tests."""
     import re
 
-    from flowassay.kinds import KINDS, load_study
+    from flowassay.kinds import kind_of, load_study
 
     study = load_study(options.study)
     if options.name:
         print(re.sub(r"[^\w-]+", "-", study.name).strip("-") or "study")
         return 0
-    assert study.kind
-    scorer = KINDS[study.kind].scorer(study.settings)
+    scorer = kind_of(study).scorer(study.settings)
     spots = [f"{case.id}: {spot}" for case in study.cases for spot in scorer.blind_spots(case)]
     print(*spots, f"{study.name} is valid. Cases: {len(study.cases):,}; arms: {len(study.arms)}; "
           f"repeats: {study.repeats}; blind spots: {len(spots)}.", sep="\n")  # fmt: skip
@@ -145,11 +115,10 @@ def _schema(options: argparse.Namespace) -> None:
     """Print the JSON Schema that a study's answers must meet."""
     import json
 
-    from flowassay.kinds import KINDS, load_study
+    from flowassay.kinds import kind_of, load_study
 
     study = load_study(options.study)
-    assert study.kind
-    print(json.dumps(KINDS[study.kind].scorer(study.settings).schema(), indent=1, ensure_ascii=False))
+    print(json.dumps(kind_of(study).scorer(study.settings).schema(), indent=1, ensure_ascii=False))
 
 
 def _pack(options: argparse.Namespace) -> None:

@@ -1,0 +1,15 @@
+"""Declaring a subcommand."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+
+def command(commands: Any, name: str, function: Callable[..., Any], *paths: str) -> argparse.ArgumentParser:
+    """The function's docstring is the help, and `paths` are the positional arguments."""
+    parser = commands.add_parser(name, help=function.__doc__, description=function.__doc__)
+    parser.set_defaults(command=function)
+    for path in paths:
+        parser.add_argument(path.lower(), metavar=path, type=Path)
+    return parser

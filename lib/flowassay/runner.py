@@ -1,0 +1,29 @@
+"""How a kind turns cases into answers while sampling."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+from flowassay import defence
+from flowassay.contracts import Contract
+from flowassay.models import Ask
+from flowassay.records import Arm, Case
+
+Deliver = Callable[[Case, defence.Answer], None]
+
+
+class Runner(ABC):
+    """With `together` it is handed all of a repeat's missing cases at once, otherwise one at a time."""
+
+    together = False
+
+    @abstractmethod
+    async def run(self, cases: Sequence[Case], repeat: int, ask: Ask, deliver: Deliver) -> None: ...
+
+
+class DefendedRunner(Runner):
+    def __init__(self, arm: Arm, contract: Contract) -> None:
+        self.arm, self.contract = arm, contract
+
+    async def run(self, cases: Sequence[Case], repeat: int, ask: Ask, deliver: Deliver) -> None:
+        for case in cases:
+            deliver(case, await defence.answer(self.arm, case.input, self.contract, ask))

@@ -1,0 +1,160 @@
+"""Packing records into requests, and taking a reply apart again, record by record."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from math import ceil
+from typing import Any
+
+from flowassay.contracts import SchemaContract
+from flowassay.errors import InputError, quote
+from flowassay.examples import example_of
+from flowassay.jsontext import find_json
+from flowassay.records import Arm, ExampleStyle, Finding
+from flowassay.sheets import cell_text
+from flowassay.skills.inputs import Item
+from flowassay.skills.skill import Chunking
+from flowassay.tools import declarations
+
+MOST_LABELS = 40
+LABEL_TOKENS = 300
+FEEDBACK_TOKENS = 400
+UNSTATED_OUTPUT_TOKENS = 2048
+
+
+def estimate_tokens(text: str) -> int:
+    """High on purpose, as tokenizers differ: a token for 3 ASCII characters, and 2 for any other."""
+    plain = len(text.encode("ascii", "ignore"))
+    return ceil(plain / 3 + 2 * (len(text) - plain))
+
+
+def budget(arm: Arm, chunking: Chunking) -> tuple[int, int]:
+    """The tokens left for records (the window, less the prompt and the reserved output), and the most records."""
+    assert arm.model and arm.defence
+    output = arm.model.params.get("max_tokens", UNSTATED_OUTPUT_TOKENS)
+    prompt = estimate_tokens(arm.prompt + json.dumps(declarations(arm.tools))) + LABEL_TOKENS * bool(
+        chunking.labels
+    )
+    # Each repair keeps the earlier answer and its feedback in the conversation.
+    reserved = output + (arm.defence.repairs + bool(arm.reviewer)) * (output + FEEDBACK_TOKENS)
+    if chunking.window <= prompt + reserved:
+        raise InputError(
+            f"{arm.name}: the window of {chunking.window:,} tokens has no room for records after the prompt "
+            f"({prompt:,}) and the reserved output ({reserved:,}). Raise window or lower max_tokens."
+        )
+    each = estimate_tokens(json.dumps(example_of(arm.defence.schema or {}), indent=1)) + 30
+    return chunking.window - prompt - reserved, max(1, min(chunking.records, output // each))
+
+
+def size(item: Item) -> int:
+    return estimate_tokens(json.dumps({"record_id": item.id, **item.fields}, ensure_ascii=False))
+
+
+def pack(items: Sequence[Item], tokens: int, records: int) -> Iterator[list[Item]]:
+    chunk: list[Item] = []
+    used = 0
+    for item in items:
+        if chunk and (len(chunk) == records or used + size(item) > tokens):
+            yield chunk
+            chunk, used = [], 0
+        chunk.append(item)
+        used += size(item)
+    if chunk:
+        yield chunk
+
+
+def request_for(chunk: Sequence[Item], chunking: Chunking, labels: Sequence[str]) -> str:
+    if chunking.records == 1:
+        text = chunk[0].text
+    else:
+        lines = (json.dumps({chunking.id_key: item.id, **item.fields}, ensure_ascii=False) for item in chunk)
+        text = "[\n" + ",\n".join(lines) + "\n]"
+    shown = list(labels[:MOST_LABELS])
+    while estimate_tokens(json.dumps(shown, ensure_ascii=False)) > LABEL_TOKENS - 40:
+        shown.pop()
+    if shown:
+        text += f"\n\nValues of {chunking.labels} used so far. Reuse one where it fits: {json.dumps(shown, ensure_ascii=False)}"
+    return text
+
+
+@dataclass
+class Parts:
+    """A reply by record id. Only a record in `values` with no error in `findings` is accepted."""
+
+    parsed: bool = True
+    values: dict[str, Any] = field(default_factory=dict)
+    findings: dict[str, list[Finding]] = field(default_factory=dict)
+    dropped: int = 0
+    repeated: int = 0
+    invented: list[str] = field(default_factory=list)
+
+    def errors(self, record: str) -> list[Finding]:
+        return [each for each in self.findings[record] if each.severity == "error"]
+
+
+class ChunkContract:
+    def __init__(self, chunk: Sequence[Item], chunking: Chunking, record: SchemaContract) -> None:
+        self.chunk, self.chunking, self.record = chunk, chunking, record
+        self._parts: dict[tuple[str | None, str | None], Parts] = {}
+
+    def parts(self, reply: str | None, finish_reason: str | None) -> Parts:
+        if (reply, finish_reason) not in self._parts:
+            self._parts[reply, finish_reason] = self._split(reply, finish_reason)
+        return self._parts[reply, finish_reason]
+
+    def _split(self, reply: str | None, finish_reason: str | None) -> Parts:
+        single, id_key = self.chunking.records == 1, self.chunking.id_key
+        found = find_json(reply, self.record.key if single else id_key, cut_off=finish_reason == "length")
+        if found.problem:
+            return Parts(
+                False,
+                findings={item.id: [Finding(found.problem, "error", found.detail)] for item in self.chunk},
+            )
+        given: dict[str, list[Any]] = defaultdict(list)
+        if single:
+            given[self.chunk[0].id].append(found.value)
+        else:
+            results = (
+                found.value.get("results", [found.value]) if isinstance(found.value, dict) else found.value
+            )
+            for result in results if isinstance(results, list) else ():
+                fields = dict(result) if isinstance(result, dict) else {}
+                given[cell_text(fields.pop(id_key, None))].append(fields)
+        parts = Parts()
+        for item in self.chunk:
+            answers = given.pop(item.id, [])
+            parts.dropped += not answers
+            parts.repeated += len(answers) > 1
+            if answers and all(answer == answers[0] for answer in answers):
+                parts.values[item.id] = answers[0]
+                parts.findings[item.id] = self.record.of_value(answers[0], item.text)
+            else:
+                problem = f"has {len(answers)} results that differ" if answers else "has no result"
+                parts.findings[item.id] = [Finding("missing-field", "error", f"The record {problem}.")]
+        parts.invented = list(given)
+        return parts
+
+    def violations(self, output: str | None, finish_reason: str | None, request: str) -> list[Finding]:
+        parts = self.parts(output, finish_reason)
+        if self.chunking.records == 1 or not parts.parsed:
+            return parts.findings[self.chunk[0].id]
+        named = [
+            Finding(each.code, "error", f"Record {quote(item.id)}: {each.message}")
+            for item in self.chunk
+            for each in parts.errors(item.id)
+        ]
+        # An invented record is dropped. It is worth a word in a repair, but not a repair of its own.
+        invented = [
+            Finding("extra-field", "error", f"There is no record {quote(name)}.") for name in parts.invented
+        ]
+        return named + invented * bool(named)
+
+    def example(self, style: ExampleStyle, request: str, output: str | None) -> Any:
+        first = self.chunk[0]
+        example = self.record.example(style, first.text, output)
+        return (
+            example
+            if self.chunking.records == 1
+            else {"results": [{self.chunking.id_key: first.id, **example}]}
+        )

@@ -1,0 +1,67 @@
+"""Every version of a skill that has run, kept beside it: history, diff and rollback."""
+
+import difflib
+from pathlib import Path
+
+from flowassay.errors import InputError
+from flowassay.files import read_bytes, read_text
+from flowassay.store import write_atomically
+
+
+def home(skill: Path) -> Path:
+    """The folder for a skill file's history and cache."""
+    return skill.parent / ".flowassay" / skill.name
+
+
+def versions(skill: Path) -> dict[int, Path]:
+    return dict(
+        sorted(
+            (int(path.stem), path)
+            for path in home(skill).glob("versions/[0-9]*.yaml")
+            if path.stem.isdecimal()
+        )
+    )
+
+
+def current_version(skill: Path) -> int | None:
+    content = read_bytes(skill) if skill.exists() else None
+    return next((number for number, path in versions(skill).items() if path.read_bytes() == content), None)
+
+
+def keep(skill: Path) -> int:
+    """The file's version number, which is new if its text is."""
+    while (number := current_version(skill)) is None:
+        path = home(skill) / f"versions/{max(versions(skill), default=0) + 1:04}.yaml"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with path.open("xb") as file:
+                file.write(read_bytes(skill))
+        except FileExistsError:
+            continue
+    return number
+
+
+def _stored(skill: Path, number: int) -> Path:
+    kept = versions(skill)
+    if number not in kept:
+        raise InputError(
+            f"{skill}: there is no version {number}. Kept: {', '.join(map(str, kept)) or 'none'}."
+        )
+    return kept[number]
+
+
+def diff(skill: Path, old: int, new: int | None = None) -> str:
+    """Against the file as it is now, unless `new` is given."""
+    sides = [_stored(skill, old), skill if new is None else _stored(skill, new)]
+    before, after = (read_text(path).splitlines() for path in sides)
+    return "\n".join(
+        difflib.unified_diff(before, after, f"version {old}", f"version {new or 'now'}", lineterm="")
+    )
+
+
+def rollback(skill: Path, number: int) -> int | None:
+    """Restore a version. What the file held is kept as a version too, whose number is returned."""
+    content = _stored(skill, number).read_bytes()
+    replaced = keep(skill) if skill.exists() else None
+    write_atomically(skill, content)
+    return replaced

@@ -1,0 +1,171 @@
+"""Running records through a skill's arm. Every record is delivered exactly once, done or not."""
+
+import asyncio
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from math import ceil
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from flowassay import defence, models
+from flowassay.contracts import SchemaContract, objections
+from flowassay.records import Arm, Record, Step, now
+from flowassay.sheets import cell_text
+from flowassay.skills import chunks
+from flowassay.skills.inputs import Item
+from flowassay.skills.skill import Chunking
+
+
+class CallLog(Record, frozen=True, omit_defaults=False):
+    """One model call. `retries` counts the calls before it for these records, `fallback` those given up."""
+
+    at: str
+    role: str
+    size: int
+    seconds: float | None
+    tokens: float | None
+    cost: float | None
+    retries: int
+    fallback: int
+    parsed: bool | None
+    first_pass_valid: bool | None
+    dropped: int
+    repeated: int
+    invented: int
+    error: str | None
+
+
+@dataclass
+class Done:
+    """`output` is None, and there is a `reason`, if the record could not be processed."""
+
+    item: Item
+    output: Any = None
+    reason: str = ""
+    steps: list[Step] = field(default_factory=list)
+
+
+class Pipeline:
+    def __init__(
+        self,
+        arm: Arm,
+        contract: SchemaContract,
+        ask: models.Ask,
+        deliver: Callable[[Done], None],
+        log: Callable[[CallLog], None] = lambda _: None,
+    ) -> None:
+        self.arm, self.contract, self.ask, self.deliver, self.log = arm, contract, ask, deliver, log
+        self.chunking = msgspec.convert(arm.procedure, Chunking)
+        self.tokens, self.records = chunks.budget(arm, self.chunking)
+        self.labels: list[str] = []
+        self.hopeless: Step | None = None
+
+    def learn_labels(self, outputs: Iterable[Any]) -> None:
+        seen = (cell_text(output.get(self.chunking.labels)) for output in outputs if isinstance(output, dict))
+        self.labels = list(dict.fromkeys([*self.labels, *filter(None, seen)]))
+
+    async def run(self, items: Sequence[Item], concurrency: int) -> None:
+        """With `labels`, chunks go one by one until some label is known, and then in parallel."""
+        for item in items:
+            if chunks.size(item) > self.tokens:
+                reason = f"It is about {chunks.size(item):,} tokens long, and the window has room for {self.tokens:,}."
+                self.deliver(Done(item, reason=reason))
+        pending = chunks.pack(
+            [item for item in items if chunks.size(item) <= self.tokens], self.tokens, self.records
+        )
+        while self.chunking.labels and not self.labels and (chunk := next(pending, None)):
+            records = [Done(item) for item in chunk]
+            await self._settle(records, 1)
+            self.learn_labels(record.output for record in records)
+
+        async def worker() -> None:
+            for chunk in pending:
+                await self._settle([Done(item) for item in chunk], 1)
+
+        await models.run_workers(worker, concurrency)
+
+    async def _settle(self, records: list[Done], tries: int) -> None:
+        if self.hopeless:
+            for record in records:
+                self.deliver(
+                    Done(record.item, reason=self.hopeless.error or "", steps=[*record.steps, self.hopeless])
+                )
+            return
+        chunk = [record.item for record in records]
+        contract = chunks.ChunkContract(chunk, self.chunking, self.contract)
+        request = chunks.request_for(chunk, self.chunking, self.labels)
+        steps = (await defence.answer(self.arm, request, contract, self.ask)).steps
+        if steps[-1].error and models.is_permanent(steps[-1].error):
+            self.hopeless = replace(steps[-1], request={})
+        failed = [record for record in records if not _absorb(record, steps, contract)]
+        giving_up = tries == self.chunking.tries or bool(self.hopeless)
+        self._log(steps, contract, tries, len(failed) * giving_up)
+        for record in records:
+            if giving_up or not record.reason:
+                self.deliver(record)
+        if failed and not giving_up:
+            await asyncio.sleep(max(steps[-1].retry_after or 0, models.growing_wait(tries)))
+            # Smaller chunks cure a cut-off reply, and keep one bad record from sinking its neighbours.
+            outage = steps[-1].error and not steps[-1].error.startswith(models.ABOUT_THE_CONTENT)
+            each = len(failed) if outage else 1 if tries + 1 == self.chunking.tries else ceil(len(failed) / 2)
+            for start in range(0, len(failed), each):
+                await self._settle(failed[start : start + each], tries + 1)
+
+    def _log(self, steps: list[Step], contract: chunks.ChunkContract, tries: int, given_up: int) -> None:
+        calls = [step for step in steps if step.role != "tool"]
+        for step in calls:
+            parts = contract.parts(step.reply, step.finish_reason) if step.is_attempt else None
+            earlier = tries - 1 + sum(each.role == "repair" for each in calls[: calls.index(step) + 1])
+            sound = parts and not parts.invented and not parts.repeated and not step.violations
+            self.log(
+                CallLog(
+                    at=now(),
+                    role=step.role,
+                    size=len(contract.chunk),
+                    seconds=step.seconds,
+                    tokens=step.tokens,
+                    cost=step.cost,
+                    retries=earlier,
+                    fallback=given_up * (step is calls[-1]),
+                    parsed=parts.parsed if parts else None,
+                    first_pass_valid=bool(sound) if parts and not earlier else None,
+                    dropped=parts.dropped if parts else 0,
+                    repeated=parts.repeated if parts else 0,
+                    invented=len(parts.invented) if parts else 0,
+                    error=step.error,
+                )
+            )
+
+
+def _absorb(record: Done, steps: list[Step], contract: chunks.ChunkContract) -> bool:
+    """Give the record its share of the steps, and its result from the last answer in which that was valid."""
+    name, count = record.item.id, len(contract.chunk)
+    record.reason = steps[-1].error or ""
+    valid_at = None
+    shares = []
+    for index, step in enumerate(steps):
+        measures = {key: getattr(step, key) for key in ("tokens", "input_tokens", "output_tokens", "cost")}
+        step = replace(
+            step, shared=count, **{key: value and value / count for key, value in measures.items()}
+        )
+        if step.is_attempt:
+            parts = contract.parts(step.reply, step.finish_reason)
+            own = json.dumps(parts.values[name], ensure_ascii=False) if name in parts.values else ""
+            errors = parts.errors(name)
+            step = replace(
+                step,
+                violations=errors,
+                checked=objections(parts.findings[name]),
+                part=own if parts.parsed else None,
+            )
+            record.reason = steps[-1].error or " ".join(each.message for each in errors)
+            if not errors:
+                record.output, valid_at = parts.values[name], index
+        shares.append(step)
+    record.steps += shares if valid_at is None else shares[: valid_at + 1]
+    if valid_at is not None:
+        record.reason = ""
+    return valid_at is not None

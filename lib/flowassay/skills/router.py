@@ -1,0 +1,112 @@
+"""Choosing among skills by their descriptions, and measuring how often that goes wrong."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from flowassay import defence
+from flowassay.contracts import SchemaContract
+from flowassay.errors import InputError, quote, suggest
+from flowassay.jsontext import find_json
+from flowassay.models import Client, limited
+from flowassay.records import Arm, Defence
+from flowassay.sheets import cell_text, read_sheet
+from flowassay.skills.skill import Skill
+from flowassay.stats.intervals import mean_interval
+
+NONE = "none"
+PROMPT = (
+    "Choose the skill that does what the user's request asks for.\n\n{skills}\n\n"
+    'If no skill does exactly that, choose "none". Answer with only {{"skill": "<name>"}}.'
+)
+
+
+@dataclass(frozen=True)
+class Route:
+    """`skill` is "none" if none fits, and None, with an `error`, if the router gave no usable answer."""
+
+    request: str
+    skill: str | None
+    error: str = ""
+
+
+async def route(requests: Sequence[str], skills: Sequence[Skill]) -> list[Route]:
+    """The first skill's model does the choosing, at temperature 0."""
+    names = [skill.file.name for skill in skills]
+    if len({*names, NONE}) <= len(names):
+        raise InputError(f'Skills need distinct names other than "none": {", ".join(names)}.')
+    first = skills[0]
+    assert first.arm.model
+    params = first.arm.model.params
+    model = replace(
+        first.arm.model,
+        params=params | ({"temperature": 0} if "temperature" in params else {}),
+        attempts=None,
+    )
+    listed = "\n".join(f"- {skill.file.name}: {skill.file.description.strip()}" for skill in skills)
+    arm = Arm("router", model, PROMPT.format(skills=listed), defence=Defence(repairs=1))
+    contract = SchemaContract(
+        {"type": "object", "properties": {"skill": {"enum": [*names, NONE]}}, "required": ["skill"]}
+    )
+    ask = limited(Client([model], first.file.timeout).ask, first.file.concurrency)
+
+    async def choose(request: str) -> Route:
+        answer = await defence.answer(arm, request, contract, ask)
+        if error := answer.steps[-1].error or " ".join(each.message for each in answer.violations):
+            return Route(request, None, error)
+        return Route(request, find_json(answer.output, "skill").value["skill"])
+
+    return list(await asyncio.gather(*map(choose, requests)))
+
+
+def read_labelled(path: Path, skills: Sequence[Skill]) -> list[tuple[str, str]]:
+    """The columns are `request` and `skill`. An empty skill means that none fits."""
+    sheet = read_sheet(path, ("request", "skill"))
+    names = {name.casefold(): name for name in [NONE, *(skill.file.name for skill in skills)]}
+    labelled = []
+    for number, row in sheet.rows.items():
+        name = cell_text(row.get("skill", NONE))
+        if "request" not in row or name.casefold() not in names:
+            problem = (
+                f"there is no skill {quote(name)}. {suggest(name, names.values())}"
+                if "request" in row
+                else "the request is empty."
+            )
+            raise InputError(f"{sheet.place(number)}: {problem}")
+        labelled.append((cell_text(row["request"]), names[name.casefold()]))
+    if not labelled:
+        raise InputError(f"{path}: there are no requests under the header.")
+    return labelled
+
+
+def routing_report(routes: Sequence[Route], labels: Sequence[str]) -> str:
+    judged = [(route, label) for route, label in zip(routes, labels, strict=True) if route.skill]
+    rates = {
+        "Right": [route.skill == label for route, label in judged],
+        "False triggers, where no skill fits": [
+            route.skill != NONE for route, label in judged if label == NONE
+        ],
+        "The wrong skill, where one fits": [
+            route.skill not in (label, NONE) for route, label in judged if label != NONE
+        ],
+        "Missed, where one fits": [route.skill == NONE for route, label in judged if label != NONE],
+    }
+    lines = []
+    for name, hits in rates.items():
+        if hits:
+            found = mean_interval(hits, range(len(hits)), len(hits))
+            lines.append(
+                f"{name}: {sum(hits)} of {len(hits)}, {found.estimate:.1%} (95% interval {found.low:.1%} to {found.high:.1%})"
+            )
+    lines += [
+        f"{quote(route.request)} went to {route.skill}; expected {label}."
+        for route, label in judged
+        if route.skill != label
+    ]
+    return "\n".join(
+        lines
+        + [f"{quote(route.request)} got no answer: {route.error}" for route in routes if not route.skill]
+    )

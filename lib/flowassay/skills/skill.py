@@ -1,0 +1,211 @@
+"""The skill file, and the arm that it describes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import yaml
+from msgspec import Meta
+from msgspec.structs import replace
+
+from flowassay import usercode
+from flowassay.arms import defended_arm, refuse_secrets
+from flowassay.errors import InputError, quote, suggest
+from flowassay.files import read_yaml
+from flowassay.kind import Prompt
+from flowassay.records import Arm, Defence, Record, Tool, digest
+from flowassay.schemas import Schema, fields_of, vetted, with_schema
+from flowassay.studyfile import Count, DefendedArmFile, Text
+from flowassay.validation import convert
+
+CONFIDENCE = "confidence"
+PARAMETERS = {"temperature": 0.3, "top_p": 0.9, "max_tokens": 2048}
+TEXT_INPUT = {
+    "type": "object",
+    "properties": {"input": {"type": "string", "minLength": 1}},
+    "required": ["input"],
+}
+REVIEW = "Check the answer above against the input and the schema. Correct every mistake, and answer with the complete JSON."
+MANY = (
+    'The user sends a list of records. Answer with {{"results": [...]}}, holding exactly one result for each '
+    'record, with that record\'s "{id}".'
+)
+
+
+class SkillFile(DefendedArmFile, frozen=True, kw_only=True):
+    name: Annotated[str, Meta(pattern=r"^\w[\w.-]*$", max_length=80)]
+    description: Text
+    input_schema: dict[str, Any] = {}
+    output_schema: dict[str, Any]
+    show_schema: bool = True
+    check: str | None = None
+    tools: list[Tool] = []
+    retries: Annotated[int, Meta(ge=0, le=20)] = 2
+    window: Annotated[int, Meta(ge=1)] = 8192
+    chunk_records: Count = 20
+    labels: str | None = None
+    review_below: Annotated[float, Meta(ge=0, le=1)] | None = 0.7
+    concurrency: Count = 4
+    timeout: Annotated[float, Meta(gt=0)] = 600
+    notify: list[str] = []
+
+
+class Chunking(Record, frozen=True):
+    """An arm's `procedure`. With one record a chunk, the request is the record's text and nothing else."""
+
+    input_schema: Schema
+    window: int
+    records: int
+    tries: int
+    id_key: str
+    labels: str | None
+
+
+@dataclass(frozen=True)
+class Skill:
+    path: Path
+    file: SkillFile
+    arm: Arm
+
+    @property
+    def output_schema(self) -> Schema:
+        assert self.arm.defence
+        return self.arm.defence.schema or {}
+
+    @property
+    def chunking(self) -> Chunking:
+        return msgspec.convert(self.arm.procedure, Chunking)
+
+    @property
+    def identity(self) -> str:
+        """A digest of all that decides an answer: model, parameters, prompt, schemas, layers and tools."""
+        arm = self.arm
+        assert arm.model
+        model = arm.model.name, arm.model.api_base, arm.model.params
+        return digest([model, arm.prompt, arm.reviewer, arm.defence, arm.tools, self.chunking.labels])
+
+
+def read_skill(path: Path, **overrides: Any) -> Skill:
+    data = read_yaml(path)
+    refuse_secrets(data, path)
+    file = replace(convert(data, SkillFile, path), **overrides)
+    if not file.prompt:
+        raise InputError(f'{path}: the key "prompt" is missing. It holds the system prompt.')
+    inputs = vetted(file.input_schema, path, path.parent, "input_schema") or TEXT_INPUT
+    output = vetted(file.output_schema, path, path.parent, "output_schema")
+    fields = fields_of(output, output)
+    if not fields or not fields_of(inputs, inputs):
+        raise InputError(
+            f"{path}: input_schema and output_schema each describe one record: an object with properties."
+        )
+    if file.labels and file.labels not in fields:
+        raise InputError(
+            f"{path}: labels names {quote(file.labels)}, which is no field. {suggest(file.labels, fields)}"
+        )
+    if file.review_below is not None and CONFIDENCE not in fields:
+        sureness = {
+            "type": "number",
+            "minimum": 0,
+            "maximum": 1,
+            "description": "How sure you are of this record",
+        }
+        output = _with_field(output, CONFIDENCE, sureness)
+    id_key = "record_id" if "id" in fields else "id"
+    asked, template = output, file.prompt
+    if file.chunk_records > 1:
+        asked, template = _list_of(output, id_key), f"{template.rstrip()}\n\n{MANY.format(id=id_key)}"
+    prompt = Prompt(
+        with_schema(template, asked, file.show_schema),
+        REVIEW,
+        {"skill": file.name, "chunk_records": file.chunk_records},
+        asked,
+    )
+    check = usercode.load_function(file.check, path.parent, f"{path}: check", "check") if file.check else None
+    arm = defended_arm(file.name, file, prompt, PARAMETERS, check, str(path))
+    assert arm.model
+    chunking = Chunking(inputs, file.window, file.chunk_records, file.retries + 1, id_key, file.labels)
+    arm = replace(
+        arm,
+        # The skill does the retrying, so that it happens in one place.
+        model=replace(arm.model, attempts=1),
+        defence=replace(arm.defence or Defence(), schema=output),
+        tools=[_tool(tool, path) for tool in file.tools],
+        procedure=msgspec.to_builtins(chunking),
+    )
+    return Skill(path, file, arm)
+
+
+def _tool(tool: Tool, path: Path) -> Tool:
+    where = f"tools.{tool.name}"
+    handle = usercode.load_function(tool.function, path.parent, f"{path}: {where}.function", tool.name)
+    parameters = vetted(
+        tool.parameters or {"type": "object", "properties": {}}, path, path.parent, f"{where}.parameters"
+    )
+    return replace(tool, function=handle, parameters=parameters)
+
+
+def _with_field(schema: Schema, name: str, field: Schema, first: bool = False) -> Schema:
+    properties, required = schema.get("properties", {}), schema.get("required", [])
+    ordered = {name: field} | properties if first else properties | {name: field}
+    return {**schema, "properties": ordered, "required": [name, *required] if first else [*required, name]}
+
+
+def _list_of(output: Schema, id_key: str) -> Schema:
+    shared = {key: output[key] for key in ("$schema", "$defs", "definitions") if key in output}
+    item = _with_field(
+        {key: each for key, each in output.items() if key not in shared},
+        id_key,
+        {"type": "string"},
+        first=True,
+    )
+    results = {"results": {"type": "array", "items": item}}
+    return {
+        "type": "object",
+        "properties": results,
+        "required": ["results"],
+        "additionalProperties": False,
+        **shared,
+    }
+
+
+def skill_text(arm: Arm, schema: Schema, study: str, check: str | None) -> str:
+    """A skill file that sends the very requests that the arm sent."""
+    assert arm.model
+    defence = arm.defence or Defence()
+
+    def model_keys(model: Any) -> dict[str, Any]:
+        keys = {
+            "model": model.name,
+            "api_base": model.api_base,
+            "api_key_env": model.api_key_env,
+            "price": model.price,
+        }
+        named = {key: model.params.get(key) for key in PARAMETERS}
+        others = {key: value for key, value in model.params.items() if key not in named}
+        return (
+            {key: value for key, value in keys.items() if value}
+            | named
+            | ({"params": others} if others else {})
+        )
+
+    keys = {
+        "name": "-".join("".join(c if c.isalnum() else " " for c in arm.name).split()) or "skill",
+        "description": f"The arm {arm.name} of the study {study}. Say here what it does, for the router.",
+        **model_keys(arm.model),
+        **({"review": model_keys(arm.reviewer)} if arm.reviewer else {}),
+        "prompt": arm.prompt,
+        "show_schema": False,
+        "input_schema": TEXT_INPUT,
+        "output_schema": defence.schema or schema,
+        **({"check": check} if check else {}),
+        "constrained": bool(defence.response_format),
+        "contract": list(defence.enforced),
+        "repairs": defence.repairs,
+        "repair_example": defence.example,
+        "stop_on_loop": defence.stop_on_loop,
+        "chunk_records": 1,
+        "window": 128_000,
+        "review_below": 0.7 if CONFIDENCE in fields_of(schema, schema) else None,
+    }
+    return yaml.safe_dump(msgspec.to_builtins(keys), sort_keys=False, allow_unicode=True, width=110)
