@@ -1,12 +1,13 @@
-# The study behind data/recorded/workflow, sized for an hour on two CPU cores.
+# The study behind data/recorded/workflow, sized for an hour on one CPU core.
 name: Workflows from tiny local models
 kind: workflow
 about: >-
-  These are tiny models (SmolLM2 360M and 1.7B, and SmolLM3 3B without its reasoning mode), run in bfloat16
-  on two shared CPU cores. Many requests were answered at once, so their seconds do not measure a model's speed.
+  These are tiny models (SmolLM2 1.7B, and SmolLM3 3B without its reasoning mode), run in bfloat16 on one
+  CPU core. Many requests were answered at once, so their seconds do not measure a model's speed.
   The tasks, their references and their tests are model-written.
 cases: cases.jsonl
 subset: {size: 20, by: [scenario, difficulty, language]}
+metric: total
 max_tokens: 2048
 concurrency: 64
 timeout: 7200
@@ -16,5 +17,4 @@ arms:
   3b-medium-example: {<<: *large, examples: medium}
   3b-complex-example: {<<: *large, examples: complex}
   3b-two-examples: {<<: *large, examples: [simple, medium]}
-  1.7b-reviewed-by-3b: {<<: *large, model: openai/smollm2-1.7b, review: *large}
   smollm2-1.7b: {<<: *large, model: openai/smollm2-1.7b}
