@@ -46,7 +46,7 @@ lab: setup
 	"$(BIN)/jupyter" lab --ServerApp.root_dir=. notebooks/00_start_here.ipynb
 
 bench: setup
-	"$(BIN)/python" tests/bench.py
+	PYTHONPATH=tests "$(BIN)/python" -m bench $(ONLY)
 
 lock:
 	"$(BIN)/uv" pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \

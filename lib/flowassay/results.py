@@ -169,13 +169,17 @@ class Results:
 
 
 def _sum(steps: list[Step], measure: str) -> float | None:
-    """A total with an unknown part is unknown."""
-    values = [getattr(step, measure) for step in steps if not step.error]
+    """A total with an unknown part is unknown. A tool takes time, and no tokens."""
+    values = [
+        getattr(step, measure)
+        for step in steps
+        if not step.error and (step.role != "tool" or measure == "seconds")
+    ]
     return None if not values or None in values else sum(values)
 
 
 def _trial_row(trial: Trial) -> tuple[Any, ...]:
-    calls = len(trial.steps) if trial.origin == "sampled" else None
+    calls = sum(step.role != "tool" for step in trial.steps) if trial.origin == "sampled" else None
     error = trial.steps[-1].error if trial.steps else None
     measures = (_sum(trial.steps, measure) for measure in MEASURES)
     return (*trial.key, trial.termination, calls, *measures, trial.finish_reason, trial.origin, error)

@@ -44,6 +44,8 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
         repeats=file.repeats or kind.repeats,
         concurrency=file.concurrency,
         timeout=file.timeout,
+        requests_per_minute=file.requests_per_minute,
+        max_cost=file.max_cost,
         compare=_pairs(file, path),
         metric=file.metric,
         settings=settings,

@@ -59,6 +59,9 @@ class StudyFile(Parameters, frozen=True, kw_only=True):
     repeats: Count | None = None
     concurrency: Count = 8
     timeout: Annotated[float, Meta(gt=0)] = 600
+    requests_per_minute: Annotated[float, Meta(gt=0)] | None = None
+    max_cost: Annotated[float, Meta(gt=0)] | None = None
+    scorers: list[Text] = []
     metric: str | None = None
     arms: dict[str, Any] = {}
     compare: list[tuple[str | int, str | int]] = []

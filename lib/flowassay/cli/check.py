@@ -1,0 +1,7 @@
+"""The `flowassay check` command."""
+
+from typing import Any
+
+
+def add_commands(commands: Any) -> None:
+    pass

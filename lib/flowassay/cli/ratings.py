@@ -1,0 +1,37 @@
+"""The commands for rating sheets."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from flowassay.cli.declaring import command
+
+
+def add_commands(commands: Any) -> None:
+
+    sheet = command(commands, "export-ratings", _export_ratings, "RUN")
+    sheet.add_argument("--out", required=True, type=Path, help="the .xlsx file to write")
+    sheet.add_argument("--size", type=int, help="rate this many answers, not all")
+    sheet.add_argument(
+        "--arbitration", action="store_true", help="only the answers with a gap over 10 points"
+    )
+
+    rated = command(commands, "import-ratings", _import_ratings, "SHEET")
+    rated.add_argument("--run", required=True, type=Path, help="the run folder")
+    rated.add_argument("--rater", required=True, help="who filled in the sheet")
+    rated.add_argument("--arbitration", action="store_true", help="these values stand in place of all others")
+
+
+def _export_ratings(options: argparse.Namespace) -> None:
+    """Write a blinded, shuffled sheet of answers for people to rate."""
+    from flowassay.ratings import export_sheet
+
+    count = export_sheet(options.run, options.out, options.size, options.arbitration)
+    print(f"Answers to rate: {count:,}, in {options.out}.")
+
+
+def _import_ratings(options: argparse.Namespace) -> None:
+    """Read a filled-in rating sheet back into its run."""
+    from flowassay.ratings import import_sheet
+
+    print(f"Answers rated: {import_sheet(options.sheet, options.run, options.rater, options.arbitration):,}.")

@@ -1,0 +1,1 @@
+"""The benchmarks of `make bench`. Each module has a `main` that prints its figures."""
