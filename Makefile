@@ -27,11 +27,13 @@ report: setup
 ifdef STUDY
 	@name=$$("$(BIN)/flowassay" validate "$(STUDY)" --name) && \
 	{ "$(BIN)/flowassay" run "$(STUDY)" --run "data/runs/$$name"; sampled=$$?; [ $$sampled -le 1 ]; } && \
-	"$(BIN)/flowassay" report "data/runs/$$name" --out "reports/$$name" && exit $$sampled
+	"$(BIN)/flowassay" report "data/runs/$$name" --out "reports/$$name" && \
+	"$(BIN)/flowassay" index reports && exit $$sampled
 else
 	@for run in data/recorded/*/; do \
 		"$(BIN)/flowassay" report "$$run" --out "reports/$$(basename "$$run")" || exit; \
 	done
+	@"$(BIN)/flowassay" index reports
 endif
 
 test: setup

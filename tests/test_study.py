@@ -105,5 +105,5 @@ def test_validate_lists_blind_spots(write_study, cli):
 def test_a_subset_keeps_the_proportions():
     study = load_study(STUDY.with_name("recorded.yaml"))
     tags = Counter(value for case in study.cases for value in case.tags.values())
-    assert [tags[value] for value in ("easy", "medium", "hard", "zh", "approvals")] == [6, 10, 4, 5, 4]
-    assert study.subset.startswith("20 of the study's 120 cases")
+    assert [tags[value] for value in ("easy", "medium", "hard", "zh", "approvals")] == [5, 7, 3, 4, 3]
+    assert study.subset.startswith("15 of the study's 120 cases")

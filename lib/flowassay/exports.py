@@ -4,7 +4,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from flowassay.analysis import costs, experiments, failures, ranking, raters, stability
+from flowassay.analysis import (
+    costs,
+    experiments,
+    failures,
+    layers,
+    operations,
+    ranking,
+    raters,
+    repairs,
+    stability,
+)
 from flowassay.results import Results
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
@@ -33,11 +43,23 @@ def tables(results: Results) -> dict[str, pd.DataFrame]:
     made |= {name: pd.concat(parts) for name, parts in stacked.items() if parts}
     if main and "scenario" in tags:
         made["recommendations"] = costs.recommendations(results, results.metric, "scenario")
+    optional = {
+        "flips": layers.flips(results),
+        "trade_offs": layers.trade_offs(results),
+        "waterfall": layers.waterfall(results),
+        "causes": repairs.causes(results),
+        "disputed_labels": repairs.disputed_labels(results),
+        "repairs": repairs.repair_calls(results),
+        "repair_success": repairs.repair_success(results),
+        "calls": operations.sampled_calls(results),
+        "label_consistency": operations.label_consistency(results),
+        "prompt_effects": experiments.prompt_effects(results),
+        "review": experiments.review_gains(results),
+    }
+    made |= {name: table for name, table in optional.items() if len(table)}
     if results.assessments:
         made["taxonomy"] = failures.class_shares(results, results.findings).reset_index()
         made["layers"] = experiments.layers(results).reset_index()
-        made["prompt_effects"] = experiments.prompt_effects(results)
-        made["review"] = experiments.review_gains(results)
     if "executable_repaired" in results.metrics:
         made["recovered"] = experiments.recovered(results)
     if experiments.can_measure_bloat(results):

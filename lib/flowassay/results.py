@@ -10,10 +10,11 @@ import pandas as pd
 
 from flowassay import store
 from flowassay.errors import InputError, quote, suggest
-from flowassay.kind import Metric
+from flowassay.kind import Metric, Scorer
 from flowassay.kinds import KINDS
 from flowassay.records import Step, Trial, TrialKey
 from flowassay.scoring import assess_run
+from flowassay.userscores import read_scores
 
 KEY = ["case", "arm", "repeat"]
 MEASURES = ["tokens", "input_tokens", "output_tokens", "seconds", "cost"]
@@ -31,13 +32,27 @@ class Results:
         self.run, self.study = run, run.study
         self.kind = KINDS[run.study.kind] if run.study.kind else None
         self.arms = [arm.name for arm in run.study.arms]
+        self.cases = {case.id: case for case in run.study.cases}
         self.by_key = {trial.key: trial for trial in run.trials}
         self.assessments = assess_run(run)
-        if metric and metric not in self.metrics:
+        self.user_scores, self._user_lower = read_scores(run)
+        self._headline = self.metric_named(metric).name if metric else run.study.metric
+
+    def metric_named(self, name: str) -> Metric:
+        if name not in self.metrics:
             raise InputError(
-                f"{run.folder}: there is no metric {quote(metric)}. {suggest(metric, self.metrics)}"
+                f"{self.run.folder}: there is no metric {quote(name)}. {suggest(name, self.metrics)}"
             )
-        self._headline = metric or run.study.metric
+        return self.metrics[name]
+
+    def arm_named(self, name: str) -> str:
+        if name not in self.arms:
+            raise InputError(f"{self.run.folder}: there is no arm {quote(name)}. {suggest(name, self.arms)}")
+        return name
+
+    @cached_property
+    def scorer(self) -> Scorer | None:
+        return self.kind.scorer(self.study.settings) if self.kind else None
 
     @property
     def metric(self) -> Metric:
@@ -57,9 +72,9 @@ class Results:
         metrics = {name: metric for name, metric in declared.items() if name in ranges.index}
         for name, (lowest, highest) in ranges.iterrows():
             top = 1 if 0 <= lowest <= highest <= 1 else None
-            metrics.setdefault(
-                name, Metric(name, top=top, higher_is_better=name not in self.study.lower_is_better)
-            )
+            group = "field" if "." in name and name.partition(".")[0] in declared else "main"
+            better = name not in (*self.study.lower_is_better, *self._user_lower)
+            metrics.setdefault(name, Metric(name, top=top, higher_is_better=better, group=group))
         binary = self.scores["value"].fillna(0).isin([0, 1]).groupby(self.scores["metric"]).all()
         return {
             name: replace(each, yes_no=each.top == 1 and bool(binary[name])) for name, each in metrics.items()
@@ -101,12 +116,18 @@ class Results:
         for name in names:
             yield (*trial.key, name, scored.get(name), "automatic")
         for name, value in trial.recorded.items():
-            yield (
-                *trial.key,
-                f"imported_{name}" if name in names else name,
-                None if trial.failed else value,
-                "imported",
-            )
+            shown = f"imported_{name}" if name in names else name
+            yield (*trial.key, shown, None if trial.failed else value, "imported")
+        both = [trial.recorded.get(name) for name in ("compliant", "correct")]
+        if (
+            not trial.failed
+            and {*both} <= {0, 1}
+            and "usable" not in names
+            and "usable" not in trial.recorded
+        ):
+            yield (*trial.key, "usable", float(all(both)), "automatic")
+        for name, value in self.user_scores.get(trial.key, {}).items():
+            yield (*trial.key, name, value, "your scorer")
 
     @cached_property
     def ratings(self) -> pd.DataFrame:
@@ -117,16 +138,15 @@ class Results:
             key = score.case, score.arm, score.repeat
             if key in self.assessments and self.by_key[key].fingerprint == rating.fingerprint:
                 given.setdefault((key, score.source, rating.arbitrated), {})[score.metric] = score.value
-        scorer = self.kind.scorer(self.study.settings) if self.kind and given else None
         rows = []
         for (key, rater, arbitrated), values in given.items():
-            assert scorer and self.kind
+            assert self.scorer and self.kind
             automatic = self.assessments[key].metrics
             parts = [metric.name for metric in self.kind.metrics if metric.group == "rubric"]
             # An arbiter need only settle the disputed parts.
             complete = {part: values.get(part, automatic.get(part) if arbitrated else None) for part in parts}
             if arbitrated or None not in complete.values():
-                values = values | {"total": scorer.total(complete)}
+                values = values | {"total": self.scorer.total(complete)}
             rows += [(*key, metric, value, rater, arbitrated) for metric, value in values.items()]
         return pd.DataFrame(rows, columns=[*KEY, "metric", "value", "rater", "arbitrated"]).astype(
             {"arbitrated": bool}
@@ -142,6 +162,16 @@ class Results:
         settled = settled.assign(source="arbitrated by " + settled["rater"]).set_index([*KEY, "metric"])
         scores.update(settled[["value", "source"]])
         return scores.reset_index()
+
+    @cached_property
+    def scores_of(self) -> dict[TrialKey, dict[str, float]]:
+        """The measured values of `scores`, by trial."""
+        measured = self.scores.dropna(subset="value")
+        values: dict[TrialKey, dict[str, float]] = {}
+        columns = (measured[name].tolist() for name in [*KEY, "metric", "value"])
+        for case, arm, repeat, metric, value in zip(*columns, strict=True):
+            values.setdefault((case, arm, repeat), {})[metric] = value
+        return values
 
     @cached_property
     def findings(self) -> pd.DataFrame:

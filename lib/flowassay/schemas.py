@@ -30,8 +30,11 @@ _NOTES = (
     "$schema",
     "$id",
     "$anchor",
+    "minContains",
+    "maxContains",
+    "contentEncoding",
+    "contentMediaType",
 )
-_NOTES += ("minContains", "maxContains", "contentEncoding", "contentMediaType")
 
 
 def subschemas(

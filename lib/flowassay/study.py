@@ -12,6 +12,7 @@ from flowassay.files import read_yaml
 from flowassay.kind import Kind
 from flowassay.records import Study
 from flowassay.studyfile import StudyFile
+from flowassay.usercode import load_function
 from flowassay.validation import convert
 
 
@@ -31,7 +32,8 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
             f"{file.subset.size} of the study's {len(cases)} cases, drawn with seed {file.subset.seed}{by}"
         )
         cases = draw_subset(cases, file.subset, path)
-    metrics = [metric.name for metric in kind.metrics]
+    scorers = [load_function(each, path.parent, f"{path}: scorers") for each in file.scorers]
+    metrics = [metric.name for metric in kind.metrics] + [each.rpartition(":")[2] for each in file.scorers]
     if file.metric and file.metric not in metrics:
         raise InputError(f"{path}: metric cannot be {quote(file.metric)}. {suggest(file.metric, metrics)}")
     return Study(
@@ -47,6 +49,7 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
         requests_per_minute=file.requests_per_minute,
         max_cost=file.max_cost,
         compare=_pairs(file, path),
+        scorers=scorers,
         metric=file.metric,
         settings=settings,
     )

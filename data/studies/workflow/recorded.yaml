@@ -2,19 +2,17 @@
 name: Workflows from tiny local models
 kind: workflow
 about: >-
-  These are tiny models (SmolLM2 1.7B, and SmolLM3 3B without its reasoning mode), run in bfloat16 on one
-  CPU core. Many requests were answered at once, so their seconds do not measure a model's speed.
+  These are tiny models (SmolLM2 1.7B, and SmolLM3 3B without its reasoning mode), quantized to 8 bits and run
+  on one CPU core. Many requests were answered at once, so their seconds do not measure a model's speed.
   The tasks, their references and their tests are model-written.
 cases: cases.jsonl
-subset: {size: 20, by: [scenario, difficulty, language]}
+subset: {size: 15, by: [scenario, difficulty, language]}
 metric: total
-max_tokens: 2048
+max_tokens: 1536
 concurrency: 64
 timeout: 7200
 arms:
   smollm3-3b: &large {model: openai/smollm3-3b, api_base: "http://127.0.0.1:8080/v1"}
   3b-no-example: {<<: *large, examples: none}
-  3b-medium-example: {<<: *large, examples: medium}
   3b-complex-example: {<<: *large, examples: complex}
-  3b-two-examples: {<<: *large, examples: [simple, medium]}
   smollm2-1.7b: {<<: *large, model: openai/smollm2-1.7b}

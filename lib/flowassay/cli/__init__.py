@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from flowassay import __version__
-from flowassay.cli import agents, check, imports, ratings, run, skills, studies
+from flowassay.cli import agents, check, imports, ratings, reports, run, skills, studies
 from flowassay.errors import InputError
 
 
@@ -33,6 +33,6 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"flowassay {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for group in (run, imports, studies, check, ratings, agents, skills):
+    for group in (run, imports, reports, check, studies, ratings, agents, skills):
         group.add_commands(commands)
     return parser

@@ -1,4 +1,4 @@
-"""The commands for checking a study, and for reporting on and packing a run."""
+"""The commands for starting and checking a study, and for packing a run."""
 
 import argparse
 from pathlib import Path
@@ -8,9 +8,8 @@ from flowassay.cli.declaring import command
 
 
 def add_commands(commands: Any) -> None:
-    report = command(commands, "report", _report, "RUN")
-    report.add_argument("--out", required=True, type=Path, help="the folder for index.html and tables/")
-    report.add_argument("--metric", default="", help="the metric that the verdict leads with")
+    init = command(commands, "init", _init, "DIR")
+    init.add_argument("--kind", default="workflow", help="workflow (the default), extraction or agent")
 
     validate = command(commands, "validate", _validate, "STUDY")
     validate.add_argument("--name", action="store_true", help="print only the study's name, fit for a folder")
@@ -21,11 +20,16 @@ def add_commands(commands: Any) -> None:
     )
 
 
-def _report(options: argparse.Namespace) -> None:
-    """Run the notebooks on a run and write the HTML report. No model is called."""
-    from flowassay.report import write_report
+def _init(options: argparse.Namespace) -> None:
+    """Make a workspace with the notebooks and a working study."""
+    from flowassay import workspace
 
-    print(write_report(options.run, options.out, options.metric))
+    workspace.create(options.dir, options.kind)
+    print(
+        f"Made {options.dir}. Name your models under arms in its study.yaml. Then, in that folder:\n"
+        f"  flowassay run study.yaml --run {workspace.RUN}\n"
+        f"  flowassay report {workspace.RUN} --out reports/first"
+    )
 
 
 def _validate(options: argparse.Namespace) -> int:

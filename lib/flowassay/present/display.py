@@ -3,67 +3,106 @@
 from collections.abc import Callable, Mapping
 from html import escape
 from typing import Any
+from urllib.parse import urlencode
 
 import pandas as pd
 from IPython.display import HTML, display
 
 from flowassay.kind import Metric
 from flowassay.present import words
+from flowassay.present.templates import WEB
 
+STYLE = f"<style>{(WEB / 'content.css').read_text(encoding='utf-8')}</style>"
 MOST_ROWS = 60
 LONGEST_TEXT = 6_000
 
 Format = Callable[[Any], str]
+Links = Mapping[str, Callable[[dict[str, Any]], dict[str, object]]]
 
 
-def _show(markup: str) -> None:
-    # The classes keep JupyterLab's MathJax away from dollar signs.
-    display(HTML(f'<div class="tex2jax_ignore mathjax_ignore">{markup}</div>'))
+def wrapped(markup: str) -> str:
+    """`markup` must be escaped already. The classes keep JupyterLab's MathJax away from dollar signs."""
+    return f'{STYLE}<div class="flowassay tex2jax_ignore mathjax_ignore">{markup}</div>'
+
+
+def show_markup(markup: str) -> None:
+    display(HTML(wrapped(markup)))
+
+
+def trials_url(**filters: object) -> str:
+    """The address, within the report, of the trial browser with these filters."""
+    return f"#trials?{urlencode(filters)}"
+
+
+def trials_link(text: object, **filters: object) -> str:
+    """Plain text in a notebook. The report, which has the browser, makes it a link."""
+    return f'<a data-href="{escape(trials_url(**filters))}">{escape(str(text))}</a>'
 
 
 def say(*paragraphs: str, lead: bool = False) -> None:
     """`lead` makes the first paragraph stand out."""
-    tags = ['p class="lead"' if lead and not index else "p" for index in range(len(paragraphs))]
-    if markup := "".join(
-        f"<{tag}>{escape(text)}</p>" for tag, text in zip(tags, paragraphs, strict=True) if text
-    ):
-        _show(markup)
+    styles = ["lead" if lead and not index else "" for index in range(len(paragraphs))]
+    if markup := "".join(map(paragraph, paragraphs, styles)):
+        show_markup(markup)
+
+
+def warn(*paragraphs: str) -> None:
+    if markup := "".join(paragraph(text, "warning") for text in paragraphs):
+        show_markup(markup)
+
+
+def paragraph(text: str, style: str = "") -> str:
+    opening = f'<p class="{style}">' if style else "<p>"
+    return f"{opening}{escape(text)}</p>" if text else ""
 
 
 def heading(text: str) -> None:
-    _show(f"<h3>{escape(text)}</h3>")
+    show_markup(f"<h3>{escape(text)}</h3>")
 
 
 def need(condition: object, what: str) -> None:
     """End a stage that has nothing to work on, with one line that says what it would need."""
     if not condition:
-        _show(f'<p class="needs">This stage needs {escape(what)}.</p>')
+        show_markup(f'<p class="needs">This stage needs {escape(what)}.</p>')
         raise SystemExit(0)  # papermill takes this for a clean stop
 
 
-def show(table: pd.DataFrame, folded: str = "", **formats: Format) -> None:
-    """A table, without its index. With `folded` it hides behind that label."""
-    if table.empty:
-        return
+def show(table: pd.DataFrame, folded: str = "", links: Links | None = None, **formats: Format) -> None:
+    """A table, without its index. With `folded` it hides behind that label.
+
+    `links` maps a column to a function from the row to the trial browser's filters.
+    """
+    if not table.empty:
+        markup = table_markup(table, links, **formats)
+        show_markup(f"<details><summary>{escape(folded)}</summary>{markup}</details>" if folded else markup)
+
+
+def table_markup(table: pd.DataFrame, links: Links | None = None, /, **formats: Format) -> str:
     shown = table.head(MOST_ROWS)
-    aligns = [
-        ' class="number"' if pd.api.types.is_numeric_dtype(shown[column]) or column in formats else ""
+    links = {"case": lambda row: {"case": row["case"]}, **(links or {})}
+    aligns = {
+        column: ' class="number"' if pd.api.types.is_numeric_dtype(shown[column]) or column in formats else ""
         for column in shown
-    ]
-    titles = (escape(str(column).replace("_", " ")) for column in shown)
-    head = "".join(f"<th{align}>{title}</th>" for title, align in zip(titles, aligns, strict=True))
-    rows = (
-        "".join(
-            f"<td{align}>{escape(_cell(value, formats.get(column), column))}</td>"
-            for (column, value), align in zip(row.items(), aligns, strict=True)
-        )
-        for row in shown.to_dict("records")
+    }
+
+    def cell(row: dict[str, Any], column: str) -> str:
+        text = _cell(row[column], formats.get(column), column)
+        content = trials_link(text, **links[column](row)) if column in links else escape(text)
+        return f"<td{aligns[column]}>{content}</td>"
+
+    head = "".join(f"<th{aligns[column]}>{escape(str(column).replace('_', ' '))}</th>" for column in shown)
+    body = "".join(
+        f"<tr>{''.join(cell(row, column) for column in row)}</tr>" for row in shown.to_dict("records")
     )
-    markup = f"<table><thead><tr>{head}</tr></thead><tbody>{''.join(f'<tr>{row}</tr>' for row in rows)}</tbody></table>"
-    markup = f'<div class="table">{markup}</div>'
-    if len(table) > MOST_ROWS:
-        markup += f'<p class="note">The first {MOST_ROWS} of {len(table):,} rows.</p>'
-    _show(f"<details><summary>{escape(folded)}</summary>{markup}</details>" if folded else markup)
+    more = paragraph(f"The first {MOST_ROWS} of {len(table):,} rows.", "note") * (len(table) > MOST_ROWS)
+    return (
+        f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>{more}'
+    )
+
+
+def by_arm(metric: Metric) -> Links:
+    """Links for `show`: an arm's name leads to its trials."""
+    return {"arm": lambda row: {"arm": row["arm"], "metric": metric.name}}
 
 
 def _cell(value: Any, formatter: Format | None, column: str) -> str:
@@ -85,29 +124,35 @@ def differences(metric: Metric, *columns: str) -> dict[str, Format]:
     return dict.fromkeys(columns or ("difference", "low", "high"), lambda value: words.signed(value, metric))
 
 
-def show_two_by_two(tables: Mapping[str, pd.Series]) -> None:
-    """Rows of `mcnemar_tables` side by side, each under its caption."""
-    markup = ""
-    for caption, row in tables.items():
-        a, b = escape(row["arm_a"]), escape(row["arm_b"])
-        markup += (
-            f"<table><caption>{escape(caption)}: {escape(words.p_is(row['p']))}</caption>"
-            f"<tr><td></td><th>{b} passes</th><th>fails</th></tr>"
-            f"<tr><th>{a} passes</th><td>{row['both']}</td><td><b>{row['only_a']}</b></td></tr>"
-            f"<tr><th>fails</th><td><b>{row['only_b']}</b></td><td>{row['neither']}</td></tr></table>"
+def show_two_by_two(by_case: pd.Series, pooled: pd.Series | None = None) -> None:
+    """Rows of `mcnemar_tables` side by side. A count of cases leads to those cases."""
+
+    def table(caption: str, row: pd.Series) -> str:
+        def cell(column: str) -> str:
+            filters = {"metric": row["metric"], "a": row["arm_a"], "b": row["arm_b"], "cell": column}
+            return trials_link(row[column], **filters) if row is by_case else str(row[column])
+
+        return (
+            f"<table><caption>{caption}: {escape(words.p_is(row['p']))}</caption>"
+            f"<tr><td></td><th>{escape(row['arm_b'])} passes</th><th>fails</th></tr>"
+            f"<tr><th>{escape(row['arm_a'])} passes</th><td>{cell('both')}</td><td><b>{cell('only_a')}</b></td></tr>"
+            f"<tr><th>fails</th><td><b>{cell('only_b')}</b></td><td>{cell('neither')}</td></tr></table>"
         )
-    _show(f'<div class="two-by-two">{markup}</div>')
+
+    second = "" if pooled is None else table("Pooled repeats, an overstatement", pooled)
+    show_markup(f'<div class="two-by-two">{table("By case", by_case)}{second}</div>')
 
 
-def show_evidence(label: str, claim: str, texts: Mapping[str, str | None]) -> None:
-    """One claim, with the texts behind it folded away."""
+def show_evidence(label: str, claim: str, texts: Mapping[str, str | None], case: str = "") -> None:
+    """One claim, with the texts behind it folded away. With `case`, the label leads to its trials."""
+    title = trials_link(label, case=case) if case else escape(label)
     folded = "".join(
-        f"<details><summary>{escape(name)}</summary><pre>{escape(_shortened(text or '(empty)'))}</pre></details>"
+        f"<details><summary>{escape(name)}</summary><pre>{escape(shortened(text or '(empty)'))}</pre></details>"
         for name, text in texts.items()
     )
-    _show(f'<div class="evidence"><p class="note">{escape(label)}</p><p>{escape(claim)}</p>{folded}</div>')
+    show_markup(f'<div class="evidence"><p class="note">{title}</p><p>{escape(claim)}</p>{folded}</div>')
 
 
-def _shortened(text: str) -> str:
-    cut = len(text) - LONGEST_TEXT
-    return f"{text[:LONGEST_TEXT]}\n… and {cut:,} more characters" if cut > 0 else text
+def shortened(text: str, longest: int = LONGEST_TEXT) -> str:
+    cut = len(text) - longest
+    return f"{text[:longest]}\n… and {cut:,} more characters" if cut > 0 else text

@@ -1,17 +1,18 @@
-"""Executed notebooks as one offline HTML page, summary first and code left out."""
+"""Executed notebooks as one offline HTML page, with the code left out."""
 
 import re
+from base64 import b64encode
 from dataclasses import dataclass, field
+from hashlib import sha256
 from html import escape
-from pathlib import Path
 
-import jinja2
 import mistune
 from markupsafe import Markup
 from nbformat import NotebookNode
 
-from flowassay import __version__
 from flowassay.present import verdict
+from flowassay.present.display import STYLE
+from flowassay.present.templates import WEB, render
 from flowassay.results import Results
 
 _markdown = mistune.create_markdown(escape=True, plugins=["table"])
@@ -25,22 +26,26 @@ class Section:
     has_output: bool = False
 
 
-def render_page(results: Results, notebooks: list[NotebookNode], tables: list[str]) -> str:
-    stages = [_sections(notebook) for notebook in notebooks]
-    stages.sort(key=lambda sections: sections[0].title != "Summary")
-    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    return environment.get_template("page.html").render(
+def render_page(
+    results: Results, notebooks: dict[str, NotebookNode], tables: list[str], parts: dict[str, str]
+) -> str:
+    """`parts` are the trial browser's. Its script is the only one that the page's policy lets run."""
+    script = (WEB / "browser.js").read_text(encoding="utf-8")
+    return render(
+        "page.html",
         study=results.study,
         origin=verdict.origin(results)[0],
-        stages=stages,
+        stages=[_sections(notebook, name) for name, notebook in notebooks.items()],
         tables=tables,
-        version=__version__,
+        parts=parts,
+        script=Markup(script),
+        script_hash=f"sha256-{b64encode(sha256(script.encode()).digest()).decode()}",
     )
 
 
-def _sections(notebook: NotebookNode) -> list[Section]:
+def _sections(notebook: NotebookNode, name: str) -> list[Section]:
     """The first section carries the stage's title. One whose code showed nothing is left out."""
-    sections = [Section("")]
+    sections = [Section(name)]
     for cell in notebook.cells:
         if "notebook-only" in cell.metadata.get("tags", ()):
             continue
@@ -65,11 +70,14 @@ def _output(output: NotebookNode) -> str:
     """Standard error is left out: it holds warnings with this machine's paths, not results."""
     data = output.get("data", {})
     if "image/svg+xml" in data:
-        svg = data["image/svg+xml"]
-        return f"<figure>{re.sub(r'<metadata>.*?</metadata>', '', svg[svg.index('<svg') :], flags=re.S)}</figure>"
+        svg = re.sub(r"<metadata>.*?</metadata>", "", data["image/svg+xml"], flags=re.S)
+        svg = re.sub(r'(<a [^>]*) target="_blank"', r"\1", svg[svg.index("<svg") :])
+        return f"<figure>{svg}</figure>"
     if "image/png" in data:
         return f'<figure><img alt="" src="data:image/png;base64,{escape(data["image/png"])}"></figure>'
     if "text/html" in data:
-        return str(data["text/html"])
+        return str(data["text/html"]).replace(STYLE, "").replace("<a data-href=", "<a href=")
+    if "text/markdown" in data:
+        return str(_markdown(data["text/markdown"]))
     text = data.get("text/plain") or (output.text if output.get("name") == "stdout" else "")
     return f"<pre>{escape(text)}</pre>" if text else ""

@@ -3,9 +3,10 @@
 import logging
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
@@ -14,21 +15,9 @@ from matplotlib.ticker import FuncFormatter, PercentFormatter
 from matplotlib_inline.backend_inline import set_matplotlib_formats
 
 from flowassay.kind import Metric
-
-INK, MUTED = "#22303c", "#8795a1"
-COLOURS = [
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#6b4c9a",
-    "#8c6d31",
-    "#444444",
-    "#a6a600",
-]
-OUTCOMES = ["#0072b2", "#e69f00", "#c9d1d8"]
+from flowassay.present.colours import COLOURS, INK, MUTED, OUTCOMES, arm_colours
+from flowassay.present.display import trials_url
+from flowassay.present.words import percent, signed
 
 
 def use_style() -> None:
@@ -54,10 +43,6 @@ def use_style() -> None:
     set_matplotlib_formats("svg")
     warnings.filterwarnings("ignore", "Glyph .* missing from")
     logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
-
-
-def arm_colours(arms: Sequence[str]) -> dict[str, str]:
-    return {arm: COLOURS[index % len(COLOURS)] for index, arm in enumerate(arms)}
 
 
 def axes(rows: int = 8, title: str = "") -> Axes:
@@ -108,6 +93,33 @@ def effects(table: pd.DataFrame, label: str, metric: Metric, ax: Axes) -> Axes:
     if metric.top == 1:
         ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}"))
     return ax
+
+
+def waterfall(steps: pd.DataFrame, colours: Mapping[str, str], ax: Axes) -> Axes:
+    """One metric's rows of `layers.waterfall`: a bar from the rate before each layer to the rate after it."""
+    rows = np.arange(len(steps)) + 0.7 * (steps["stage"] == 0).cumsum()
+    started = steps["stage"] > 0
+    fills = steps["arm"].map(colours).where(started, OUTCOMES[2])
+    hatches = ["////" if gain < 0 else "" for gain in steps["gain"]]
+    ax.barh(rows, steps["gain"], left=steps["before"], color=fills, hatch=hatches, height=0.7)
+    for row, step in zip(rows, steps.itertuples(), strict=True):
+        text = signed(step.gain, Metric("rate")) if step.stage else percent(step.after)
+        ax.annotate(
+            text, (max(step.before, step.after), row), (3, 0), textcoords="offset points", va="center"
+        )
+    ax.set_yticks(rows, steps["layer"].where(steps["stage"] != 1, steps["arm"] + ":\n" + steps["layer"]))
+    ax.set(xlim=(0, 1.25), xticks=[0, 0.5, 1], ylim=(rows.max() + 0.7, 0))
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.grid(axis="y", visible=False)
+    return ax
+
+
+def link_bars(ax: Axes, series: str) -> None:
+    """Make each part of a bar chart by arm lead to its trials. `series` is the filter that its legend stands for."""
+    arms = [label.get_text() for label in ax.get_yticklabels()]
+    for bars in ax.containers:
+        for arm, bar in zip(arms, bars, strict=True):
+            bar.set_url(trials_url(arm=arm, **{series: bars.get_label()}))
 
 
 def heat(metric: Metric) -> dict[str, object]:

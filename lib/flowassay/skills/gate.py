@@ -25,8 +25,9 @@ class Criterion:
 
     @property
     def met(self) -> bool:
-        margin = self.interval and (self.limit - self.interval.estimate) * (1 if self.is_maximum else -1)
-        return margin is not None and margin >= -1e-12
+        if self.interval is None:
+            return False
+        return (self.limit - self.interval.estimate) * (1 if self.is_maximum else -1) >= -1e-12
 
     def __str__(self) -> str:
         demand = f"{'at most' if self.is_maximum else 'at least'} {self.limit:.1%}"

@@ -101,7 +101,7 @@ def _sheet_records(path: Path, schema: Schema) -> Iterable[tuple[int, dict[str, 
         sheet, numeric, numeric, [key for key in numeric if "integer" in fields[key][1]]
     )
     for number, row in sheet.rows.items():
-        record = {"id": cell_text(row["id"])} if "id" in row else dict[str, Any]()
+        record: dict[str, Any] = {"id": cell_text(row["id"])} if "id" in row else {}
         for key, (name, types) in fields.items():
             if key in numeric:
                 if (value := numbers.get(key, {}).get(number)) is not None:

@@ -152,7 +152,7 @@ def _with_field(schema: Schema, name: str, field: Schema, first: bool = False) -
 
 
 def _list_of(output: Schema, id_key: str) -> Schema:
-    shared = {key: output[key] for key in ("$schema", "$defs", "definitions") if key in output}
+    shared: Schema = {key: output[key] for key in ("$schema", "$defs", "definitions") if key in output}
     item = _with_field(
         {key: each for key, each in output.items() if key not in shared},
         id_key,

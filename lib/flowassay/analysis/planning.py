@@ -1,0 +1,84 @@
+"""Before spending: the cases and repeats that would detect a gain, and their cost, from a pilot run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import pandas as pd
+
+from flowassay.analysis import costs, ranking, stability
+from flowassay.errors import InputError
+from flowassay.kind import Metric
+from flowassay.results import Results
+from flowassay.stats import ALPHA
+from flowassay.stats.power import Pilot, clusters_for, world_with
+
+REPEATS = (1, 3, 5, 10)
+FEWEST_CLUSTERS = 5
+MEASURES = ["tokens", "seconds", "cost"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`gain` is on the metric's own scale. `designs` has a row for each number of repeats."""
+
+    metric: Metric
+    gain: float
+    power: float
+    arms: tuple[str, str]
+    pilot_cases: int
+    pilot_repeats: float
+    designs: pd.DataFrame
+
+
+def _pilot(results: Results, metric: Metric, arms: tuple[str, str]) -> Pilot:
+    cases = stability.per_case(results, metric).set_index("case")
+    first, second = (cases[cases["arm"] == arm] for arm in arms)
+    first, second = first.align(second, join="inner", axis=0)
+    clusters = first.index.map(results.clusters)
+    if clusters.nunique() < FEWEST_CLUSTERS:
+        raise InputError(
+            f"{results.run.folder}: a pilot needs at least {FEWEST_CLUSTERS} {results.unit}s with a score from "
+            f"each arm, and this has {clusters.nunique()}."
+        )
+    variances = pd.concat([first["sd"], second["sd"]], axis=1).pow(2).mean(axis=1)
+    means = [each["mean"] if metric.higher_is_better else 1 - each["mean"] for each in (first, second)]
+    repeats = 1 / (1 / pd.concat([first["repeats"], second["repeats"]])).mean()
+    noise = variances.fillna(variances.mean()).fillna(0).to_numpy()
+    if arms[0] == arms[1] and repeats == 1:
+        raise InputError(
+            f"{results.run.folder}: a pilot needs two arms or two repeats, to show how scores vary."
+        )
+    return Pilot(list(clusters), means[0].to_numpy(), means[1].to_numpy(), noise, repeats, metric.yes_no)
+
+
+def plan(
+    results: Results, points: float, arms: Sequence[str] = (), power: float = 0.8, comparisons: int = 1
+) -> Plan:
+    """`points` are out of 100 for a rate or a rubric score. The pilot's arms are its two best, unless named.
+
+    With several `comparisons`, the level is the strictest that Holm's correction can ask for.
+    """
+    metric = results.metric
+    if not 0 < points < (100 if metric.top else float("inf")) or not 0.5 <= power <= 0.99 or comparisons < 1:
+        raise InputError(
+            "The gain is in points, above 0 and under 100; the power from 0.5 to 0.99; the comparisons 1 or more."
+        )
+    named = [results.arm_named(arm) for arm in arms] or list(
+        ranking.leaderboard(results.scores, [metric])["arm"][:2]
+    )
+    if not 0 < len(named) <= 2:
+        raise InputError(f"{results.run.folder}: planning needs one or two arms with scores.")
+    pair, gain = (named[0], named[-1]), points * metric.top / 100 if metric.top else points
+    pilot = _pilot(results, metric, pair)
+    world = world_with(pilot, gain)
+    size = len(pilot.first) / (world.clusters.max() + 1)
+    both = costs.spending(results, metric).set_index("arm").loc[list(pair), MEASURES].sum(skipna=False)
+    rows = []
+    # One repeat cannot tell a model's noise from the differences between cases.
+    for repeats in REPEATS if pilot.repeats > 1 else REPEATS[:1]:
+        if found := clusters_for(world, repeats, power, ALPHA / comparisons):
+            cases = ceil(found[0] * size)
+            rows.append((repeats, cases, found[0], found[1], 2 * cases * repeats, *(both * cases * repeats)))
+    designs = pd.DataFrame(rows, columns=["repeats", "cases", "clusters", "power", "trials", *MEASURES])
+    return Plan(metric, gain, power, pair, len(pilot.first), pilot.repeats, designs)

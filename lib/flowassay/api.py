@@ -1,0 +1,158 @@
+"""What an analyst calls in a notebook. `import flowassay` offers these names."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from flowassay import store, userscores
+from flowassay.analysis import planning, ranking, regression
+from flowassay.errors import InputError, quote, suggest
+from flowassay.kind import Metric
+from flowassay.present import decisions, verdict, words
+from flowassay.present.decisions import Statement
+from flowassay.present.display import wrapped
+from flowassay.present.trials import TrialView, TrialViews
+from flowassay.results import KEY, Results
+from flowassay.stats import ALPHA
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Statement):
+    """Arm b against arm a. `table` has one row, and `cases` has both arms' means for each case, by difference."""
+
+    cases: pd.DataFrame = None
+
+    @property
+    def difference(self) -> float:
+        return float(self.table["difference"].iloc[0])
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return float(self.table["low"].iloc[0]), float(self.table["high"].iloc[0])
+
+    @property
+    def p(self) -> float:
+        return float(self.table["p"].iloc[0])
+
+    @property
+    def is_real(self) -> bool:
+        return self.p < ALPHA
+
+
+@dataclass(frozen=True, repr=False)
+class Drawing:
+    svg: str
+
+    def _repr_html_(self) -> str:
+        return wrapped(self.svg)
+
+
+class Run(Results):
+    """A scored run. `trials`, `scores` and `findings` are tidy DataFrames."""
+
+    def _chosen(self, metric: str) -> Metric:
+        return self.metric_named(metric) if metric else self.metric
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """One row for each trial, with its measures, a column for each metric, its case's tags and its output."""
+        values = self.scores.pivot(index=KEY, columns="metric", values="value").reindex(
+            columns=list(self.metrics)
+        )
+        outputs = [trial.output for trial in self.run.trials]
+        table = self.trials.assign(output=outputs).join(values, on=KEY, rsuffix="_metric")
+        return table.join(self.tags, on="case", rsuffix="_tag")
+
+    def leaderboard(self, metric: str = "") -> pd.DataFrame:
+        """Means with 95% intervals, best first, in tiers that the data cannot separate."""
+        return ranking.tiers(self, self._chosen(metric))
+
+    def compare(self, a: str, b: str, metric: str = "", **tags: str) -> Comparison:
+        """A paired test of this one pair, with no correction. Tags narrow the cases, as in language="zh"."""
+        chosen, pair, scores = self._chosen(metric), (self.arm_named(a), self.arm_named(b)), self.scores
+        for tag, value in tags.items():
+            if tag not in self.tags:
+                raise InputError(f"The cases have no tag {quote(tag)}. {suggest(tag, self.tags)}")
+            if value not in (levels := list(self.tags[tag].dropna().unique())):
+                raise InputError(f"No case has the {tag} {quote(value)}. {suggest(value, levels)}")
+            scores = scores[scores["case"].map(self.tags[tag]) == value]
+        table = ranking.comparisons(scores, [chosen], [pair]).query("cases > 0")
+        if a == b or table.empty:
+            raise InputError(f"Comparing needs two arms with {quote(chosen.name)} scores on the same cases.")
+        row = table.assign(family=1).iloc[0].to_dict()
+        finding = (
+            "The difference is real."
+            if row["p"] < ALPHA
+            else "The data do not show that the difference is real."
+        )
+        sentences = [f"{verdict.effect(row, chosen)} {finding}", verdict.power(row, self.unit)]
+        sentences.append(
+            "This is one slice, so treat it as exploratory." if tags else verdict.pooling(self, row, chosen)
+        )
+        means = ranking.case_means(scores, chosen).droplevel("cluster")[list(pair)].dropna()
+        cases = (
+            means.assign(difference=means[b] - means[a]).sort_values("difference").rename_axis(columns=None)
+        )
+        counts = {f"{b} lower": cases["difference"] < -1e-12, f"{b} higher": cases["difference"] > 1e-12}
+        shown = {arm: words.amount(means[arm].mean(), chosen) for arm in pair} | {"cases": len(cases)}
+        shown |= {label: int(rows.sum()) for label, rows in counts.items()}
+        return Comparison(list(filter(None, sentences)), table, pd.DataFrame([shown]), cases.reset_index())
+
+    def trial(self, case: str, arm: str, repeat: int | None = None) -> TrialView:
+        """One trial with its scores, findings and steps. The default is the first repeat."""
+        case, arm = str(case), self.arm_named(arm)
+        if case not in self.cases:
+            raise InputError(
+                f"{self.run.folder}: there is no case {quote(case)}. {suggest(case, self.cases)}"
+            )
+        for trial in self.run.trials:
+            if trial.key[:2] == (case, arm) and repeat in (None, trial.repeat):
+                return TrialViews(self).of(trial)
+        raise InputError(f"{self.run.folder}: {quote(arm)} has no such trial of {quote(case)}.")
+
+    def draw(self, case: str, arm: str, repeat: int | None = None) -> Drawing:
+        """A trial's workflow, with faulty nodes and missing edges marked."""
+        view = self.trial(case, arm, repeat)
+        if not view.drawing:
+            raise InputError(f"{view.title}: the answer holds no workflow that can be drawn.")
+        return Drawing(view.drawing)
+
+    def add_scorer(self, scorer: userscores.UserScorer) -> "Run":
+        """Score every trial with `scorer(case, trial)`, keep the values in the run, and load it again."""
+        userscores.add_scores(self.run.folder, [scorer])
+        return load(self.run.folder, self.metric.name if self.metrics else "")
+
+    def plan(
+        self, gain: float, arms: Sequence[str] = (), power: float = 0.8, comparisons: int = 1
+    ) -> Statement:
+        """The cases and repeats that would detect a gain of so many points, with this run as the pilot."""
+        return decisions.plan_statement(planning.plan(self, gain, arms, power, comparisons))
+
+    def since(self, old: "Run", metrics: Sequence[str] = (), arms: Sequence[str] = ()) -> Statement:
+        """What really changed from an older run of the same cases."""
+        return decisions.changes_statement(regression.changes(old, self, metrics, arms))
+
+    def _summary(self) -> Statement:
+        if not self.metrics:
+            return Statement(verdict.origin(self), pd.DataFrame())
+        board = self.leaderboard()
+        figures = board[["mean", "low", "high"]].map(lambda value: words.amount(value, self.metric))
+        sentences = [
+            verdict.standing(self, self.metric),
+            verdict.gaps_in_the_data(self),
+            *verdict.origin(self),
+        ]
+        return Statement(list(filter(None, sentences)), board, board[["tier", "arm"]].join(figures))
+
+    def __repr__(self) -> str:
+        return repr(self._summary())
+
+    def _repr_html_(self) -> str:
+        return self._summary()._repr_html_()
+
+
+def load(run: str | Path, metric: str = "") -> Run:
+    """Open a run folder. `metric` chooses the headline."""
+    return Run(store.open_run(Path(run)), metric)

@@ -1,0 +1,99 @@
+"""A plan and a regression check in words, for a terminal and for a notebook."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from flowassay.analysis.planning import MEASURES, Plan
+from flowassay.analysis.regression import Changes
+from flowassay.present.display import paragraph, table_markup, wrapped
+from flowassay.present.words import amount, count, listing, number, p_value, percent, points, signed
+from flowassay.stats import ALPHA
+from flowassay.stats.power import MOST_CLUSTERS
+
+FEW_CASES = 30
+
+
+@dataclass(frozen=True, repr=False)
+class Statement:
+    """Sentences, with `table` holding their figures, and `shown` the same as a reader wants them."""
+
+    sentences: list[str]
+    table: pd.DataFrame
+    shown: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    def __repr__(self) -> str:
+        table = [] if self.shown.empty else ["", self.shown.to_string(index=False), ""]
+        text = "\n".join([self.sentences[0], *table, *self.sentences[1:]]).rstrip()
+        return "".join(each for each in text if each.isprintable() or each == "\n")
+
+    def _repr_html_(self) -> str:
+        table = "" if self.shown.empty else table_markup(self.shown)
+        return wrapped(
+            paragraph(self.sentences[0], "lead") + table + "".join(map(paragraph, self.sentences[1:]))
+        )
+
+
+def plan_statement(plan: Plan) -> Statement:
+    designs, (first, second) = plan.designs, plan.arms
+    goal = f"a gain of {points(plan.gain, plan.metric)} in “{plan.metric.name}” {plan.power:.0%} of the time"
+    if designs.empty:
+        return Statement([f"Even {MOST_CLUSTERS:,} cases would not find {goal}."], designs)
+    cheapest = designs.loc[designs["trials"].idxmin()]
+    price = f", for about ${number(cheapest['cost'])}" * pd.notna(cheapest["cost"])
+    sentences = [
+        f"To find {goal}, the fewest trials are {count(cheapest['cases'], 'case')} with "
+        f"{count(cheapest['repeats'], 'repeat')} from each of two arms{price}.",
+        f"Simulated from {listing(dict.fromkeys(plan.arms))} on {count(plan.pilot_cases, 'case')}. Totals are for "
+        "both arms, and seconds are those of the calls added up.",
+    ]
+    caveats = {
+        "The pilot has one arm, so the other is taken to differ from it by the gain alone. Two real arms "
+        "usually need more cases.": first == second,
+        "The pilot has one repeat, which cannot show what more repeats would add.": plan.pilot_repeats == 1,
+        "The pilot is small, so treat these sizes as rough.": plan.pilot_cases < FEW_CASES,
+        "The pilot recorded no cost. Give its arms a price to see one.": designs["cost"].isna().all(),
+    }
+    shown = designs.dropna(axis=1, how="all").map(number).assign(power=designs["power"].map(percent))
+    shown = shown.drop(columns=["clusters"] * designs["clusters"].equals(designs["cases"]))
+    shown = shown.assign(**{name: "$" + shown[name] for name in MEASURES[2:] if name in shown})
+    return Statement(sentences + [text for text, applies in caveats.items() if applies], designs, shown)
+
+
+def changes_statement(changes: Changes) -> Statement:
+    table = changes.table
+    rows = [(row, changes.metrics[row.metric]) for row in table.itertuples()]
+    worse = [
+        f"{row.arm} is {points(row.difference, metric)} worse on “{metric.name}”"
+        for row, metric in rows
+        if row.verdict == "worse"
+    ]
+    sentences = [f"Regression: {listing(worse)}." if worse else "No real regression."]
+    falling = [
+        f"{row.arm} on “{metric.name}”"
+        for row, metric in rows
+        if row.verdict == "no real change"
+        and row.difference * (1 if metric.higher_is_better else -1) < -1e-12
+        and row.min_p * len(table) >= ALPHA
+    ]
+    if falling:
+        sentences.append(f"Worse, but on too few cases for any test to tell: {listing(falling)}. Add cases.")
+    if changes.edited_cases:
+        sentences.append(f"Left out: {count(changes.edited_cases, 'case')} whose input changed.")
+    if changes.unmatched_arms:
+        sentences.append(f"Not in the new run, so not checked: {listing(changes.unmatched_arms)}.")
+    shown = [
+        {
+            "arm": row.arm,
+            "metric": row.metric,
+            "old": amount(row.old, metric),
+            "new": amount(row.new, metric),
+            "change": signed(row.difference, metric),
+            "95% interval": f"{signed(row.low, metric)} to {signed(row.high, metric)}",
+            "p (Holm)": p_value(row.p_holm),
+            "cases": number(row.cases),
+            "verdict": row.verdict,
+        }
+        for row, metric in rows
+    ]
+    return Statement(sentences, table, pd.DataFrame(shown))

@@ -1,0 +1,133 @@
+"""One trial made ready to read, for the trial browser and for notebooks."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+from flowassay.present.display import paragraph, shortened, wrapped
+from flowassay.present.words import amount, number
+from flowassay.records import Step, Trial
+from flowassay.results import Results
+
+LONGEST_TEXT = 50_000
+_TITLES = {
+    "generate": "Answer",
+    "review": "Review",
+    "repair": "Repair",
+    "plan": "Model",
+    "imported": "Answer",
+}
+
+
+def as_text(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, indent=1, ensure_ascii=False, default=str)
+    return shortened(text, LONGEST_TEXT)
+
+
+@dataclass(frozen=True)
+class StepView:
+    title: str
+    note: str
+    texts: list[tuple[str, str]]
+
+
+@dataclass(frozen=True, repr=False)
+class TrialView:
+    """All is plain text except `drawing`, which is SVG. `prompt` is set where it is not the arm's."""
+
+    title: str
+    headline: str
+    scores: str
+    findings: list[tuple[str, str, str]]
+    steps: list[StepView]
+    drawing: str | None
+    prompt: str | None
+
+    def __repr__(self) -> str:
+        return "\n".join([self.title, self.headline, *map(" ".join, self.findings)])
+
+    def _repr_html_(self) -> str:
+        def folded(label: str, text: str) -> str:
+            return f"<details><summary>{escape(label)}</summary><pre>{escape(text)}</pre></details>"
+
+        findings = "".join(
+            f"<li>{severity} <b>{escape(where)}</b> {escape(text)}</li>"
+            for severity, where, text in self.findings
+        )
+        steps = "".join(
+            paragraph(" · ".join(filter(None, [step.title, step.note])), "note")
+            + "".join(folded(*each) for each in step.texts)
+            for step in self.steps
+        )
+        head = (
+            f"<p><b>{escape(self.title)}</b></p>{paragraph(self.headline)}{folded('All scores', self.scores)}"
+        )
+        return wrapped(f"{head}{self.drawing or ''}<ul>{findings}</ul>{steps}")
+
+
+class TrialViews:
+    def __init__(self, results: Results) -> None:
+        self.results, self.main = results, results.group("main")
+        self.prompts = {arm.name: arm.prompt for arm in results.study.arms}
+
+    def of(self, trial: Trial) -> TrialView:
+        results = self.results
+        values, assessment = results.scores_of.get(trial.key, {}), results.assessments.get(trial.key)
+        findings = assessment.findings if assessment else []
+        shown = {name: f"{name}: {amount(value, results.metrics[name])}" for name, value in values.items()}
+        headline = [shown[metric.name] for metric in self.main[:4] if metric.name in shown]
+        messages = trial.steps[0].request.get("messages", []) if trial.steps else []
+        system = next((as_text(each["content"]) for each in messages if each.get("role") == "system"), None)
+        return TrialView(
+            title=f"{trial.arm} on {trial.case}, repeat {trial.repeat}",
+            headline=" · ".join(filter(None, [(trial.termination or "").replace("_", " "), *headline])),
+            scores="\n".join(shown.values()),
+            findings=[
+                (
+                    each.severity,
+                    " at ".join(filter(None, [each.code, each.node])),
+                    f"{each.message} {each.fix}".strip(),
+                )
+                for each in findings
+            ],
+            steps=list(_steps(trial, results.cases[trial.case].input)),
+            drawing=results.scorer.draw(trial.output, findings)
+            if hasattr(results.scorer, "draw") and assessment
+            else None,
+            prompt=None if system == self.prompts[trial.arm] else system,
+        )
+
+
+def _steps(trial: Trial, request: str) -> Iterator[StepView]:
+    for step in trial.steps:
+        if step.role == "tool":
+            texts = [("Arguments", step.request.get("arguments")), ("Result", step.reply)]
+            title = f"Tool: {step.request.get('name')}"
+        else:
+            last = (step.request.get("messages") or [{}])[-1]
+            said = last.get("content") if last.get("role") == "user" else None
+            calls = "\n".join(f"{call.name}({call.arguments})" for call in step.tool_calls)
+            texts = [("Sent", said if said != request else None), ("Reasoning", step.reasoning)]
+            texts += [("Tool calls", calls), ("Reply", step.answer), ("Provider error", step.error)]
+            title = _TITLES.get(step.role, step.role)
+        if shown := [(label, as_text(text)) for label, text in texts if text]:
+            yield StepView(title, _measures(step), shown)
+    if trial.output and all(step.answer != trial.output for step in trial.steps):
+        yield StepView(
+            "Output", _measures(trial.steps[-1]) if trial.steps else "", [("Reply", as_text(trial.output))]
+        )
+
+
+def _measures(step: Step) -> str:
+    notes = [
+        step.tokens is not None and f"{number(step.tokens)} tokens",
+        step.seconds is not None and f"{number(step.seconds)} s",
+        step.cost is not None and f"${number(step.cost)}",
+        step.finish_reason == "length" and "cut off",
+        step.shared > 1 and f"one of {step.shared} records in the call",
+        step.delay > 0 and f"delayed {number(step.delay)} s",
+        step.fault,
+    ]
+    return " · ".join(note for note in notes if isinstance(note, str))
