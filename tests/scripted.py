@@ -1,6 +1,8 @@
 """An OpenAI-style server on loopback whose replies a test scripts, and which keeps every request."""
 
 import json
+import socket
+import struct
 import threading
 import time
 from dataclasses import dataclass, field
@@ -9,10 +11,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @dataclass
 class Raw:
-    body: dict
+    """A body of bytes is sent as it is. With `reset_after`, the connection is reset after so many of them."""
+
+    body: dict | bytes
     status: int = 200
     headers: dict = field(default_factory=dict)
     drip: float = 0
+    reset_after: int | None = None
+
+
+RESET = Raw({}, reset_after=0)
 
 
 def completion(content, finish_reason="stop", usage=(11, 7), **message):
@@ -41,10 +49,13 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         with server.lock:
             server.requests.append(request | {"key": self.headers["authorization"], "at": time.monotonic()})
+            server.headers.append(dict(self.headers))
             request = server.requests[-1]
         reply = server.reply(request)
         reply = reply if isinstance(reply, Raw) else completion(reply)
-        content = json.dumps(reply.body).encode()
+        if reply.reset_after == 0:
+            return self._reset()
+        content = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
         self.send_response(reply.status)
         for name, value in {
             "content-type": "application/json",
@@ -53,9 +64,16 @@ class _Handler(BaseHTTPRequestHandler):
         }.items():
             self.send_header(name, value)
         self.end_headers()
+        if reply.reset_after:
+            self.wfile.write(content[: reply.reset_after])
+            return self._reset()
         for piece in [content[at : at + 1] for at in range(len(content))] if reply.drip else [content]:
             self.wfile.write(piece)
             time.sleep(reply.drip)
+
+    def _reset(self):
+        self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.connection.close()
 
     def log_message(self, *_):
         pass
@@ -66,7 +84,7 @@ class ScriptedServer(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.requests, self.lock = [], threading.Lock()
+        self.requests, self.headers, self.lock = [], [], threading.Lock()
         self.reply = lambda request: "no workflow here"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
