@@ -12,7 +12,7 @@ endif
 
 export JUPYTER_PREFER_ENV_PATH := 1
 
-.PHONY: setup report test lint lab bench lock
+.PHONY: setup report test test-install lint lab bench lock
 
 setup: $(READY)
 
@@ -38,6 +38,10 @@ endif
 
 test: setup
 	"$(BIN)/pytest" --numprocesses 2 --dist loadscope
+
+# Installs into new environments, so it needs the package index.
+test-install: .venv/.ready
+	.venv/bin/pytest tests/install
 
 lint: setup
 	"$(BIN)/ruff" check .

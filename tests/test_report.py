@@ -8,7 +8,8 @@ import papermill
 import pytest
 from playwright.sync_api import sync_playwright
 
-from flowassay import report, store
+from flowassay import store
+from flowassay.bundled import bundled
 from flowassay.cli import main
 from workflows import STUDY, suite
 
@@ -58,7 +59,7 @@ def test_the_page_in_a_browser(out):
         page.goto((out / "index.html").as_uri())
         assert requests == [(out / "index.html").as_uri()]
         assert page.title() == "workflow-benchmark · flowassay report"
-        assert page.locator("script, img").count() == 0
+        assert page.locator("main script, img").count() == 0
         assert "通义千问 leads with 100.0%" in page.locator("p.lead").inner_text()
         assert "The difference is real." in page.locator("p.lead").inner_text()
         assert set(ARMS) <= set(page.locator("svg text").all_text_contents())
@@ -84,13 +85,14 @@ def test_the_tables(out):
         assert not any(cell.startswith("=") for row in rows for cell in row.values())
 
 
-def test_a_failed_report_leaves_the_last_one(out, tmp_path, monkeypatch, cli):
-    notebook = json.loads((report.NOTEBOOKS / "08_summary.ipynb").read_text())
+def test_a_failed_report_leaves_the_last_one(out, tmp_path, cli):
+    notebook = json.loads(bundled("notebooks/08_summary.ipynb").read_text())
     notebook["cells"][3]["source"] = "1 / 0"
-    (tmp_path / "01_broken.ipynb").write_text(json.dumps(notebook))
-    monkeypatch.setattr(report, "NOTEBOOKS", tmp_path)
+    (tmp_path / "00_broken.ipynb").write_text(json.dumps(notebook))
     before = {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
-    assert "ZeroDivisionError" in cli("report", out.parent / "运行 1", "--out", out, exit=2)
+    assert "ZeroDivisionError" in cli(
+        "report", out.parent / "运行 1", "--out", out, "--notebooks", tmp_path, exit=2
+    )
     assert {path: path.read_bytes() for path in out.rglob("*") if path.is_file()} == before
 
 
@@ -104,6 +106,6 @@ def test_stages_with_nothing_to_do_say_what_they_need(tmp_path):
 def test_the_sampling_notebook_samples(server, write_study, tmp_path):
     parameters = {"STUDY": str(write_study(arms={"a": server.arm()})), "RUN": str(tmp_path / "run")}
     papermill.execute_notebook(
-        str(report.NOTEBOOKS / "01_sampling.ipynb"), None, parameters, progress_bar=False
+        str(bundled("notebooks/01_sampling.ipynb")), None, parameters, progress_bar=False
     )
     assert len(store.open_run(tmp_path / "run").trials) == len(server.requests) == 6

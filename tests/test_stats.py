@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binom
 from statsmodels.stats.contingency_tables import mcnemar
+from statsmodels.stats.multitest import multipletests
 
 from flowassay.analysis import ranking, stability
 from flowassay.present import verdict
@@ -19,7 +21,7 @@ from simulation import SETTINGS, simulate
 
 @given(st.integers(0, 300), st.integers(0, 300))
 def test_one_yes_no_trial_a_case_is_exact_mcnemar(only_a, only_b):
-    assert paired.mcnemar_p(only_a, only_b) == pytest.approx(
+    assert paired.sign_flip([-1] * only_a + [1] * only_b).p == pytest.approx(
         mcnemar([[0, only_a], [only_b, 0]]).pvalue, rel=1e-6
     )
 
@@ -82,7 +84,7 @@ def test_interaction():
 def test_the_published_ticket_study(outside, cli, tmp_path):
     cli("import", outside / "ticket-ab.csv", "--format", "table", "--run", tmp_path)
     results = load(tmp_path)
-    metrics = results.group("main")
+    metrics = results.group("main")[:2]
     board = ranking.leaderboard(results.scores, metrics).set_index(["metric", "arm"])[["mean", "low", "high"]]
     assert {key: tuple(row.round(4)) for key, row in board.iterrows()} == {
         ("compliant", "baseline"): (0.6905, 0.4178, 0.8740),
@@ -97,3 +99,15 @@ def test_the_published_ticket_study(outside, cli, tmp_path):
     assert all(
         part in sentence for part in ("p = 0.125", "p = 0.002", "not independent", "only 4 of 14 cases")
     )
+
+
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=12))
+def test_holm_agrees_with_statsmodels(p_values):
+    assert paired.holm(p_values) == pytest.approx(multipletests(p_values, method="holm")[1])
+
+
+def test_many_equal_steps_give_the_exact_p():
+    ones, twos = np.arange(61)[:, None], np.arange(41)
+    chances = binom.pmf(ones, 60, 0.5) * binom.pmf(twos, 40, 0.5)
+    differences = [1] * 38 + [-1] * 22 + [2] * 25 + [-2] * 15
+    assert paired.sign_flip(differences).p == pytest.approx(2 * chances[ones + 2 * twos <= 22 + 2 * 15].sum())

@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Each name is imported when first used, so that a command pays only for what it needs.
 _HOMES = {
     "load": "api",
+    "import_results": "api",
     "load_study": "kinds",
     "sample": "sampling",
     "run_skill": "skills.job",

@@ -62,8 +62,8 @@ class Run(Results):
             columns=list(self.metrics)
         )
         outputs = [trial.output for trial in self.run.trials]
-        table = self.trials.assign(output=outputs).join(values, on=KEY, rsuffix="_metric")
-        return table.join(self.tags, on="case", rsuffix="_tag")
+        table = self.trials.assign(output=outputs).merge(values, "left", KEY, suffixes=("", "_metric"))
+        return table.merge(self.tags, "left", "case", suffixes=("", "_tag"))
 
     def leaderboard(self, metric: str = "") -> pd.DataFrame:
         """Means with 95% intervals, best first, in tiers that the data cannot separate."""
@@ -156,3 +156,14 @@ class Run(Results):
 def load(run: str | Path, metric: str = "") -> Run:
     """Open a run folder. `metric` chooses the headline."""
     return Run(store.open_run(Path(run)), metric)
+
+
+def import_results(sources: str | Path | Sequence[str | Path], run: str | Path, format: str = "table") -> Run:
+    """Make a run from results that were produced elsewhere, and open it."""
+    from importlib import import_module
+
+    from flowassay.importers.merging import save
+
+    for source in [sources] if isinstance(sources, str | Path) else sources:
+        save(import_module(f"flowassay.importers.{format}").read(Path(source), None, {}), Path(run))
+    return load(run)

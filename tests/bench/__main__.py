@@ -1,4 +1,4 @@
-"""Runs every benchmark, or those named: make bench ONLY="sampling statistics"."""
+"""Runs every benchmark, or those named: make bench ONLY="sampling inference"."""
 
 import pkgutil
 import subprocess

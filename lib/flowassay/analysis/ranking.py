@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from flowassay.kind import Metric
@@ -33,16 +34,22 @@ def leaderboard(scores: pd.DataFrame, metrics: Iterable[Metric]) -> pd.DataFrame
     rows: list[dict[str, Any]] = []
     for metric in metrics:
         board = []
-        for arm, trials in measured(scores, metric).groupby("arm", sort=False):
-            means = trials.groupby(["cluster", "case"])["value"].mean()
-            clusters = means.index.codes[0]
-            interval = mean_interval(means, clusters, len(trials), metric.top)
+        cases = (
+            measured(scores, metric)
+            .groupby(["arm", "cluster", "case"], sort=False)["value"]
+            .agg(["mean", "size"])
+        )
+        for code in pd.unique(cases.index.codes[0]):
+            arm, own = cases.index.levels[0][code], cases.index.codes[0] == code
+            means, clusters = cases["mean"].to_numpy()[own], cases.index.codes[1][own]
+            trials = int(cases["size"].to_numpy()[own].sum())
+            interval = mean_interval(means, clusters, trials, metric.top)
             board.append(
                 {"arm": arm, "metric": metric.name, "mean": interval.estimate, "low": interval.low}
                 | {
                     "high": interval.high,
                     "cases": len(means),
-                    "trials": len(trials),
+                    "trials": trials,
                     "clusters": len(set(clusters)),
                 }
             )
@@ -51,12 +58,13 @@ def leaderboard(scores: pd.DataFrame, metrics: Iterable[Metric]) -> pd.DataFrame
 
 
 def paired_effect(first: pd.Series, second: pd.Series, metric: Metric) -> dict[str, float]:
-    """Second minus first, on the cases that both have. Both are columns of `case_means`."""
-    differences = (second - first).dropna()
-    dropped = int((first.notna() | second.notna()).sum()) - len(differences)
-    if differences.empty:
+    """Second minus first, on the cases that both have. Both are columns of one `case_means` table."""
+    before, after = first.to_numpy(), second.to_numpy()
+    shared = ~np.isnan(after - before)
+    differences, clusters = (after - before)[shared], first.index.codes[0][shared]
+    dropped = int((np.isnan(before) != np.isnan(after)).sum())
+    if not len(differences):
         return {"cases": 0, "dropped": dropped, "clusters": 0, "differing": 0}
-    clusters = differences.index.codes[0]
     sums, _ = cluster_sums(differences, clusters)
     interval, test = difference_interval(differences, clusters, metric.top), sign_flip(sums)
     values = [interval.estimate, interval.low, interval.high, test.p, test.min_p]
@@ -72,7 +80,7 @@ def comparisons(scores: pd.DataFrame, metrics: Iterable[Metric], pairs: Sequence
     rows = [
         {"metric": metric.name, "arm_a": a, "arm_b": b, **paired_effect(means[a], means[b], metric)}
         for metric in metrics
-        for means in [case_means(scores, metric)]
+        for means in [dict(case_means(scores, metric).items()) if pairs else {}]
         for a, b in pairs
         if a in means and b in means
     ]
@@ -108,7 +116,8 @@ def mcnemar_tables(
 ) -> pd.DataFrame:
     """2×2 counts by case, where a case passes if all its repeats do. `pooled` counts repeats, and overstates."""
     index = ["case", "repeat"] if pooled else ["case"]
-    passed = measured(scores, metric).pivot_table("value", index, "arm", "min")
+    table = measured(scores, metric).pivot_table("value", index, "arm", "min")
+    passed = {arm: column.to_numpy() for arm, column in table.items()}
     rows = []
     for a, b in pairs:
         if a in passed and b in passed:

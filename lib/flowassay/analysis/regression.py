@@ -47,9 +47,8 @@ def _metrics(old: Results, new: Results, names: Sequence[str]) -> list[Metric]:
     shared = [name for name in old.metrics if name in new.metrics]
     for name in names or [old.metric.name]:
         if name not in shared:
-            raise InputError(
-                f"{old.run.folder} and {new.run.folder} do not both have scores for {quote(name)}. {suggest(name, shared)}"
-            )
+            both = f"{old.run.folder} and {new.run.folder}"
+            raise InputError(f"{both} do not both have scores for {quote(name)}. {suggest(name, shared)}")
     chosen = names or [metric.name for metric in old.group("main") if metric.name in shared]
     # The bounds of an imported metric are read from its values, so the wider reading holds.
     return [old.metrics[name] if new.metrics[name].top else new.metrics[name] for name in chosen]

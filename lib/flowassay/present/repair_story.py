@@ -44,7 +44,8 @@ def damage(results: Results) -> str:
     if not len(repairs.repair_calls(results)):
         return ""
     harmed = repairs.damaged(results)["metric"].value_counts()
-    text = f"Repair made {count(endings.get('repaired', 0), 'answer')} valid, and gave up on {endings.get('degraded', 0):,}."
+    mended, given_up = endings.get("repaired", 0), endings.get("degraded", 0)
+    text = f"Repair made {count(mended, 'answer')} valid, and gave up on {given_up:,}."
     if "masked" not in results.metrics:
         return text
     return (

@@ -26,7 +26,10 @@ TEXT_INPUT = {
     "properties": {"input": {"type": "string", "minLength": 1}},
     "required": ["input"],
 }
-REVIEW = "Check the answer above against the input and the schema. Correct every mistake, and answer with the complete JSON."
+REVIEW = (
+    "Check the answer above against the input and the schema. "
+    "Correct every mistake, and answer with the complete JSON."
+)
 MANY = (
     'The user sends a list of records. Answer with {{"results": [...]}}, holding exactly one result for each '
     'record, with that record\'s "{id}".'

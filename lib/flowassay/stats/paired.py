@@ -1,11 +1,14 @@
 """Paired tests: the sign-flip test, exact McNemar, Holm's correction, and what a study could have found."""
 
+from collections import Counter
 from dataclasses import dataclass
 from fractions import Fraction
-from math import ceil, floor, lcm, log2
+from functools import lru_cache
+from math import ceil, floor, lcm, log, log2
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import gammaln
 
 from flowassay.stats import ALPHA
 from flowassay.stats.intervals import Floats
@@ -29,6 +32,13 @@ def sign_flip(cluster_differences: ArrayLike, seed: int = 0) -> SignFlip:
     """Fisher's two-sided randomization test. With one yes/no trial a cluster it is exact McNemar."""
     differences = np.asarray(cluster_differences, float)
     differences = differences[np.abs(differences) > 1e-12]
+    # The test ignores the order and the overall sign, and a report asks for each pair many times.
+    return _tested(np.sort(differences if differences.sum() >= 0 else -differences).tobytes(), seed)
+
+
+@lru_cache(maxsize=2048)
+def _tested(packed: bytes, seed: int) -> SignFlip:
+    differences = np.frombuffer(packed)
     count = len(differences)
     min_p = min(1.0, 2 * 0.5**count)
     if not count:
@@ -48,15 +58,16 @@ def sign_flip(cluster_differences: ArrayLike, seed: int = 0) -> SignFlip:
 
 def _on_lattice(differences: Floats) -> list[int] | None:
     """The differences as small whole multiples of one unit, if they are."""
-    denominator = 1
+    denominator, total = 1, np.abs(differences).sum()
     for size in np.unique(np.abs(differences).round(12)):
-        denominator = lcm(denominator, Fraction(size).limit_denominator(1000).denominator)
-        if denominator > _LONGEST_LATTICE:
+        if abs(size * denominator - round(size * denominator)) > 1e-9:
+            denominator = lcm(denominator, Fraction(size).limit_denominator(1000).denominator)
+        if denominator * max(total, 1) > _LONGEST_LATTICE:
             return None
     scaled = differences * denominator
-    if np.abs(scaled).sum() > _LONGEST_LATTICE or not np.allclose(scaled, scaled.round(), rtol=1e-9, atol=0):
+    if not np.allclose(scaled, scaled.round(), rtol=1e-9, atol=0):
         return None
-    return [int(step) for step in scaled.round()]
+    return scaled.round().astype(int).tolist()
 
 
 def _convolved(steps: list[int]) -> float:
@@ -64,9 +75,20 @@ def _convolved(steps: list[int]) -> float:
     lighter = min(sum(step for step in steps if step > 0), -sum(step for step in steps if step < 0))
     chances = np.zeros(lighter + 1)
     chances[0] = 1
-    for size in map(abs, steps):
-        chances[size:] += chances[: max(0, len(chances) - size)]
-        chances *= 0.5
+    for size, count in Counter(map(abs, steps)).items():
+        if count > _MOST_ENUMERATED:
+            # So many steps of one size add a binomial number of them.
+            taken = np.arange(min(count, lighter // size) + 1)
+            ways = gammaln(count + 1) - gammaln(taken + 1) - gammaln(count - taken + 1)
+            binomial = np.exp(ways - count * log(2))
+            for start in range(min(size, len(chances))):
+                chances[start::size] = np.convolve(chances[start::size], binomial)[
+                    : len(chances[start::size])
+                ]
+            continue
+        for _ in range(count):
+            chances[size:] += chances[: max(0, len(chances) - size)]
+            chances *= 0.5
     return min(1.0, 2 * float(chances.sum()))
 
 
@@ -80,17 +102,19 @@ def _random_sums(sizes: Floats, seed: int) -> Floats:
 
 
 def mcnemar_p(only_a: int, only_b: int) -> float:
-    return sign_flip([-1] * only_a + [1] * only_b).p
+    from statsmodels.stats.contingency_tables import mcnemar
+
+    return float(mcnemar([[0, only_a], [only_b, 0]], exact=True).pvalue)
 
 
 def holm(p_values: ArrayLike) -> Floats:
-    """Holm's adjusted p-values. A comparison that could not be made stays NaN and is not counted."""
-    from statsmodels.stats.multitest import multipletests
+    """Holm's adjusted p-values. A comparison that could not be made stays NaN and is not counted.
 
+    statsmodels gives the same, but runs the garbage collector on each call, which took most of a report's time.
+    """
     adjusted = np.array(p_values, float)
-    made = ~np.isnan(adjusted)
-    if made.sum() > 1:
-        adjusted[made] = multipletests(adjusted[made], method="holm")[1]
+    order = np.argsort(adjusted)[: np.count_nonzero(~np.isnan(adjusted))]
+    adjusted[order] = np.minimum(1, np.maximum.accumulate(adjusted[order] * np.arange(len(order), 0, -1)))
     return adjusted
 
 

@@ -106,19 +106,23 @@ def _fitted(text: str, columns: int) -> str:
     return escape(text)
 
 
+def _path(*commands: str | float) -> str:
+    return " ".join(each if isinstance(each, str) else f"{each:.0f}" for each in commands)
+
+
 def _arrow(link: _Link, stops: list[tuple[float, float]]) -> str:
     colour, dashes = (FAULT, ' stroke-dasharray="5 3"') if link.missing else (LINE, "")
     (x, y), (end_x, end_y) = stops[0], stops[-1]
     if end_y <= y:
         x, end_x = x + WIDTH / 2, end_x + WIDTH / 2
-        path = f"M{x:.0f} {y + 6:.0f}C{x + 40:.0f} {y + 6:.0f} {end_x + 40:.0f} {end_y - 6:.0f} {end_x:.0f} {end_y - 6:.0f}"
-        head, label_at = f"M{end_x:.0f} {end_y - 6:.0f}l7 -4v8z", (x + 24, (y + end_y) / 2)
+        path = _path("M", x, y + 6, "C", x + 40, y + 6, end_x + 40, end_y - 6, end_x, end_y - 6)
+        head, label_at = _path("M", end_x, end_y - 6, "l7 -4v8z"), (x + 14, (y + end_y) / 2)
     else:
-        path = f"M{x:.0f} {y + HEIGHT / 2:.0f}"
+        path = _path("M", x, y + HEIGHT / 2)
         for (x, y), (next_x, next_y) in pairwise(stops):
             middle = (y + next_y) / 2
-            path += f"V{y + HEIGHT / 2:.0f}C{x:.0f} {middle:.0f} {next_x:.0f} {middle:.0f} {next_x:.0f} {next_y - HEIGHT / 2:.0f}"
-        head = f"M{end_x:.0f} {end_y - HEIGHT / 2:.0f}l-4 -6h8z"
+            path += _path("V", y + HEIGHT / 2, "C", x, middle, next_x, middle, next_x, next_y - HEIGHT / 2)
+        head = _path("M", end_x, end_y - HEIGHT / 2, "l-4 -6h8z")
         label_at = (0.35 * stops[0][0] + 0.65 * stops[1][0], (stops[0][1] + stops[1][1]) / 2 + 3)
     label = (
         f'<text x="{label_at[0]:.0f}" y="{label_at[1]:.0f}" font-size="10" fill="{FAULT if link.missing else INK}" '
@@ -155,8 +159,8 @@ def draw(workflow: Workflow, findings: Sequence[Finding] = ()) -> str | None:
     for name, (x, y) in centres.items():
         if isinstance(name, _Gap):
             shapes.append(
-                f'<circle cx="{x:.0f}" cy="{y:.0f}" r="{HEIGHT // 2}" fill="#fff" stroke="{FAULT}" stroke-dasharray="5 3"/>'
-                f'<text x="{x:.0f}" y="{y + 5:.0f}" font-size="14" fill="{FAULT}">?</text>'
+                f'<circle cx="{x:.0f}" cy="{y:.0f}" r="{HEIGHT // 2}" fill="#fff" stroke="{FAULT}" '
+                f'stroke-dasharray="5 3"/><text x="{x:.0f}" y="{y + 5:.0f}" font-size="14" fill="{FAULT}">?</text>'
             )
         elif isinstance(name, str):
             node = workflow.nodes[name]
