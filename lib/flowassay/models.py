@@ -1,158 +1,189 @@
-"""One call to a model through litellm, with every retry in one place and no key in any record."""
+"""Calling a model, with every retry and limit in one place."""
 
 import asyncio
-import copy
-import os
 import random
-import re
 import time
-from collections.abc import Awaitable, Callable, Coroutine
-from functools import cache
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from functools import partial
+from itertools import count
 from typing import Any, Literal
 
-import tenacity
 from msgspec.structs import replace
 
-from flowassay.errors import InputError
-from flowassay.jsontext import well_formed
-from flowassay.records import Model, Step, ToolCall
+from flowassay.budget import Budget
+from flowassay.endpoint import Endpoint
+from flowassay.errors import quote
+from flowassay.failures import NOT_SENT, Failure
+from flowassay.health import Health
+from flowassay.prices import price_of
+from flowassay.records import Model, Step, digest
+from flowassay.redaction import Redactor
+from flowassay.throttle import Pace, Throttle
 
 ATTEMPTS = 4
+ATTEMPTS_WHILE_LIMITED = 8
 FIRST_WAIT_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 120
-ABOUT_THE_CONTENT = ("ContextWindowExceededError", "BadRequestError", "ContentPolicyViolationError")
 
 Messages = list[dict[str, Any]]
 Role = Literal["generate", "review", "repair"]
 Ask = Callable[[Model, Messages, Role], Awaitable[Step]]
 
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
-_SHORTEST_SECRET = 8
+_Target = tuple[str, str | None, str | None]
 
 
-@cache
-def _litellm() -> Any:
-    """Imported on first use, as it takes seconds. Unless told, it downloads prices and reads .env files."""
-    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-    os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
-    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
-    import litellm
-
-    litellm.suppress_debug_info = True
-    return litellm
-
-
-class _EmptyReply(Exception):
+class _NotSent(Exception):
     pass
 
 
 class Client:
-    """`timeout` is a deadline for each request, which litellm's own is not."""
+    """`timeout` bounds each request, and `deadline` a call's requests and backoff together.
 
-    def __init__(self, models: list[Model], timeout: float) -> None:
-        self.timeout = timeout
-        named = {model.api_key_env for model in models}
-        for name in filter(None, named):
-            if not os.environ.get(name):
-                raise InputError(f"The environment variable {name}, named by api_key_env, is not set.")
-        secrets = {
-            value.strip()
-            for name, value in os.environ.items()
-            if (name in named or _SECRET_NAME.search(name)) and len(value.strip()) >= _SHORTEST_SECRET
-        }
-        self._secrets = sorted(secrets, key=len, reverse=True)
-        _litellm()
+    `stopped` has the reason for each arm that makes no more calls, and `halted` can give one for all of them.
+    """
 
-    async def ask(self, model: Model, messages: Messages, role: Role) -> Step:
-        """A failure comes back as a Step with `error`."""
-        step = Step(role, {"model": model.name, "messages": messages, **model.params})
-        retrying = tenacity.AsyncRetrying(
-            stop=tenacity.stop_after_attempt(model.attempts or ATTEMPTS),
-            wait=_wait,
-            retry=tenacity.retry_if_exception(_may_pass),
-            reraise=True,
-        )
+    def __init__(
+        self,
+        models: Sequence[Model],
+        timeout: float,
+        concurrency: int,
+        requests_per_minute: float | None = None,
+        budget: Budget | None = None,
+        halted: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.timeout, self.deadline = timeout, 2 * timeout + LONGEST_WAIT_SECONDS
+        self.budget, self._halted = budget or Budget(), halted
+        self.redactor = Redactor(model.api_key_env for model in models)
+        self.stopped: dict[str, str] = {}
+        self._in_flight, self._pace = asyncio.Semaphore(concurrency), Pace(requests_per_minute)
+        self._endpoints: dict[_Target, Endpoint] = {}
+        self._throttles: dict[_Target, Throttle] = defaultdict(partial(Throttle, concurrency))
+        self._health: dict[tuple[str, _Target], Health] = defaultdict(Health)
+        for model in models:
+            self._endpoint(model)
+
+    def _endpoint(self, model: Model) -> Endpoint:
+        if (target := _target(model)) not in self._endpoints:
+            self.redactor.learn(model.api_key_env)
+            self._endpoints[target] = Endpoint(model, self.redactor)
+        return self._endpoints[target]
+
+    def vet(self, model: Model, arm: str) -> None:
+        """Stop the arm if it is plain without a request that this model cannot be called."""
+        if problem := self._endpoint(model).problem:
+            self.stopped.setdefault(arm, f"SetupError: {problem}")
+        elif self.budget.cap is not None and not price_of(model):
+            self.stopped.setdefault(arm, f"SetupError: {unpriced(model)}")
+
+    def why_not(self, arm: str) -> str | None:
+        if self.budget.is_used_up:
+            return "the spending cap is reached"
+        return self.stopped.get(arm) or ("the run has stopped" if self._halted() else None)
+
+    async def ask(self, model: Model, messages: Messages, role: Role, arm: str = "") -> Step:
+        """A failure comes back as a Step with `error`. Cancelling the call frees all that it holds."""
+        step = opening_step(model, messages, role)
+        self.vet(model, arm)
+        throttle, health = self._throttles[_target(model)], self._health[arm, _target(model)]
+        time_left, placed = self.deadline, False
         try:
-            async for attempt in retrying:
-                with attempt:
-                    step = replace(step, retries=attempt.retry_state.attempt_number - 1)
-                    step = await self._request(model, step)
-        except Exception as error:
-            return replace(step, error=self._describe(error), retry_after=_retry_after(error))
-        return step
+            for attempt in count(1):
+                if placed and throttle.is_crowded:
+                    placed = False
+                    throttle.leave()
+                if not placed and not self.why_not(arm):
+                    await throttle.enter()
+                    placed = True
+                result, seconds = await self._attempt(model, step, arm, min(self.timeout, time_left))
+                if isinstance(result, Step):
+                    health.answered()
+                    return result
+                wait, time_left = _wait_after(result, attempt), time_left - seconds
+                if attempt >= _attempts_for(result, model, health) or wait >= time_left:
+                    break
+                time_left -= wait
+                await asyncio.sleep(wait)
+                step = replace(step, retries=attempt)
+        except _NotSent as reason:
+            return replace(step, error=f"{NOT_SENT}: {reason}")
+        finally:
+            if placed:
+                throttle.leave()
+        assert isinstance(result, Failure)
+        if result.may_pass:
+            throttle.gave_up()
+        if health.is_hopeless_after(result, attempt, digest(messages)):
+            self.stopped.setdefault(arm, str(result))
+        return replace(step, error=str(result), retry_after=result.retry_after)
 
-    async def _request(self, model: Model, step: Step) -> Step:
-        started = time.perf_counter()
-        async with asyncio.timeout(self.timeout):
-            response = await _litellm().acompletion(
-                model=model.name,
-                messages=copy.deepcopy(step.request["messages"]),
-                api_base=model.api_base,
-                api_key=_api_key(model),
-                max_retries=0,
-                timeout=self.timeout,
-                caching=False,
-                **copy.deepcopy(model.params),
-            )
-        seconds = time.perf_counter() - started
-        if not response.choices:
-            raise _EmptyReply("the reply has no choices")
-        choice, usage = response.choices[0], getattr(response, "usage", None)
-        native = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
-        if native == "error":
-            raise _EmptyReply("the provider ended the reply with an error")
-        step = replace(
-            step,
-            reply=self._clean(choice.message.content),
-            reasoning=self._clean(getattr(choice.message, "reasoning_content", None)),
-            # litellm turns a reason that it does not know into "stop".
-            finish_reason=self._clean(native)
-            if native and choice.finish_reason == "stop"
-            else choice.finish_reason,
-            seconds=round(seconds, 4),
-            tool_calls=[
-                ToolCall(
-                    call.id or "call",
-                    self._clean(call.function.name) or "",
-                    self._clean(call.function.arguments) or "",
-                )
-                for call in choice.message.tool_calls or ()
-            ],
-        )
-        # It also reports missing usage as zero tokens at no cost.
-        if not (usage and (usage.prompt_tokens or usage.completion_tokens)):
-            return step
-        sent, received = usage.prompt_tokens, usage.completion_tokens
-        if model.price:
-            cost = (sent * model.price.input + received * model.price.output) / 1e6
-        else:
-            cost = response._hidden_params.get("response_cost") or None
-        return replace(step, input_tokens=sent, output_tokens=received, tokens=sent + received, cost=cost)
-
-    def _clean(self, text: str | None) -> str | None:
-        for secret in self._secrets if text else ():
-            text = text and text.replace(secret, "[key]")
-        return text and well_formed(text)
-
-    def _describe(self, error: Exception) -> str:
-        if isinstance(error, TimeoutError):
-            return f"Timeout: no complete reply within {self.timeout:g} s"
-        message = re.sub(
-            r"litellm\.\w+: |Traceback \(most recent.*", "", self._clean(str(error)) or "", flags=re.S
-        )
-        name = type(error).__name__.lstrip("_")
-        return f"{name}: {' '.join(message.removeprefix(f'{name}: ').split())[:400]}"
+    async def _attempt(
+        self, model: Model, step: Step, arm: str, timeout: float
+    ) -> tuple[Step | Failure, float]:
+        """One request, once it may go, and the seconds that it took."""
+        throttle = self._throttles[_target(model)]
+        async with self.budget.holding(model, step), self._in_flight:
+            await self._pace.wait(throttle, partial(self.why_not, arm))
+            if reason := self.why_not(arm):
+                raise _NotSent(reason)
+            sent_at = time.monotonic()
+            try:
+                step = await self._endpoint(model).request(model, step, timeout)
+            except asyncio.CancelledError:
+                self.budget.assume(model, step)
+                raise
+            except Failure as raised:
+                failure = raised
+            else:
+                throttle.answered()
+                if step.cost is None:
+                    self.budget.assume(model, step)
+                else:
+                    self.budget.charge(model, step.cost)
+                return step, time.monotonic() - sent_at
+            if failure.cost is not None:
+                self.budget.charge(model, failure.cost)
+            elif failure.name == "Timeout":
+                self.budget.assume(model, step)
+            if failure.may_pass and (failure.retry_after or 0) >= self.deadline:
+                asked = f"the provider asks for a wait of {failure.retry_after:,.0f} s"
+                failure = Failure("QuotaError", f"{asked}: {failure.message}", "permanent")
+                self.stopped.setdefault(arm, str(failure))
+            throttle.failed(failure, sent_at)
+            return failure, time.monotonic() - sent_at
 
 
-def limited(ask: Ask, concurrency: int) -> Ask:
-    """`ask`, with at most so many calls in flight."""
-    slots = asyncio.Semaphore(concurrency)
+def _target(model: Model) -> _Target:
+    return model.name, model.api_base, model.api_key_env
 
-    async def ask_in_turn(model: Model, messages: Messages, role: Role) -> Step:
-        async with slots:
-            return await ask(model, messages, role)
 
-    return ask_in_turn
+def opening_step(model: Model, messages: Messages, role: Role) -> Step:
+    return Step(role, {"model": model.name, "messages": messages, **model.params})
+
+
+def unpriced(model: Model) -> str:
+    return (
+        f"The price of {quote(model.name)} is unknown, so a spending cap cannot hold. Beside the model, "
+        "give price: {input: ..., output: ...} in dollars for a million tokens, with 0 if it is free."
+    )
+
+
+def _attempts_for(failure: Failure, model: Model, health: Health) -> int:
+    if not failure.may_pass:
+        return 1
+    # A limit that is known to lift is worth more patience than a fault.
+    will_lift = failure.cause == "limited" and (failure.retry_after or health.has_answered)
+    return model.attempts or (ATTEMPTS_WHILE_LIMITED if will_lift else ATTEMPTS)
+
+
+def growing_wait(failures: int) -> float:
+    return min(FIRST_WAIT_SECONDS * 2 ** (failures - 1) * random.uniform(1, 1.5), LONGEST_WAIT_SECONDS)
+
+
+def _wait_after(failure: Failure, attempt: int) -> float:
+    if failure.retry_after:
+        return max(failure.retry_after, growing_wait(min(attempt, ATTEMPTS - 1)))
+    return growing_wait(attempt)
 
 
 async def run_workers(worker: Callable[[], Coroutine[Any, Any, None]], count: int) -> None:
@@ -163,40 +194,3 @@ async def run_workers(worker: Callable[[], Coroutine[Any, Any, None]], count: in
                 group.create_task(worker())
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
-
-
-def is_permanent(error: str) -> bool:
-    """Whether every further call of the same arm would fail in the same way."""
-    return error.startswith(
-        ("AuthenticationError", "PermissionDeniedError", "NotFoundError", "UnsupportedParamsError")
-    )
-
-
-def _api_key(model: Model) -> str | None:
-    if model.api_key_env:
-        return os.environ[model.api_key_env].strip()
-    # A local server needs no key, but the OpenAI client will not start without one.
-    if model.api_base and model.name.startswith("openai/") and not os.environ.get("OPENAI_API_KEY"):
-        return "none"
-    return None
-
-
-def _may_pass(error: BaseException) -> bool:
-    status = getattr(error, "status_code", None)
-    passing = isinstance(status, int) and (status in (408, 409, 429) or status >= 500)
-    return passing or isinstance(error, _EmptyReply | TimeoutError)
-
-
-def _retry_after(error: BaseException | None) -> float | None:
-    asked = str((getattr(error, "litellm_response_headers", None) or {}).get("retry-after", ""))
-    return min(float(asked), LONGEST_WAIT_SECONDS) if re.fullmatch(r"\d+(\.\d+)?", asked) else None
-
-
-def growing_wait(failures: int) -> float:
-    return min(FIRST_WAIT_SECONDS * 2 ** (failures - 1) * random.uniform(1, 1.5), LONGEST_WAIT_SECONDS)
-
-
-def _wait(state: tenacity.RetryCallState) -> float:
-    return _retry_after(state.outcome.exception() if state.outcome else None) or growing_wait(
-        state.attempt_number
-    )

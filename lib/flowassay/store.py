@@ -1,12 +1,16 @@
 """The run folder: a manifest, a snapshot of the study, and append-only trials."""
 
 import gzip
+import mmap
 import os
+import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.metadata import version
+from io import FileIO
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,6 +29,8 @@ MANIFEST, SNAPSHOT, TRIALS, RATINGS, LOCK = (
     "ratings.jsonl",
     ".lock",
 )
+LEDGER = "ledger.jsonl"
+SYNC_SECONDS = 1
 
 T = TypeVar("T")
 
@@ -84,7 +90,7 @@ def open_run(folder: Path, study: Study | None = None) -> Run:
     wanted = fingerprints(study)
     current: dict[TrialKey, Trial] = {}
     superseded, retried = 0, []
-    for trial in _stored_trials(folder):
+    for trial in stored_trials(folder):
         beyond = trial.origin == "sampled" and trial.repeat > study.repeats
         if beyond or wanted.get((trial.case, trial.arm)) != trial.fingerprint:
             superseded += 1
@@ -120,33 +126,88 @@ def locked(folder: Path, marker: str = MANIFEST) -> Iterator[None]:
 
 
 def save_study(folder: Path, study: Study) -> None:
-    write_atomically(folder / SNAPSHOT, _pretty(study))
+    snapshot, content = folder / SNAPSHOT, _pretty(study)
+    if not snapshot.exists() or snapshot.read_bytes() != content:
+        write_atomically(snapshot, content)
     if not is_run(folder):
         packages = {name: version(name) for name in ("flowassay", "litellm", "jsonschema", "networkx")}
         write_atomically(folder / MANIFEST, _pretty(Manifest(FORMAT, now(), packages)))
 
 
 @contextmanager
-def appending(path: Path) -> Iterator[Callable[[Iterable[Record]], None]]:
-    """A function that adds records to the file, and returns once they are on disk."""
-    with path.open("a+b") as file:
-        end = file.seek(0, os.SEEK_END)
-        if end:
-            file.seek(end - 1)
-            if file.read(1) != b"\n":
-                file.seek(0)
-                whole, _, tail = file.read().rpartition(b"\n")
-                if _is_torn(tail):
-                    file.truncate(len(whole) + bool(whole))
-                else:
-                    file.write(b"\n")
+def appending(path: Path, in_background: bool = False) -> Iterator[Callable[[Iterable[Record]], None]]:
+    """A function that adds all of some records to the file or none, and returns once they are on disk.
+
+    With `in_background` it returns once the system has them, which outlasts the process but not a power cut.
+    They reach the disk within a second, and a slow disk holds up no request.
+    """
+    with path.open("a+b", buffering=0) as file, _synced(file, path) if in_background else nullcontext():
+        with _naming(path):
+            _mend_tail(file)
+        sound = True
 
         def append(records: Iterable[Record]) -> None:
-            file.writelines(msgspec.json.encode(record) + b"\n" for record in records)
-            file.flush()
-            os.fsync(file.fileno())
+            nonlocal sound
+            with _naming(path):
+                if not sound:
+                    _mend_tail(file)
+                start, sound = file.seek(0, os.SEEK_END), False
+                try:
+                    for record in records:
+                        line = memoryview(msgspec.json.encode(record) + b"\n")
+                        while line:
+                            line = line[file.write(line) :]
+                except BaseException:
+                    # Half a line with another after it would be damage that no reader could tell from loss.
+                    file.truncate(start)
+                    raise
+                sound = True
+                if not in_background:
+                    os.fsync(file.fileno())
 
         yield append
+
+
+def _mend_tail(file: FileIO) -> None:
+    """End the file with a whole line."""
+    if not file.seek(0, os.SEEK_END):
+        return
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        start = content.rfind(b"\n") + 1
+        tail = content[start:]
+    if tail and _is_torn(tail):
+        file.truncate(start)
+    elif tail:
+        file.write(b"\n")
+
+
+@contextmanager
+def _synced(file: FileIO, path: Path) -> Iterator[None]:
+    done = threading.Event()
+
+    def sync_now_and_then() -> None:
+        while not done.wait(SYNC_SECONDS):
+            os.fsync(file.fileno())
+        os.fsync(file.fileno())
+
+    with ThreadPoolExecutor(1) as thread:
+        syncing = thread.submit(sync_now_and_then)
+        try:
+            yield
+        finally:
+            done.set()
+    with _naming(path):
+        syncing.result()
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """A failed write does not say which file it was."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = str(path)
+        raise
 
 
 @contextmanager
@@ -164,7 +225,7 @@ def pack(source: Path, folder: Path) -> None:
     with locked(folder):
         write_atomically(folder / SNAPSHOT, _pretty(run.study))
         write_atomically(folder / MANIFEST, _pretty(run.manifest))
-        trials = msgspec.json.Encoder().encode_lines(list(_stored_trials(source)))
+        trials = msgspec.json.Encoder().encode_lines(list(stored_trials(source)))
         write_atomically(folder / f"{TRIALS}.gz", gzip.compress(trials, mtime=0))
         if run.ratings:
             write_atomically(folder / RATINGS, msgspec.json.Encoder().encode_lines(run.ratings))
@@ -173,8 +234,14 @@ def pack(source: Path, folder: Path) -> None:
 
 def write_atomically(path: Path, content: bytes) -> None:
     part = path.with_name(f"{path.name}.{os.getpid()}.part")
-    part.write_bytes(content)
-    part.replace(path)
+    try:
+        with _naming(path), part.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        part.replace(path)
+    finally:
+        part.unlink(missing_ok=True)
 
 
 def _pretty(record: Record) -> bytes:
@@ -192,7 +259,7 @@ def _decode(content: bytes, shape: type[T], where: object) -> T:
         raise InputError(f"{where}: the file is damaged here: {error}.") from None
 
 
-def _stored_trials(folder: Path) -> Iterator[Trial]:
+def stored_trials(folder: Path) -> Iterator[Trial]:
     yield from read_lines(folder / f"{TRIALS}.gz", Trial)
     yield from read_lines(folder / TRIALS, Trial)
 
@@ -212,7 +279,9 @@ def read_lines(path: Path, shape: type[T]) -> Iterator[T]:
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             for number, line in enumerate(file, 1):
-                if line.strip() and (line.endswith(b"\n") or not _is_torn(line)):
+                if not line.endswith(b"\n") and _is_torn(line):
+                    return  # A writer may be adding the rest, which is no line of its own.
+                if not line.isspace():
                     yield _decode(line, shape, f"{path}, line {number}")
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path}: the file is damaged here: {error}.") from None

@@ -12,7 +12,8 @@ from tqdm import tqdm
 from flowassay import store
 from flowassay.errors import InputError
 from flowassay.extraction.contract import record_contract
-from flowassay.models import Client, limited
+from flowassay.keys import require_variables
+from flowassay.models import Client
 from flowassay.records import Record, digest
 from flowassay.schemas import Schema
 from flowassay.skills import history
@@ -162,7 +163,8 @@ async def _work(skill: Skill, folder: Path, use_cache: bool, progress: bool) -> 
         hits = [outcome(Done(item, cache[keys[item.id]]), True) for item in waiting if keys[item.id] in cache]
         save(hits)
         if fresh:
-            ask = limited(Client(models, skill.file.timeout).ask, skill.file.concurrency)
+            require_variables(models)
+            ask = Client(models, skill.file.timeout, skill.file.concurrency).ask
             pipeline = Pipeline(arm, record_contract(arm.defence), ask, deliver, log_call)
             pipeline.learn_labels(each.output for each in [*outcomes, *hits])
             await pipeline.run(fresh, skill.file.concurrency)

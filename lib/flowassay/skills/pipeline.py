@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from flowassay import defence, models
+from flowassay import defence, failures, models
 from flowassay.contracts import SchemaContract, objections
 from flowassay.records import Arm, Record, Step, now
 from flowassay.sheets import cell_text
@@ -98,7 +98,7 @@ class Pipeline:
         contract = chunks.ChunkContract(chunk, self.chunking, self.contract)
         request = chunks.request_for(chunk, self.chunking, self.labels)
         steps = (await defence.answer(self.arm, request, contract, self.ask)).steps
-        if steps[-1].error and models.is_permanent(steps[-1].error):
+        if steps[-1].error and failures.is_permanent(steps[-1].error):
             self.hopeless = replace(steps[-1], request={})
         failed = [record for record in records if not _absorb(record, steps, contract)]
         giving_up = tries == self.chunking.tries or bool(self.hopeless)
@@ -109,13 +109,14 @@ class Pipeline:
         if failed and not giving_up:
             await asyncio.sleep(max(steps[-1].retry_after or 0, models.growing_wait(tries)))
             # Smaller chunks cure a cut-off reply, and keep one bad record from sinking its neighbours.
-            outage = steps[-1].error and not steps[-1].error.startswith(models.ABOUT_THE_CONTENT)
+            outage = steps[-1].error and not steps[-1].error.startswith(failures.ABOUT_THE_CONTENT)
             each = len(failed) if outage else 1 if tries + 1 == self.chunking.tries else ceil(len(failed) / 2)
             for start in range(0, len(failed), each):
                 await self._settle(failed[start : start + each], tries + 1)
 
     def _log(self, steps: list[Step], contract: chunks.ChunkContract, tries: int, given_up: int) -> None:
-        calls = [step for step in steps if step.role != "tool"]
+        made = [step for step in steps if not (step.error or "").startswith(failures.NOT_SENT)]
+        calls = [step for step in made if step.role != "tool"]
         for step in calls:
             parts = contract.parts(step.reply, step.finish_reason) if step.is_attempt else None
             earlier = tries - 1 + sum(each.role == "repair" for each in calls[: calls.index(step) + 1])

@@ -11,7 +11,8 @@ from flowassay import defence
 from flowassay.contracts import SchemaContract
 from flowassay.errors import InputError, quote, suggest
 from flowassay.jsontext import find_json
-from flowassay.models import Client, limited
+from flowassay.keys import require_variables
+from flowassay.models import Client
 from flowassay.records import Arm, Defence
 from flowassay.sheets import cell_text, read_sheet
 from flowassay.skills.skill import Skill
@@ -51,7 +52,8 @@ async def route(requests: Sequence[str], skills: Sequence[Skill]) -> list[Route]
     contract = SchemaContract(
         {"type": "object", "properties": {"skill": {"enum": [*names, NONE]}}, "required": ["skill"]}
     )
-    ask = limited(Client([model], first.file.timeout).ask, first.file.concurrency)
+    require_variables([model])
+    ask = Client([model], first.file.timeout, first.file.concurrency).ask
 
     async def choose(request: str) -> Route:
         answer = await defence.answer(arm, request, contract, ask)
@@ -99,7 +101,8 @@ def routing_report(routes: Sequence[Route], labels: Sequence[str]) -> str:
         if hits:
             found = mean_interval(hits, range(len(hits)), len(hits))
             lines.append(
-                f"{name}: {sum(hits)} of {len(hits)}, {found.estimate:.1%} (95% interval {found.low:.1%} to {found.high:.1%})"
+                f"{name}: {sum(hits)} of {len(hits)}, {found.estimate:.1%} "
+                f"(95% interval {found.low:.1%} to {found.high:.1%})"
             )
     lines += [
         f"{quote(route.request)} went to {route.skill}; expected {label}."

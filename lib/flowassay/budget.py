@@ -1,0 +1,62 @@
+"""The spending cap. Requests in flight count at their dearest, so only the last one can pass the cap."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from flowassay.prices import cost_of, longest_reply, token_range
+from flowassay.records import Model, Step
+
+
+class Budget:
+    """`assumed` is the part of `spent` for which no provider reported usage. `record` is told every charge."""
+
+    def __init__(
+        self, cap: float | None = None, spent: float = 0, record: Callable[[float], None] = lambda _: None
+    ) -> None:
+        self.cap, self.spent, self._record = cap, spent, record
+        self.assumed = 0.0
+        self._held: list[float] = []
+        self._dearest: dict[str, float] = {}
+        self._line, self._changed = asyncio.Lock(), asyncio.Event()
+
+    @property
+    def is_used_up(self) -> bool:
+        # Sums of floats fall a hair short of a cap that they meet exactly.
+        return self.cap is not None and self.spent >= self.cap * (1 - 1e-9)
+
+    @asynccontextmanager
+    async def holding(self, model: Model, step: Step) -> AsyncIterator[None]:
+        """Waits until the requests in flight can no longer use up the cap, or have done so."""
+        if self.cap is None:
+            yield
+            return
+        async with self._line:
+            while self._held and self.spent + sum(self._held) >= self.cap * (1 - 1e-9):
+                self._changed.clear()
+                await self._changed.wait()
+            amount = max(_at_most(model, step), self._dearest.get(model.name, 0))
+            self._held.append(amount)
+        try:
+            yield
+        finally:
+            self._held.remove(amount)
+            self._changed.set()
+
+    def charge(self, model: Model, cost: float) -> None:
+        self.spent += cost
+        self._dearest[model.name] = max(cost, self._dearest.get(model.name, 0))
+        self._record(cost)
+
+    def assume(self, model: Model, step: Step) -> None:
+        """Under a cap, a request that may have been billed counts at the most that it can have cost."""
+        if self.cap is not None:
+            cost = _at_most(model, step)
+            self.assumed += cost
+            self.charge(model, cost)
+
+
+def _at_most(model: Model, step: Step) -> float:
+    sent = token_range(json.dumps(step.request, ensure_ascii=False, default=str))[1]
+    return cost_of(model, sent, longest_reply(model)) or 0

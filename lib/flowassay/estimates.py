@@ -1,0 +1,262 @@
+"""What sampling would take, worked out with no request and no change to the run."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from math import ceil, floor
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+import msgspec
+
+from flowassay import store
+from flowassay.kinds import kind_of
+from flowassay.ledger import spent_in
+from flowassay.prices import cost_of, dollars, longest_reply, price_of, token_range
+from flowassay.records import Arm, Case, Model, Study, Trial
+from flowassay.runner import Runner
+from flowassay.sampling import missing_cells, models_of, trials_in
+from flowassay.skills import chunks
+from flowassay.skills.as_arm import SkillRunner
+from flowassay.skills.skill import Chunking
+from flowassay.tools import MAX_ROUNDS, declarations
+
+# Allowances for text that does not exist yet: a repair's feedback or a round's tool results, and a chat's framing.
+ADDED_TOKENS = 1000
+FRAMING_TOKENS = 30
+
+
+class Range(NamedTuple):
+    low: float
+    high: float
+
+
+class _Use(NamedTuple):
+    """`cost` leaves out the tokens of a model with no price."""
+
+    calls: float = 0
+    input_tokens: float = 0
+    output_tokens: float = 0
+    cost: float = 0
+
+
+@dataclass(frozen=True)
+class ArmEstimate:
+    """None is unknown. The ranges come from `seen` stored trials, or with none from the arm's limits.
+
+    `ceiling` is the cost if every call that the arm allows is made, and every reply is as long as it may be.
+    """
+
+    arm: str
+    trials: int
+    seen: int = 0
+    calls: Range | None = None
+    input_tokens: Range | None = None
+    output_tokens: Range | None = None
+    cost: Range | None = None
+    ceiling: float | None = None
+    unpriced: tuple[str, ...] = ()
+
+    @property
+    def tokens(self) -> Range | None:
+        return _total([self.input_tokens, self.output_tokens])
+
+    def __str__(self) -> str:
+        if not self.calls:
+            return (
+                f"{self.arm}: trials: {self.trials:,}; calls, tokens and cost unknown: it runs your own code."
+            )
+        cost = _money(self.cost) if self.cost else f"unknown (no price for {', '.join(self.unpriced)})"
+        basis = f"Going by its stored trials ({self.seen:,})" if self.seen else "Going by its limits"
+        ceiling = f"; its limits allow {dollars(self.ceiling)}" if self.seen and self.ceiling else ""
+        return (
+            f"{self.arm}: trials: {self.trials:,}; calls: {_count(self.calls)}; "
+            f"tokens in: {_count(self.input_tokens)}; out: {_count(self.output_tokens)}; cost: {cost}. "
+            f"{basis}{ceiling}."
+        )
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """For the arms that lack trials. A total is None if any arm's part of it is unknown."""
+
+    arms: list[ArmEstimate]
+    spent: float = 0
+    cap: float | None = None
+
+    @property
+    def trials(self) -> int:
+        return sum(arm.trials for arm in self.arms)
+
+    @property
+    def calls(self) -> Range | None:
+        return _total(arm.calls for arm in self.arms)
+
+    @property
+    def tokens(self) -> Range | None:
+        return _total(arm.tokens for arm in self.arms)
+
+    @property
+    def cost(self) -> Range | None:
+        return _total(arm.cost for arm in self.arms)
+
+    def __str__(self) -> str:
+        if not self.arms:
+            return "Trials missing: 0; calls needed: 0. No call was made."
+        priced = _total(arm.cost for arm in self.arms if arm.cost)
+        partly = f" ({_money(priced)} for the arms with a price)" if priced and priced.high else ""
+        cost = _money(self.cost) if self.cost else f"unknown{partly}"
+        total = (
+            f"Trials missing: {self.trials:,}; calls needed: {_count(self.calls)}; "
+            f"tokens: {_count(self.tokens)}; cost: {cost}."
+        )
+        return "\n".join([*map(str, self.arms), total, *self._about_the_cap(priced), "No call was made."])
+
+    def _about_the_cap(self, priced: Range | None) -> Iterator[str]:
+        if self.cap is None or not priced:
+            return
+        left = max(self.cap - self.spent, 0)
+        if any(arm.unpriced for arm in self.arms):
+            yield "The run will be refused: a spending cap needs a price for every model."
+        else:
+            verdict = "will" if priced.low > left else "may" if priced.high > left else "should not"
+            yield f"Of the cap of {dollars(self.cap)}, {dollars(left)} is left. It {verdict} stop the run."
+
+
+def estimate(study: Study, run: str | Path | None = None) -> Estimate:
+    """The calls, tokens and cost of the trials that `run` lacks, or of the whole study."""
+    folder = Path(run) if run is not None and store.is_run(Path(run)) else None
+    stored = trials_in(folder, study)
+    missing: dict[str, dict[int, list[Case]]] = {}
+    for case, arm, repeat in missing_cells(study, stored):
+        missing.setdefault(arm.name, {}).setdefault(repeat, []).append(case)
+    arms = [
+        _estimate_arm(study, arm, list(missing[arm.name].values()), stored)
+        for arm in study.arms
+        if arm.name in missing
+    ]
+    return Estimate(arms, spent_in(folder) if folder else 0, study.max_cost)
+
+
+def _estimate_arm(study: Study, arm: Arm, repeats: list[list[Case]], stored: list[Trial]) -> ArmEstimate:
+    runner, cases = kind_of(study).runner(study, arm), [case for each in repeats for case in each]
+    if not arm.model:
+        return ArmEstimate(arm.name, len(cases))
+    low, high = _limits(arm, runner, repeats)
+    unpriced = tuple(model.name for model in models_of(arm) if not price_of(model))
+    ceiling = None if unpriced else high.cost
+    seen = {trial.key: use for trial in stored if trial.arm == arm.name and (use := _use_of(trial, arm))}
+    if seen:
+        length = {case.id: token_range(arm.prompt + case.input)[1] + FRAMING_TOKENS for case in study.cases}
+        longer = fmean(length[case.id] for case in cases) / fmean(length[case] for case, _, _ in seen)
+        fewest = low.calls
+        low = _extreme(map(min, zip(*seen.values(), strict=True)), len(cases), min(longer, 1))
+        high = _extreme(map(max, zip(*seen.values(), strict=True)), len(cases), max(longer, 1))
+        low, high = (use._replace(calls=max(use.calls, fewest)) for use in (low, high))
+    calls, sent, received = (
+        Range(floor(round(least, 6)), ceil(round(most, 6)))
+        for least, most in zip(low[:3], high[:3], strict=True)
+    )
+    cost = None if unpriced else Range(low.cost, high.cost)
+    return ArmEstimate(arm.name, len(cases), len(seen), calls, sent, received, cost, ceiling, unpriced)
+
+
+def _extreme(measures: Iterable[float], trials: int, longer: float) -> _Use:
+    """So many trials like the most extreme one seen, with prompts that are `longer` by this factor."""
+    calls, sent, received, cost = (measure * trials for measure in measures)
+    return _Use(calls, sent * longer, received, cost * longer)
+
+
+def _use_of(trial: Trial, arm: Arm) -> _Use | None:
+    """At today's prices. None if the trial failed or its tokens were not reported."""
+    uses = []
+    for step in trial.steps:
+        if step.role != "tool" and not step.error:
+            if step.input_tokens is None or step.output_tokens is None:
+                return None
+            model = next((m for m in models_of(arm) if m.name == step.request.get("model")), None)
+            cost = cost_of(model, step.input_tokens, step.output_tokens) if model else step.cost
+            uses.append(_Use(1 / step.shared, step.input_tokens, step.output_tokens, cost or 0))
+    return _sum(uses) if uses and not trial.failed else None
+
+
+def _limits(arm: Arm, runner: Runner, repeats: list[list[Case]]) -> tuple[_Use, _Use]:
+    """The least and the most that these cases can take."""
+    fixed = token_range(arm.prompt + (json.dumps(declarations(arm.tools)) if arm.tools else ""))
+    rounds = 1 + MAX_ROUNDS * bool(arm.tools)
+    certain: Counter[str] = Counter()
+    possible: Counter[str] = Counter()
+    for cases in repeats:
+        if isinstance(runner, SkillRunner):
+            first, again = _chunk_requests(arm, runner, cases)
+        else:
+            first, again = [case.input for case in cases], []
+        certain.update(first)
+        possible.update([*first, *again])
+    labels = chunks.LABEL_TOKENS * bool(arm.procedure.get("labels"))
+    least = (_scaled(_least(arm, fixed[0] + token_range(text)[0]), n) for text, n in certain.items())
+    most = (
+        _scaled(_most(arm, fixed[1] + token_range(text)[1] + labels, rounds), n)
+        for text, n in possible.items()
+    )
+    return _sum(least), _sum(most)
+
+
+def _chunk_requests(arm: Arm, runner: SkillRunner, cases: list[Case]) -> tuple[list[str], list[str]]:
+    """The first requests, and the further ones if every try fails: in halves, and last one record each."""
+    chunking = msgspec.convert(arm.procedure, Chunking)
+    room, records = chunks.budget(arm, chunking)
+    fitting = [item for case in cases if chunks.size(item := runner.items[case.id]) <= room]
+    tries = [list(chunks.pack(fitting, room, records))]
+    for number in range(2, chunking.tries + 1):
+        sized = ((chunk, 1 if number == chunking.tries else ceil(len(chunk) / 2)) for chunk in tries[-1])
+        tries.append([chunk[at : at + size] for chunk, size in sized for at in range(0, len(chunk), size)])
+    first, *later = ([chunks.request_for(chunk, chunking, ()) for chunk in each] for each in tries)
+    return first, [request for each in later for request in each]
+
+
+def _least(arm: Arm, prompt: float) -> _Use:
+    return _sum(_call(model, prompt, 1) for model in models_of(arm))
+
+
+def _most(arm: Arm, prompt: float, rounds: int) -> _Use:
+    """Each call carries all that went before it."""
+    callers = models_of(arm)
+    callers += callers[-1:] * (arm.defence.repairs if arm.defence else 0)
+    schema = json.dumps(arm.defence.response_format) if arm.defence and arm.defence.response_format else ""
+    sent, uses = prompt + token_range(schema)[1] + FRAMING_TOKENS, []
+    for model in callers:
+        for _ in range(rounds):
+            uses.append(_call(model, sent, longest_reply(model)))
+            sent += longest_reply(model) + ADDED_TOKENS
+    return _sum(uses)
+
+
+def _call(model: Model, sent: float, received: float) -> _Use:
+    return _Use(1, sent, received, cost_of(model, sent, received) or 0)
+
+
+def _sum(uses: Iterable[_Use]) -> _Use:
+    return _Use(*map(sum, zip(*uses, strict=True)))
+
+
+def _scaled(use: _Use, times: int) -> _Use:
+    return _Use(*(measure * times for measure in use))
+
+
+def _total(ranges: Iterable[Range | None]) -> Range | None:
+    parts = list(ranges)
+    known = [part for part in parts if part]
+    if len(known) < len(parts):
+        return None
+    return Range(sum(part.low for part in known), sum(part.high for part in known))
+
+
+def _count(span: Range | None) -> str:
+    return " to ".join(dict.fromkeys(f"{end:,.0f}" for end in span)) if span else "unknown"
+
+
+def _money(span: Range) -> str:
+    return " to ".join(dict.fromkeys(map(dollars, span)))

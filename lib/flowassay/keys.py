@@ -1,0 +1,55 @@
+"""Which key goes to which endpoint."""
+
+import os
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+from flowassay.errors import InputError
+from flowassay.records import Model
+
+# Sent in place of a key, or litellm would take one from the environment.
+NO_KEY = "none"
+
+_AZURE = ("openai.azure.com", "cognitiveservices.azure.com", "ai.azure.com", "api.cognitive.microsoft.com")
+_OWN_DOMAINS = {
+    "openai": ("api.openai.com",),
+    "anthropic": ("api.anthropic.com",),
+    "azure": _AZURE,
+    "azure_ai": _AZURE,
+    "gemini": ("generativelanguage.googleapis.com",),
+    "mistral": ("api.mistral.ai",),
+    "openrouter": ("openrouter.ai",),
+}
+# These have no service of their own, so their variable can only be meant for the user's server.
+_SELF_HOSTED = ("hosted_vllm", "litellm_proxy", "llamafile", "lm_studio")
+
+
+def unset_variable(model: Model) -> str | None:
+    if model.api_key_env and not os.environ.get(model.api_key_env, "").strip():
+        return f"The environment variable {model.api_key_env}, named by api_key_env, is not set."
+    return None
+
+
+def require_variables(models: Iterable[Model]) -> None:
+    for problem in filter(None, map(unset_variable, models)):
+        raise InputError(problem)
+
+
+def key_for(model: Model, provider: str, usual_base: str | None) -> str | None:
+    """None leaves it to litellm, which reads the provider's usual variable."""
+    if model.api_key_env:
+        return os.environ[model.api_key_env].strip()
+    if not model.api_base or _is_providers_own(model.api_base, provider, usual_base):
+        return None
+    own = os.environ.get(f"{provider.upper()}_API_KEY", "").strip()
+    return own if own and provider in _SELF_HOSTED else NO_KEY
+
+
+def _is_providers_own(api_base: str, provider: str, usual_base: str | None) -> bool:
+    """An address that the environment sets beside the key counts too: the user has paired them."""
+    url = urlsplit(api_base)
+    paired = [usual_base, *(os.environ.get(f"{provider.upper()}_{end}") for end in ("API_BASE", "BASE_URL"))]
+    if provider not in _SELF_HOSTED and any(urlsplit(each)[:2] == url[:2] for each in paired if each):
+        return True
+    domains = _OWN_DOMAINS.get(provider, ())
+    return url.scheme == "https" and any(f".{url.hostname}".endswith(f".{each}") for each in domains)

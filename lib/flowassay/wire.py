@@ -1,0 +1,89 @@
+"""litellm, loaded so that it contacts nothing but the endpoint, and a view of what it sends there."""
+
+import gc
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+
+@dataclass
+class Exchange:
+    """One request's HTTP side, as far as it went. `elsewhere` is where a redirect pointed."""
+
+    started: float = field(default_factory=time.perf_counter)
+    status: int | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    elsewhere: str | None = None
+    broken: Exception | None = None
+
+
+_current: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
+
+
+@contextmanager
+def watching() -> Iterator[Exchange]:
+    exchange = Exchange()
+    token = _current.set(exchange)
+    try:
+        yield exchange
+    finally:
+        _current.reset(token)
+
+
+@cache
+def load_litellm() -> Any:
+    """Imported on first use, as it takes seconds. Unless told, it downloads prices and reads .env files."""
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+    os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
+    os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+    collecting = gc.isenabled()
+    gc.disable()  # The import makes many objects and little garbage.
+    try:
+        import litellm
+        from litellm.llms.custom_httpx.aiohttp_transport import LiteLLMAiohttpTransport
+    finally:
+        if collecting:
+            gc.enable()
+
+    litellm.suppress_debug_info = True
+    _watch(LiteLLMAiohttpTransport)
+    return litellm
+
+
+def _watch(transport: Any) -> None:
+    """litellm follows redirects, and for some providers resends after a broken connection.
+
+    It has no setting for either, so its transport is wrapped. Other users of litellm pass straight through.
+    """
+    send = transport.handle_async_request
+
+    async def handle_async_request(self: Any, request: Any) -> Any:
+        exchange = _current.get()
+        if exchange is None:
+            return await send(self, request)
+        if exchange.broken:
+            raise exchange.broken
+        if exchange.status is None:
+            exchange.started = time.perf_counter()
+        try:
+            response = await send(self, request)
+        except Exception as error:
+            exchange.broken = error
+            raise
+        exchange.status, exchange.headers = response.status_code, response.headers
+        if response.has_redirect_location:
+            location = response.headers.pop("location")
+            target = request.url.join(location)
+            if (target.scheme, target.netloc) == (request.url.scheme, request.url.netloc):
+                response.headers["location"] = location
+            else:
+                exchange.elsewhere = f"{target.scheme}://{target.netloc.decode()}"
+        return response
+
+    transport.handle_async_request = handle_async_request
