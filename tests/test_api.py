@@ -47,7 +47,7 @@ def test_a_comparison_gives_figures_sentences_and_cases(imported):
         [0, "a says 21"],
         [1, f"{HOSTILE} says 21"],
     ]
-    with pytest.raises(flowassay.InputError, match='no arm "A". Did you mean "a"'):
+    with pytest.raises(flowassay.InputError, match=r'no arm "A"\. Did you mean "a"'):
         run.compare("A", HOSTILE)
 
 

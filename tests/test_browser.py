@@ -15,7 +15,10 @@ from scripted import ScriptedServer
 from workflows import flow, node
 
 HOSTILE = "</script></svg><img src=x onerror=\"document.title='run'\">{{7*7}}$a_b_c$"
-STEPS = [node("order_in", "webhook", path="/x"), node("tell_team", "message", to="#team", text="hello")]
+STEPS = [
+    node("order_in", "webhook", path="/x", fields={}),
+    node("tell_team", "message", to="#team", text="hello"),
+]
 GOOD = flow(STEPS, "order_in tell_team")
 LOOSE = flow([*STEPS, node(HOSTILE, "message", to="#other", text="bye")], "order_in tell_team")
 WEAK = f"weak {HOSTILE[:22]}"
@@ -54,7 +57,7 @@ def folder(tmp_path_factory):
 def chromium(folder):
     if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("no Chromium on the PATH")
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=15_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 
@@ -110,6 +113,7 @@ def test_a_case_shows_arms_attempts_and_graphs_as_text(tab):
     expect(weak.locator("svg .node.error title")).to_contain_text(HOSTILE)
     expect(weak.locator("svg .missing")).to_have_count(1)
     expect(strong.locator("h4")).to_have_text(["Answer", "Repair"])
+    expect(strong.locator("pre").last).to_have_text(json.dumps(GOOD))
     expect(strong.locator("svg .node")).to_have_count(2)
     expect(tab.locator("img")).to_have_count(0)
 

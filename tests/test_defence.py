@@ -268,7 +268,7 @@ def test_a_layer_that_is_off_is_not_enforced_but_still_scored(run, tmp_path):
 
 
 def test_workflows_are_repaired_by_the_same_loop(server, write_study, tmp_path):
-    nodes = node("start", "webhook", path="/x"), node("tell", "message", to="#team", text="hello")
+    nodes = node("start", "webhook", path="/x", fields={}), node("tell", "message", to="#team", text="hello")
     good = json.dumps(flow(nodes, "start tell"))
     server.reply = lambda request: (
         good if len(request["messages"]) > 4 else good.replace('"message"', '"mesage"')

@@ -13,7 +13,8 @@ from flowassay.bundled import bundled
 from flowassay.cli import main
 from workflows import STUDY, suite
 
-HOSTILE = "<script>document.title='run'</script><img src=x onerror=\"document.title='run'\">![](x.png)```$a_b_c$ {{7*7}}"
+HOSTILE = "<script>document.title='run'</script><img src=x onerror=\"document.title='run'\">"
+HOSTILE += "![](x.png)```$a_b_c$ {{7*7}}"
 ARMS = ["=1+1 <b>$5 and $10</b>", "通义千问"]
 TABLES = {
     "trials": "case arm repeat termination calls tokens seconds cost",

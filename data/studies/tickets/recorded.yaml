@@ -9,7 +9,7 @@ cases: cases.csv
 prompt: prompt.md
 schema: schema.json
 max_tokens: 200
-concurrency: 64
+concurrency: 180
 timeout: 7200
 arms:
   plain: &plain {model: openai/smollm3-3b, api_base: "http://127.0.0.1:8081/v1"}

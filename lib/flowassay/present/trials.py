@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from flowassay.kind import Metric
 from flowassay.present.display import paragraph, shortened, wrapped
 from flowassay.present.words import amount, number
 from flowassay.records import Step, Trial
@@ -76,7 +77,7 @@ class TrialViews:
         results = self.results
         values, assessment = results.scores_of.get(trial.key, {}), results.assessments.get(trial.key)
         findings = assessment.findings if assessment else []
-        shown = {name: f"{name}: {amount(value, results.metrics[name])}" for name, value in values.items()}
+        shown = {name: f"{name}: {_value(value, results.metrics[name])}" for name, value in values.items()}
         headline = [shown[metric.name] for metric in self.main[:4] if metric.name in shown]
         messages = trial.steps[0].request.get("messages", []) if trial.steps else []
         system = next((as_text(each["content"]) for each in messages if each.get("role") == "system"), None)
@@ -98,6 +99,10 @@ class TrialViews:
             else None,
             prompt=None if system == self.prompts[trial.arm] else system,
         )
+
+
+def _value(value: float, metric: Metric) -> str:
+    return ("yes" if value else "no") if metric.yes_no else amount(value, metric)
 
 
 def _steps(trial: Trial, request: str) -> Iterator[StepView]:

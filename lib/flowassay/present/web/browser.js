@@ -14,7 +14,7 @@ function element(tag, attributes, ...children) {
     if (name.startsWith("on")) made[name] = value;
     else if (value !== false) made.setAttribute(name, value);
   }
-  made.append(...children.flat(2).filter((child) => child || child === 0));
+  made.append(...children.flat(Infinity).filter((child) => child || child === 0));
   return made;
 }
 
@@ -138,7 +138,6 @@ function listing(view) {
   const trials = cases.reduce((sum, item) => sum + item.trials.filter((trial) => view.matches(trial)).length, 0);
   const pages = Math.max(1, Math.ceil(cases.length / PAGE_SIZE));
   const page = Math.min(Math.max(Math.floor(Number(state.page)) || 1, 1), pages);
-  const described = run.cases.some((item) => item.request);
   const mark = (item, trial) => {
     const { text, style } = view.badge(trial);
     const href = address(state, { case: item.id, shown: `${trial[0]}.${trial[1]}` });
@@ -146,8 +145,7 @@ function listing(view) {
   };
   const row = (item) => element(
     "tr", {},
-    element("td", {}, element("a", { href: address(state, { case: item.id }) }, item.id)),
-    described && element("td", { class: "request" }, item.request),
+    element("td", {}, element("a", { href: address(state, { case: item.id }) }, item.id), element("div", { class: "request", title: item.request }, item.request)),
     run.arms.map((_, arm) => element("td", { class: "marks" }, item.trials.filter((trial) => trial[0] === arm).map((trial) => mark(item, trial)))),
   );
   const heads = run.arms.map((name, arm) => element("th", { class: "arm", style: `border-color: ${run.colours[arm]}` }, name));
@@ -159,7 +157,7 @@ function listing(view) {
     element("p", { id: "found" }, `${counted(trials, "trial")} in ${counted(cases.length, "case")}${cell || ""}. Each mark is one trial's “${view.metric.name}”.`),
     element("div", { class: "table" }, element(
       "table", {},
-      element("thead", {}, element("tr", {}, element("th", {}, "case"), described && element("th", {}, "request"), heads)),
+      element("thead", {}, element("tr", {}, element("th", {}, "case"), heads)),
       element("tbody", {}, cases.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE).map(row)),
     )),
     pages > 1 && element("p", { class: "row" }, turn("Previous", page - 1), `Page ${page} of ${pages}`, turn("Next", page + 1)),
@@ -183,7 +181,7 @@ function trialDetails(trial, prompt) {
     element("p", {}, trial.headline),
     folded("All scores", trial.scores),
     trial.drawing && drawing,
-    element("ul", {}, trial.findings.map(([severity, where, text]) => element("li", { class: severity }, element("b", {}, where), " ", text))),
+    element("ul", {}, trial.findings.map(([severity, where, text]) => element("li", { class: `is-${severity}` }, element("b", {}, where), " ", text))),
     folded("System prompt", trial.prompt ?? prompt),
     trial.steps.flatMap(step),
   ];
@@ -216,7 +214,7 @@ async function sideBySide(view, item) {
     element("h2", {}, item.id),
     element("p", { class: "note" }, Object.entries(item.tags).map(([tag, value]) => `${tag}: ${value}`).join(" · ")),
     folded("The request", details.request, true),
-    folded("Expected", details.expected, details.expected.length < 400),
+    folded("Expected", details.expected, details.expected.split("\n").length < 9),
     element("div", { class: "arms" }, [...new Set([...leading, ...run.arms.keys()])].map(column)),
   ];
 }
