@@ -42,7 +42,7 @@ class Endpoint:
 
     async def request(self, model: Model, step: Step, timeout: float) -> Step:
         """`step` with its reply, or raises Failure. `timeout` is a deadline, which litellm's own is not."""
-        with watching() as exchange:
+        with watching(model.api_base, self._redactor.error) as exchange:
             try:
                 async with asyncio.timeout(timeout):
                     response = await self._litellm.acompletion(

@@ -1,20 +1,24 @@
 """litellm, loaded so that it contacts nothing but the endpoint, and a view of what it sends there."""
 
 import gc
+import logging
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
+from urllib.parse import urlsplit
 
 
 @dataclass
 class Exchange:
     """One request's HTTP side, as far as it went. `elsewhere` is where a redirect pointed."""
 
+    api_base: str | None
+    redact: Callable[[str], str]
     started: float = field(default_factory=time.perf_counter)
     status: int | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -26,8 +30,9 @@ _current: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
 
 
 @contextmanager
-def watching() -> Iterator[Exchange]:
-    exchange = Exchange()
+def watching(api_base: str | None, redact: Callable[[str], str]) -> Iterator[Exchange]:
+    """The guards below act only within this. Other users of litellm in the process pass straight through."""
+    exchange = Exchange(api_base, redact)
     token = _current.set(exchange)
     try:
         yield exchange
@@ -47,20 +52,41 @@ def load_litellm() -> Any:
     try:
         import litellm
         from litellm.llms.custom_httpx.aiohttp_transport import LiteLLMAiohttpTransport
+        from litellm.llms.custom_httpx.http_handler import HTTPHandler
     finally:
         if collecting:
             gc.enable()
 
     litellm.suppress_debug_info = True
     _watch(LiteLLMAiohttpTransport)
+    _confine_look_ups(HTTPHandler)
+    logging.getLogger("LiteLLM").addFilter(_redact_log)
     return litellm
 
 
-def _watch(transport: Any) -> None:
-    """litellm follows redirects, and for some providers resends after a broken connection.
+def _redact_log(record: logging.LogRecord) -> bool:
+    """litellm's warnings quote what the server sent."""
+    if exchange := _current.get():
+        record.msg, record.args = exchange.redact(record.getMessage()), None
+        record.exc_info = record.exc_text = None
+    return True
 
-    It has no setting for either, so its transport is wrapped. Other users of litellm pass straight through.
-    """
+
+def _confine_look_ups(handler: Any) -> None:
+    """Even offline, litellm asks a hub about some models. It does without if that fails."""
+    get = handler.get
+
+    def get_from_the_endpoint(self: Any, url: str, *more: Any, **options: Any) -> Any:
+        exchange = _current.get()
+        if exchange and exchange.api_base and urlsplit(str(url))[:2] != urlsplit(exchange.api_base)[:2]:
+            raise ConnectionError("only the api_base is contacted")
+        return get(self, url, *more, **options)
+
+    handler.get = get_from_the_endpoint
+
+
+def _watch(transport: Any) -> None:
+    """litellm follows redirects, and may resend after a broken connection. No setting stops either."""
     send = transport.handle_async_request
 
     async def handle_async_request(self: Any, request: Any) -> Any:
