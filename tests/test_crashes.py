@@ -100,12 +100,23 @@ def test_a_kernels_interrupt_stops_the_requests_and_frees_the_run(server, study,
         kernel.shutdown_kernel(now=True)
 
 
+def limit_files(size):
+    """The system itself then cuts a write short and fails the next, as on a full disk."""
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+def test_a_disk_too_full_to_start_leaves_the_run_as_it_was(server, write_study, cli, tmp_path):
+    cli("run", write_study(1, arms={"a": server.arm()}), "--run", tmp_path / "run")
+    before = {path: path.read_bytes() for path in (tmp_path / "run").iterdir()}
+    process = start(write_study(2, arms={"a": server.arm()}), tmp_path / "run", preexec_fn=limit_files(500))
+    assert "study.json: File too large" in process.communicate(timeout=PATIENCE)[0]
+    assert {path: path.read_bytes() for path in (tmp_path / "run").iterdir()} == before
+    assert len(server.requests) == 3
+
+
 def test_a_full_disk_stops_the_run_with_one_line(server, study, cli, tmp_path):
-    """A limit on file size makes the system itself cut a write short and fail the next, as a full disk does."""
     size = random.Random(2).randint(60_000, 200_000)
-    process = start(
-        study, tmp_path / "run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
-    )
+    process = start(study, tmp_path / "run", preexec_fn=limit_files(size))
     printed = process.communicate(timeout=PATIENCE)[0]
     assert process.returncode == 2 and "Traceback" not in printed
     assert "trials.jsonl: File too large. Finished trials are kept" in printed

@@ -1,5 +1,6 @@
 """Keys go only where they belong and are never kept, and nothing but the endpoint is contacted."""
 
+import asyncio
 import base64
 import json
 import os
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from flowassay import keys, models
 from flowassay.records import Model, Step
 from flowassay.redaction import Redactor
+from flowassay.wire import load_litellm
 from scripted import Raw, ScriptedServer, completion, failure
 
 KEY = "sk-live-Zq8vT3mW9xKp2LbR7dNc4HfY"
@@ -71,10 +73,10 @@ def test_any_masked_form_is_hidden(head, tail, mask):
 
 
 def test_ordinary_answers_are_left_as_they_are(monkeypatch):
-    settings = {"DB_PASSWORD": "password", "KEYBOARD": "us-international", "LOCAL": "ollama", "A_KEY": KEY}
+    settings = {"DB_PASSWORD": "password", "SORT_KEY": "customer_id", "LOCAL": "ollama", "A_KEY": KEY}
     for name, value in settings.items():
         monkeypatch.setenv(name, value)
-    answer = "**Reset** the password... ollama, us-international, task-****, sk-live-"
+    answer = "**Reset** the password... ollama, customer_id, task-****, sk-live-"
     assert Redactor(["LOCAL"]).answer(answer) == answer
 
 
@@ -120,6 +122,17 @@ def test_a_redirect_to_another_server_is_not_followed(run, server, provider):
         printed = run(server.arm() | {"model": f"{provider}/m"}, exit=1)
     assert "a: stopped: Redirected" in printed and KEY not in printed
     assert (len(server.requests), other.requests) == (1, [])
+
+
+def test_litellms_callbacks_are_not_told_of_our_calls(run, server, monkeypatch):
+    told = []
+    monkeypatch.setattr(load_litellm(), "failure_callback", [lambda *details: told.append(details)])
+    server.reply = lambda request: failure(401)
+    run(server.arm(), exit=1)
+    assert told == []
+    with pytest.raises(Exception, match="Authentication"):
+        asyncio.run(load_litellm().acompletion(messages=[], api_key="k", max_retries=0, **server.arm()))
+    assert told
 
 
 WATCHED = """

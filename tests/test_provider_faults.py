@@ -1,6 +1,7 @@
 """Providers that limit, fail or refuse, with the requests counted on the server's side."""
 
 import asyncio
+import random
 import socket
 import threading
 import time
@@ -11,7 +12,9 @@ import pytest
 
 from flowassay import health, models, store, throttle
 from flowassay.failures import Failure, retry_after
+from flowassay.kinds import load_study
 from flowassay.records import Model
+from flowassay.sampling import sample
 from scripted import RESET, Raw, completion, failure
 
 PASSING = {
@@ -40,11 +43,11 @@ def steady(monkeypatch):
 
 @pytest.fixture
 def run(server, write_study, cli, tmp_path):
-    def sample(exit=0, **keys):
+    def command(exit=0, **keys):
         study = write_study(**{"arms": {"a": server.arm()}, "repeats": 1} | keys)
         return cli("run", study, "--run", tmp_path / "run", exit=exit)
 
-    return sample
+    return command
 
 
 def trials(tmp_path):
@@ -277,6 +280,23 @@ def test_a_short_outage_is_outlasted_and_a_long_one_stops_the_arm(run, server, m
     monkeypatch.setattr(health, "OUTAGE_SECONDS", 0)
     server.requests.clear()
     assert "a: stopped: InternalServerError" in run(cases=200, concurrency=2, exit=1)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_storm_of_faults_costs_no_reply_twice_and_scores_none_as_wrong(server, write_study, tmp_path, seed):
+    chance, given = random.Random(seed), []
+
+    def reply(request):
+        if chance.random() < 0.55:
+            return chance.choice([*PASSING.values(), failure(429, retry_after_ms=5)])
+        given.append(text := f"reply {request['at']}")
+        return text
+
+    server.reply = reply
+    study = load_study(write_study(15, arms={"a": server.arm(repairs=1)}, repeats=1, concurrency=64))
+    assert any(not asyncio.run(sample(study, tmp_path / "run", False)).missing for _ in range(20))
+    assert sorted(step.reply for trial in trials(tmp_path) for step in trial.steps) == sorted(given)
+    assert len(given) == 30
 
 
 def test_a_cancelled_call_frees_its_place(server):

@@ -67,6 +67,12 @@ def test_prices_come_from_the_model_or_the_list_and_are_otherwise_unknown():
     ]
 
 
+def test_a_listed_model_is_charged_its_price_and_an_unlisted_one_nothing_known(run, server, tmp_path):
+    run(arms={"listed": server.arm("gpt-4o-mini"), "unlisted": server.arm()}, concurrency=1)
+    costs = [trial.steps[0].cost for trial in store.open_run(tmp_path / "run").trials]
+    assert costs == [pytest.approx(cost_of("gpt-4o-mini", 11, 7))] * 2 + [None] * 2
+
+
 def test_a_dry_run_uses_stored_trials_and_changes_nothing(run, server, tmp_path):
     assert "cost: $0.02 to $0.20" in run("--dry-run")
     run()

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import time
+from collections.abc import Callable
 from dataclasses import replace as changed
 from typing import Any
 
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from flowassay import keys
 from flowassay.errors import closest, quote
 from flowassay.failures import Failure, diagnose
-from flowassay.prices import cost_of
+from flowassay.prices import cost_of, price_of
 from flowassay.records import Model, Step, ToolCall
 from flowassay.redaction import Redactor
 from flowassay.wire import Exchange, load_litellm, watching
@@ -25,6 +26,7 @@ class Endpoint:
     def __init__(self, model: Model, redactor: Redactor) -> None:
         self._litellm, self._redactor = load_litellm(), redactor
         self._key: str | None = None
+        self._litellm_has_price = True
         self.problem = keys.unset_variable(model)
         try:
             _, provider, _, usual_base = self._litellm.get_llm_provider(
@@ -40,9 +42,11 @@ class Endpoint:
         if not self.problem:
             self._key = keys.key_for(model, provider, usual_base)
 
-    async def request(self, model: Model, step: Step, timeout: float) -> Step:
+    async def request(self, model: Model, step: Step, timeout: float, leaving: Callable[[], None]) -> Step:
         """`step` with its reply, or raises Failure. `timeout` is a deadline, which litellm's own is not."""
-        with watching(model.api_base, self._redactor.error) as exchange:
+        wants_cost = self._litellm_has_price and not model.price
+        exchange = Exchange(model.api_base, self._redactor.error, leaving, wants_cost)
+        with watching(exchange):
             try:
                 async with asyncio.timeout(timeout):
                     response = await self._litellm.acompletion(
@@ -72,6 +76,8 @@ class Endpoint:
         sent, received = (usage.prompt_tokens, usage.completion_tokens) if usage else (0, 0)
         if (sent or received) and min(sent, received) >= 0:
             billed = None if model.price else response._hidden_params.get("response_cost")
+            if not (billed or price_of(model)):
+                self._litellm_has_price = False
             cost = billed or cost_of(model, sent, received)
             step = replace(step, input_tokens=sent, output_tokens=received, tokens=sent + received, cost=cost)
         if not response.choices:

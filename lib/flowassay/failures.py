@@ -67,7 +67,7 @@ def diagnose(error: Exception, status: int | None, headers: Mapping[str, str]) -
         return Failure(name, message, "content")
     code = status if status and status >= 400 else getattr(error, "status_code", None)
     code = code if isinstance(code, int) else 0
-    if any("insufficient_quota" in str(each) for each in chain):
+    if any("insufficient_quota" in f"{each} {getattr(each, 'body', '')}" for each in chain):
         code = 402
     elif code in (400, 422) and _NO_MODEL.search(message):
         code = 404

@@ -122,35 +122,41 @@ class Client:
     ) -> tuple[Step | Failure, float]:
         """One request, once it may go, and the seconds that it took."""
         throttle = self._throttles[_target(model)]
-        async with self.budget.holding(model, step), self._in_flight:
-            await self._pace.wait(throttle, partial(self.why_not, arm))
+        async with (
+            self.budget.holding(model, step),
+            self._in_flight,
+            self._pace.turn(throttle, partial(self.why_not, arm)) as leaving,
+        ):
             if reason := self.why_not(arm):
                 raise _NotSent(reason)
             sent_at = time.monotonic()
-            try:
-                step = await self._endpoint(model).request(model, step, timeout)
-            except asyncio.CancelledError:
-                self.budget.assume(model, step)
-                raise
-            except Failure as raised:
-                failure = raised
-            else:
-                throttle.answered()
-                if step.cost is None:
-                    self.budget.assume(model, step)
-                else:
-                    self.budget.charge(model, step.cost)
-                return step, time.monotonic() - sent_at
-            if failure.cost is not None:
-                self.budget.charge(model, failure.cost)
-            elif failure.name == "Timeout":
-                self.budget.assume(model, step)
-            if failure.may_pass and (failure.retry_after or 0) >= self.deadline:
-                asked = f"the provider asks for a wait of {failure.retry_after:,.0f} s"
-                failure = Failure("QuotaError", f"{asked}: {failure.message}", "permanent")
-                self.stopped.setdefault(arm, str(failure))
-            throttle.failed(failure, sent_at)
-            return failure, time.monotonic() - sent_at
+            result = await self._charged_request(model, step, timeout, leaving)
+        if isinstance(result, Step):
+            throttle.answered()
+        elif result.may_pass and (result.retry_after or 0) >= self.deadline:
+            asked = f"the provider asks for a wait of {result.retry_after:,.0f} s"
+            result = Failure("QuotaError", f"{asked}: {result.message}", "permanent")
+            self.stopped.setdefault(arm, str(result))
+        else:
+            throttle.failed(result, sent_at)
+        return result, time.monotonic() - sent_at
+
+    async def _charged_request(
+        self, model: Model, step: Step, timeout: float, leaving: Callable[[], None]
+    ) -> Step | Failure:
+        result: Step | Failure
+        try:
+            result = await self._endpoint(model).request(model, step, timeout, leaving)
+        except asyncio.CancelledError:
+            self.budget.assume(model, step)
+            raise
+        except Failure as failure:
+            result = failure
+        if result.cost is not None:
+            self.budget.charge(model, result.cost)
+        elif isinstance(result, Step) or result.name == "Timeout":
+            self.budget.assume(model, step)
+        return result
 
 
 def _target(model: Model) -> _Target:

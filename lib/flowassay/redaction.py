@@ -73,10 +73,11 @@ class Redactor:
 
 
 def _looks_secret(name: str, value: str) -> bool:
-    """A plain word or a path is left alone, or MY_PASSWORD=password would change every answer with that word."""
-    unusual = len(value) >= 2 * SHORTEST_SECRET or not (value.isalpha() or value.isdecimal())
+    """Words and paths are left alone, or SORT_KEY=customer_id would change every answer with that field."""
+    mixed = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
+    unusual = mixed or len(value) >= 20 or (name.endswith("API_KEY") and not value.isalpha())
     is_path = value.startswith(("/", "~")) and os.path.exists(value)  # noqa: PTH110 (Path raises on a long name)
-    return bool(_SECRET_NAME.search(name)) and len(value) >= SHORTEST_SECRET and unusual and not is_path
+    return bool(_SECRET_NAME.search(name) and len(value) >= SHORTEST_SECRET and unusual and not is_path)
 
 
 def _encodings(key: str) -> list[str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
 from tqdm import tqdm
 
 from flowassay import store
@@ -199,7 +200,7 @@ async def _work_through(
         # A trial that we cut short is neither the model's failure nor the provider's. It stays missing.
         if any(step.error and step.error.startswith(NOT_SENT) for step in trial.steps):
             return
-        trial = client.redactor.record(trial)
+        trial = replace(client.redactor.record(trial), case=case.id, arm=arm)
         append([trial])
         if trial.failed:
             outcome.failed[arm] += 1

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 
 from flowassay.failures import Failure
 
@@ -13,6 +13,8 @@ FIRST_CALLS = 2
 SILENCE_SECONDS = 2.0
 GROWTH_PER_ANSWER = 0.25
 FAILED_CALLS_BEFORE_DOUBT = 4
+# litellm loads more of itself while it prepares the first request.
+FIRST_TURN_SECONDS, LONGEST_TURN_SECONDS = 2, 0.05
 
 
 class Throttle:
@@ -81,22 +83,58 @@ class Throttle:
 
 
 class Pace:
-    """Spaces all of a run's requests evenly."""
+    """Lets a run's requests out one at a time, and evenly spaced if there is a cap.
+
+    Prepared together, all would leave when the last was ready, come back together, and wait for each other again.
+    """
 
     def __init__(self, per_minute: float | None) -> None:
         self._gap = 60 / per_minute if per_minute else 0
         self._next = 0.0
         self._line = asyncio.Lock()
 
-    async def wait(self, throttle: Throttle, stopped: Callable[[], object]) -> None:
-        """Until the model's pause is over and it is this request's turn, or there is no point in waiting."""
-        while not stopped():
-            if (pause := throttle.paused_until - time.monotonic()) > 0:
-                await asyncio.sleep(min(pause, 1))
-                continue
-            async with self._line:
-                while (gap := self._next - time.monotonic()) > 0 and not stopped():
-                    await asyncio.sleep(min(gap, 1))
-                if not stopped() and throttle.paused_until <= time.monotonic():
-                    self._next = time.monotonic() + self._gap
-                    return
+    @contextlib.asynccontextmanager
+    async def turn(
+        self, throttle: Throttle, stopped: Callable[[], object]
+    ) -> AsyncIterator[Callable[[], None]]:
+        """Gives a function to call as the request leaves. A turn that takes long ends by itself."""
+        await self._queue(throttle, stopped)
+        longest = LONGEST_TURN_SECONDS if self._next else FIRST_TURN_SECONDS
+        over, gap = False, 0 if stopped() else self._gap
+        self._next = max(self._next, time.monotonic() + gap)
+
+        def end() -> None:
+            nonlocal over
+            if not over:
+                over = True
+                self._line.release()
+
+        def leaving() -> None:
+            self._next = max(self._next, time.monotonic() + gap - LONGEST_TURN_SECONDS)
+            end()
+
+        timer = asyncio.get_running_loop().call_later(longest, end)
+        try:
+            yield leaving
+        finally:
+            timer.cancel()
+            end()
+
+    async def _queue(self, throttle: Throttle, stopped: Callable[[], object]) -> None:
+        """Returns holding the line. One model's pause is sat out away from it, so that others can pass."""
+        while True:
+            await _sleep_until(lambda: throttle.paused_until, stopped)
+            await self._line.acquire()
+            try:
+                await _sleep_until(lambda: self._next, stopped)
+            except BaseException:
+                self._line.release()
+                raise
+            if stopped() or throttle.paused_until <= time.monotonic():
+                return
+            self._line.release()
+
+
+async def _sleep_until(moment: Callable[[], float], stopped: Callable[[], object]) -> None:
+    while (left := moment() - time.monotonic()) > 0 and not stopped():
+        await asyncio.sleep(min(left, 1))

@@ -15,10 +15,15 @@ from urllib.parse import urlsplit
 
 @dataclass
 class Exchange:
-    """One request's HTTP side, as far as it went. `elsewhere` is where a redirect pointed."""
+    """One request's HTTP side, as far as it went. `elsewhere` is where a redirect pointed.
+
+    `leaving` is called when the request is ready to go.
+    """
 
     api_base: str | None
     redact: Callable[[str], str]
+    leaving: Callable[[], None]
+    wants_cost: bool
     started: float = field(default_factory=time.perf_counter)
     status: int | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -30,13 +35,16 @@ _current: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
 
 
 @contextmanager
-def watching(api_base: str | None, redact: Callable[[str], str]) -> Iterator[Exchange]:
+def watching(exchange: Exchange) -> Iterator[None]:
     """The guards below act only within this. Other users of litellm in the process pass straight through."""
-    exchange = Exchange(api_base, redact)
-    token = _current.set(exchange)
+    from litellm._internal_context import is_internal_call
+
+    # An internal call skips litellm's logging callbacks, which cost time and may send the prompt elsewhere.
+    token, internal = _current.set(exchange), is_internal_call.set(True)
     try:
-        yield exchange
+        yield
     finally:
+        is_internal_call.reset(internal)
         _current.reset(token)
 
 
@@ -48,11 +56,15 @@ def load_litellm() -> Any:
     os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
     os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
     collecting = gc.isenabled()
-    gc.disable()  # The import makes many objects and little garbage.
+    # The import makes many objects that live for good. Each full collection over them would stall every request.
+    gc.disable()
     try:
         import litellm
+        from litellm.litellm_core_utils.litellm_logging import Logging
         from litellm.llms.custom_httpx.aiohttp_transport import LiteLLMAiohttpTransport
         from litellm.llms.custom_httpx.http_handler import HTTPHandler
+
+        gc.freeze()
     finally:
         if collecting:
             gc.enable()
@@ -60,6 +72,7 @@ def load_litellm() -> Any:
     litellm.suppress_debug_info = True
     _watch(LiteLLMAiohttpTransport)
     _confine_look_ups(HTTPHandler)
+    _price_on_demand(Logging)
     logging.getLogger("LiteLLM").addFilter(_redact_log)
     return litellm
 
@@ -70,6 +83,17 @@ def _redact_log(record: logging.LogRecord) -> bool:
         record.msg, record.args = exchange.redact(record.getMessage()), None
         record.exc_info = record.exc_text = None
     return True
+
+
+def _price_on_demand(logger: Any) -> None:
+    """Searching again and again for a price that it lacks takes a third of litellm's time."""
+    calculate = logger.response_cost_calculator
+
+    def calculate_if_wanted(*arguments: Any, **options: Any) -> Any:
+        exchange = _current.get()
+        return calculate(*arguments, **options) if exchange is None or exchange.wants_cost else None
+
+    logger.response_cost_calculator = calculate_if_wanted
 
 
 def _confine_look_ups(handler: Any) -> None:
@@ -96,6 +120,7 @@ def _watch(transport: Any) -> None:
         if exchange.broken:
             raise exchange.broken
         if exchange.status is None:
+            exchange.leaving()
             exchange.started = time.perf_counter()
         try:
             response = await send(self, request)
