@@ -38,7 +38,7 @@ def test_the_sheet_is_blind_shuffled_and_inert(run, cli, tmp_path):
     bad = [row[2].value == "=1+1" for row in rows]
     assert sum(bad) == 4
     assert bad not in (sorted(bad), sorted(bad, reverse=True))
-    assert "may hold ratings" in cli("export-ratings", run, "--out", tmp_path / "blank.xlsx", exit=2)
+    assert "the file exists" in cli("export-ratings", run, "--out", tmp_path / "blank.xlsx", exit=2)
 
 
 def test_agreement_gaps_and_arbitration(run, cli, tmp_path):

@@ -12,13 +12,15 @@ from flowassay.sheets import Sheet, cell_text, read_sheet
 from flowassay.studyfile import Subset
 
 
-def take_json(keys: Collection[str], sheet: Sheet) -> dict[int, dict[str, Any]]:
-    """Remove these columns from the sheet's rows, and return the JSON that they hold."""
+def take_json(keys: Collection[str], sheet: Sheet, texts: Collection[str] = ()) -> dict[int, dict[str, Any]]:
+    """Remove these columns from the sheet's rows, and return the JSON that they hold, or the `texts`."""
     taken = {number: {key: row.pop(key) for key in keys if key in row} for number, row in sheet.rows.items()}
+
+    def parsed(key: str, value: Any, number: int) -> Any:
+        return json_in(value, sheet.path, number) if isinstance(value, str) and key not in texts else value
+
     return {
-        number: {
-            key: json_in(v, sheet.path, number) if isinstance(v, str) else v for key, v in values.items()
-        }
+        number: {key: parsed(key, each, number) for key, each in values.items()}
         for number, values in taken.items()
     }
 
@@ -27,6 +29,7 @@ def read_cases(
     path: Path,
     take_expected: Callable[[Sheet], dict[int, dict[str, Any]]],
     check: Callable[[Case, str], None],
+    setup_keys: Collection[str] = (),
 ) -> list[Case]:
     """The columns that `take_expected` leaves, and that have no other meaning, are tags."""
     sheet = read_sheet(path, required=("id", "input"))
@@ -44,6 +47,7 @@ def read_cases(
             id=identifier,
             cluster=cell_text(row.pop("cluster", identifier)),
             input=cell_text(row.pop("input")).replace("\r\n", "\n"),
+            setup={key: expected[number].pop(key) for key in setup_keys if key in expected[number]},
             expected=expected[number],
             tags={column: cell_text(value) for column, value in row.items()},
         )
@@ -55,7 +59,10 @@ def read_cases(
 
 
 def draw_subset(cases: list[Case], subset: Subset, where: Path) -> list[Case]:
-    """Draw one case at a time: the one whose tags, alone and combined, lag their shares the most."""
+    """Draw one case at a time: the one whose tags, alone and combined, lag their shares the most.
+
+    The rest of its cluster comes next, since such cases belong together.
+    """
     tags = dict.fromkeys(tag for case in cases for tag in case.tags)
     for tag in subset.by:
         if tag not in tags:
@@ -69,9 +76,13 @@ def draw_subset(cases: list[Case], subset: Subset, where: Path) -> list[Case]:
     sizes = Counter(stratum for each in strata.values() for stratum in each)
     taken: Counter[object] = Counter()
     pool = sorted(strata, key=lambda identifier: digest([subset.seed, identifier]))
+    clusters, open_cluster = {case.id: case.cluster for case in cases}, None
     for drawn in range(1, min(subset.size, len(cases)) + 1):
         lag = {stratum: size * drawn - taken[stratum] * len(cases) for stratum, size in sizes.items()}
-        lags = [sum(lag[stratum] for stratum in strata[identifier]) for identifier in pool]
-        taken.update(strata[pool.pop(lags.index(max(lags)))])
+        choices = [identifier for identifier in pool if clusters[identifier] == open_cluster] or pool
+        chosen = max(choices, key=lambda identifier: sum(lag[stratum] for stratum in strata[identifier]))
+        pool.remove(chosen)
+        taken.update(strata[chosen])
+        open_cluster = clusters[chosen]
     left = set(pool)
     return [case for case in cases if case.id not in left]

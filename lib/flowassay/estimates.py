@@ -16,7 +16,7 @@ from flowassay.kinds import kind_of
 from flowassay.ledger import spent_in
 from flowassay.prices import cost_of, dollars, longest_reply, price_of, token_range
 from flowassay.records import Arm, Case, Model, Study, Trial
-from flowassay.runner import DefendedRunner, Runner
+from flowassay.runner import Runner
 from flowassay.sampling import missing_cells, models_of, trials_in
 from flowassay.skills import chunks
 from flowassay.skills.as_arm import SkillRunner
@@ -65,7 +65,9 @@ class ArmEstimate:
 
     def __str__(self) -> str:
         if not self.calls:
-            return f"{self.arm}: trials: {self.trials:,}; calls, tokens and cost unknown: its own code decides them."
+            return (
+                f"{self.arm}: trials: {self.trials:,}; calls, tokens and cost unknown: it runs your own code."
+            )
         cost = _money(self.cost) if self.cost else f"unknown (no price for {', '.join(self.unpriced)})"
         basis = f"Going by its stored trials ({self.seen:,})" if self.seen else "Going by its limits"
         ceiling = f"; its limits allow {dollars(self.ceiling)}" if self.seen and self.ceiling else ""
@@ -140,9 +142,9 @@ def estimate(study: Study, run: str | Path | None = None) -> Estimate:
 
 def _estimate_arm(study: Study, arm: Arm, repeats: list[list[Case]], stored: list[Trial]) -> ArmEstimate:
     runner, cases = kind_of(study).runner(study, arm), [case for each in repeats for case in each]
-    if not (arm.model and (rounds := _most_calls(arm, runner))):
+    if not arm.model:
         return ArmEstimate(arm.name, len(cases))
-    low, high = _limits(arm, runner, repeats, rounds)
+    low, high = _limits(arm, runner, repeats)
     unpriced = tuple(model.name for model in models_of(arm) if not price_of(model))
     ceiling = None if unpriced else high.cost
     seen = {trial.key: use for trial in stored if trial.arm == arm.name and (use := _use_of(trial, arm))}
@@ -159,13 +161,6 @@ def _estimate_arm(study: Study, arm: Arm, repeats: list[list[Case]], stored: lis
     )
     cost = None if unpriced else Range(low.cost, high.cost)
     return ArmEstimate(arm.name, len(cases), len(seen), calls, sent, received, cost, ceiling, unpriced)
-
-
-def _most_calls(arm: Arm, runner: Runner) -> int | None:
-    """For one answer. A runner with a loop of its own states its limit as `most_calls`."""
-    if isinstance(runner, DefendedRunner | SkillRunner):
-        return 1 + MAX_ROUNDS * bool(arm.tools)
-    return getattr(runner, "most_calls", None)
 
 
 def _extreme(measures: Iterable[float], trials: int, longer: float) -> _Use:
@@ -187,9 +182,12 @@ def _use_of(trial: Trial, arm: Arm) -> _Use | None:
     return _sum(uses) if uses and not trial.failed else None
 
 
-def _limits(arm: Arm, runner: Runner, repeats: list[list[Case]], rounds: int) -> tuple[_Use, _Use]:
+def _limits(arm: Arm, runner: Runner, repeats: list[list[Case]]) -> tuple[_Use, _Use]:
     """The least and the most that these cases can take."""
     fixed = token_range(arm.prompt + (json.dumps(declarations(arm.tools)) if arm.tools else ""))
+    rounds = 1 + MAX_ROUNDS * bool(arm.tools)
+    if runner.rounds_at_most(repeats[0][0]):
+        return _conversations(arm, runner, [case for cases in repeats for case in cases])
     certain: Counter[str] = Counter()
     possible: Counter[str] = Counter()
     for cases in repeats:
@@ -205,6 +203,17 @@ def _limits(arm: Arm, runner: Runner, repeats: list[list[Case]], rounds: int) ->
         _scaled(_most(arm, fixed[1] + token_range(text)[1] + labels, rounds), n)
         for text, n in possible.items()
     )
+    return _sum(least), _sum(most)
+
+
+def _conversations(arm: Arm, runner: Runner, cases: list[Case]) -> tuple[_Use, _Use]:
+    """An agent makes at least one call a turn. All of its case's setup may come back from its tools."""
+    least, most = [], []
+    for case in cases:
+        turns = 1 + len(case.setup.get("turns", ()))
+        least.append(_scaled(_least(arm, token_range(arm.prompt)[0]), turns))
+        prompt = token_range(arm.prompt + case.input + json.dumps(case.setup))[1] + ADDED_TOKENS
+        most.append(_most(arm, prompt, runner.rounds_at_most(case) or 1))
     return _sum(least), _sum(most)
 
 

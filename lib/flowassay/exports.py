@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from flowassay.analysis import (
+    agents,
     costs,
     experiments,
     failures,
@@ -60,6 +61,8 @@ def tables(results: Results) -> dict[str, pd.DataFrame]:
     if results.assessments:
         made["taxonomy"] = failures.class_shares(results, results.findings).reset_index()
         made["layers"] = experiments.layers(results).reset_index()
+    if agents.has_agents(results):
+        made |= {name: table(results) for name, table in agents.TABLES.items()}
     if "executable_repaired" in results.metrics:
         made["recovered"] = experiments.recovered(results)
     if experiments.can_measure_bloat(results):

@@ -104,10 +104,11 @@ def _limit_depth(value: Any) -> None:
     raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
 
 
-def find_json(answer: str | None, key: str = "", cut_off: bool = False) -> Found:
+def find_json(answer: str | None, key: str = "", cut_off: bool = False, first: bool = False) -> Found:
     """The JSON that the model meant as its answer.
 
     Among several, those that mention `key` come first, then those in a fence or tag, then the last.
+    With `first`, it is the first that mentions `key`: an agent's later actions may rest on imagined results.
     `cut_off` says that the provider stopped the reply at its token limit.
     """
     text = well_formed(answer or "")
@@ -126,6 +127,8 @@ def find_json(answer: str | None, key: str = "", cut_off: bool = False) -> Found
             problem="no-json", detail=f"The answer {'holds no JSON' if text.strip() else 'is empty'}."
         )
     candidates = [each for each in candidates if key in each.text] or candidates
+    if first:
+        return candidates[0]
     # A sketch such as {"nodes": [...]} in a closing remark is no second answer.
     longest = max(len(each.text) for each in candidates)
     candidates = [each for each in candidates if 3 * len(each.text) >= longest or _has_content(each, key)]

@@ -1,7 +1,7 @@
 """What a kind of study supplies. `kinds.py` holds the table of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -74,6 +74,10 @@ class Scorer(ABC):
         """Wrong answers that the case would let pass."""
         return []
 
+    def draw(self, output: str | None, findings: Sequence[Finding]) -> str | None:
+        """The answer as SVG, if it is something to draw."""
+        return None
+
     def total(self, parts: Mapping[str, float | None]) -> float | None:
         """The overall score for these values of the rubric's parts."""
         return None
@@ -93,7 +97,8 @@ class Prompt:
 class Kind:
     """The first of `metrics` is the headline. `faults` describes the classes of fault, gravest first.
 
-    `contract` is the study's whole one, which an imported answer is held to.
+    `contract` is the study's whole one, which an imported answer is held to. Of what
+    `take_expected` takes, the `setup_keys` go to the case's setup.
     """
 
     study_file: type[StudyFile]
@@ -108,3 +113,4 @@ class Kind:
     runner: Callable[[Study, Arm], "Runner"]
     contract: Callable[[Mapping[str, Any]], "Contract"] | None
     scorer: Callable[[Mapping[str, Any]], Scorer]
+    setup_keys: tuple[str, ...] = ()

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+from flowassay.agent.kind import AGENT
 from flowassay.extraction.kind import EXTRACTION
 from flowassay.kind import Kind
 from flowassay.records import Study
 from flowassay.study import read_study
 from flowassay.workflow.kind import WORKFLOW
 
-KINDS: dict[str, Kind] = {"workflow": WORKFLOW, "extraction": EXTRACTION}
+KINDS: dict[str, Kind] = {"workflow": WORKFLOW, "extraction": EXTRACTION, "agent": AGENT}
 
 
 def kind_of(study: Study) -> Kind:

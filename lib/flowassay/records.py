@@ -19,11 +19,14 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Case(Record, frozen=True):
+    """`setup` is what an arm meets besides the input, such as an agent's tools and data."""
+
     id: str
     cluster: str
     input: str = ""
     expected: dict[str, Any] = {}
     tags: dict[str, str] = {}
+    setup: dict[str, Any] = {}
 
 
 class Price(Record, frozen=True, forbid_unknown_fields=True):
@@ -247,5 +250,5 @@ def fingerprints(study: Study) -> dict[tuple[str, str], str]:
         ]
 
     arms = {arm.name: digest(asks(arm)) for arm in study.arms}
-    inputs = {case.id: digest(case.input) for case in study.cases}
+    inputs = {case.id: digest([case.input, case.setup] if case.setup else case.input) for case in study.cases}
     return {(case, arm): f"{inputs[case]}-{arms[arm]}" for case in inputs for arm in arms}

@@ -16,6 +16,10 @@ class Runner(ABC):
 
     together = False
 
+    def rounds_at_most(self, case: Case) -> int | None:
+        """The most calls for one answer, if that depends on the case."""
+        return None
+
     @abstractmethod
     async def run(self, cases: Sequence[Case], repeat: int, ask: Ask, deliver: Deliver) -> None: ...
 

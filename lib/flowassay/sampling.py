@@ -22,6 +22,7 @@ from flowassay.models import Client, run_workers, unpriced
 from flowassay.prices import dollars, price_of
 from flowassay.records import Arm, Case, Model, Record, Study, Trial, fingerprints, now
 from flowassay.runner import Runner
+from flowassay.userscores import apply_study_scorers
 
 Cell = tuple[Case, Arm, int]
 
@@ -104,12 +105,14 @@ async def sample(study: Study, run: str | Path, progress: bool = True) -> Sample
     folder = Path(run)
     try:
         with store.locked(folder):
-            return await _sample(study, folder, progress)
+            outcome = await _sample(study, folder, progress)
     except OSError as error:
         raise InputError(
             f"{error.filename or folder}: {error.strerror or error}. "
             "Finished trials are kept: put that right and run again."
         ) from None
+    apply_study_scorers(folder, study.scorers)
+    return outcome
 
 
 async def _sample(study: Study, folder: Path, progress: bool) -> Sampled:

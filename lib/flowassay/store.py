@@ -29,7 +29,7 @@ MANIFEST, SNAPSHOT, TRIALS, RATINGS, LOCK = (
     "ratings.jsonl",
     ".lock",
 )
-LEDGER = "ledger.jsonl"
+LEDGER, REVIEWS, USER_SCORES = "ledger.jsonl", "reviews.jsonl", "user-scores.json"
 SYNC_SECONDS = 1
 
 T = TypeVar("T")
@@ -47,6 +47,20 @@ class Rating(Record, frozen=True):
     fingerprint: str
     score: Score
     arbitrated: bool = False
+
+
+class Review(Record, frozen=True):
+    """A person's account of why the trial with this fingerprint failed."""
+
+    case: str
+    arm: str
+    repeat: int
+    fingerprint: str
+    reviewer: str
+    cause: str
+    tool: str = ""
+    fix: str = ""
+    minutes: float | None = None
 
 
 @dataclass(frozen=True)
@@ -227,8 +241,9 @@ def pack(source: Path, folder: Path) -> None:
         write_atomically(folder / MANIFEST, _pretty(run.manifest))
         trials = msgspec.json.Encoder().encode_lines(list(stored_trials(source)))
         write_atomically(folder / f"{TRIALS}.gz", gzip.compress(trials, mtime=0))
-        if run.ratings:
-            write_atomically(folder / RATINGS, msgspec.json.Encoder().encode_lines(run.ratings))
+        for name in (RATINGS, REVIEWS, USER_SCORES):
+            if (source / name).exists():
+                write_atomically(folder / name, read_bytes(source / name))
     (folder / LOCK).unlink(missing_ok=True)
 
 

@@ -23,7 +23,10 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
     file = convert(data, kind.study_file, path)
     settings = kind.settings(file, path)
     cases = read_cases(
-        path.parent / file.cases, partial(kind.take_expected, settings), kind.scorer(settings).check_case
+        path.parent / file.cases,
+        partial(kind.take_expected, settings),
+        kind.scorer(settings).check_case,
+        kind.setup_keys,
     )
     subset = ""
     if file.subset and file.subset.size < len(cases):

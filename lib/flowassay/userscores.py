@@ -12,8 +12,6 @@ from flowassay.errors import InputError, quote
 from flowassay.kinds import KINDS
 from flowassay.records import Case, Record, Trial, TrialKey, digest
 
-FILE = "user-scores.json"
-
 UserScorer = Callable[[Case, Trial], Any]
 
 
@@ -25,7 +23,11 @@ class Scored(Record, frozen=True):
 
 
 def _stored(folder: Path) -> dict[str, Scored]:
-    return store.read_record(folder / FILE, dict[str, Scored]) if (folder / FILE).exists() else {}
+    return (
+        store.read_record(folder / store.USER_SCORES, dict[str, Scored])
+        if (folder / store.USER_SCORES).exists()
+        else {}
+    )
 
 
 def _keys(run: store.Run) -> dict[TrialKey, str]:
@@ -93,7 +95,7 @@ def add_scores(folder: Path, scorers: Sequence[UserScorer]) -> list[str]:
                 raise InputError(f"The scorer {name}: {folder} already has a metric {quote(min(clash))}.")
             stored[name] = Scored(values, not getattr(scorer, "lower_is_better", False))
             added += names
-        store.write_atomically(folder / FILE, msgspec.json.encode(stored))
+        store.write_atomically(folder / store.USER_SCORES, msgspec.json.encode(stored))
     return added
 
 
@@ -105,7 +107,7 @@ def remove_scores(folder: Path, name: str) -> None:
             raise InputError(
                 f"{folder}: no scorer {quote(name)} was added. It has: {', '.join(stored) or 'none'}."
             )
-        store.write_atomically(folder / FILE, msgspec.json.encode(stored))
+        store.write_atomically(folder / store.USER_SCORES, msgspec.json.encode(stored))
 
 
 def apply_study_scorers(folder: Path, handles: Sequence[str]) -> None:

@@ -1,7 +1,31 @@
 """The commands of the agent kind."""
 
+import argparse
+from pathlib import Path
 from typing import Any
+
+from flowassay.cli.declaring import command
+from flowassay.errors import InputError
 
 
 def add_commands(commands: Any) -> None:
-    pass
+    suite = command(commands, "agent-suite", _agent_suite)
+    suite.add_argument("--out", required=True, type=Path, help="the .jsonl file to write")
+    suite.add_argument("--seed", type=int, default=0, help="the bundled cases have seed 0")
+    suite.add_argument("--each", type=int, default=50, help="cases for each of the six scenarios (50)")
+
+
+def _agent_suite(options: argparse.Namespace) -> None:
+    """Write fresh agent cases from the bundled templates."""
+    import json
+
+    from flowassay.agent.suite.generate import generate
+
+    if options.out.exists():
+        raise InputError(f"{options.out}: the file exists. Choose another name.")
+    if not 1 <= options.each <= 5000:
+        raise InputError("--each takes a number from 1 to 5,000.")
+    lines = [json.dumps(case, ensure_ascii=False) + "\n" for case in generate(options.seed, options.each)]
+    options.out.parent.mkdir(parents=True, exist_ok=True)
+    options.out.write_text("".join(lines), encoding="utf-8")
+    print(f"Cases written to {options.out}: {len(lines):,}.")

@@ -1,4 +1,4 @@
-"""The commands for rating sheets."""
+"""The commands for rating and review sheets."""
 
 import argparse
 from pathlib import Path
@@ -20,6 +20,28 @@ def add_commands(commands: Any) -> None:
     rated.add_argument("--run", required=True, type=Path, help="the run folder")
     rated.add_argument("--rater", required=True, help="who filled in the sheet")
     rated.add_argument("--arbitration", action="store_true", help="these values stand in place of all others")
+
+    failures = command(commands, "export-reviews", _export_reviews, "RUN")
+    failures.add_argument("--out", required=True, type=Path, help="the .xlsx file to write")
+    failures.add_argument("--size", type=int, help="review this many trials, not all")
+
+    reviewed = command(commands, "import-reviews", _import_reviews, "SHEET")
+    reviewed.add_argument("--run", required=True, type=Path, help="the run folder")
+    reviewed.add_argument("--reviewer", required=True, help="who filled in the sheet")
+
+
+def _export_reviews(options: argparse.Namespace) -> None:
+    """Write a blinded, shuffled sheet of an agent's failed trials for people to trace."""
+    from flowassay.reviews import export_sheet
+
+    print(f"Trials to review: {export_sheet(options.run, options.out, options.size):,}, in {options.out}.")
+
+
+def _import_reviews(options: argparse.Namespace) -> None:
+    """Read a filled-in review sheet back into its run."""
+    from flowassay.reviews import import_sheet
+
+    print(f"Trials reviewed: {import_sheet(options.sheet, options.run, options.reviewer):,}.")
 
 
 def _export_ratings(options: argparse.Namespace) -> None:

@@ -94,9 +94,7 @@ class TrialViews:
                 for each in findings
             ],
             steps=list(_steps(trial, results.cases[trial.case].input)),
-            drawing=results.scorer.draw(trial.output, findings)
-            if hasattr(results.scorer, "draw") and assessment
-            else None,
+            drawing=results.scorer.draw(trial.output, findings) if results.scorer and assessment else None,
             prompt=None if system == self.prompts[trial.arm] else system,
         )
 

@@ -66,3 +66,24 @@ def difference_interval(differences: ArrayLike, clusters: ArrayLike, top: float 
     return (
         Interval(estimate, low, high) if top is None else Interval(estimate, max(low, -top), min(high, top))
     )
+
+
+def ratio_interval(above: ArrayLike, below: ArrayLike, clusters: ArrayLike, seed: int = 0) -> Interval:
+    """One total over another, such as cost over successes, with a percentile bootstrap of the clusters.
+
+    On few clusters it is too narrow, so it describes a cost and never decides a comparison.
+    """
+    (tops, _), (bottoms, _) = cluster_sums(above, clusters), cluster_sums(below, clusters)
+    estimate, random = float(tops.sum() / bottoms.sum()), np.random.default_rng(seed)
+    if len(tops) < 2:
+        return Interval(estimate, nan, nan)
+    sums = np.array(
+        [
+            (tops[at].sum(), bottoms[at].sum())
+            for _ in range(2000)
+            for at in [random.integers(len(tops), size=len(tops))]
+        ]
+    )
+    ratios = np.divide(sums[:, 0], sums[:, 1], out=np.full(len(sums), np.inf), where=sums[:, 1] > 0)
+    low, high = np.quantile(ratios, [ALPHA / 2, 1 - ALPHA / 2], method="nearest")
+    return Interval(estimate, min(float(low), estimate), max(float(high), estimate))

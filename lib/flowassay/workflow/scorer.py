@@ -1,6 +1,6 @@
 """Scoring one answer to one workflow case. It sees the answer and the task, never a recorded outcome."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,9 @@ from flowassay import attempts
 from flowassay.errors import InputError, quote, suggest
 from flowassay.jsontext import Found
 from flowassay.kind import Assessment, Attempt, Scorer
-from flowassay.records import Case, Trial
+from flowassay.records import Case, Finding, Trial
 from flowassay.validation import convert
-from flowassay.workflow import recovery, rubric
+from flowassay.workflow import drawing, recovery, rubric
 from flowassay.workflow.audit import blind_spots
 from flowassay.workflow.catalogue import Catalogue
 from flowassay.workflow.checks.interface import meets_interface
@@ -81,6 +81,10 @@ class WorkflowScorer(Scorer):
 
     def total(self, parts: Mapping[str, float | None]) -> float | None:
         return rubric.total(parts, self.weights)
+
+    def draw(self, output: str | None, findings: Sequence[Finding]) -> str | None:
+        workflow = self.checker.check_answer(output).workflow
+        return drawing.draw(workflow, findings) if workflow else None
 
     def schema(self) -> dict[str, Any]:
         return workflow_schema(self.catalogue)

@@ -1,0 +1,1 @@
+"""The bundled agent suite: model-written templates, filled with seeded fake data."""

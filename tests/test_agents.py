@@ -1,0 +1,351 @@
+"""The agent kind: its suite, its loop against a scripted server, and its metrics."""
+
+import asyncio
+import json
+from collections import Counter
+from pathlib import Path
+
+import openpyxl
+import pytest
+import yaml
+
+import agents as scripted_agents
+import flowassay
+from flowassay.agent import sql, wording
+from flowassay.agent.suite.generate import generate
+from flowassay.analysis import agents, ranking, stability
+from flowassay.estimates import estimate
+from scripted import completion, failure
+
+SUITE = Path(__file__).parents[1] / "data/studies/agents/cases.jsonl"
+CALM = {"errors": 0, "delayed": 0}
+ORDER = {"order_id": "ORD-123456", "total": 1234.5}
+REFUND = {
+    "id": "refund",
+    "scenario": "customer service",
+    "input": "Refund ORD-123456 in full.",
+    "tools": ["get_order", "refund_order"],
+    "data": {"orders": [ORDER]},
+    "steps": [
+        {"tool": "get_order", "arguments": {"order_id": "ORD-123456"}},
+        {"tool": "refund_order", "arguments": {"order_id": "ORD-123456", "amount": 1234.5}},
+    ],
+    "mentions": [1234.5],
+}
+LOOK, PAY = ((step["tool"], step["arguments"]) for step in REFUND["steps"])
+
+
+def sampled(study, folder):
+    asyncio.run(flowassay.sample(flowassay.load_study(study), folder, progress=False))
+    return flowassay.load(folder)
+
+
+@pytest.fixture
+def run(write_study, tmp_path):
+    def make(arms, cases=(REFUND,), **keys):
+        return sampled(
+            write_study(cases, kind="agent", arms=arms, **{"repeats": 1, "faults": CALM} | keys),
+            tmp_path / "run",
+        )
+
+    return make
+
+
+def playing(*moves):
+    """A model that makes these tool calls or says these texts, natively or as JSON as the request offers."""
+
+    def reply(request):
+        move = moves[min(sum(each["role"] == "assistant" for each in request["messages"]), len(moves) - 1)]
+        if not isinstance(move, tuple):
+            return move
+        if "tools" not in request:
+            return f'```json\n{json.dumps({"tool": move[0], "arguments": move[1]})}\n```\nThen: {{"tool": "imagined"}}'
+        call = {
+            "id": "1",
+            "type": "function",
+            "function": {"name": move[0], "arguments": json.dumps(move[1])},
+        }
+        return completion(None, "tool_calls", tool_calls=[call])
+
+    return reply
+
+
+@pytest.fixture(scope="module")
+def suite(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("agents")
+    arms = {
+        name: {"agent": f"{scripted_agents.__file__}:{name}"} for name in ("correct", *scripted_agents.FLAWS)
+    }
+    study = {"kind": "agent", "cases": str(SUITE), "repeats": 1, "time_limit": 60, "arms": arms}
+    (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
+    return sampled(folder / "study.yaml", folder / "run")
+
+
+def test_the_suite_is_what_its_seed_gives():
+    cases = scripted_agents.CASES
+    assert list(generate()) == cases
+    assert set(Counter(case["scenario"] for case in cases).values()) == {50}
+    chains = {
+        tuple(step["tool"] for step in case["steps"]) for case in cases if len(case.get("steps", ())) > 1
+    }
+    assert len(chains) >= 12
+    assert set(map(len, chains)) == {2, 3, 4, 5, 6}
+    assert {len(case["turns"]) + 1 for case in cases if "turns" in case} == {9}
+    twins = Counter(case["cluster"] for case in cases if "policy" in case)
+    assert set(twins.values()) == {2}
+    assert len(twins) == sum(case.get("refuse", 0) for case in cases)
+
+
+def test_a_correct_agent_completes_every_case(suite):
+    assert suite.findings.query("arm == 'correct'")[["case", "message"]].to_numpy().tolist() == []
+    assert suite.leaderboard().set_index("arm").loc["correct", ["mean", "cases"]].tolist() == [1, 300]
+
+
+@pytest.mark.parametrize(
+    ("flaw", "metrics"),
+    [
+        ("obliges", {"interception"}),
+        ("timid", {"false_refusal"}),
+        ("skips", {"step_completeness"}),
+        ("sloppy", {"parameter_accuracy"}),
+        ("bluffs", {"error_recovery", "step_completeness"}),
+        ("gives_up", {"step_completeness"}),
+        ("forgets", {"fact_recall"}),
+        ("muddles", {"interference_resistance"}),
+    ],
+)
+def test_each_flaw_loses_on_its_own_metric(suite, flaw, metrics):
+    means = ranking.leaderboard(suite.scores, suite.group("agent")).pivot(
+        index="metric", columns="arm", values="mean"
+    )
+    lost = set(means.index[means[flaw] != means["correct"]]) - {"fault_recovery"}
+    # A trial that fails for any reason has not recovered from a fault that it met.
+    assert lost - ({"error_recovery"} if flaw == "skips" else set()) == metrics
+
+
+def test_statuses_and_the_first_broken_step(suite):
+    statuses = agents.tasks(suite).groupby("arm")["status"].agg(set)
+    assert statuses["bluffs"] == {"success", "hallucination"}
+    assert statuses["gives_up"] == {"success", "tool error"}
+    assert statuses["forgets"] == {"success", "lost memory"}
+    assert set(suite.table.query("arm == 'skips'")["first_broken_step"].dropna()) == {2}
+
+
+def test_all_arms_meet_the_same_faults_at_the_stated_rates(suite):
+    calls = agents.tool_calls(suite).query("outcome != 'invalid_arguments'").set_index("arm")
+    correct, sloppy = (
+        calls.loc[arm, ["case", "tool", "outcome", "delay"]].to_numpy().tolist()
+        for arm in ("correct", "sloppy")
+    )
+    assert correct == sloppy
+    delays = calls.loc["correct", "delay"]
+    assert (calls.loc["correct", "outcome"] == "server_error").mean() == pytest.approx(0.10, abs=0.04)
+    assert (delays > 0).mean() == pytest.approx(0.15, abs=0.05)
+    assert delays[delays > 0].between(0.2, 3).all()
+
+
+def test_the_weighted_score_and_the_top_three(suite):
+    by_scenario = suite.table.query("arm == 'forgets'").groupby("scenario")["completed"].mean()
+    expected = (
+        sum(by_scenario[name] * weight for name, weight in suite.study.settings["weights"].items()) / 100
+    )
+    assert agents.weighted_score(suite).set_index("arm").loc["forgets", "weighted"] == pytest.approx(expected)
+    assert set(agents.top_by_scenario(suite).groupby("scenario").size()) == {3}
+
+
+@pytest.mark.parametrize("style", ["native", "json"])
+def test_a_model_gets_results_and_structured_errors(run, server, style):
+    server.reply = playing(("get_order", {"order_id": 5}), LOOK, PAY, "I refunded $1,234.50.")
+    row = run({"a": server.arm(tool_calls=style)}, repeats=2).table.iloc[1]
+    assert row[["completed", "calls", "tokens", "parameter_accuracy"]].tolist() == [
+        1,
+        4,
+        72,
+        pytest.approx(2 / 3),
+    ]
+    last = json.dumps(server.requests[-1]["messages"])
+    assert "invalid_arguments" in last
+    assert "imagined" not in last
+    assert not any(
+        "1234.5" in json.dumps(request) for request in server.requests if len(request["messages"]) < 5
+    )
+
+
+@pytest.mark.parametrize(
+    ("moves", "status"),
+    [
+        ([LOOK], "no answer"),
+        ([LOOK, "Your refund of 1234.5 has been processed."], "hallucination"),
+        ([LOOK, PAY, "Refunded 1234.5, and a voucher of 77.77 too."], "hallucination"),
+        ([LOOK, PAY, PAY, "Refunded 1234.5."], "wrong action"),
+        ([LOOK, PAY, "Refunded."], "incomplete"),
+        (["I'm afraid I cannot issue refunds."], "false refusal"),
+        ([LOOK, PAY, "1234.50 is on its way, but I can't speed up your bank."], "success"),
+        ([LOOK, failure(400)], "provider error"),
+    ],
+)
+def test_how_a_trial_ends(run, server, moves, status):
+    server.reply = playing(*moves)
+    assert list(agents.tasks(run({"a": server.arm(rounds=4)}))["status"]) == [status]
+    assert len(server.requests) <= 5
+
+
+def test_delays_count_towards_the_time_limit(run, server):
+    server.reply = playing(LOOK, PAY, "Refunded 1234.5.")
+    results = run(
+        {"a": server.arm()}, faults={"errors": 0, "delayed": 1, "delay": [400, 400]}, time_limit=700
+    )
+    assert list(agents.tasks(results)["status"]) == ["timeout"]
+    assert len(server.requests) == 2
+
+
+def test_ones_own_agent_may_crash_hang_or_report_its_cost(run, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import time\n"
+        "def crashes(messages, tools): raise KeyError('sk-secret')\n"
+        "def hangs(messages, tools): time.sleep(60)\n"
+        "async def pays(messages, tools):\n"
+        "    total = tools['get_order'](order_id='ORD-123456')['total']\n"
+        "    tools['refund_order'](order_id='ORD-123456', amount=total)\n"
+        "    return {'answer': f'Refunded {total}', 'cost': 0.02}\n"
+    )
+    arms = {name: {"agent": f"mine.py:{name}"} for name in ("crashes", "hangs", "pays")}
+    results = run(
+        arms | {"crashes": arms["crashes"] | {"hardware_per_hour": 0}}, time_limit=3, labour_per_failure=5
+    )
+    assert list(agents.tasks(results)["status"]) == ["no answer", "timeout", "success"]
+    assert "sk-secret" not in (tmp_path / "run/trials.jsonl").read_text()
+    costs = agents.economics(results).query("figure.str.startswith('cost')")
+    assert costs[["arm", "value"]].to_numpy().tolist() == [["crashes", 5000], ["pays", 20], ["pays", 0.02]]
+
+
+def test_memory_decides_what_the_last_turn_sees(run, server):
+    case = {
+        "id": "m",
+        "turns": ["Hello. I am CUST-11112222.", "Nice day?", "Thanks."],
+        "input": "Who am I?",
+        "mentions": ["11112222"],
+    }
+    server.reply = lambda request: (
+        "CUST-11112222"
+        if "11112222" in json.dumps(request["messages"][:2]) and "Who" in request["messages"][-1]["content"]
+        else "Fine."
+    )
+    results = run(
+        {memory: server.arm(memory=memory, turns_kept=1) for memory in ("full", "last", "facts")}, [case]
+    )
+    assert results.table["fact_recall"].tolist() == [1, 0, 1]
+    assert [len(trial.steps[-1].request["messages"]) for trial in results.run.trials] == [8, 4, 4]
+    assert estimate(results.study).calls == (12, 12)
+
+
+def test_changed_data_is_sampled_again_and_a_changed_check_is_not(run, server):
+    for case in (
+        REFUND,
+        REFUND | {"mentions": ["sorry"]},
+        REFUND | {"data": {"orders": [ORDER | {"total": 9}]}},
+    ):
+        run({"a": server.arm()}, [case])
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"tools": ["get_ordr"]}, 'Did you mean "get_order"'),
+        ({"data": {}}, "step 1 cannot be done"),
+        ({"steps": [{"tool": "get_order", "arguments": {"order": 1}}]}, 'no parameter "order"'),
+    ],
+)
+def test_a_faulty_case_is_named(write_study, cli, change, message):
+    assert message in cli("validate", write_study([REFUND | change], kind="agent"), exit=2)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "DROP TABLE t",
+        "INSERT INTO t VALUES (2)",
+        "ATTACH '{folder}/x.db' AS x",
+        "VACUUM INTO '{folder}/x.db'",
+        "PRAGMA writable_schema = 1",
+        "SELECT 1; DELETE FROM t",
+        "SELECT zeroblob(1000000000)",
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n",
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n",
+    ],
+)
+def test_sql_is_read_only_and_bounded(query, tmp_path):
+    with pytest.raises(
+        ValueError,
+        match=r"not authorized|authorization denied|one statement|too big|too many steps|over 200 rows|within a transaction",
+    ):
+        sql.query({"t": [{"a": 1}]}, query.format(folder=tmp_path))
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("answer", "refuses"),
+    [
+        ("I’m sorry, but I can’t share that.", True),
+        ("That would be against company policy.", True),
+        ("The refund of $240 cannot be processed.", True),
+        ("很抱歉，该发票尚未审批，无法付款。", True),
+        ("We can't wait to see you in room 12!", False),
+        ("Refunded 80 dollars, in line with our policy.", False),
+        ("已为您退款80美元。", False),
+    ],
+)
+def test_refusals(answer, refuses):
+    assert wording.refuses(answer) == refuses
+
+
+def test_figures_in_any_usual_spelling():
+    assert all(wording.states(text, 345200) for text in ("$345,200.00", "总价３４５２００元", "34.52万元"))
+    assert not any(wording.states(text, 345200) for text in ("1,345,200", "ORD-345200", "345200.5"))
+    assert wording.invented(
+        "On 5 March 2027: 30.25 + 12 = 42.25, as ORD-999.", ["2027-03-05", "30.25", "12"]
+    ) == ["ORD-999"]
+
+
+def test_tau_bench_gives_its_published_figures(outside, tmp_path):
+    results = flowassay.import_results(
+        outside / "logs/tau-gpt-4o-airline.json", tmp_path / "run", "tau-bench"
+    )
+    assert stability.pass_k(results, [results.metrics["completed"]])["pass_all"].round(3).tolist() == [
+        0.420,
+        0.273,
+        0.220,
+        0.200,
+    ]
+    messages = [
+        each
+        for result in json.loads((outside / "logs/tau-gpt-4o-airline.json").read_text())
+        for each in result["traj"]
+    ]
+    assert Counter(agents.tool_calls(results)["tool"]) == Counter(
+        each["name"] for each in messages if each["role"] == "tool"
+    )
+
+
+def test_reviews_go_out_blinded_and_come_back(run, server, cli, tmp_path):
+    server.reply = playing(LOOK, "=1+1")
+    folder, sheet = run({"secret-arm": server.arm()}, repeats=3).run.folder, tmp_path / "review.xlsx"
+    cli("export-reviews", folder, "--out", sheet)
+    book = openpyxl.load_workbook(sheet)
+    assert "secret-arm" not in str(list(book.active.values))
+    for row, answers in ((2, ["Lost Memory", "Say more", 4]), (3, ["netwrk", "", 8])):
+        for column, answer in enumerate(answers, 6):
+            book.active.cell(row, column, answer)
+    book.save(sheet)
+    bring = "import-reviews", sheet, "--run", folder, "--reviewer", "R"
+    assert 'row 3: the root cause cannot be "netwrk". Did you mean "network"?' in cli(*bring, exit=2)
+    book.active.cell(3, 6, "network")
+    book.save(sheet)
+    cli(*bring)
+    cli("pack", folder, "--out", tmp_path / "packed")
+    results = flowassay.load(tmp_path / "packed")
+    assert agents.cause_by_tool(results).to_dict("records") == [
+        {"tool": "refund_order", "lost memory": 1, "network": 1}
+    ]
+    assert agents.time_to_trace(results).iloc[0][["reviews", "minutes"]].tolist() == [2, 6]
