@@ -8,8 +8,8 @@ about: >-
 cases: cases.jsonl
 subset: {size: 15, by: [scenario, difficulty, language]}
 metric: total
-max_tokens: 1536
-concurrency: 64
+max_tokens: 1280
+concurrency: 180
 timeout: 7200
 arms:
   smollm3-3b: &large {model: openai/smollm3-3b, api_base: "http://127.0.0.1:8080/v1"}
