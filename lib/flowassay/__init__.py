@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "load": "api",
     "import_results": "api",
+    "check_file": "workflow.linter",
     "load_study": "kinds",
     "sample": "sampling",
     "run_skill": "skills.job",

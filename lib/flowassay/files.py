@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from bs4.dammit import UnicodeDammit
 
 from flowassay.errors import InputError, quote
 from flowassay.jsontext import MAX_DEPTH, parse_json
@@ -26,6 +25,8 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    from bs4.dammit import UnicodeDammit
+
     return UnicodeDammit(read_bytes(path, limit), user_encodings=["utf-8"]).unicode_markup or ""
 
 
@@ -53,16 +54,24 @@ def json_in(text: str, path: Path, line: int | None = None) -> Any:
         raise InputError(f"{path}{f', line {line}' if line else ''}: invalid JSON: {error}.") from None
 
 
-class _Loader(yaml.SafeLoader):
-    """Dates stay text, as they are in JSON."""
+class _Loader(yaml.CSafeLoader):
+    """Dates stay text, and so does whatever else JSON has no type for."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
+for _tag in ("timestamp", "binary", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: str(node.value))
 
 
 def read_yaml(path: Path) -> Any:
+    return yaml_in(read_text(path, MAX_YAML_BYTES), path)
+
+
+def yaml_in(text: str, path: Path | str) -> Any:
+    if len(text) > MAX_YAML_BYTES:
+        raise InputError(f"{path}: the YAML is more than {MAX_YAML_BYTES // 10**6} MB long.")
     try:
-        loader = _Loader(read_text(path, MAX_YAML_BYTES))
+        _limit_nesting(text, path)
+        loader = _Loader(text)
         root = loader.get_single_node()
         if root is None:
             raise InputError(f"{path}: the file is empty.")
@@ -73,11 +82,18 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"{path}{line}: invalid YAML: {error.problem}.") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path}: invalid YAML: {str(error).splitlines()[0]}.") from None
-    except RecursionError:
-        raise InputError(f"{path}: nested more than {MAX_DEPTH} levels deep.") from None
 
 
-def _vet(root: yaml.Node, path: Path) -> None:
+def _limit_nesting(text: str, path: Path | str) -> None:
+    """libyaml builds its tree by recursion in C, where too deep a file would crash the process."""
+    depth = 0
+    for event in yaml.parse(text, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise InputError(f"{path}: nested more than {MAX_DEPTH} levels deep.")
+
+
+def _vet(root: yaml.Node, path: Path | str) -> None:
     """Refuse alias bombs and repeated keys, and keep keys such as `4.10` or `no` as they are typed."""
     level, values = [root], 0
     for _ in range(MAX_DEPTH):

@@ -1,5 +1,6 @@
 """A platform's node types as data. The schema, the checks, the dry run and the prompt all read it."""
 
+import json
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -82,6 +83,7 @@ class NodeType(Strict, frozen=True, kw_only=True):
     branches: list[str | bool] = []
     can_fail: bool = False
     makes: str = ""
+    needs: list[str] = []
     effect: Effect = Effect()
 
     @property
@@ -106,8 +108,12 @@ class Example(Strict, frozen=True, kw_only=True):
 
 
 class Catalogue(Strict, frozen=True, kw_only=True):
+    """`packages` lists, by package, the names of further node types that exist and are not described."""
+
     name: str
-    dialect: Literal["reference", "chat2workflow"] = "reference"
+    dialect: Literal["reference", "chat2workflow", "dify", "n8n"] = "reference"
+    format: str = ""
+    packages: dict[str, str] = {}
     notes: list[str] = []
     severity: dict[str, Severity] = {}
     operators: dict[str, Operator] = {}
@@ -129,9 +135,13 @@ def read_catalogue(path: Path) -> Catalogue:
     catalogue = convert(read_yaml(path), Catalogue, path)
     if not any(node.effect.action in TRIGGERS for node in catalogue.nodes.values()):
         raise InputError(f"{path}: no node starts a workflow. Give one `effect: {{action: receive}}`.")
-    if catalogue.dialect == "reference":
-        for name, node in catalogue.nodes.items():
+    for name, node in catalogue.nodes.items():
+        if catalogue.dialect == "reference":
             _check_node_type(node, catalogue.operators, f"{path}: nodes.{name}")
+        elif any("$" in json.dumps(param.schema) for param in node.params.values()):
+            raise InputError(
+                f"{path}: nodes.{name}: a parameter's schema cannot use $ref or other $ keywords."
+            )
     return catalogue
 
 

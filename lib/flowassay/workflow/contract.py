@@ -42,6 +42,8 @@ class WorkflowContract:
 
     def example(self, style: ExampleStyle, request: str, output: str | None) -> Any:
         """A chain of a trigger and the node types that the last answer got wrong."""
+        if self.catalogue.dialect != "reference":
+            return next((each.workflow for each in self.catalogue.examples.values()), {})
         checked = self.checker.check_answer(output)
         nodes = checked.workflow.nodes if checked.workflow else {}
         types = self.catalogue.nodes

@@ -164,8 +164,8 @@ def draw(workflow: Workflow, findings: Sequence[Finding] = ()) -> str | None:
             )
         elif isinstance(name, str):
             node = workflow.nodes[name]
-            title = getattr(node, "title", "") or name
-            shapes.append(_box(title, node.type, [each for each in findings if each.node == name], x, y))
+            own = [each for each in findings if each.node == name]
+            shapes.append(_box(workflow.title(name), node.type.rpartition(".")[2], own, x, y))
     xs, ys = zip(*centres.values(), strict=True)
     left, width, height = min(xs) - WIDTH / 2 - 4, max(xs) - min(xs) + WIDTH + 44, max(ys) + HEIGHT + 8
     return (

@@ -4,15 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import prod
 from typing import Any, Literal
 
 import networkx as nx
 
+from flowassay.errors import quote
 from flowassay.workflow.catalogue import ERROR, TRIGGERS, Catalogue, NodeType
+from flowassay.workflow.routes import Routes
 
 MAX_NODES = 1_000
 MAX_EDGES = 5_000
 MAX_ROUTES = 1 << 16
+FILE_ATTRIBUTES = dict.fromkeys(
+    ("type", "name", "mime_type", "transfer_method", "url", "extension", "related_id"), "string"
+) | {"size": "number"}
 
 
 @dataclass(frozen=True)
@@ -20,7 +26,8 @@ class Reference:
     """A read of another node's output.
 
     `accepts` lists the types that the reader can take; empty means all. `if_missing` is what the
-    reader does when that node was skipped. `collected` marks a loop reading from its own body.
+    reader does when that node was skipped. `collected` marks a loop reading from its own body, and
+    `paired` an n8n read that follows each item back along the edges.
     """
 
     node: str
@@ -28,8 +35,9 @@ class Reference:
     path: tuple[str, ...] = ()
     param: str = ""
     accepts: tuple[str, ...] = ()
-    if_missing: Literal["fails", "null", "ignored"] = "fails"
+    if_missing: Literal["fails", "may fail", "null", "text", "ignored"] = "fails"
     collected: bool = False
+    paired: bool = False
 
     def __str__(self) -> str:
         return ".".join((self.node, self.field, *self.path))
@@ -55,9 +63,28 @@ class Comparison:
     right: Any = ABSENT
 
 
+@dataclass(frozen=True)
+class Assignment:
+    """`value` is a Reference, or ABSENT for a constant or none."""
+
+    target: Reference
+    operation: str
+    value: Any
+
+
+@dataclass(frozen=True)
+class Script:
+    """Code or a template inside a node, with the inputs and the outputs that the node declares for it."""
+
+    language: Literal["python3", "javascript", "jinja2"]
+    text: str
+    inputs: dict[str, Reference | None]
+    outputs: dict[str, str] = field(default_factory=dict)
+
+
 @dataclass
 class Node:
-    """`spec` is None for an invented type. `ports` exclude one another, except a loop's two."""
+    """`spec` is None for an unknown type. `ports` exclude one another, except a loop's two."""
 
     id: str
     type: str
@@ -70,6 +97,12 @@ class Node:
     comparisons: list[Comparison] = field(default_factory=list)
     returns: dict[str, Reference] = field(default_factory=dict)
     parent: str | None = None
+    title: str = ""
+    scripts: list[Script] = field(default_factory=list)
+    error_outputs: tuple[str, ...] = ()
+    assignments: list[Assignment] = field(default_factory=list)
+    disabled: bool = False
+    version: float = 1
 
     @property
     def action(self) -> str:
@@ -91,15 +124,31 @@ class Edge:
     source: str
     port: str
     target: str
+    inlet: int = 0
 
 
 @dataclass
 class Workflow:
-    """Every edge joins two nodes that exist. A loop's first port enters its body."""
+    """Every edge joins two nodes that exist. A loop's first port enters its body.
+
+    `namespaces` holds the typed variables that belong to no node, or None where any name may exist.
+    """
 
     catalogue: Catalogue
     nodes: dict[str, Node]
     edges: list[Edge]
+    namespaces: dict[str, dict[str, str] | None] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def title(self, name: str) -> str:
+        return (self.nodes[name].title if name in self.nodes else "") or name
+
+    def named(self, name: str) -> str:
+        """A node as a message mentions it."""
+        return quote(self.title(name))
+
+    def shown(self, reference: Reference) -> str:
+        return ".".join(filter(None, (self.title(reference.node), reference.field, *reference.path)))
 
     @cached_property
     def digraph(self) -> "nx.DiGraph[str]":
@@ -167,35 +216,23 @@ class Workflow:
             parent = self.nodes[parent].parent
 
     @cached_property
-    def routes(self) -> dict[tuple[str, str | None], int] | None:
-        """For each (node, port), and (node, None) for the node itself, the routes on which it runs.
+    def routes(self) -> Routes | None:
+        """None if there is a cycle, or there are too many routes."""
+        return self.routes_through(self.order) if self.order is not None else None
 
-        A route is one outcome of every decision, and a set of routes is the bits of an integer, so
-        "can this run without that" is one operation. None if there is a cycle or too many routes.
-        """
-        if self.order is None:
-            return None
-        choices = {}
-        count = 1
-        for node in self.nodes.values():
-            ports = node.ports if node.action != "loop" else ()
-            ports += (ERROR,) * any(edge.port == ERROR for edge in self.outgoing[node.id])
+    def routes_through(self, order: list[str]) -> Routes | None:
+        decisions = {}
+        for name in order:
+            ports = self.nodes[name].ports if self.nodes[name].action != "loop" else ()
+            ports += (ERROR,) * any(edge.port == ERROR for edge in self.outgoing[name])
             if len(ports) > 1:
-                choices[node.id] = ports, count
-                count *= len(ports)
-                if count > MAX_ROUTES:
-                    return None
-        everything = (1 << count) - 1
-        routes: dict[tuple[str, str | None], int] = {}
-        for name in self.order:
-            runs = everything if self.nodes[name].action in TRIGGERS else 0
-            for edge in self.incoming[name]:
-                runs |= routes.get((edge.source, edge.port), routes[edge.source, None])
-            routes[name, None] = runs
-            ports, stride = choices.get(name, ((), 0))
-            if ports:
-                first = ((1 << stride) - 1) * (everything // ((1 << stride * len(ports)) - 1))
-                routes |= {(name, port): runs & (first << stride * index) for index, port in enumerate(ports)}
+                decisions[name] = ports
+        if prod(map(len, decisions.values())) > MAX_ROUTES:
+            return None
+        routes = Routes(decisions)
+        for name in order:
+            entries = [(edge.source, edge.port) for edge in self.incoming[name]]
+            routes.add(name, entries, self.nodes[name].action in TRIGGERS)
         return routes
 
     def type_of(self, value: Any, depth: int = 0) -> str:
@@ -203,9 +240,13 @@ class Workflow:
         if not isinstance(value, Reference):
             return type_of_value(value)
         node = self.nodes.get(value.node)
-        kind = node.outputs.get(value.field, "any") if node else "any"
-        if value.path or depth > 50:
+        outputs = node.outputs if node else self.namespaces.get(value.node) or {}
+        kind = outputs.get(value.field, "any")
+        if depth > 50:
             return "any"
+        if value.path:
+            is_file = self.type_of(Reference(value.node, value.field), depth + 1) == "file"
+            return FILE_ATTRIBUTES.get(value.path[0], "any") if is_file else "any"
         if isinstance(kind, str):
             return kind
         source = self.type_of(kind.source, depth + 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -26,6 +26,7 @@ PARAMETERS = {"temperature": 0.3, "top_p": 0.9, "max_tokens": 4096}
 
 class WorkflowStudy(StudyFile, frozen=True, kw_only=True):
     arms: dict[str, WorkflowArm] = {}
+    platform: Literal["reference", "dify", "n8n"] = "reference"
     catalogue: str | None = None
     weights: dict[str, Annotated[float, msgspec.Meta(ge=0, le=1e6)]] = {}
 
@@ -37,7 +38,9 @@ def settings(file: WorkflowStudy, path: Path) -> dict[str, Any]:
     weights = WEIGHTS | file.weights
     if not any(weights.values()):
         raise InputError(f"{path}: at least one of the weights must be above 0.")
-    catalogue = read_catalogue(path.parent / file.catalogue) if file.catalogue else bundled("reference")
+    if file.catalogue and file.platform != "reference":
+        raise InputError(f"{path}: give either platform or catalogue, not both.")
+    catalogue = read_catalogue(path.parent / file.catalogue) if file.catalogue else bundled(file.platform)
     return {"catalogue": msgspec.to_builtins(catalogue), "weights": weights}
 
 

@@ -8,7 +8,7 @@ from flowassay.errors import InputError, quote, suggest
 from flowassay.kind import Prompt
 from flowassay.studyfile import DefendedArmFile
 from flowassay.workflow.catalogue import Catalogue, NodeType, Param
-from flowassay.workflow.schema import workflow_schema
+from flowassay.workflow.static import answer_schema
 
 Part = Literal["task", "api", "format", "examples"]
 PARTS: tuple[Part, ...] = ("task", "api", "format", "examples")
@@ -58,7 +58,7 @@ def build_prompt(catalogue: Catalogue, arm: WorkflowArm, template: str | None, w
     texts = {
         "task": TASK,
         "api": api_section(catalogue),
-        "format": FORMAT,
+        "format": catalogue.format or FORMAT,
         "examples": _examples(catalogue, examples),
     }
     texts = {part: texts[part] if part in parts else "" for part in PARTS}
@@ -79,7 +79,7 @@ def build_prompt(catalogue: Catalogue, arm: WorkflowArm, template: str | None, w
         ),
         "switches": [switch for switch in SWITCHES if switch != "two_examples" and getattr(arm, switch)],
     }
-    return Prompt("\n\n".join(filter(None, sections)), REVIEW, settings, workflow_schema(catalogue))
+    return Prompt("\n\n".join(filter(None, sections)), REVIEW, settings, answer_schema(catalogue))
 
 
 def _example_names(catalogue: Catalogue, arm: WorkflowArm, where: str) -> list[str]:
@@ -107,6 +107,9 @@ def _examples(catalogue: Catalogue, names: list[str]) -> str:
 def api_section(catalogue: Catalogue) -> str:
     lines = ["Node types, as type(parameters) -> outputs. A parameter marked ? is optional."]
     lines += [_signature(name, node) for name, node in catalogue.nodes.items()]
+    if catalogue.dialect != "reference":
+        operators = [f"Operators: {', '.join(catalogue.operators)}."] * bool(catalogue.operators)
+        return "\n".join([*lines, *operators, *catalogue.notes])
     if catalogue.operators:
         unary = [name for name, operator in catalogue.operators.items() if operator.unary]
         lines.append(
@@ -118,17 +121,20 @@ def api_section(catalogue: Catalogue) -> str:
 
 
 def _signature(name: str, node: NodeType) -> str:
-    params = ", ".join(_parameter(*each) for each in node.params.items())
+    params = ", ".join(_parameter(*each) for each in node.params.items() if each[1] != Param(required=False))
     outputs: list[Any] = [f"{output}: {kind}" for output, kind in node.outputs.items()]
     outputs += ["its fields"] * any(param.type == "fields" for param in node.params.values())
     line = f"- {name}({params}){'*' * node.can_fail}"
     line += f" -> {', '.join(outputs)}" if outputs else ""
     line += f"; branches {', '.join(map(quote, node.ports))}" if node.branches else ""
+    line += f"; needs {', '.join(node.needs)}" if node.needs else ""
     return f"{line}. {node.about}" if node.about else line
 
 
 def _parameter(name: str, param: Param) -> str:
     words = {"cron": "five-field cron", "timezone": "IANA name"}
     kind = "|".join(map(str, param.enum) if param.enum else (words.get(each, each) for each in param.types))
-    text = f"{name}{'?' * (param.required is not True)}" + ("" if kind == name else f": {kind}")
+    text = f"{name}{'?' * (param.required is not True)}" + (
+        "" if kind == name or (kind == "any" and param.schema) else f": {kind}"
+    )
     return f"{text} ({param.about})" if param.about else text

@@ -30,6 +30,15 @@ RULES = {
     "missing-parameter": Rule(STRUCTURE, SCHEMA, "A required parameter is missing."),
     "parameter-type": Rule(STRUCTURE, SCHEMA, "A parameter has the wrong type or layout.", adjusts=True),
     "invalid-schedule": Rule(STRUCTURE, ENUMS, "A cron expression or time zone is not valid.", adjusts=True),
+    "misplaced-setting": Rule(
+        STRUCTURE, SCHEMA, "A setting of the node stands among its parameters.", adjusts=True
+    ),
+    "script-syntax": Rule(STRUCTURE, GRAPH, "Embedded Python or Jinja does not parse."),
+    "script-inputs": Rule(
+        STRUCTURE, GRAPH, "There is no main, or its arguments are not the declared inputs."
+    ),
+    "script-outputs": Rule(STRUCTURE, GRAPH, "What main returns is not what the node declares."),
+    "script-sandbox": Rule(STRUCTURE, GRAPH, "Code needs something that Dify's sandbox lacks by default."),
     "no-trigger": Rule(STRUCTURE, GRAPH, "Nothing starts the workflow."),
     "several-triggers": Rule(STRUCTURE, GRAPH, "There is more than one trigger."),
     "no-result": Rule(STRUCTURE, GRAPH, "No node acts on the world or returns a result."),
@@ -51,9 +60,18 @@ RULES = {
     "unwired-branch": Rule(WIRING, GRAPH, "A branch leads nowhere."),
     "empty-loop": Rule(WIRING, GRAPH, "A loop has no body."),
     "cycle": Rule(WIRING, GRAPH, "Edges form a cycle outside a loop node."),
-    "malformed-reference": Rule(WIRING, GRAPH, "Text in double braces is not a reference."),
+    "open-loop": Rule(WIRING, GRAPH, "A batch loop is wired backwards, or its body never returns to it."),
+    "missing-input": Rule(WIRING, GRAPH, "A node lacks a sub-node or an input that it needs."),
+    "dead-end": Rule(WIRING, GRAPH, "A path stops before it reaches a result."),
+    "malformed-reference": Rule(WIRING, GRAPH, "Text looks like a reference, and is not read as one."),
+    "undefined-name": Rule(WIRING, GRAPH, "Embedded code or a template uses a name that nothing defines."),
+    "illegal-assignment": Rule(WIRING, GRAPH, "A variable cannot be written, or not in that way."),
+    "shadowed-variable": Rule(WIRING, GRAPH, "An aggregator never reaches one of its variables."),
     "unknown-variable": Rule(WIRING, GRAPH, "A reference names a node or output that does not exist."),
     "not-upstream": Rule(WIRING, GRAPH, "A reference names a node that has not run by then."),
+    "listed-too-late": Rule(
+        WIRING, GRAPH, "A Chat2Workflow node is listed after one that reads it.", adjusts=True
+    ),
     "out-of-scope": Rule(WIRING, GRAPH, "A loop's variable is read outside the loop, or its result inside."),
     "skipped-variable": Rule(WIRING, GRAPH, "A reference names a node on a branch that may be skipped."),
     "reference-type": Rule(WIRING, GRAPH, "A reference has a type that its reader cannot take."),
@@ -68,6 +86,7 @@ RULES = {
     "value-type": Rule(
         CONDITIONS, GRAPH, "A condition's value is missing or of the wrong type.", adjusts=True
     ),
+    "incomplete-condition": Rule(CONDITIONS, SCHEMA, "A condition has no variable or no operator."),
     "constant-condition": Rule(CONDITIONS, GRAPH, "A condition reads no variable."),
     "wrong-condition": Rule(CONDITIONS, REQUEST, "A condition sends a test input the wrong way."),
     "wrong-trigger": Rule(UNMET, REQUEST, "The workflow starts at other times or on another event."),

@@ -20,8 +20,7 @@ from flowassay.workflow.dryrun.grading import grade
 from flowassay.workflow.dryrun.suite import Suite
 from flowassay.workflow.graph import Workflow
 from flowassay.workflow.rules import REQUEST, RULES, has_error
-from flowassay.workflow.schema import workflow_schema
-from flowassay.workflow.static import Checker
+from flowassay.workflow.static import Checker, answer_schema
 from flowassay.workflow.task import Task
 
 
@@ -52,6 +51,10 @@ class WorkflowScorer(Scorer):
 
     def check_case(self, case: Case, where: str) -> None:
         task = convert(case.expected, Task, where)
+        if task.tests and self.catalogue.dialect != "reference":
+            raise InputError(
+                f"{where}: {self.catalogue.name} workflows are scored statically, so a case has no tests."
+            )
         services = sorted({node.effect.service for node in self.catalogue.nodes.values()} - {""})
         for test in task.tests:
             called = [each.service for each in test.expect] + [each.service for each in test.fail]
@@ -87,7 +90,7 @@ class WorkflowScorer(Scorer):
         return drawing.draw(workflow, findings) if workflow else None
 
     def schema(self) -> dict[str, Any]:
-        return workflow_schema(self.catalogue)
+        return answer_schema(self.catalogue)
 
     def assess(self, case: Case, trial: Trial) -> Assessment:
         found = self.checker.find(trial.output, trial.finish_reason)

@@ -1,5 +1,6 @@
 """From a model's answer to a graph and its static findings."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,26 +10,83 @@ from flowassay.errors import quote
 from flowassay.jsontext import Found, find_json
 from flowassay.records import Finding
 from flowassay.workflow.catalogue import Catalogue
-from flowassay.workflow.checks import conditions, economy, references, structure, style, wiring
-from flowassay.workflow.dialects import chat2workflow, reference
+from flowassay.workflow.checks import (
+    conditions,
+    dify_flow,
+    dify_variables,
+    economy,
+    n8n_flow,
+    n8n_reads,
+    references,
+    scripts,
+    structure,
+    style,
+    wiring,
+)
+from flowassay.workflow.dialects import chat2workflow, dify, n8n, reference
 from flowassay.workflow.dialects.shapes import Reading, Shapes
 from flowassay.workflow.graph import Workflow
 from flowassay.workflow.rules import error, warning
+from flowassay.workflow.schema import Schema, workflow_schema
 
-DIALECTS: dict[str, Any] = {"reference": reference, "chat2workflow": chat2workflow}
-CHECKS = (
-    structure.one_trigger,
-    structure.has_result,
-    structure.valid_schedules,
-    wiring.every_node_runs,
+Check = Callable[[Workflow], Iterable[Finding]]
+
+_ON_DIFY: tuple[Check, ...] = (
+    dify_flow.starts_and_ends,
+    dify_flow.every_node_runs,
+    dify_flow.no_dead_ends,
     wiring.legal_edges,
     wiring.no_cycles,
     wiring.wired_branches,
     references.references_resolve,
     conditions.conditions_fit_types,
+    dify_variables.aggregators_choose,
+    dify_variables.assignments_fit,
+    scripts.scripts_fit,
     economy.no_idle_nodes,
-    style.readable,
 )
+DIALECTS: dict[str, tuple[Any, tuple[Check, ...]]] = {
+    "reference": (
+        reference,
+        (
+            structure.one_trigger,
+            structure.has_result,
+            structure.valid_schedules,
+            wiring.every_node_runs,
+            wiring.legal_edges,
+            wiring.no_cycles,
+            wiring.wired_branches,
+            references.references_resolve,
+            conditions.conditions_fit_types,
+            economy.no_idle_nodes,
+            style.readable,
+        ),
+    ),
+    "chat2workflow": (chat2workflow, _ON_DIFY),
+    "dify": (dify, _ON_DIFY),
+    "n8n": (
+        n8n,
+        (
+            n8n_flow.every_node_runs,
+            n8n_flow.inputs_are_wired,
+            n8n_flow.outputs_are_wired,
+            n8n_flow.loops_close,
+            n8n_flow.webhooks_respond,
+            n8n_reads.references_resolve,
+            n8n_reads.conditions_fit_types,
+        ),
+    ),
+}
+# These stop a platform from loading the workflow, even on a node that never runs.
+_FATAL_ANYWHERE = {"wrong-shape", "duplicate-id", "dangling-edge", "cycle", "orphan-node", "unreachable-node"}
+
+
+def answer_schema(catalogue: Catalogue) -> Schema:
+    """What constrained decoding is held to."""
+    dialect = DIALECTS[catalogue.dialect][0]
+    if dialect is reference:
+        return workflow_schema(catalogue)
+    return dify.DOCUMENT if dialect is dify else dialect.ENVELOPE
 
 
 @dataclass(frozen=True)
@@ -42,10 +100,12 @@ class Checked:
 class Checker:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
-        self.dialect = DIALECTS[catalogue.dialect]
+        self.dialect, self.checks = DIALECTS[catalogue.dialect]
         self.shapes = Shapes(catalogue, self.dialect.ENVELOPE)
 
     def find(self, answer: str | None, finish_reason: str | None = None) -> Found:
+        if self.dialect is dify and (found := dify.find_yaml(answer or "")):
+            return found
         return find_json(answer, self.dialect.NODES_KEY, cut_off=finish_reason == "length")
 
     def check_found(self, found: Found) -> Checked:
@@ -66,6 +126,20 @@ class Checker:
         workflow = self.dialect.read(data, reading)
         findings = reading.findings
         if workflow is not None:
-            findings += [finding for check in CHECKS for finding in check(workflow)]
+            findings += [finding for check in self.checks for finding in check(workflow)]
+            if self.dialect in (dify, n8n):
+                findings = _softened_where_idle(findings, workflow)
         severity = self.catalogue.severity
         return Checked(workflow, [replace(f, severity=severity.get(f.code, f.severity)) for f in findings])
+
+
+def _softened_where_idle(findings: list[Finding], workflow: Workflow) -> list[Finding]:
+    """A fault in a node that never runs harms no run."""
+    running = n8n_flow.running(workflow) if workflow.catalogue.dialect == "n8n" else workflow.reachable
+    idle = {
+        name for name, node in workflow.nodes.items() if node.disabled or (running and name not in running)
+    }
+    return [
+        replace(each, severity="warning") if each.node in idle and each.code not in _FATAL_ANYWHERE else each
+        for each in findings
+    ]

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 
-from flowassay.errors import quote
 from flowassay.records import Finding
 from flowassay.workflow.catalogue import ACTS_ON_THE_WORLD, ERROR, TRIGGERS
 from flowassay.workflow.graph import Node, Workflow
@@ -18,7 +17,7 @@ def duplicates(workflow: Workflow) -> dict[str, str]:
         node = workflow.nodes[name]
         if node.params and node.action not in ("loop", *TRIGGERS) and name in workflow.reachable:
             entries = frozenset((edge.source, edge.port) for edge in workflow.incoming[name])
-            when = workflow.routes[name, None] if workflow.routes else entries
+            when = workflow.routes.running[name] if workflow.routes else entries
             original = first.setdefault(
                 (node.type, json.dumps(node.params, sort_keys=True), node.parent, when), name
             )
@@ -36,14 +35,17 @@ def no_idle_nodes(workflow: Workflow) -> Iterator[Finding]:
     repeated = duplicates(workflow)
     for name, original in repeated.items():
         yield warning(
-            "duplicate-node", name, f"{quote(name)} repeats {quote(original)}.", "Keep one of them."
+            "duplicate-node",
+            name,
+            f"{workflow.named(name)} repeats {workflow.named(original)}.",
+            "Keep one of them.",
         )
     useful = _useful(workflow)
     # Of two equal nodes one is already counted, whichever of them the others read.
     counted = {*repeated, *(original for name, original in repeated.items() if name in useful)}
     for node in workflow.nodes.values():
         if node.id not in useful | counted and node.action != "end" and (node.spec and node.spec.params):
-            message = f"Nothing uses the result of {quote(node.id)} ({node.type})."
+            message = f"Nothing uses the result of {workflow.named(node.id)} ({node.type})."
             yield warning("unused-result", node.id, message, "Remove the node, or use its output.")
 
 

@@ -68,6 +68,9 @@ def _file_types(workflow: Workflow, reference: Reference, seen: set[str]) -> set
         seen.add(node.id)
         return set().union(*(_file_types(workflow, source, seen) for source in sources))
     kind = workflow.type_of(reference)
+    # Dify turns an object back into a file if code was handed one and returns it.
+    if node.scripts and "object" in kind:
+        return {"any"}
     if not (is_a(kind, "file") or is_a(kind, "array[file]")):
         return {kind}
     return {str(node.params.get(node.spec.makes, node.spec.makes)) or "any"}

@@ -12,9 +12,9 @@ from flowassay.workflow.schedules import is_cron, time_zones
 
 def one_trigger(workflow: Workflow) -> Iterator[Finding]:
     if not workflow.triggers:
-        yield error("no-trigger", "", "No node starts the workflow.")
+        yield error("no-trigger", "", "No node starts the workflow.", "Add a trigger.")
     elif len(workflow.triggers) > 1:
-        names = ", ".join(sorted(quote(node.id) for node in workflow.triggers))
+        names = ", ".join(sorted(workflow.named(node.id) for node in workflow.triggers))
         yield error("several-triggers", "", f"A workflow has one trigger, and this has {names}.")
 
 

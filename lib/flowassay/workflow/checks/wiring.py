@@ -22,13 +22,14 @@ def every_node_runs(workflow: Workflow) -> Iterator[Finding]:
 
 
 def legal_edges(workflow: Workflow) -> Iterator[Finding]:
+    named = workflow.named
     for edge in workflow.edges:
         if workflow.nodes[edge.target].action in TRIGGERS:
-            message = f"An edge from {quote(edge.source)} enters the trigger {quote(edge.target)}."
-            yield error("illegal-edge", edge.target, message)
+            message = f"An edge from {named(edge.source)} enters the trigger {named(edge.target)}."
+            yield error("illegal-edge", edge.target, message, "Remove the edge.")
         elif workflow.nodes[edge.source].action == "end":
-            message = f"{quote(edge.source)} is an end, yet an edge leaves it for {quote(edge.target)}."
-            yield error("illegal-edge", edge.source, message)
+            message = f"{named(edge.source)} is an end, yet an edge leaves it for {named(edge.target)}."
+            yield error("illegal-edge", edge.source, message, "Remove the edge.")
 
 
 def no_cycles(workflow: Workflow) -> Iterator[Finding]:
@@ -37,7 +38,7 @@ def no_cycles(workflow: Workflow) -> Iterator[Finding]:
     for members in nx.strongly_connected_components(workflow.digraph):
         first = min(members)
         if len(members) > 1 or workflow.digraph.has_edge(first, first):
-            message = f"Edges run in a circle through {', '.join(map(quote, sorted(members)))}."
+            message = f"Edges run in a circle through {', '.join(map(workflow.named, sorted(members)))}."
             yield error("cycle", first, message, "Repeat work with a loop node.")
 
 
@@ -46,9 +47,9 @@ def wired_branches(workflow: Workflow) -> Iterator[Finding]:
         wired = {edge.port for edge in workflow.outgoing[node.id]}
         if node.action == "loop":
             if node.ports[0] not in wired:
-                yield error("empty-loop", node.id, f"The loop {quote(node.id)} has no body.")
+                yield error("empty-loop", node.id, f"The loop {workflow.named(node.id)} has no body.")
         elif len(node.ports) > 1:
             for port in node.ports:
                 if port not in wired:
-                    message = f"The branch {quote(port)} of {quote(node.id)} leads nowhere."
+                    message = f"The branch {quote(port)} of {workflow.named(node.id)} leads nowhere."
                     yield warning("unwired-branch", node.id, message, "Connect it, if only to an end node.")

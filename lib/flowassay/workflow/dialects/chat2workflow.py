@@ -2,12 +2,24 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from flowassay.errors import quote
 from flowassay.jsontext import strings_in
+from flowassay.records import Finding
 from flowassay.workflow.dialects.shapes import Reading
-from flowassay.workflow.graph import ABSENT, Comparison, Derived, Edge, Node, Reference, Workflow
+from flowassay.workflow.graph import (
+    ABSENT,
+    FILE_ATTRIBUTES,
+    Comparison,
+    Derived,
+    Edge,
+    Node,
+    Reference,
+    Script,
+    Workflow,
+)
 from flowassay.workflow.rules import error, warning
 
 NODES_KEY = "nodes_info"
@@ -29,7 +41,6 @@ ENVELOPE = {
 
 _IN_TEXT = re.compile(r"""\{\{#['"]?([\w-]{1,50})['"]?\.([\w.]{1,300})#\}\}""")
 _NOT_INTERPOLATED = ("code", "template")
-_FILE_ATTRIBUTES = ("type", "size", "name", "mime_type", "transfer_method", "url", "extension", "related_id")
 _BODY = "body"
 
 
@@ -37,20 +48,38 @@ def read(data: Any, reading: Reading) -> Workflow | None:
     lists = reading.lists(data, NODES_KEY)
     if lists is None:
         return None
-    reading.add_nodes(lists[0], "param")
+    for raw in lists[0]:
+        reading.add_node(str(raw["id"]), raw.get("type"), raw.get("param"))
+    if not reading.nodes:
+        return None
     for node in reading.nodes.values():
         container = reading.nodes.get(node.id.rpartition("-")[0])
         node.parent = container.id if container and container.action == "loop" else None
         if node.spec:
             node.references += _declared_references(node)
-            _NODE_READERS.get(node.type, _read_bindings)(node)
+            _NODE_READERS.get(node.type, lambda _: None)(node)
         if node.parent and node.type == "iteration-start":
             reading.edges[Edge(node.parent, _BODY, node.id)] = None
+    reading.findings += _listed_too_late(reading.nodes)
     for raw in lists[1]:
         if isinstance(raw, list) and len(raw) >= 2 and reading.joins_nodes(str(raw[0]), str(raw[-1])):
             port = str(raw[1]) if len(raw) == 3 else "0"
             _add_edge(reading.nodes[str(raw[0])], port, reading.nodes[str(raw[-1])], reading)
     return Workflow(reading.shapes.catalogue, reading.nodes, list(reading.edges))
+
+
+def _listed_too_late(nodes: dict[str, Node]) -> Iterator[Finding]:
+    """The dialect is converted node by node, and a variable is looked up among the nodes converted so far."""
+    position = {name: number for number, name in enumerate(nodes)}
+    for node in nodes.values():
+        later = [
+            each.node
+            for each in node.references
+            if not each.collected and position.get(each.node, 0) > position[node.id]
+        ]
+        if later:
+            message = f"It reads {quote(later[0])}, which nodes_info lists after it."
+            yield error("listed-too-late", node.id, message, "List each node before those that read it.")
 
 
 def _add_edge(source: Node, port: str, target: Node, reading: Reading) -> None:
@@ -79,14 +108,14 @@ def _selector(value: Any, param: str, **how: Any) -> Reference | None:
         return None
     # A variable's name may hold dots. Only a file's attributes are reached through one.
     field, _, attribute = str(value[0]).rpartition(".")
-    if field and attribute in _FILE_ATTRIBUTES:
+    if field and attribute in FILE_ATTRIBUTES:
         return Reference(str(value[1]), field, (attribute,), param, **how)
     return Reference(str(value[1]), str(value[0]), (), param, **how)
 
 
-def _in_text(match: re.Match[str], param: str) -> Reference:
+def _in_text(match: re.Match[str], param: str, accepts: tuple[str, ...]) -> Reference:
     field, *path = match[2].split(".")
-    return Reference(match[1], field, tuple(path), param)
+    return Reference(match[1], field, tuple(path), param, accepts)
 
 
 def _rows(value: Any, width: int) -> list[list[Any]]:
@@ -98,13 +127,13 @@ def _declared_references(node: Node) -> Iterator[Reference]:
     assert node.spec
     for name, param in node.spec.params.items():
         value = node.params.get(name)
-        if param.selects:
+        if param.selects and param.schema:
             how = {"collected": True, "if_missing": "null"} if name == "output_selector" else {}
             if reference := _selector(value, name, accepts=tuple(param.selects), **how):
                 yield reference
         elif name not in _NOT_INTERPOLATED:
             matches = (match for text in strings_in(value) for match in _IN_TEXT.finditer(text))
-            yield from dict.fromkeys(_in_text(match, name) for match in matches)
+            yield from dict.fromkeys(_in_text(match, name, tuple(param.selects)) for match in matches)
 
 
 def _derive(node: Node, param: str, **outputs: Any) -> None:
@@ -127,9 +156,10 @@ def _bindings(node: Node, param: str) -> dict[str, Reference]:
     return {name: reference for name, reference in pairs if reference}
 
 
-def _read_bindings(node: Node) -> None:
-    if node.spec and "variables" in node.spec.params:
-        _bindings(node, "variables")
+def _read_template(node: Node) -> None:
+    inputs = _bindings(node, "variables")
+    if isinstance(text := node.params.get("template"), str):
+        node.scripts.append(Script("jinja2", text, {**inputs}))
 
 
 def _read_end(node: Node) -> None:
@@ -137,8 +167,12 @@ def _read_end(node: Node) -> None:
 
 
 def _read_code(node: Node) -> None:
-    _bindings(node, "variables")
+    inputs = _bindings(node, "variables")
     _declare(node, "outputs")
+    if node.outputs_known and isinstance(text := node.params.get("code"), str):
+        node.scripts.append(
+            Script("python3", text, {**inputs}, {name: str(kind) for name, kind in node.outputs.items()})
+        )
 
 
 def _read_classifier(node: Node) -> None:
@@ -154,9 +188,8 @@ def _read_if_else(node: Node) -> None:
     for row in (row for case in cases for row in _rows(case[1], 2)):
         if left := _selector(row[0], "cases"):
             right = row[2] if len(row) > 2 else ABSENT
-            if isinstance(right, str) and (match := _IN_TEXT.fullmatch(right)):
-                right = _in_text(match, "cases")
-            node.references.append(left)
+            # Only the very first condition is sure to be evaluated.
+            node.references.append(replace(left, if_missing="may fail") if node.comparisons else left)
             node.comparisons.append(Comparison(left, str(row[1]), right))
 
 
@@ -179,6 +212,7 @@ _NODE_READERS = {
     "start": lambda node: _declare(node, "variables"),
     "end": _read_end,
     "code": _read_code,
+    "template-transform": _read_template,
     "parameter-extractor": lambda node: _declare(node, "parameters", name_at=1),
     "question-classifier": _read_classifier,
     "if-else": _read_if_else,

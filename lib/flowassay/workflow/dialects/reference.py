@@ -30,7 +30,10 @@ def read(data: Any, reading: Reading) -> Workflow | None:
     lists = reading.lists(data, NODES_KEY)
     if lists is None:
         return None
-    reading.add_nodes(lists[0], "params")
+    for raw in lists[0]:
+        reading.add_node(str(raw["id"]), raw.get("type"), raw.get("params"))
+    if not reading.nodes:
+        return None
     for node in reading.nodes.values():
         reading.findings += _read_references(node)
         _read_outputs(node)

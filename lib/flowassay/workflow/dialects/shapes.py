@@ -1,10 +1,12 @@
 """What every dialect checks while it reads: layout against JSON Schema, ids, and the ends of edges."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from jsonschema import Draft202012Validator, ValidationError
+import jsonschema_rs
 
 from flowassay.errors import quote, suggest
 from flowassay.records import Finding
@@ -13,6 +15,9 @@ from flowassay.workflow.catalogue import ERROR, Catalogue
 from flowassay.workflow.graph import MAX_EDGES, MAX_NODES, Edge, Node
 from flowassay.workflow.rules import error
 from flowassay.workflow.schema import Schema, params_schema
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
 
 MAX_SCHEMA_ERRORS = 50
 
@@ -26,55 +31,83 @@ class Reading:
         self.nodes: dict[str, Node] = {}
         self.edges: dict[Edge, None] = {}
 
-    def lists(self, data: Any, nodes_key: str) -> tuple[list[Any], list[Any]] | None:
+    def lists(self, data: Any, nodes_key: str, id_key: str = "id") -> tuple[list[Any], list[Any]] | None:
         """The raw nodes and edges, or None if the answer is no workflow at all."""
-        nodes, edges = (data.get(nodes_key), data.get("edges")) if isinstance(data, dict) else (None, None)
-        nodes, edges = (each if isinstance(each, list) else [] for each in (nodes, edges))
-        if len(nodes) > MAX_NODES or len(edges) > MAX_EDGES:
-            limits = f"{MAX_NODES:,} nodes or {MAX_EDGES:,} edges"
-            self.findings.append(error("too-large", "", f"The workflow has more than {limits}."))
+        nodes, edges = (listed(at(data, key)) for key in (nodes_key, "edges"))
+        if self.is_too_large(len(nodes), len(edges)):
             return None
-        for problem in islice(self.shapes.envelope.iter_errors(data), MAX_SCHEMA_ERRORS):
+        found: list[Finding] = []
+        for problem in self.shapes.envelope.errors(data):
             path = list(problem.absolute_path)
             owner = nodes[int(path[1])] if len(path) > 1 and path[0] == nodes_key else None
-            node = str(owner.get("id", "")) if isinstance(owner, dict) else ""
-            self.findings += _envelope_findings(problem, node)
-        self.findings = _distinct(self.findings)
-        return (nodes, edges) if any(_is_node(node) for node in nodes) else None
+            found += _envelope_findings(problem, str(at(owner, id_key) or ""))
+        self.findings += _distinct(found)
+        nodes = [node for node in nodes if isinstance(at(node, id_key), str | int)]
+        return (nodes, edges) if nodes else None
 
-    def add_nodes(self, raw_nodes: list[Any], params_key: str) -> None:
+    def is_too_large(self, nodes: int, edges: int) -> bool:
+        if too_large := nodes > MAX_NODES or edges > MAX_EDGES:
+            limits = f"{MAX_NODES:,} nodes or {MAX_EDGES:,} edges"
+            self.findings.append(error("too-large", "", f"The workflow has more than {limits}."))
+        return too_large
+
+    def is_new(self, name: str) -> bool:
+        if name in self.nodes:
+            message = f"Two nodes are both {quote(name)}."
+            self.findings.append(error("duplicate-id", name, message, "Rename one of them."))
+        return name not in self.nodes
+
+    def add_node(self, name: str, kind: Any, params: Any) -> Node | None:
+        if not isinstance(kind, str) or not self.is_new(name):
+            return None
         catalogue = self.shapes.catalogue
-        for raw in filter(_is_node, raw_nodes):
-            name, kind, params = str(raw["id"]), raw["type"], raw.get(params_key)
-            if name in self.nodes:
-                self.findings.append(error("duplicate-id", name, f"Two nodes have the id {quote(name)}."))
-                continue
-            spec = catalogue.nodes.get(kind)
-            node = self.nodes[name] = Node(name, kind, params if isinstance(params, dict) else {}, spec)
-            if spec is None:
-                node.outputs_known = False
-                message = f"There is no node type {quote(kind)}."
-                self.findings.append(
-                    error("unknown-node-type", name, message, suggest(kind, catalogue.nodes))
-                )
-                continue
-            node.ports = spec.ports
-            node.outputs = {**spec.outputs, **({ERROR: "string"} if spec.can_fail else {})}
-            problems = islice(self.shapes.params[kind].iter_errors(node.params), MAX_SCHEMA_ERRORS)
+        spec = catalogue.nodes.get(kind)
+        node = self.nodes[name] = Node(name, kind, params if isinstance(params, dict) else {}, spec)
+        if spec is None:
+            node.outputs_known = False
+            message = f"There is no node type {quote(kind)}."
+            self.findings.append(error("unknown-node-type", name, message, suggest(kind, catalogue.nodes)))
+            return node
+        node.ports, node.error_outputs = spec.ports, (ERROR,) * spec.can_fail
+        node.outputs = spec.outputs | dict.fromkeys(node.error_outputs, "string")
+        if problems := self.shapes.params[kind].errors(node.params):
             self.findings += _distinct(
                 each for problem in problems for each in _param_findings(problem, node)
             )
+        return node
 
     def joins_nodes(self, source: str, target: str) -> bool:
         absent = [end for end in dict.fromkeys((source, target)) if end not in self.nodes]
         for end in absent:
+            known = [
+                self.nodes[each].title or each if each in self.nodes else each for each in (source, target)
+            ]
             message = (
-                f"The edge from {quote(source)} to {quote(target)} names {quote(end)}, which is no node."
+                f"The edge from {quote(known[0])} to {quote(known[1])} names {quote(end)}, which is no node."
             )
-            self.findings.append(
-                error("dangling-edge", source, message, suggest(end, islice(self.nodes, 50)))
-            )
+            titled = any(node.title for node in islice(self.nodes.values(), 1))
+            fix = "Remove the edge, or restore the node." if titled else suggest(end, islice(self.nodes, 50))
+            self.findings.append(error("dangling-edge", source, message, fix))
         return not absent
+
+
+class _Validator:
+    """jsonschema-rs says quickly that nothing is wrong. Only faults pay for jsonschema, which explains them."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+
+    @cached_property
+    def _quick(self) -> Any:
+        return jsonschema_rs.Draft202012Validator(self.schema, validate_formats=False)
+
+    def errors(self, value: Any) -> "list[ValidationError]":
+        with suppress(ValueError):
+            if self._quick.is_valid(value):
+                return []
+        from jsonschema import Draft202012Validator
+
+        return list(islice(Draft202012Validator(self.schema).iter_errors(value), MAX_SCHEMA_ERRORS))
 
 
 class Shapes:
@@ -82,32 +115,42 @@ class Shapes:
 
     def __init__(self, catalogue: Catalogue, envelope: Schema) -> None:
         self.catalogue = catalogue
-        self.envelope = Draft202012Validator(envelope)
+        self.envelope = _Validator(envelope)
         self.params = {
-            name: Draft202012Validator(params_schema(node, catalogue))
-            for name, node in catalogue.nodes.items()
+            name: _Validator(params_schema(node, catalogue)) for name, node in catalogue.nodes.items()
         }
 
 
-def _is_node(raw: Any) -> bool:
-    return isinstance(raw, dict) and isinstance(raw.get("id"), str | int) and isinstance(raw.get("type"), str)
+def at(value: Any, *keys: str) -> Any:
+    """What lies under these keys, or None where the layout is another."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def mapped(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
 
 
 def _distinct(findings: Iterable[Finding]) -> list[Finding]:
     return list({(each.code, each.node, each.message): each for each in findings}.values())
 
 
-def _unknown_keys(problem: ValidationError) -> Iterator[tuple[str, str]]:
+def _unknown_keys(problem: "ValidationError") -> Iterator[tuple[str, str]]:
     known = problem.schema["properties"]
     for key in islice((key for key in problem.instance if key not in known), MAX_SCHEMA_ERRORS):
         yield quote(key), suggest(key, known)
 
 
-def _absent_keys(problem: ValidationError) -> list[str]:
+def _absent_keys(problem: "ValidationError") -> list[str]:
     return [key for key in problem.validator_value if key not in problem.instance]
 
 
-def _envelope_findings(problem: ValidationError, node: str) -> Iterator[Finding]:
+def _envelope_findings(problem: "ValidationError", node: str) -> Iterator[Finding]:
     place = key_path(problem.absolute_path) or "The workflow"
     if problem.validator == "additionalProperties":
         # Beside a missing key, a strange one is that key misnamed: a fault of shape, not an invention.
@@ -126,7 +169,7 @@ def _envelope_findings(problem: ValidationError, node: str) -> Iterator[Finding]
         yield error("wrong-shape", node, f"{place} {expectation(problem)}.")
 
 
-def _param_findings(problem: ValidationError, node: Node) -> Iterator[Finding]:
+def _param_findings(problem: "ValidationError", node: Node) -> Iterator[Finding]:
     path = list(problem.absolute_path)
     place = key_path(path)
     if problem.validator == "additionalProperties":

@@ -13,8 +13,8 @@ operators:
   "≥": {means: at_least, types: [number]}
   "<": {means: less, types: [number]}
   "≤": {means: at_most, types: [number]}
-  is: {means: equal, types: [string, boolean, object]}
-  is not: {means: not_equal, types: [string, boolean, object]}
+  is: {means: equal, types: [string, boolean]}
+  is not: {means: not_equal, types: [string, boolean]}
   contains: {means: contains, types: [string, array]}
   not contains: {means: not_contains, types: [string, array]}
   start with: {means: starts_with, types: [string]}
@@ -171,6 +171,6 @@ nodes:
     params:
       chart_type: {enum: [line, pie, bar]}
       chart_title: {type: string}
-      data: {type: string}
+      data: {type: string, selects: [string, number]}
       x_axisORcategories: {type: string}
     outputs: *tool
