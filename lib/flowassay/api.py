@@ -9,6 +9,7 @@ import pandas as pd
 from flowassay import store, userscores
 from flowassay.analysis import planning, ranking, regression
 from flowassay.errors import InputError, quote, suggest
+from flowassay.importers.formats import import_sources
 from flowassay.kind import Metric
 from flowassay.present import decisions, verdict, words
 from flowassay.present.decisions import Statement
@@ -158,12 +159,13 @@ def load(run: str | Path, metric: str = "") -> Run:
     return Run(store.open_run(Path(run)), metric)
 
 
-def import_results(sources: str | Path | Sequence[str | Path], run: str | Path, format: str = "table") -> Run:
-    """Make a run from results that were produced elsewhere, and open it."""
-    from importlib import import_module
-
-    from flowassay.importers.merging import save
-
-    for source in [sources] if isinstance(sources, str | Path) else sources:
-        save(import_module(f"flowassay.importers.{format}").read(Path(source), None, {}), Path(run))
+def import_results(
+    sources: str | Path | Sequence[str | Path],
+    run: str | Path,
+    format: str = "table",
+    arms: Sequence[str] = (),
+) -> Run:
+    """Make a run from results that were produced elsewhere, and open it. `arms` names each source's arm."""
+    paths = [sources] if isinstance(sources, str | Path) else sources
+    import_sources(list(map(Path, paths)), format, Path(run), arms=arms)
     return load(run)

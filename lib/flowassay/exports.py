@@ -11,6 +11,7 @@ from flowassay.analysis import (
     failures,
     layers,
     operations,
+    outcomes,
     ranking,
     raters,
     repairs,
@@ -55,6 +56,7 @@ def tables(results: Results) -> dict[str, pd.DataFrame]:
         "calls": operations.sampled_calls(results),
         "label_consistency": operations.label_consistency(results),
         "prompt_effects": experiments.prompt_effects(results),
+        "outcomes": outcomes.confusion(results),
         "review": experiments.review_gains(results),
     }
     made |= {name: table for name, table in optional.items() if len(table)}

@@ -150,7 +150,7 @@ class Step(Record, frozen=True):
 
 
 class Trial(Record, frozen=True):
-    """`recorded` holds the metrics that came with an imported trial."""
+    """`recorded` holds the metrics that came with an imported trial, and `outcome` what a server made of it."""
 
     case: str
     arm: str
@@ -161,6 +161,7 @@ class Trial(Record, frozen=True):
     output: str | None = None
     termination: Termination | None = None
     recorded: dict[str, float | None] = {}
+    outcome: str | None = None
     finished: str | None = None
 
     @property

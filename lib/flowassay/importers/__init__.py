@@ -1,1 +1,3 @@
-"""Bringing in trials that were made elsewhere. One file reads each format."""
+"""Readers of results that were produced elsewhere. Each format has a module with a function `read`."""
+
+FORMATS = ("table", "chat2workflow", "tau-bench", "inspect", "promptfoo")

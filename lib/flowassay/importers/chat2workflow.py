@@ -41,14 +41,29 @@ class _Answer(msgspec.Struct):
     test1: bool | None = None
     test2: bool | None = None
     test3: bool | None = None
+    fail_step: str | None = None
+    # Only whether these are present is used. Their content is never decoded into the run.
+    llm_output_test1: Any = msgspec.UNSET
+    llm_output_test2: Any = msgspec.UNSET
+    llm_output_test3: Any = msgspec.UNSET
 
-
-def read(source: Path, study: Study | None, columns: Mapping[str, str]) -> Imported:
-    """`source` is the clone, a folder of result files inside it, or one such file."""
-    if study or columns:
-        raise InputError(
-            "chat2workflow brings its own cases and columns, so it takes no --study or --column."
+    @property
+    def outcome(self) -> str | None:
+        tests = (self.test1, self.test2, self.test3)
+        if self.valid is False:
+            return "judged out" if self.fail_step == "step_1_4" else "rejected"
+        if tests == (None, None, None):
+            return None
+        outputs = (self.llm_output_test1, self.llm_output_test2, self.llm_output_test3)
+        return (
+            "resolved" if any(tests) else "no output" if outputs == (msgspec.UNSET,) * 3 else "wrong output"
         )
+
+
+def read(source: Path, study: Study | None) -> Imported:
+    """`source` is the clone, a folder of result files inside it, or one such file."""
+    if study:
+        raise InputError("chat2workflow brings its own cases, so it takes no --study.")
     if not source.exists():
         raise InputError(f"{source}: there is no such file or folder.")
     start = source.resolve()
@@ -110,5 +125,12 @@ def _trials(file: Path, cases: Mapping[str, Case]) -> Iterator[Trial]:
             "recorded_resolve": sum(map(bool, tests)) / len(tests) if ran else None,
         }
         yield Trial(
-            name, file.stem, 1, "", "imported", output=cell_text(answer.workflow) or None, recorded=recorded
+            name,
+            file.stem,
+            1,
+            "",
+            "imported",
+            output=cell_text(answer.workflow) or None,
+            recorded=recorded,
+            outcome=answer.outcome,
         )

@@ -16,15 +16,17 @@ COLUMNS = ("case", "arm", "repeat", "cluster", "input", "output", "termination",
 ALWAYS_TAGS = ("scenario", "difficulty")
 
 
-def read(path: Path, study: Study | None, columns: Mapping[str, str]) -> Imported:
-    """`columns` maps our names to the file's."""
+def read(path: Path, study: Study | None, columns: Mapping[str, str], arm: str = "") -> Imported:
+    """`columns` maps our names to the file's. With `arm`, the table needs no such column."""
     for ours in columns:
         if ours not in (*COLUMNS, *ALWAYS_TAGS):
             raise InputError(f"--column cannot map {quote(ours)}. {suggest(ours, COLUMNS)}")
-    required = ("case", "arm", "output") if study else ("case", "arm")
+    required = ["case", *["arm"] * (not arm), *["output"] * bool(study)]
     sheet = read_sheet(path, required, {theirs: ours for ours, theirs in columns.items()})
     if not sheet.rows:
         raise InputError(f"{path}: there are no rows under the header.")
+    if "arm" not in sheet.columns:
+        sheet.rows = {number: row | {"arm": arm} for number, row in sheet.rows.items()}
     others = [column for column in sheet.columns if column not in (*COLUMNS, *ALWAYS_TAGS)]
     numbers = numeric_columns(
         sheet, ["repeat", *MEASURES, *others], ("repeat", *MEASURES), ("repeat", "tokens")

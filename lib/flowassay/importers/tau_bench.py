@@ -1,7 +1,7 @@
 """A result file of tau-bench (github.com/sierra-research/tau-bench), with its tool calls."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -51,10 +51,10 @@ class _Result(msgspec.Struct):
     trial: int = 0
 
 
-def read(source: Path, study: Study | None, columns: Mapping[str, str]) -> Imported:
+def read(source: Path, study: Study | None) -> Imported:
     """The arm is the file's name. A run that crashed is a provider error, though tau-bench scores it 0."""
-    if study or columns:
-        raise InputError("tau-bench brings its own cases and columns, so it takes no --study or --column.")
+    if study:
+        raise InputError("tau-bench brings its own cases, so it takes no --study.")
     cases: dict[str, Case] = {}
     trials: dict[tuple[str, int], Trial] = {}
     for position, result in enumerate(convert(read_json(source), list[_Result], source), 1):
@@ -87,6 +87,7 @@ def read(source: Path, study: Study | None, columns: Mapping[str, str]) -> Impor
         list(trials.values()),
         "agent",
         settings,
+        is_log=True,
     )
 
 

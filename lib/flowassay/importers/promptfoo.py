@@ -1,0 +1,173 @@
+"""promptfoo's results, as `promptfoo eval -o results.json` or `.jsonl` writes them."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from flowassay.errors import InputError
+from flowassay.files import read_json, read_json_lines
+from flowassay.importers.logs import FAILED, tags_of, without_copies
+from flowassay.importers.merging import Imported
+from flowassay.records import Case, Source, Step, Study, Trial, digest
+from flowassay.sheets import cell_text, column_key
+from flowassay.validation import convert
+
+LONGEST_NAME = 60
+_ERROR = 2
+
+
+class _Provider(msgspec.Struct):
+    id: str = "provider"
+    label: str | None = None
+
+
+class _Prompt(msgspec.Struct):
+    label: str | None = None
+
+
+class _Usage(msgspec.Struct):
+    prompt: int | float | None = None
+    completion: int | float | None = None
+    total: float | None = None
+
+
+class _Response(msgspec.Struct, rename="camel"):
+    output: Any = None
+    error: Any = None
+    cached: bool | None = None
+    finish_reason: str | None = None
+    token_usage: _Usage | None = None
+
+
+class _Test(msgspec.Struct, rename={"checks": "assert"}):
+    description: str | None = None
+    checks: Any = None
+    metadata: dict[str, Any] | None = None
+
+
+class _Result(msgspec.Struct, rename="camel"):
+    success: bool
+    provider: _Provider
+    prompt: _Prompt
+    score: float | None = None
+    vars: dict[str, Any] = {}
+    test_case: _Test = msgspec.field(default_factory=_Test)
+    test_idx: int = 0
+    prompt_idx: int = 0
+    response: _Response | None = None
+    failure_reason: int | None = None
+    named_scores: dict[str, float | None] | None = None
+    latency_ms: float | None = None
+    cost: float | None = None
+
+
+def read(source: Path, study: Study | None) -> Imported:
+    """An arm is a provider with a prompt. Tests with the same variables and assertions are one case."""
+    title, rows = _rows(source)
+    results = sorted(convert(rows, list[_Result], source), key=lambda each: each.test_idx)
+    if not results:
+        raise InputError(f"{source}: there are no results in this file.")
+    arms, cases = _arms(results), _cases(results)
+    repeats: Counter[tuple[str, str]] = Counter()
+    made = []
+    for result in results:
+        cell = cases[_identity(result)].id, arms[_column(result)]
+        repeats[cell] += 1
+        made.append((_trial(result, *cell, repeats[cell]), bool(result.response and result.response.cached)))
+    trials, note = without_copies(made)
+    origin = Source("promptfoo", source.name, note)
+    return Imported(origin, list(cases.values()), trials, title=title, note=note, is_log=True)
+
+
+def _rows(source: Path) -> tuple[str, Any]:
+    if source.suffix.lower() == ".jsonl":
+        return "", [row for _, row in read_json_lines(source)]
+    rows = data = read_json(source)
+    while isinstance(rows, dict):
+        rows = rows.get("results")
+    if not isinstance(rows, list):
+        raise InputError(
+            f"{source}: these are not promptfoo's results. Write them with `promptfoo eval -o FILE.json`."
+        )
+    config = data.get("config") if isinstance(data, dict) else None
+    return cell_text(config.get("description")) if isinstance(config, dict) else "", rows
+
+
+def _short(text: str) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= LONGEST_NAME else text[: LONGEST_NAME - 1] + "…"
+
+
+def _column(result: _Result) -> tuple[int, str, str]:
+    return result.prompt_idx, result.provider.label or result.provider.id, result.prompt.label or ""
+
+
+def _arms(results: list[_Result]) -> dict[tuple[int, str, str], str]:
+    columns = sorted({_column(each) for each in results})
+    several_prompts = len({prompt for *_, prompt in columns}) > 1
+    names = {each: f"{each[1]}: {_short(each[2])}" if several_prompts else each[1] for each in columns}
+    uses = Counter(names.values())
+    return {each: f"{name} #{each[0] + 1}" if uses[name] > 1 else name for each, name in names.items()}
+
+
+def _variables(result: _Result) -> dict[str, Any]:
+    """Without those that promptfoo adds, which change from one repeat to the next."""
+    return {
+        name: value for name, value in sorted(result.vars.items()) if name[:1] != "_" and name != "sessionId"
+    }
+
+
+def _identity(result: _Result) -> str:
+    return digest([_variables(result), result.test_case.description, result.test_case.checks])
+
+
+def _cases(results: list[_Result]) -> dict[str, Case]:
+    """Tests of the same variables share a cluster, since they judge the same request."""
+    cases: dict[str, Case] = {}
+    uses: Counter[str] = Counter()
+    for result in results:
+        if _identity(result) not in cases:
+            variables = _variables(result)
+            texts = [
+                f"{name}: {cell_text(value)}" if len(variables) > 1 else cell_text(value)
+                for name, value in variables.items()
+            ]
+            request = "\n".join(texts)
+            label = f"{_short(result.test_case.description or request or 'test')} [{digest(variables)[:6]}]"
+            uses[label] += 1
+            name = label if uses[label] == 1 else f"{label} #{uses[label]}"
+            cases[_identity(result)] = Case(
+                name,
+                digest(variables) if variables else name,
+                request,
+                tags=tags_of(result.test_case.metadata),
+            )
+    return cases
+
+
+def _trial(result: _Result, case: str, arm: str, repeat: int) -> Trial:
+    response = result.response or _Response()
+    if result.failure_reason == _ERROR or response.error or (result.response is None and not result.success):
+        return Trial(
+            case, arm, repeat, "", "imported", [Step("imported", error=FAILED)], None, "provider_error"
+        )
+    usage = response.token_usage or _Usage()
+    step = Step("imported", finish_reason=response.finish_reason)
+    if not response.cached:
+        # promptfoo writes 0 for a count or a price that it does not know.
+        step = msgspec.structs.replace(
+            step,
+            input_tokens=usage.prompt or None,
+            output_tokens=usage.completion or None,
+            tokens=usage.total or None,
+            seconds=None if result.latency_ms is None else result.latency_ms / 1000,
+            cost=result.cost or None,
+        )
+    recorded: dict[str, float | None] = {"success": float(result.success), "score": result.score}
+    for name, value in (result.named_scores or {}).items():
+        recorded.setdefault(column_key(name), value)
+    return Trial(
+        case, arm, repeat, "", "imported", [step], cell_text(response.output) or None, recorded=recorded
+    )
