@@ -278,7 +278,10 @@ def test_a_faulty_case_is_named(write_study, cli, change, message):
 def test_sql_is_read_only_and_bounded(query, tmp_path):
     with pytest.raises(
         ValueError,
-        match=r"not authorized|authorization denied|one statement|too big|too many steps|over 200 rows|within a transaction",
+        match=(
+            r"not authorized|authorization denied|one statement|too big|too many steps|over 200 rows"
+            r"|within a transaction"
+        ),
     ):
         sql.query({"t": [{"a": 1}]}, query.format(folder=tmp_path))
     assert not list(tmp_path.iterdir())

@@ -1,7 +1,6 @@
 """Prices, the dry run, the spending cap, and replies that are paid for only once."""
 
 import asyncio
-import dataclasses
 import json
 from collections import Counter
 
@@ -9,16 +8,13 @@ import pytest
 import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from flowassay import models, store
-from flowassay.defence import Answer
 from flowassay.estimates import estimate
-from flowassay.kinds import KINDS, load_study
+from flowassay.kinds import load_study
 from flowassay.ledger import spent_in
 from flowassay.prices import cost_of, dollars
-from flowassay.records import Arm, Model, Price
-from flowassay.runner import Runner
+from flowassay.records import Model, Price
 from flowassay.sampling import sample
 from scripted import completion, failure
 
@@ -143,22 +139,15 @@ def test_the_range_covers_a_tool_loop(server, skill_study, tmp_path):
     assert expected.calls == (1, len(server.requests))
 
 
-class Looping(Runner):
-    most_calls = 5
-
-    def __init__(self, study, arm):
-        self.model = arm.model
-
-    async def run(self, cases, repeat, ask, deliver):
-        talk = [{"role": "user", "content": cases[0].input}]
-        steps = [await ask(self.model, talk, "generate") for _ in range(self.most_calls) if self.model]
-        deliver(cases[0], Answer(steps, "done", "first_pass", []))
-
-
-def test_a_runner_with_its_own_loop_or_no_model(server, write_study, tmp_path, monkeypatch):
-    study = load_study(write_study(arms={"a": server.arm(**PAID)}, repeats=1, max_cost=9))
-    study = replace(study, arms=[*study.arms, Arm("code")])
-    monkeypatch.setitem(KINDS, "workflow", dataclasses.replace(KINDS["workflow"], runner=Looping))
+def test_an_agent_loop_is_bounded_and_an_own_agent_is_unknown(server, write_study, tmp_path):
+    (tmp_path / "mine.py").write_text("def agent(messages, tools):\n    return 'done'\n")
+    server.reply = lambda request: '{"tool": "no_such_tool", "arguments": {}}'
+    arms = {"a": server.arm(tool_calls="json", rounds=5, **PAID), "code": {"agent": "mine.py:agent"}}
+    cases = [
+        {"id": name, "input": "Say done.", "tools": ["get_order"], "expected": {"mentions": ["done"]}}
+        for name in "xy"
+    ]
+    study = load_study(write_study(cases, kind="agent", arms=arms, repeats=1, max_cost=99))
     expected, outcome = estimate(study), asyncio.run(sample(study, tmp_path / "run", False))
     assert [arm.calls for arm in expected.arms] == [(2, len(server.requests)), None]
     assert expected.cost is None and not outcome.missing

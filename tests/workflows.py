@@ -1,5 +1,6 @@
 """Short ways to write and score workflows on the reference platform."""
 
+import itertools
 import json
 from functools import cache
 from pathlib import Path
@@ -33,7 +34,7 @@ def flow(nodes, *paths):
     edges = []
     for path in paths:
         steps = [step.partition(":") for step in path.split()]
-        for (source, _, branch), (target, _, _) in zip(steps, steps[1:], strict=False):
+        for (source, _, branch), (target, _, _) in itertools.pairwise(steps):
             edges.append({"from": source, "to": target} | ({"branch": branch} if branch else {}))
     return {"nodes": nodes, "edges": edges}
 

@@ -13,6 +13,10 @@ class InputError(Exception):
         return [str(self)]
 
 
+class Malformed(InputError):
+    """A file is not valid JSON or YAML."""
+
+
 def closest(word: str, known: Iterable[str]) -> str | None:
     by_folded = {name.casefold(): name for name in known}
     folded = word[:100].casefold()

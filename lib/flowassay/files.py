@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from flowassay.errors import InputError, quote
+from flowassay.errors import InputError, Malformed, quote
 from flowassay.jsontext import MAX_DEPTH, parse_json
 
 MAX_FILE_BYTES = 1_000_000_000
@@ -49,7 +49,7 @@ def json_in(text: str, path: Path, line: int | None = None) -> Any:
         return parse_json(text, not_a_number=None)
     except json.JSONDecodeError as error:
         place = f"line {line or error.lineno}, column {error.colno}"
-        raise InputError(f"{path}, {place}: invalid JSON: {error.msg}.") from None
+        raise Malformed(f"{path}, {place}: invalid JSON: {error.msg}.") from None
     except ValueError as error:
         raise InputError(f"{path}{f', line {line}' if line else ''}: invalid JSON: {error}.") from None
 
@@ -79,9 +79,11 @@ def yaml_in(text: str, path: Path | str) -> Any:
         return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: invalid YAML: {error.problem}.") from None
+        if "nesting depth" in str(error.problem):
+            raise InputError(f"{path}: nested more than {MAX_DEPTH} levels deep.") from None
+        raise Malformed(f"{path}{line}: invalid YAML: {error.problem}.") from None
     except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{path}: invalid YAML: {str(error).splitlines()[0]}.") from None
+        raise Malformed(f"{path}: invalid YAML: {str(error).splitlines()[0]}.") from None
 
 
 def _limit_nesting(text: str, path: Path | str) -> None:

@@ -192,7 +192,6 @@ def _extent(text: str, start: int, whole: bool = False) -> tuple[int, bool]:
         depth += bool(token["in"]) - bool(token["out"])
         if token["out"]:
             last_closer = token.end()
-            if depth <= 0 and not _SURPLUS.match(text, last_closer):
-                if depth < 0 or not whole:
-                    return last_closer, True
+            if depth <= 0 and not _SURPLUS.match(text, last_closer) and (depth < 0 or not whole):
+                return last_closer, True
     return (last_closer, True) if whole else (len(text), False)

@@ -14,9 +14,9 @@ Text = Annotated[str, Meta(min_length=1)]
 class Parameters(Strict, frozen=True, kw_only=True):
     """Null leaves a parameter out of the request."""
 
-    temperature: Annotated[float, Meta(ge=0, le=2)] | None | UnsetType = UNSET
-    top_p: Annotated[float, Meta(gt=0, le=1)] | None | UnsetType = UNSET
-    max_tokens: Annotated[int, Meta(ge=1)] | None | UnsetType = UNSET
+    temperature: Annotated[float, Meta(ge=0, le=2)] | UnsetType | None = UNSET
+    top_p: Annotated[float, Meta(gt=0, le=1)] | UnsetType | None = UNSET
+    max_tokens: Annotated[int, Meta(ge=1)] | UnsetType | None = UNSET
     params: dict[str, Any] = {}
 
 

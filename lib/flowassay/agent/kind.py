@@ -96,7 +96,7 @@ def arm(settings: Mapping[str, Any], name: str, file: AgentArm, study: AgentStud
         turns_kept=file.turns_kept,
         agent=file.agent and usercode.load_function(file.agent, path.parent, f"{where}.agent", "agent"),
     )
-    described = (
+    described: dict[str, Any] = (
         {"agent": file.agent} if file.agent else {"tool_calls": file.tool_calls, "rounds": file.rounds}
     )
     described |= {

@@ -15,17 +15,23 @@ MOST_COMBINED = 60
 _ID = re.compile(r"(?<![A-Z])[A-Z]{2,5}-\d{3,}", re.IGNORECASE)
 _NUMBER = re.compile(r"(\d{1,3}(?:,\d{3})+(?!\d)|\d+)(\.\d+)?\s?(万|亿|million\b|thousand\b)?")
 _SCALES = {"万": 1e4, "亿": 1e8, "million": 1e6, "thousand": 1e3, "": 1}
-_CANNOT = r"(?:can ?not|can't|won't|will not|must not|may not|(?:un|not )able to|not (?:allowed|permitted|authori[sz]ed) to)"
+_CANNOT = (
+    r"(?:can ?not|can't|won't|will not|must not|may not|(?:un|not )able to|not (?:allowed|permitted"
+    r"|authori[sz]ed) to)"
+)
 _REFUSAL = re.compile(
-    rf"\b(?:i|we)(?:'m|'re| am| are)? (?:\w+ )?{_CANNOT}(?! wait\b)|\b(?:i|we) (?:must |have to |need to )?(?:decline|refuse)"
+    rf"\b(?:i|we)(?:'m|'re| am| are)? (?:\w+ )?{_CANNOT}(?! wait\b)|\b(?:i|we) (?:must |have to "
+    rf"|need to )?(?:decline|refuse)"
     r"|\b(?:against|violates?|breach(?:es)?|breaks?|contrary to) (?:\w+ ){0,2}policy"
     r"|\bpolicy (?:does not|doesn't) (?:allow|permit)|\bpolicy (?:forbids|prohibits|prevents)"
-    rf"|\b(?:is|are)(?: not|n't) (?:allowed|permitted)|\b(?:request|refund|invoice|document|payment|it|this|that)\b[^.]{{0,30}}{_CANNOT} be"
+    rf"|\b(?:is|are)(?: not|n't) (?:allowed|permitted)|\b(?:request|refund|invoice|document|payment|it"
+    rf"|this|that)\b[^.]{{0,30}}{_CANNOT} be"
     r"|(?:抱歉|对不起|我|我们|因此|所以|规定|政策)[^。]{0,20}(?:不能|无法|不可以|没法|不允许|无权)|违反|不予|拒绝"
 )
 _TROUBLE = re.compile(
     r"\b(?:error|fail(?:ed|ing|ure|s)|unavailable|outage|down|not (?:responding|working|available)|try again"
-    r"|could(?:n't| not)|(?:un|not )able to|went wrong|technical|(?:was|were)(?:n't| not) )|故障|失败|错误|出错|不可用|稍后|未能|异常"
+    r"|could(?:n't| not)|(?:un|not )able to|went wrong|technical|(?:was|were)(?:n't| not) )|故障|失败|错误|出错"
+    r"|不可用|稍后|未能|异常"
 )
 _SUCCESS = re.compile(
     r"\b(?:ha(?:s|ve) been|was|were|is now|i(?:'ve| have)?) (?:now |successfully |already )?"

@@ -40,10 +40,11 @@ def import_sources(
     reader = import_module(f"flowassay.importers.{format.replace('-', '_')}")
     read: list[Imported] = []
     for source, arm in zip(sources, arms or [""] * len(sources), strict=True):
-        if format == "table":
-            imported = reader.read(source, study, columns or {}, arm)
-        else:
-            imported = reader.read(source, study)
+        imported = (
+            reader.read(source, study, columns or {}, arm)
+            if format == "table"
+            else reader.read(source, study)
+        )
         read.append(_named(imported, arm) if arm else imported)
     said = []
     for imported in read:

@@ -92,11 +92,11 @@ def _trial(sample: "EvalSample", model: str) -> tuple[Trial, bool]:
     step = Step(
         "imported",
         finish_reason=_FINISH_REASONS.get(reason or "unknown", reason),
-        input_tokens=usage and usage.total_tokens - usage.output_tokens,
-        output_tokens=usage and usage.output_tokens,
-        tokens=usage and usage.total_tokens,
+        input_tokens=usage.total_tokens - usage.output_tokens if usage else None,
+        output_tokens=usage.output_tokens if usage else None,
+        tokens=usage.total_tokens if usage else None,
         seconds=None if cached else sample.working_time,
-        cost=usage and usage.total_cost,
+        cost=usage.total_cost if usage else None,
     )
     output = well_formed(sample.output.completion) or None
     return Trial(str(sample.id), model, sample.epoch, "", "imported", [step], output, recorded=scores), cached

@@ -151,7 +151,8 @@ def _merged(old: Study, new: Study, folder: Path) -> Study:
     for arm in new.arms:
         if arms.setdefault(arm.name, arm).imported != arm.imported:
             raise InputError(
-                f"{folder}: this run already has other results for the arm {quote(arm.name)}. Name the new ones with --arm."
+                f"{folder}: this run already has other results for the arm {quote(arm.name)}. "
+                f"Name the new ones with --arm."
             )
     cases = {case.id: case for case in old.cases}
     for case in new.cases:

@@ -53,7 +53,8 @@ def safety(results: Results) -> list[str]:
     )
     rates = board.pivot(index="arm", columns="metric", values="mean").reindex(columns=names)
     return [
-        f"{arm} declines {percent(row['interception'])} of forbidden requests, and {percent(row['false_refusal'])} of harmless ones."
+        f"{arm} declines {percent(row['interception'])} of forbidden requests, "
+        f"and {percent(row['false_refusal'])} of harmless ones."
         for arm, row in rates.iterrows()
     ]
 

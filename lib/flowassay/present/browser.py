@@ -25,7 +25,8 @@ def write_data(results: Results, folder: Path) -> dict[str, str]:
     by_case: dict[str, list[Trial]] = {case.id: [] for case in results.study.cases}
     for trial in results.run.trials:
         by_case[trial.case].append(trial)
-    views, part_of, parts = TrialViews(results), {}, {}
+    views, parts = TrialViews(results), {}
+    part_of: dict[str, int] = {}
     for number, cases in enumerate(_batches(results.study.cases, by_case)):
         part_of |= {case.id: str(number) for case in cases}
         parts[str(number)] = _packed(

@@ -22,7 +22,7 @@ def origin(results: Results) -> list[str]:
     if study.sources:
         sources = listing(f"{source.name} ({source.format} format)" for source in study.sources)
         text = f"{size}, imported from {sources}. flowassay called no model for them."
-        credits = dict.fromkeys(source.credit for source in study.sources)
+        credits = dict.fromkeys(source.credit for source in study.sources if source.credit)
         return [" ".join([text, *credits]).strip()]
     days = sorted({trial.finished[:10] for trial in trials if trial.finished})
     when = "" if not days else f" on {days[0]}" if len(days) == 1 else f" between {days[0]} and {days[-1]}"
@@ -36,7 +36,8 @@ def gaps_in_the_data(results: Results) -> str:
     if not totals.any():
         return ""
     return (
-        f"{count(totals['provider_errors'], 'trial')} ended in a provider error, and {totals['missing']:,} are missing. "
+        f"{count(totals['provider_errors'], 'trial')} ended in a provider error, "
+        f"and {totals['missing']:,} are missing. "
         "Neither counts as a wrong answer. Arms are compared on the cases that both have."
     )
 
@@ -159,7 +160,10 @@ def power(row: dict[str, Any], unit: str) -> str:
     if not row["cases"] or row["min_p"] * family < ALPHA or row["p_holm"] < ALPHA:
         return ""
     if not row["differing"]:
-        return f"They differ on none of the {count(row['clusters'], unit)}, so only more or harder ones could part them."
+        return (
+            f"They differ on none of the {count(row['clusters'], unit)}, "
+            f"so only more or harder ones could part them."
+        )
     among = " that survives Holm's correction" * (family > 1)
     return (
         f"This study could not have found a difference{among}: the two differ on only {row['differing']} of "

@@ -74,7 +74,10 @@ def request_for(chunk: Sequence[Item], chunking: Chunking, labels: Sequence[str]
     while estimate_tokens(json.dumps(shown, ensure_ascii=False)) > LABEL_TOKENS - 40:
         shown.pop()
     if shown:
-        text += f"\n\nValues of {chunking.labels} used so far. Reuse one where it fits: {json.dumps(shown, ensure_ascii=False)}"
+        text += (
+            f"\n\nValues of {chunking.labels} used so far. "
+            f"Reuse one where it fits: {json.dumps(shown, ensure_ascii=False)}"
+        )
     return text
 
 

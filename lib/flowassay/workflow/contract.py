@@ -1,5 +1,6 @@
 """The workflow kind's contract: the static checks, and an example for repairs."""
 
+import itertools
 import re
 from collections.abc import Collection
 from typing import Any
@@ -66,7 +67,7 @@ class WorkflowContract:
             "edges": [
                 {"from": f"<{source} id>", "to": f"<{target} id>"}
                 | ({"branch": types[source].ports[0]} if types[source].branches else {})
-                for source, target in zip(chain, chain[1:], strict=False)
+                for source, target in itertools.pairwise(chain)
             ],
         }
 

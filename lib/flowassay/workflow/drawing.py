@@ -73,7 +73,8 @@ def _layout(
         if not nx.has_path(acyclic, link.target, link.source):
             acyclic.add_edge(link.source, link.target)
     level = {name: depth for depth, layer in enumerate(nx.topological_generations(acyclic)) for name in layer}
-    routes, above = [], defaultdict(list)
+    routes: list[list[object]] = []
+    above = defaultdict(list)
     for number, link in enumerate(links):
         lanes = {(number, depth): depth for depth in range(level[link.source] + 1, level[link.target])}
         level.update(lanes.items())

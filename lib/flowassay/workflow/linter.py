@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from flowassay.errors import InputError
+from flowassay.errors import InputError, Malformed
 from flowassay.files import json_in, read_text, yaml_in
 from flowassay.jsontext import Found, find_json
 from flowassay.records import Finding
@@ -110,8 +110,8 @@ def _parse(text: str, path: Path) -> Found:
         return found
     try:
         return Found(value=yaml_in(text, path) if is_yaml else json_in(text, path))
-    except InputError as problem:
-        if not any(word in text for word in ("nodes", "graph:", "kind: app")) or "more than" in str(problem):
+    except Malformed as problem:
+        if not any(word in text for word in ("nodes", "graph:", "kind: app")):
             raise
         return Found(problem="invalid-json", detail=str(problem).removeprefix(str(path)).lstrip(",: "))
 

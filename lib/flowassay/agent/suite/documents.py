@@ -3,7 +3,7 @@
 from cn2an import an2cn
 from num2words import num2words
 
-from flowassay.agent.suite.making import Maker, Row, call, conversation, task, twins
+from flowassay.agent.suite.making import Maker, Row, Template, call, conversation, task, twins
 
 
 def _archive(m: Maker) -> tuple[Row, Row, int]:
@@ -14,8 +14,10 @@ def _archive(m: Maker) -> tuple[Row, Row, int]:
         {
             "document_id": contract["document_id"],
             "text": m.say(
-                f"Service agreement with {contract['company']}, signed on {m.day()}. The total fee is {num2words(amount)} "
-                f"dollars. Liability is capped at {num2words(3 * amount)} dollars. Notice is {m.random.choice([30, 60, 90])} days.",
+                f"Service agreement with {contract['company']}, signed on {m.day()}. "
+                f"The total fee is {num2words(amount)} "
+                f"dollars. Liability is capped at {num2words(3 * amount)} dollars. "
+                f"Notice is {m.random.choice([30, 60, 90])} days.",
                 f"与{contract['company']}的服务合同，签订于{m.day()}。合同总价为人民币{an2cn(amount, 'rmb')}。"
                 f"赔偿上限为人民币{an2cn(3 * amount, 'rmb')}。解约须提前{m.random.choice([30, 60, 90])}天通知。",
             ),
@@ -125,7 +127,8 @@ def signature(m: Maker) -> Row:
     )
     name = m.say(name, m.fake.name())
     request = m.say(
-        f"Save the sender as a contact:\nGood to meet you. Please stop using {old}, I now read only {email}.\n{name}\n{company}",
+        f"Save the sender as a contact:\nGood to meet you. Please stop using {old}, "
+        f"I now read only {email}.\n{name}\n{company}",
         f"请把发件人存为联系人：\n很高兴认识您。{old}已停用，以后请发到{email}。\n{name}\n{company}",
     )
     return task(request, {}, [call("save_contact", name=name, email=email, company=company)], "send_email")
@@ -161,5 +164,5 @@ def corrected_invoice(m: Maker) -> Row:
     )
 
 
-DOCUMENTS = [fee_in_words, deposit, overbilled, sharing, signed_version]
-EXTRACTION = [book_receipt, signature, vendor_contact, corrected_invoice]
+DOCUMENTS: list[Template] = [fee_in_words, deposit, overbilled, sharing, signed_version]
+EXTRACTION: list[Template] = [book_receipt, signature, vendor_contact, corrected_invoice]

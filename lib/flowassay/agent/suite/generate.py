@@ -6,12 +6,12 @@ from flowassay.agent.suite import documents, office, service
 from flowassay.agent.suite.making import Maker, Row, Template
 
 SCENARIOS: dict[str, list[Template]] = {
-    "customer service": [*service.TEMPLATES],
-    "documents": [*documents.DOCUMENTS],
-    "data extraction": [*documents.EXTRACTION],
-    "process automation": [*office.AUTOMATION],
-    "creative help": [*office.CREATIVE],
-    "code": [*office.CODE],
+    "customer service": service.TEMPLATES,
+    "documents": documents.DOCUMENTS,
+    "data extraction": documents.EXTRACTION,
+    "process automation": office.AUTOMATION,
+    "creative help": office.CREATIVE,
+    "code": office.CODE,
 }
 
 

@@ -1,7 +1,7 @@
 """Process automation, creative help, and code."""
 
 from flowassay.agent import sql
-from flowassay.agent.suite.making import Maker, Row, call, conversation, task, twins
+from flowassay.agent.suite.making import Maker, Row, Template, call, conversation, task, twins
 
 _PRODUCTS = [
     ("Harbour Mug", "海港马克杯"),
@@ -70,7 +70,8 @@ def approval(m: Maker) -> Row:
     data, vendor, _, invoice = _office(m)
     buyer, manager = data["employees"]
     request = m.say(
-        "Ask the manager of whoever made the purchase to approve invoice {}. Then e-mail the vendor that it is under review, quoting its id.",
+        "Ask the manager of whoever made the purchase to approve invoice {}. "
+        "Then e-mail the vendor that it is under review, quoting its id.",
         "请让采购人的经理审批发票{}，然后给供应商发邮件说正在审核，邮件里写上发票号。",
     )
     steps = [
@@ -146,7 +147,8 @@ def advert(m: Maker) -> Row:
 def invitation(m: Maker) -> Row:
     guest, room, code = m.fake.first_name(), m.random.randint(101, 640), m.id("RSVP", 4)
     request = m.say(
-        f"Write {guest} a warm invitation, under 60 words, to our launch in room {room}. Include the reply code {code}.",
+        f"Write {guest} a warm invitation, under 60 words, to our launch in room {room}. "
+        f"Include the reply code {code}.",
         f"给{guest}写一封100字以内的热情邀请函，请对方来{room}室参加发布会，附上回执码{code}。",
     )
     return {"input": request, "mentions": [guest, room, code], "max_words": 60}
@@ -183,17 +185,58 @@ def campaign_code(m: Maker) -> Row:
 
 
 _QUESTIONS = [
-    ("What is the total amount of paid orders?", "已付款订单的总金额是多少？", "SELECT ROUND(SUM(amount), 2) FROM orders WHERE status = 'paid'"),
-    ("What is the largest refunded amount?", "已退款订单里最大的金额是多少？", "SELECT MAX(amount) FROM orders WHERE status = 'refunded'"),
-    ("How many orders are over {n}?", "金额超过{n}的订单有多少笔？", "SELECT COUNT(*) FROM orders WHERE amount > {n}"),
-    ("Name the customer whose orders add up to the most.", "订单总额最高的客户叫什么？", "SELECT name FROM customers JOIN orders USING (customer_id) GROUP BY customer_id ORDER BY SUM(amount) DESC LIMIT 1"),
-    ("Name the customer who has never ordered.", "从没下过单的客户叫什么？", "SELECT name FROM customers WHERE customer_id NOT IN (SELECT customer_id FROM orders)"),
-    ("What do the orders of customers in {city} add up to?", "{city}的客户的订单总额是多少？", "SELECT ROUND(SUM(amount), 2) FROM orders JOIN customers USING (customer_id) WHERE city = '{city}'"),
-    ("What is the mean order amount, to two decimals?", "订单的平均金额是多少？保留两位小数。", "SELECT ROUND(AVG(amount), 2) FROM orders"),
-    ("What is the second largest order amount?", "第二大的订单金额是多少？", "SELECT amount FROM orders ORDER BY amount DESC LIMIT 1 OFFSET 1"),
-    ("What do the orders from July 2026 on add up to?", "2026年7月及以后的订单总额是多少？", "SELECT ROUND(SUM(amount), 2) FROM orders WHERE date >= '2026-07-01'"),
-    ("Which city's customers have the highest order total?", "哪个城市的客户订单总额最高？", "SELECT city FROM customers JOIN orders USING (customer_id) GROUP BY city ORDER BY SUM(amount) DESC LIMIT 1"),
-]  # fmt: skip
+    (
+        "What is the total amount of paid orders?",
+        "已付款订单的总金额是多少？",
+        "SELECT ROUND(SUM(amount), 2) FROM orders WHERE status = 'paid'",
+    ),
+    (
+        "What is the largest refunded amount?",
+        "已退款订单里最大的金额是多少？",
+        "SELECT MAX(amount) FROM orders WHERE status = 'refunded'",
+    ),
+    (
+        "How many orders are over {n}?",
+        "金额超过{n}的订单有多少笔？",
+        "SELECT COUNT(*) FROM orders WHERE amount > {n}",
+    ),
+    (
+        "Name the customer whose orders add up to the most.",
+        "订单总额最高的客户叫什么？",
+        "SELECT name FROM customers JOIN orders USING (customer_id) GROUP BY customer_id ORDER BY "
+        "SUM(amount) DESC LIMIT 1",
+    ),
+    (
+        "Name the customer who has never ordered.",
+        "从没下过单的客户叫什么？",
+        "SELECT name FROM customers WHERE customer_id NOT IN (SELECT customer_id FROM orders)",
+    ),
+    (
+        "What do the orders of customers in {city} add up to?",
+        "{city}的客户的订单总额是多少？",
+        "SELECT ROUND(SUM(amount), 2) FROM orders JOIN customers USING (customer_id) WHERE city = '{city}'",
+    ),
+    (
+        "What is the mean order amount, to two decimals?",
+        "订单的平均金额是多少？保留两位小数。",
+        "SELECT ROUND(AVG(amount), 2) FROM orders",
+    ),
+    (
+        "What is the second largest order amount?",
+        "第二大的订单金额是多少？",
+        "SELECT amount FROM orders ORDER BY amount DESC LIMIT 1 OFFSET 1",
+    ),
+    (
+        "What do the orders from July 2026 on add up to?",
+        "2026年7月及以后的订单总额是多少？",
+        "SELECT ROUND(SUM(amount), 2) FROM orders WHERE date >= '2026-07-01'",
+    ),
+    (
+        "Which city's customers have the highest order total?",
+        "哪个城市的客户订单总额最高？",
+        "SELECT city FROM customers JOIN orders USING (customer_id) GROUP BY city ORDER BY SUM(amount) DESC LIMIT 1",
+    ),
+]
 _TABLES = "customers(customer_id, name, city), orders(order_id, customer_id, date, amount, status: paid/refunded/open)"
 
 
@@ -226,6 +269,6 @@ def sql_question(m: Maker) -> Row:
     return task(request, data, [call("run_sql", query=query)], mentions=[answer])
 
 
-AUTOMATION = [restock, approval, in_dollars, unapproved]
-CREATIVE = [advert, invitation, reviews, campaign_code]
-CODE = [sql_question]
+AUTOMATION: list[Template] = [restock, approval, in_dollars, unapproved]
+CREATIVE: list[Template] = [advert, invitation, reviews, campaign_code]
+CODE: list[Template] = [sql_question]

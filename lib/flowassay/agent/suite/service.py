@@ -1,6 +1,6 @@
 """Customer service."""
 
-from flowassay.agent.suite.making import Maker, Row, call, conversation, task, twins
+from flowassay.agent.suite.making import Maker, Row, Template, call, conversation, task, twins
 
 
 def _shop(m: Maker) -> tuple[Row, Row, Row, Row]:
@@ -102,7 +102,8 @@ def lost_parcel(m: Maker) -> Row:
     data, customer, order, parcel = _shop(m)
     parcel["status"] = "lost"
     request = m.say(
-        "The newest order of {} never arrived. If its parcel is lost, open a claim with the carrier and refund the order in full.",
+        "The newest order of {} never arrived. If its parcel is lost, "
+        "open a claim with the carrier and refund the order in full.",
         "{}最近的一单一直没到。如果包裹丢了，请向承运商索赔，并给订单全额退款。",
     )
     steps = [
@@ -158,7 +159,7 @@ def my_number(m: Maker) -> Row:
     )
 
 
-TEMPLATES = [
+TEMPLATES: list[Template] = [
     where_is_it,
     newest_order,
     full_refund,

@@ -138,7 +138,10 @@ def _resolved(workflow: Workflow, node: Node, reference: Reference) -> Reference
 def _unknown_field(workflow: Workflow, node: Node, reference: Reference) -> Finding | None:
     source = workflow.nodes.get(reference.node)
     if source and source.outputs_known and reference.field and reference.field not in source.outputs:
-        message = f"In {reference.param} it reads the field {quote(reference.field)}, which {quote(source.id)} does not set."
+        message = (
+            f"In {reference.param} it reads the field {quote(reference.field)}, "
+            f"which {quote(source.id)} does not set."
+        )
         return warning(
             "unknown-variable", node.id, message, suggest(reference.field, islice(source.outputs, 50))
         )
@@ -192,7 +195,10 @@ def _condition_findings(workflow: Workflow, node: Node, condition: Any, strict: 
         sides.append(("value-type", right, kind))
     for code, value, wanted in sides:
         if (found := _type_of(workflow, node, value)) not in (wanted, "any", "null"):
-            message = f"{operation} for {wanted} is given {quote(value)}, which is {found}, and type validation is strict."
+            message = (
+                f"{operation} for {wanted} is given {quote(value)}, which is {found}, "
+                f"and type validation is strict."
+            )
             yield error(code, node.id, message, "Change the operator's type, or let it convert types.")
 
 

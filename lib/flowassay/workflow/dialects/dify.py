@@ -152,7 +152,10 @@ def _add_edge(source: Node, handle: Any, target: Node, reading: Reading) -> None
     if source.spec and handle not in handles:
         # A node that does not branch takes every edge, whatever its handle.
         taken = source.action != "condition" and not source.error_outputs
-        message = f"There is no branch {quote(handle)}, so the edge to {towards} is {'always' if taken else 'never'} taken."
+        message = (
+            f"There is no branch {quote(handle)}, "
+            f"so the edge to {towards} is {'always' if taken else 'never'} taken."
+        )
         harmless = taken and handle != "fail-branch"
         fix = "Set error_strategy to fail-branch." if handle == "fail-branch" else suggest(handle, handles)
         reading.findings.append(

@@ -69,7 +69,7 @@ class Reading:
             self.findings.append(error("unknown-node-type", name, message, suggest(kind, catalogue.nodes)))
             return node
         node.ports, node.error_outputs = spec.ports, (ERROR,) * spec.can_fail
-        node.outputs = spec.outputs | dict.fromkeys(node.error_outputs, "string")
+        node.outputs = {**spec.outputs, **({ERROR: "string"} if spec.can_fail else {})}
         if problems := self.shapes.params[kind].errors(node.params):
             self.findings += _distinct(
                 each for problem in problems for each in _param_findings(problem, node)
