@@ -21,6 +21,7 @@ setup: $(READY)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv==$(UV_VERSION)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e .
+	$(BIN)/python -m compileall -q lib
 	touch $@
 
 report: setup
@@ -52,6 +53,7 @@ lab: setup
 	"$(BIN)/jupyter" lab --ServerApp.root_dir=. notebooks/00_start_here.ipynb
 
 bench: setup
+	"$(BIN)/python" -m compileall -q lib
 	PYTHONPATH=tests "$(BIN)/python" -m bench $(ONLY)
 
 lock:

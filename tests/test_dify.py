@@ -25,6 +25,7 @@ from test_static_checks import damaged
 
 START = start(count="number", name="text-input", scans="file-list", photo="file")
 BIG = if_else("big", condition("start.count", ">", "5"))
+ENDS = end("start.name"), end("start.count", "other")
 BULK = template("bulk", "many")
 
 
@@ -75,9 +76,7 @@ def assigning(target, operation, value):
 
 
 def deciding(*conditions):
-    return dify(
-        [START, if_else("big", *conditions), end("start.name")], "start big:true end", "big:false end"
-    )
+    return dify([START, if_else("big", *conditions), *ENDS], "start big:true end", "big:false other")
 
 
 EXTRACT = block("inner", "document-extractor", variable_selector=["each", "item"])
@@ -130,10 +129,10 @@ SOUND = {
         [
             START,
             {"id": "big", "data": BIG["data"] | {"conditions": [condition("gone.x", ">=")]}},
-            end("start.name"),
+            *ENDS,
         ],
         "start big:true end",
-        "big:false end",
+        "big:false other",
     ),
     "an appended note": assigning("conversation.notes", "append", "start.name"),
     "code with helpers": code(

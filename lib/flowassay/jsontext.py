@@ -21,6 +21,7 @@ _TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|(?P<in>[{\[])|(?P<out>[}\]])|(?P<sto
 _SURPLUS = re.compile(r'\s*[}\]]|\s*,\s*"[^"\n]{1,80}"\s*:')
 _FRAMED = re.compile(r"(?:```\w*|<\w+>)\s*\Z")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_CONTAINERS = (dict, list)
 _REFUSE = object()
 
 Problem = Literal["no-json", "truncated", "invalid-json", "too-large"]
@@ -91,13 +92,13 @@ def parse_json(text: str, not_a_number: object = _REFUSE, repeated: list[str] | 
 
 
 def _limit_depth(value: Any) -> None:
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
+    level = [value] if isinstance(value, _CONTAINERS) else []
+    for _ in range(MAX_DEPTH):
         level = [
             child
             for parent in level
-            if isinstance(parent, dict | list)
-            for child in (parent.values() if isinstance(parent, dict) else parent)
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) in _CONTAINERS
         ]
         if not level:
             return

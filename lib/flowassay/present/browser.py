@@ -26,7 +26,7 @@ def write_data(results: Results, folder: Path) -> dict[str, str]:
     for trial in results.run.trials:
         by_case[trial.case].append(trial)
     views, parts = TrialViews(results), {}
-    part_of: dict[str, int] = {}
+    part_of: dict[str, str] = {}
     for number, cases in enumerate(_batches(results.study.cases, by_case)):
         part_of |= {case.id: str(number) for case in cases}
         parts[str(number)] = _packed(

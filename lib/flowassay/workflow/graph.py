@@ -8,6 +8,7 @@ from math import prod
 from typing import Any, Literal
 
 import networkx as nx
+from msgspec import Struct
 
 from flowassay.errors import quote
 from flowassay.workflow.catalogue import ERROR, TRIGGERS, Catalogue, NodeType
@@ -21,8 +22,7 @@ FILE_ATTRIBUTES = dict.fromkeys(
 ) | {"size": "number"}
 
 
-@dataclass(frozen=True)
-class Reference:
+class Reference(Struct, frozen=True):
     """A read of another node's output.
 
     `accepts` lists the types that the reader can take; empty means all. `if_missing` is what the
@@ -43,8 +43,7 @@ class Reference:
         return ".".join((self.node, self.field, *self.path))
 
 
-@dataclass(frozen=True)
-class Derived:
+class Derived(Struct, frozen=True):
     """An output whose type follows from an input's."""
 
     source: Reference
@@ -54,8 +53,7 @@ class Derived:
 ABSENT: Any = object()
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Struct, frozen=True):
     """Each side is a Reference or a literal."""
 
     left: Any
@@ -63,8 +61,7 @@ class Comparison:
     right: Any = ABSENT
 
 
-@dataclass(frozen=True)
-class Assignment:
+class Assignment(Struct, frozen=True):
     """`value` is a Reference, or ABSENT for a constant or none."""
 
     target: Reference
@@ -72,14 +69,13 @@ class Assignment:
     value: Any
 
 
-@dataclass(frozen=True)
-class Script:
+class Script(Struct, frozen=True):
     """Code or a template inside a node, with the inputs and the outputs that the node declares for it."""
 
     language: Literal["python3", "javascript", "jinja2"]
     text: str
     inputs: dict[str, Reference | None]
-    outputs: dict[str, str] = field(default_factory=dict)
+    outputs: dict[str, str] = {}
 
 
 @dataclass
@@ -104,9 +100,8 @@ class Node:
     disabled: bool = False
     version: float = 1
 
-    @property
-    def action(self) -> str:
-        return self.spec.effect.action if self.spec else "unknown"
+    def __post_init__(self) -> None:
+        self.action: str = self.spec.effect.action if self.spec else "unknown"
 
     @property
     def can_fail(self) -> bool:
@@ -119,8 +114,7 @@ class Node:
         return self.params.get(name, declared.default if declared else None)
 
 
-@dataclass(frozen=True)
-class Edge:
+class Edge(Struct, frozen=True):
     source: str
     port: str
     target: str
@@ -192,6 +186,9 @@ class Workflow:
     @cached_property
     def order(self) -> list[str] | None:
         """The nodes with each after its predecessors, or None if there is a cycle."""
+        position = {name: number for number, name in enumerate(self.nodes)}
+        if all(position[edge.source] < position[edge.target] for edge in self.edges):
+            return list(self.nodes)
         try:
             return list(nx.topological_sort(self.digraph))
         except nx.NetworkXUnfeasible:

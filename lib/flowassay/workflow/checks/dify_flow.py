@@ -49,6 +49,8 @@ def every_node_runs(workflow: Workflow) -> Iterator[Finding]:
         reads_running = any(each.node in running for node in nodes for each in node.references)
         if blocked:
             harm = f" {workflow.named(blocked[0])} waits for it forever."
+        elif reads_running and not lost and any(no_dead_ends(workflow)):
+            harm = " That part reads from the run, which stops short."
         elif lost and (reads_running or not answered or _has_loose_end(workflow)):
             harm = f" So the result of {workflow.named(lost[0])} is never given."
         else:

@@ -1,7 +1,8 @@
 """Over-design: nodes that could be removed without changing what happens."""
 
-import json
 from collections.abc import Iterator
+
+import msgspec
 
 from flowassay.records import Finding
 from flowassay.workflow.catalogue import ACTS_ON_THE_WORLD, ERROR, TRIGGERS
@@ -19,7 +20,7 @@ def duplicates(workflow: Workflow) -> dict[str, str]:
             entries = frozenset((edge.source, edge.port) for edge in workflow.incoming[name])
             when = workflow.routes.running[name] if workflow.routes else entries
             original = first.setdefault(
-                (node.type, json.dumps(node.params, sort_keys=True), node.parent, when), name
+                (node.type, msgspec.json.encode(node.params, order="sorted"), node.parent, when), name
             )
             if original != name and not (node.action == "read" and _writes_between(workflow, original, name)):
                 repeated[name] = original
@@ -54,11 +55,13 @@ def _useful(workflow: Workflow) -> set[str]:
     roots = (*ACTS_ON_THE_WORLD, *TRIGGERS, "unknown")
     pending = [node.id for node in workflow.nodes.values() if node.action in roots or node.returns]
     useful = set(pending)
-    deciders = {node.id: _decided_by(workflow, node) for node in workflow.nodes.values()}
+    deciders = {
+        node.id: decided for node in workflow.nodes.values() if (decided := _decided_by(workflow, node))
+    }
     while pending:
         name = pending.pop()
         needed = {reference.node for reference in workflow.nodes[name].references}
-        needed |= {decider for decider in workflow.upstream[name] if name in deciders[decider]}
+        needed |= {decider for decider, decided in deciders.items() if name in decided}
         for each in (needed & workflow.nodes.keys()) - useful:
             useful.add(each)
             pending.append(each)

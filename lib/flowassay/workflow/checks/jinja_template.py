@@ -1,5 +1,6 @@
 """A Jinja template against the variables that its node declares."""
 
+import re
 from collections.abc import Iterator
 
 from jinja2 import Environment, TemplateSyntaxError, nodes
@@ -9,12 +10,19 @@ from flowassay.records import Finding
 from flowassay.workflow.graph import Script
 from flowassay.workflow.rules import error, warning
 
+_PLAIN_NAME = re.compile(r"(?<!\{)\{\{ *([a-zA-Z_]\w*) *\}\}")
+_MARKUP = re.compile(r"\{[{%#]")
 _JINJA = Environment()
 _GIVEN = {*_JINJA.globals, "loop", "caller", "varargs", "kwargs", "self", "super"}
 _GUARDS = ("default", "d", "defined", "undefined")
 
 
 def check_template(node: str, script: Script) -> Iterator[Finding]:
+    # Most templates only fill in names, and Jinja's parser is slow.
+    if set(_PLAIN_NAME.findall(script.text)) <= script.inputs.keys() and not _MARKUP.search(
+        _PLAIN_NAME.sub(" ", script.text)
+    ):
+        return
     # jinja2.meta would list the names too, but it compiles, and compiling evaluates constant expressions.
     try:
         parts = list(_JINJA.parse(script.text).find_all((nodes.Name, nodes.Filter, nodes.Test, nodes.Macro)))

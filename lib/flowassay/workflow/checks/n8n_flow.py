@@ -10,6 +10,20 @@ from flowassay.workflow.dialects.n8n_nodes import input_count, is_sub_node, need
 from flowassay.workflow.graph import Edge, Node, Workflow
 from flowassay.workflow.rules import error, finding, warning
 
+_DECIDES = ("if", "switch", "filter", "splitInBatches")
+_RESHAPES = (
+    "set",
+    "aggregate",
+    "splitOut",
+    "summarize",
+    "merge",
+    "limit",
+    "sort",
+    "extractFromFile",
+    "convertToFile",
+)
+_CALLED = ("manualTrigger", "chatTrigger", "executeWorkflowTrigger", "start", "formTrigger")
+
 
 def is_attachment(edge: Edge) -> bool:
     return edge.port.startswith("ai_")
@@ -52,7 +66,7 @@ def every_node_runs(workflow: Workflow) -> Iterator[Finding]:
         yield error("no-trigger", "", "No node starts the workflow.", "Add a trigger.")
         return
     runs = running(workflow)
-    idle_trigger = next((name for name in starts(workflow) if _leads_nowhere(workflow, name)), None)
+    loose = [name for name in workflow.nodes if name in runs and _stops_short(workflow, name)]
     for part in nx.weakly_connected_components(workflow.digraph.subgraph(workflow.nodes.keys() - runs)):
         nodes = [node for node in workflow.nodes.values() if node.id in part and not node.disabled]
         read = [
@@ -62,38 +76,52 @@ def every_node_runs(workflow: Workflow) -> Iterator[Finding]:
             for each in node.references
             if each.node in runs
         ]
-        if read:
-            harm = f" That part reads {quote(read[0])}, so it is meant to follow it."
-        elif idle_trigger and not all(map(is_sub_node, nodes)):
-            harm = f" And the trigger {quote(idle_trigger)} leads nowhere."
-        else:
-            harm = ""
         heads = [
             node
             for node in nodes
             if not main_edges(workflow.incoming[node.id])
             and not any(map(is_attachment, workflow.outgoing[node.id]))
         ]
+        steps = [node for node in nodes if not is_sub_node(node)]
+        if read:
+            harm = f" That part reads {quote(read[0])}, so it is meant to follow it."
+        elif loose and steps:
+            harm = f" And the run stops short at {quote(loose[0])}."
+        elif len(steps) > 1 and any(_needs_input(workflow, head) for head in heads):
+            harm = " That part works on its input, so it cannot be run by hand."
+        else:
+            harm = ""
         for head in heads or nodes[:1]:
             code = "unreachable-node" if len(part) > 1 or workflow.outgoing[head.id] else "orphan-node"
             others = f", nor to the {len(part) - 1} joined to it" * (len(part) > 1)
             message = f"No path leads from a trigger to {quote(head.id)}{others}.{harm}"
             fix = "Connect it or remove it, unless you run it by hand."
             yield finding(code, "error" if harm else "warning", head.id, message, fix)
-    for name in starts(workflow):
-        if _leads_nowhere(workflow, name):
-            yield warning(
-                "dead-end", name, f"The trigger {quote(name)} leads nowhere.", "Connect it or remove it."
-            )
+    for name in loose:
+        yield warning(
+            "dead-end", name, f"{quote(name)} leads nowhere, so it does nothing.", "Connect it or remove it."
+        )
 
 
-def _leads_nowhere(workflow: Workflow, name: str) -> bool:
-    node = workflow.nodes[name]
-    return not (
-        workflow.outgoing[name]
-        or node.disabled
-        or (short_type(node) == "mcpTrigger" and workflow.incoming[name])
-    )
+def _needs_input(workflow: Workflow, node: Node) -> bool:
+    reads = any(each.node not in workflow.nodes for each in node.references)
+    return reads or short_type(node) in (*_DECIDES, *_RESHAPES[1:], "respondToWebhook", "agent", "chainLlm")
+
+
+def _stops_short(workflow: Workflow, name: str) -> bool:
+    """Whether the node has no way on, though it does nothing by itself."""
+    node, kind = workflow.nodes[name], short_type(workflow.nodes[name])
+    if workflow.outgoing[name] or node.disabled:
+        return False
+    if name in starts(workflow):
+        return not (kind == "mcpTrigger" and workflow.incoming[name])
+    if kind in _RESHAPES:
+        # The last node's items are the result, where somebody waits for one.
+        triggers = (each for each in workflow.triggers if each.id in workflow.upstream[name])
+        return not any(
+            short_type(each) in _CALLED or each.params.get("responseMode") == "lastNode" for each in triggers
+        )
+    return kind in ("wait", "if", "switch", "splitInBatches")
 
 
 def inputs_are_wired(workflow: Workflow) -> Iterator[Finding]:
@@ -145,9 +173,31 @@ def _returns(workflow: Workflow, node: Node, port: str) -> bool:
     return node.id in workflow.reached_from(targets)
 
 
+def _leaks(workflow: Workflow, loop: Node) -> Iterator[Finding]:
+    """Paths in the body that stop, with no branch beside them to fetch the next batch."""
+    entries = [edge.target for edge in workflow.outgoing[loop.id] if edge.port == "loop"]
+    for last in sorted(workflow.reached_from(entries, avoiding=(loop.id, "done"))):
+        if not workflow.outgoing[last] and short_type(workflow.nodes[last]) != "stopAndError":
+            node = last
+            while (
+                len(before := main_edges(workflow.incoming[node])) == 1
+                and len(workflow.outgoing[before[0].source]) == 1
+            ):
+                node = before[0].source
+            ports = {(edge.source, edge.port) for edge in workflow.incoming[node]}
+            if not any((edge.source, edge.port) in ports and edge.target != node for edge in workflow.edges):
+                message = f"This path never returns to {quote(loop.id)}, so the loop ends when a whole batch takes it."
+                yield warning(
+                    "open-loop", last, message, "Connect it to the loop, unless it should end there."
+                )
+
+
 def loops_close(workflow: Workflow) -> Iterator[Finding]:
     for node in workflow.nodes.values():
-        if short_type(node) != "splitInBatches" or _returns(workflow, node, "loop"):
+        if short_type(node) != "splitInBatches":
+            continue
+        if _returns(workflow, node, "loop"):
+            yield from _leaks(workflow, node)
             continue
         wired = {edge.port for edge in workflow.outgoing[node.id]}
         if _returns(workflow, node, "done"):

@@ -1,12 +1,12 @@
 """What n8n nodes read from one another, and the conditions that they put to it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from itertools import islice
 from typing import Any
 
 import networkx as nx
+from msgspec.structs import replace
 
 from flowassay.errors import quote, suggest
 from flowassay.records import Finding

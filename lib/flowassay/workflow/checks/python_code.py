@@ -50,10 +50,15 @@ def check_python(node: str, script: Script, types: Mapping[str, str]) -> Iterato
     if not main.decorator_list:
         yield from _arguments(node, main.args, script)
         yield from _results(node, body, script, types)
-        yield from misused_inputs(node, main, types)
+        if any(_may_be_misused(name, script.text) for name in types):
+            yield from misused_inputs(node, main, types)
     yield from _imports(node, [*top, *body])
     if not any(isinstance(each, ast.ImportFrom) and each.names[0].name == "*" for each in top):
         yield from _undefined(node, symbols)
+
+
+def _may_be_misused(name: str, code: str) -> bool:
+    return f"{name}." in code or f"{name}[" in code or f"loads({name}" in code
 
 
 def _arguments(node: str, arguments: ast.arguments, script: Script) -> Iterator[Finding]:

@@ -57,7 +57,7 @@ def type_of_expression(
         case ast.Call():
             return _BY_FUNCTION.get(_function(value), "any")
         case ast.Name(name) if depth < 3 and body:
-            bound = [each for each in body if _binds(each, name)]
+            bound = [each for each in body if name in _bound_by(each)]
             if not bound:
                 return inputs.get(name, "any").replace("file", "object")
             if name not in inputs and all(_is_plain_assignment(each) for each in bound):
@@ -70,28 +70,27 @@ def _is_plain_assignment(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Assign) and all(isinstance(each, ast.Name) for each in statement.targets)
 
 
-def _binds(statement: ast.stmt, name: str) -> bool:
-    if isinstance(statement, (*_SCOPES, ast.Match)):
-        return any(
-            name in getattr(each, "names", ())
-            for each in ast.walk(statement)
-            if isinstance(each, ast.Nonlocal)
-        )
-    targets = [*getattr(statement, "targets", ()), getattr(statement, "target", None)]
-    targets += [item.optional_vars for item in getattr(statement, "items", ())]
-    while targets:
-        target = targets.pop()
-        if isinstance(target, ast.Name) and target.id == name:
-            return True
-        if isinstance(target, ast.Tuple | ast.List):
-            targets += target.elts
-    return False
+def _bound_by(statement: ast.stmt) -> list[str]:
+    match statement:
+        case ast.Assign(targets):
+            pending = list(targets)
+        case ast.AugAssign(target) | ast.AnnAssign(target) | ast.For(target):
+            pending = [target]
+        case ast.With(items):
+            pending = [item.optional_vars for item in items if item.optional_vars]
+        case ast.FunctionDef(body=body):
+            return [name for each in body if isinstance(each, ast.Nonlocal) for name in each.names]
+        case _:
+            return []
+    for each in pending:
+        pending += each.elts if isinstance(each, ast.Tuple | ast.List) else ()
+    return [each.id for each in pending if isinstance(each, ast.Name)]
 
 
 def misused_inputs(node: str, main: ast.FunctionDef, inputs: Mapping[str, str]) -> Iterator[Finding]:
     """Inputs that are treated as another type, in the statements that always run."""
     known = {name: kind for name, kind in inputs.items() if kind.partition("[")[0] in _CLASSES}
-    for statement in main.body:
+    for statement in main.body if known else ():
         if hasattr(statement, "body"):
             # A test of an input may be a test of its type, with a way out.
             tested = ast.walk(statement.test) if isinstance(statement, ast.If) else ()
@@ -106,8 +105,8 @@ def misused_inputs(node: str, main: ast.FunctionDef, inputs: Mapping[str, str]) 
                 )
                 yield error("reference-type", node, message, "Choose another variable, or change the code.")
                 return
-        inner = list(statements([statement]))
-        known = {name: kind for name, kind in known.items() if not any(_binds(each, name) for each in inner)}
+        rebound = {name for each in statements([statement]) for name in _bound_by(each)}
+        known = {name: kind for name, kind in known.items() if name not in rebound}
         if not known:
             return
 

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from flowassay.errors import quote
 from flowassay.jsontext import strings_in
@@ -113,11 +114,6 @@ def _selector(value: Any, param: str, **how: Any) -> Reference | None:
     return Reference(str(value[1]), str(value[0]), (), param, **how)
 
 
-def _in_text(match: re.Match[str], param: str, accepts: tuple[str, ...]) -> Reference:
-    field, *path = match[2].split(".")
-    return Reference(match[1], field, tuple(path), param, accepts)
-
-
 def _rows(value: Any, width: int) -> list[list[Any]]:
     rows = value if isinstance(value, list) else []
     return [row for row in rows if isinstance(row, list) and len(row) >= width]
@@ -131,9 +127,11 @@ def _declared_references(node: Node) -> Iterator[Reference]:
             how = {"collected": True, "if_missing": "null"} if name == "output_selector" else {}
             if reference := _selector(value, name, accepts=tuple(param.selects), **how):
                 yield reference
-        elif name not in _NOT_INTERPOLATED:
-            matches = (match for text in strings_in(value) for match in _IN_TEXT.finditer(text))
-            yield from dict.fromkeys(_in_text(match, name, tuple(param.selects)) for match in matches)
+        elif name not in _NOT_INTERPOLATED and "{{#" in str(value):
+            reads = (each for text in strings_in(value) for each in _IN_TEXT.findall(text))
+            for source, selector in dict.fromkeys(reads):
+                field, *path = selector.split(".")
+                yield Reference(source, field, tuple(path), name, tuple(param.selects))
 
 
 def _derive(node: Node, param: str, **outputs: Any) -> None:

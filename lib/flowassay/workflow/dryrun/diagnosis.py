@@ -85,7 +85,7 @@ def edits(workflow: Workflow, failed: Result, known: list[tuple[str, Any]]) -> I
 def swapped(workflow: Workflow, node: Node) -> Edit:
     other = dict(zip(node.ports, reversed(node.ports), strict=True))
     edges = [
-        replace(edge, port=other.get(edge.port, edge.port)) if edge.source == node.id else edge
+        Edge(edge.source, other.get(edge.port, edge.port), edge.target) if edge.source == node.id else edge
         for edge in workflow.edges
     ]
     return Edit("wrong-condition", node.id, "Swap its two branches.", replace(workflow, edges=edges))
