@@ -32,7 +32,8 @@ def test_imports_point_one_way():
         module = ".".join(path.relative_to(ROOT / "lib/flowassay").with_suffix("").parts).removesuffix(
             ".__init__"
         )
-        for node in ast.walk(ast.parse(path.read_text())):
+        at_run_time = re.sub(r"(?m)^if TYPE_CHECKING:\n(    .*\n)+", "", path.read_text())
+        for node in ast.walk(ast.parse(at_run_time)):
             if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("flowassay"):
                 for alias in node.names:
                     name = f"{node.module}.{alias.name}"

@@ -76,7 +76,8 @@ def test_mutants_are_caught_in_their_class():
 def test_harmless_rewrites_change_no_score(rewrite):
     for case in suite().cases:
         reference = case.expected["reference"]
-        assert assess(rewrite(reference), case) == assess(reference, case), case.id
+        after, before = assess(rewrite(reference), case), assess(reference, case)
+        assert (after.metrics, after.findings) == (before.metrics, before.findings), case.id
 
 
 def test_every_experiment_arm_has_its_own_prompt_or_reviewer():

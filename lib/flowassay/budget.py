@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -19,7 +20,8 @@ class Budget:
         self.assumed = 0.0
         self._held: list[float] = []
         self._dearest: dict[str, float] = {}
-        self._line, self._changed = asyncio.Lock(), asyncio.Event()
+        self._served: Counter[str] = Counter()
+        self._line: list[tuple[str, asyncio.Event]] = []
 
     @property
     def is_used_up(self) -> bool:
@@ -32,17 +34,35 @@ class Budget:
         if self.cap is None:
             yield
             return
-        async with self._line:
-            while self._held and self.spent + sum(self._held) >= self.cap * (1 - 1e-9):
-                self._changed.clear()
-                await self._changed.wait()
+        turn = model.name, asyncio.Event()
+        self._line.append(turn)
+        try:
+            while self._is_committed or self._next_in_line() is not turn:
+                turn[1].clear()
+                await turn[1].wait()
             amount = max(_at_most(model, step), self._dearest.get(model.name, 0))
             self._held.append(amount)
+            self._served[model.name] += 1
+        finally:
+            self._line.remove(turn)
+            self._call_next()
         try:
             yield
         finally:
             self._held.remove(amount)
-            self._changed.set()
+            self._call_next()
+
+    @property
+    def _is_committed(self) -> bool:
+        return bool(self.cap and self._held) and self.spent + sum(self._held) >= (self.cap or 0) * (1 - 1e-9)
+
+    def _next_in_line(self) -> tuple[str, asyncio.Event]:
+        """The model served least goes first, or the quickest one would take all that the cap allows."""
+        return min(self._line, key=lambda turn: self._served[turn[0]])
+
+    def _call_next(self) -> None:
+        if self._line:
+            self._next_in_line()[1].set()
 
     def charge(self, model: Model, cost: float) -> None:
         self.spent += cost

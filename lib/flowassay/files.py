@@ -78,7 +78,8 @@ def yaml_in(text: str, path: Path | str) -> Any:
         _vet(root, path)
         return loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        last = len(text.splitlines())
+        line = f", line {min(error.problem_mark.line + 1, last)}" if error.problem_mark else ""
         if "nesting depth" in str(error.problem):
             raise InputError(f"{path}: nested more than {MAX_DEPTH} levels deep.") from None
         raise Malformed(f"{path}{line}: invalid YAML: {error.problem}.") from None
