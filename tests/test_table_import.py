@@ -45,6 +45,7 @@ def assert_read_right(results):
         CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
         "sep=;\n" + CLEAN.replace(",", ";").replace("0.5", "0,5").replace("1200", "1.200"),
         CLEAN.replace("1200", '"1,200"').replace("0.5", "50%").replace(",,", ",n/a,"),
+        CLEAN.replace("0.5", "０．５"),
         "Results of May, by case\n\n" + CLEAN.replace("\n", "\n,,,,,,\n"),
         CLEAN.replace("case,arm", " Case , ARM").replace("1,1,0.5", "1,PASS,0.5").replace("1,0,", "1,no,"),
     ],
@@ -106,3 +107,25 @@ def test_a_study_scores_the_outputs(bring):
     results = bring(lines, "--study", STUDY, name="answers.jsonl")
     assert results.scores.query("metric == 'total'")["value"].tolist() == [100, 0]
     assert results.trials["termination"].tolist() == ["first_pass", "rejected"]
+
+
+def test_a_tag_in_another_letter_case_is_the_same_slice(bring):
+    results = bring("case,arm,ok,team\n1,a,1,Billing\n1,b,1,billing\n2,a,0,BILLING\n")
+    assert results.tags["team"].tolist() == ["Billing", "Billing"]
+
+
+def test_one_table_for_each_arm(cli, tmp_path):
+    for name, mark in {"old": "no", "new": "yes"}.items():
+        (tmp_path / f"{name}.csv").write_text(f"case,ok\n1,{mark}\n")
+    names = "--arm", "old", "--arm", "new"
+    cli(
+        "import",
+        tmp_path / "old.csv",
+        tmp_path / "new.csv",
+        *names,
+        "--format",
+        "table",
+        "--run",
+        tmp_path / "run",
+    )
+    assert load(tmp_path / "run").scores[["arm", "value"]].to_numpy().tolist() == [["old", 0], ["new", 1]]

@@ -1,9 +1,12 @@
 """A study's cases: reading them, and drawing a stratified subset."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from flowassay.errors import InputError, quote, suggest
 from flowassay.files import json_in
@@ -55,7 +58,19 @@ def read_cases(
         cases.append(case)
     if not cases:
         raise InputError(f"{path}: there are no cases under the header.")
-    return cases
+    return with_tags_spelt_alike(cases)
+
+
+def with_tags_spelt_alike(cases: list[Case]) -> list[Case]:
+    """Billing and billing are one slice, under the spelling that comes first."""
+    first: dict[tuple[str, str], str] = {}
+
+    def spelt(tag: str, value: str) -> str:
+        return first.setdefault((tag, unicodedata.normalize("NFKC", value).casefold()), value)
+
+    return [
+        replace(case, tags={tag: spelt(tag, value) for tag, value in case.tags.items()}) for case in cases
+    ]
 
 
 def draw_subset(cases: list[Case], subset: Subset, where: Path) -> list[Case]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -35,14 +36,14 @@ _SPELLINGS = {
     )
     for mark, group in ((".", ","), (",", "."))
 }
-_PLAIN = str.maketrans({"\u00a0": " ", "\u202f": " ", "−": "-", **dict.fromkeys("$€£¥￥")})
+_PLAIN = str.maketrans({"−": "-", **dict.fromkeys("$€£¥")})
 
 
 def _readings(cell: Any) -> dict[str, float | None]:
     """What the cell would mean under each decimal mark that it fits."""
     if isinstance(cell, int | float):
         return dict.fromkeys(_SPELLINGS, float(cell))
-    text = str(cell).casefold().translate(_PLAIN).strip()
+    text = unicodedata.normalize("NFKC", str(cell)).casefold().translate(_PLAIN).strip()
     if text in YES or text in NO or text in MISSING:
         return dict.fromkeys(_SPELLINGS, None if text in MISSING else float(text in YES))
     digits = text.removesuffix("%").strip()

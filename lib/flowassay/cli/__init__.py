@@ -1,6 +1,7 @@
 """The `flowassay` command. Each subcommand imports what it needs, so that none pays for the others."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ from flowassay.errors import InputError
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit 0: done. 1: done, with trials missing or problems found. 2: unusable input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = _parser().parse_args(arguments)
     try:
         return int(options.command(options) or 0)

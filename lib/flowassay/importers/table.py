@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
+from flowassay.cases import with_tags_spelt_alike
 from flowassay.cells import numeric_columns
 from flowassay.errors import InputError, quote, suggest
 from flowassay.importers.merging import Imported
@@ -60,7 +61,7 @@ def read(path: Path, study: Study | None, columns: Mapping[str, str], arm: str =
             )
         trials[trial.key] = trial
     tags = [column for column in sheet.columns if column in (*ALWAYS_TAGS, *others) and column not in metrics]
-    cases = _study_cases(sheet, study) if study else _own_cases(sheet, tags)
+    cases = _study_cases(sheet, study) if study else with_tags_spelt_alike(_own_cases(sheet, tags))
     return Imported(Source("table", path.name), cases, list(trials.values()))
 
 
@@ -120,7 +121,11 @@ def _own_cases(sheet: Sheet, tags: list[str]) -> list[Case]:
         name = cell_text(row["case"])
         facts = seen[name]
         for column in ("cluster", "input", *tags):
-            if column in row and facts.setdefault(column, cell_text(row[column])) != cell_text(row[column]):
+            if (
+                column in row
+                and facts.setdefault(column, cell_text(row[column])).casefold()
+                != cell_text(row[column]).casefold()
+            ):
                 if column == "cluster":
                     raise InputError(
                         f"{sheet.place(number)}: case {quote(name)} is in the cluster {quote(facts[column])} above."
