@@ -49,7 +49,17 @@ def assert_read_right(results):
         "Results of May, by case\n\n" + CLEAN.replace("\n", "\n,,,,,,\n"),
         CLEAN.replace("case,arm", " Case , ARM").replace("1,1,0.5", "1,PASS,0.5").replace("1,0,", "1,no,"),
     ],
-    ids=["clean", "bom", "gb18030", "utf-16 tabs", "semicolons", "thousands", "title", "letter case"],
+    ids=[
+        "clean",
+        "bom",
+        "gb18030",
+        "utf-16 tabs",
+        "semicolons",
+        "thousands",
+        "full width",
+        "title",
+        "letter case",
+    ],
 )
 def test_csv_as_people_save_it(bring, content):
     assert_read_right(bring(content))

@@ -1,5 +1,6 @@
 """`flowassay init`, and the manual's commands."""
 
+import json
 import re
 import shlex
 from pathlib import Path
@@ -12,6 +13,7 @@ from flowassay import workspace
 from flowassay.cli import _parser
 from flowassay.kinds import KINDS
 from flowassay.stages import find_stages
+from workflows import flow, node
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "data/starters/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -92,3 +94,37 @@ def test_the_api_page_works_as_written(tmp_path, monkeypatch):
     names = {}
     exec("".join(blocks(ROOT / "docs/api.md", "python")), names)
     assert "starts_with_json" in names["run"].metrics
+
+
+def test_the_platforms_pages_catalogue_runs_a_task(cli, server, write_study, tmp_path):
+    (tmp_path / "ours.yaml").write_text(blocks(ROOT / "docs/platforms.md", "yaml")[-1])
+    test = {
+        "name": "Oslo",
+        "input": {"site": "Oslo"},
+        "expect": [{"service": "pager", "target": "ana", "mentions": ["Oslo"]}],
+    }
+    event = node("alarm", "on_event", event="leak", fields={"site": "string"})
+    notes = {"good": "Leak in {{alarm.site}}", "vague": "A leak"}
+    server.reply = lambda request: json.dumps(
+        flow([event, node("wake", "page_person", who="ana", note=notes[request["model"]])], "alarm wake")
+    )
+    cases = [{"id": "leak", "input": "On a leak, page ana with its site.", "tests": [test]}]
+    study = write_study(cases, catalogue="ours.yaml", arms={name: server.arm(name) for name in notes})
+    cli("run", study, "--run", tmp_path / "run")
+    assert flowassay.load(tmp_path / "run").table.groupby("arm")["executable"].mean().to_dict() == {
+        "good": 1,
+        "vague": 0,
+    }
+    assert "{{node_id.field}}" in server.requests[0]["messages"][0]["content"]
+
+
+def test_the_agents_pages_case_and_agent_work_as_written(cli, write_study, tmp_path):
+    page = ROOT / "docs/agents.md"
+    (tmp_path / "mine.py").write_text(blocks(page, "python")[0])
+    cases, arms = [json.loads(blocks(page, "json")[0])], {"ours": {"agent": "mine.py:agent"}}
+    cli("run", write_study(cases, kind="agent", arms=arms, faults={"errors": 0}), "--run", tmp_path / "run")
+    run = flowassay.load(tmp_path / "run")
+    # That agent looks the order up, and refunds nothing.
+    assert set(run.table["output"]) == {"The total is 19.5."} and set(run.findings["code"]) == {
+        "missing-change"
+    }

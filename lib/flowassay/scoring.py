@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import sys
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -19,7 +20,10 @@ CACHE = "derived/scores.json"
 @cache
 def _scorer_version() -> str:
     sources = sorted(Path(__file__).parent.rglob("*.py"))
-    libraries = [version(name) for name in ("jsonschema", "json-repair", "cronsim")]
+    libraries = [
+        sys.version,
+        *map(version, ("jsonschema", "jsonschema-rs", "jinja2", "json-repair", "cronsim")),
+    ]
     return hashlib.sha256(b"".join([*map(Path.read_bytes, sources), str(libraries).encode()])).hexdigest()
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from flowassay.errors import InputError, quote, suggest
 from flowassay.kind import Prompt
 from flowassay.studyfile import DefendedArmFile
-from flowassay.workflow.catalogue import Catalogue, NodeType, Param
+from flowassay.workflow.catalogue import TRIGGERS, Catalogue, NodeType, Param
 from flowassay.workflow.static import answer_schema
 
 Part = Literal["task", "api", "format", "examples"]
@@ -24,6 +24,11 @@ FORMAT = (
     '"edges": [{"from": "node id", "to": "node id", "branch": "..."}]}\n'
     "Give each node a short id that says what it does. An edge has a branch only where its node has "
     "branches or has failed. Connect both outcomes of every decision."
+)
+CONVENTIONS = (
+    'A workflow has exactly one trigger. "{{node_id.field}}" reads an output of an earlier node.',
+    "Field types are string, number, boolean, date (YYYY-MM-DD), array and object.",
+    'A node marked * can fail. Its "error" branch then runs in place of its other edges.',
 )
 ONLY_DOCUMENTED = "Use only the node types, parameters, values and outputs that are documented. Invent none."
 STRUCTURE_HINTS = (
@@ -117,6 +122,9 @@ def api_section(catalogue: Catalogue) -> str:
             + (f" {' and '.join(unary)} take no right." if unary else "")
         )
     lines.append('fields is an object of {"field name": "field type"}, and each field becomes an output.')
+    # A team's notes need not repeat what holds on every platform of this dialect.
+    if not any("{{" in note for note in catalogue.notes):
+        lines += CONVENTIONS
     return "\n".join([*lines, *catalogue.notes])
 
 
@@ -128,7 +136,8 @@ def _signature(name: str, node: NodeType) -> str:
     line += f" -> {', '.join(outputs)}" if outputs else ""
     line += f"; branches {', '.join(map(quote, node.ports))}" if node.branches else ""
     line += f"; needs {', '.join(node.needs)}" if node.needs else ""
-    return f"{line}. {node.about}" if node.about else line
+    about = node.about or "trigger" * (node.effect.action in TRIGGERS)
+    return f"{line}. {about}" if about else line
 
 
 def _parameter(name: str, param: Param) -> str:

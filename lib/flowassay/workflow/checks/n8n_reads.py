@@ -62,12 +62,13 @@ class _Order:
         seen = set(pending)
         while pending:
             for edge in main_edges(workflow.outgoing[pending.pop()]):
-                entries = main_edges(workflow.incoming[edge.target])
+                if edge.target == absent or edge.target in seen:
+                    continue
                 waits = (input_count(workflow.nodes[edge.target]) or 1) > 1
-                arrived = not waits or {e.inlet for e in entries} == {
-                    e.inlet for e in entries if e.source in seen
-                }
-                if arrived and edge.target not in (absent, *seen):
+                entries = main_edges(workflow.incoming[edge.target]) if waits else []
+                if {each.inlet for each in entries} == {
+                    each.inlet for each in entries if each.source in seen
+                }:
                     seen.add(edge.target)
                     pending.append(edge.target)
         return seen

@@ -23,7 +23,8 @@ _READ = (
     rf"(?:\.json{_FIELD.format('field')})?"
     rf"|[$]json{_FIELD.format('own')}"
 )
-_NOT_CODE = rf"{_STRING}|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|(?<=[(,=:])\s?/(?:[^/\\\n]|\\.){{1,200}}+/"
+_OPEN_STRING = r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?"""
+_NOT_CODE = rf"{_OPEN_STRING}|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|(?<=[(,=:])\s?/(?:[^/\\\n]|\\.){{1,200}}+/"
 _TOKEN = re.compile(rf"{_READ}|{_NOT_CODE}|`(?P<template>(?s:[^`\\]|\\.)*+)`?")
 _IN_TEMPLATE = re.compile(r"\$\{([^}]*+)")
 _PYTHON_READ = re.compile(r"(?<![\w.])_(?=\(|node\[|items\()")
@@ -36,17 +37,18 @@ _UNMARKED = re.compile(rf"\{{\{{\s*{_VARIABLE}")
 def read_expressions(node: Node) -> Iterator[Finding]:
     for param, value in node.params.items():
         for text in strings_in(value):
+            guarded = "isExecuted" in text or bool(re.search(r"\btry\s*[{:]", text))
             if param in _CODE and not text.startswith("="):
                 if (param == "pythonCode") == str(node.params.get("language")).startswith("python"):
                     code = (
-                        _PYTHON_READ.sub("$", re.sub(r"(?m)^\s*#.*", "", text))
+                        _PYTHON_READ.sub("$", re.sub(r"(?m)^[ \t]*#.*", "", text))
                         if param == "pythonCode"
                         else text
                     )
-                    node.references += [each for each in _reads(code, param, text) if each.node != INPUT]
+                    node.references += [each for each in _reads(code, param, guarded) if each.node != INPUT]
             elif "{{" in text and (text.startswith("=") or param in _SELF_FILLED):
                 node.references += [
-                    each for code in _EXPRESSION.findall(text) for each in _reads(code, param, text)
+                    each for code in _EXPRESSION.findall(text) for each in _reads(code, param, guarded)
                 ]
             elif _UNWRAPPED.match(text) or _UNMARKED.search(text):
                 message = f"{param} holds {quote(text)} as plain text, so it is never evaluated."
@@ -59,22 +61,21 @@ def whole_read(value: Any) -> Reference | None:
     """The field, if the value is one expression that reads it and does nothing else."""
     inside = re.fullmatch(r"=\{\{([^{}]*)\}\}", value) if isinstance(value, str) else None
     if inside and re.fullmatch(_READ, inside[1].strip()):
-        return next((each for each in _reads(inside[1], "", "") if each.field), None)
+        return next((each for each in _reads(inside[1], "", False) if each.field), None)
     return None
 
 
-def _reads(code: str, param: str, whole: str) -> Iterator[Reference]:
-    guarded = "isExecuted" in whole or bool(re.search(r"\btry\s*[{:]", whole))
+def _reads(code: str, param: str, guarded: bool) -> Iterator[Reference]:
     for token in _TOKEN.finditer(code):
         if token["template"]:
             for inner in _IN_TEMPLATE.findall(token["template"]):
-                yield from _reads(inner, param, whole)
+                yield from _reads(inner, param, guarded)
         elif token["own"]:
             yield Reference(INPUT, token["own"], param=param)
         elif token["name"] or token["bare"]:
             name = token["bare"] or re.sub(r"\\(.)", r"\1", token["name"][1:-1])
             then = (token["then"] or "").lstrip("?.")
-            conditional = re.search(r"\?|\|\||&&|\bif\b", code[max(0, token.start() - 2000) : token.start()])
+            conditional = re.search(r"\?|\|\||&&|\bif\b", code[max(0, token.start() - 500) : token.start()])
             yield Reference(
                 name,
                 token["field"] or "",
