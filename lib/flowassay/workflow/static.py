@@ -130,7 +130,9 @@ class Checker:
             if self.dialect in (dify, n8n):
                 findings = _softened_where_idle(findings, workflow)
         severity = self.catalogue.severity
-        return Checked(workflow, [replace(f, severity=severity.get(f.code, f.severity)) for f in findings])
+        return Checked(
+            workflow, [replace(f, severity=severity[f.code]) if f.code in severity else f for f in findings]
+        )
 
 
 def _softened_where_idle(findings: list[Finding], workflow: Workflow) -> list[Finding]:

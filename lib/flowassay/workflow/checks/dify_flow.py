@@ -74,6 +74,8 @@ def _has_loose_end(workflow: Workflow) -> bool:
 def no_dead_ends(workflow: Workflow) -> Iterator[Finding]:
     results = [node.id for node in workflow.nodes.values() if _gives_result(node)]
     for node in workflow.nodes.values() if results else ():
+        if workflow.outgoing[node.id] and node.action != "loop":
+            continue
         onward = [
             edge for edge in workflow.outgoing[node.id] if node.action != "loop" or edge.port != node.ports[0]
         ]

@@ -135,12 +135,16 @@ def _imports(node: str, body: list[ast.stmt]) -> Iterator[Finding]:
 
 def _undefined(node: str, module: symtable.SymbolTable) -> Iterator[Finding]:
     used: dict[str, None] = {}
-    defined = set(_GIVEN)
+    defined: set[str] = set()
     tables = [module]
     for table in tables:
         tables += table.get_children()
         for name in table.get_identifiers():
-            if name not in defined and ((symbol := table.lookup(name)).is_global() or table is module):
+            if (
+                name not in _GIVEN
+                and name not in defined
+                and ((symbol := table.lookup(name)).is_global() or table is module)
+            ):
                 if symbol.is_assigned() or symbol.is_imported():
                     defined.add(name)
                 elif symbol.is_referenced():

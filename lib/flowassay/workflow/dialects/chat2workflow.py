@@ -127,7 +127,7 @@ def _declared_references(node: Node) -> Iterator[Reference]:
             how = {"collected": True, "if_missing": "null"} if name == "output_selector" else {}
             if reference := _selector(value, name, accepts=tuple(param.selects), **how):
                 yield reference
-        elif name not in _NOT_INTERPOLATED and "{{#" in str(value):
+        elif name not in _NOT_INTERPOLATED and (isinstance(value, str) or "{{#" in str(value)):
             reads = (each for text in strings_in(value) for each in _IN_TEXT.findall(text))
             for source, selector in dict.fromkeys(reads):
                 field, *path = selector.split(".")
