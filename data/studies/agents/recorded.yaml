@@ -6,12 +6,12 @@ about: >-
   on one CPU core. Many requests were answered at once, so their seconds, and the stability coefficient that rests
   on them, say more about the queue than about a model. The cases come from model-written templates.
 cases: cases.jsonl
-subset: {size: 18, by: [scenario, family]}
-repeats: 4
+subset: {size: 12, by: [scenario, family]}
+repeats: 3
 max_tokens: 100
 time_limit: 1800
 concurrency: 150
 timeout: 7200
 arms:
-  smollm3-3b: &large {model: openai/smollm3-3b, api_base: "http://127.0.0.1:8082/v1", tool_calls: json, rounds: 7}
+  smollm3-3b: &large {model: openai/smollm3-3b, api_base: "http://127.0.0.1:8082/v1", tool_calls: json, rounds: 6}
   smollm2-1.7b: {<<: *large, model: openai/smollm2-1.7b}
