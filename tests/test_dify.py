@@ -260,6 +260,7 @@ DOUBTFUL = [
     ("unknown-parameter", "ask", line(llm("ask", "Hi", temperature=1))),
     ("orphan-node", "spare", dify([START, llm("spare", "{{#gone.text#}}"), end("start.name")], "start end")),
     ("shadowed-variable", "reader", line(BULK, JOIN, result="reader.output")),
+    ("undefined-name", "work", code("def spare():\n    return re.escape('x')\n" + RETURNS)),
     ("script-sandbox", "work", code("import pandas\n" + RETURNS)),
 ]
 

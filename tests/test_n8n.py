@@ -16,7 +16,13 @@ HOOK = step("hook", "webhook", 2, responseMode="responseNode")
 
 def if_node(left="={{ $json.amount }}", type="number", operation="gt", right=5, **group):
     condition = {"leftValue": left, "rightValue": right, "operator": {"type": type, "operation": operation}}
-    return step("if", "if", 2.2, conditions={"combinator": "and", "conditions": [condition]} | group)
+    return step(
+        "if",
+        "if",
+        2.2,
+        conditions={"combinator": "and", "conditions": [condition], "options": {"typeValidation": "strict"}}
+        | group,
+    )
 
 
 def deciding(**keys):
@@ -61,6 +67,7 @@ SOUND = {
     "a name in a string or a comment": script(
         "// $('gone')\nconst s = \"$('gone')\".replace(/'/g, ''); return $('a').all();"
     ),
+    "cheerio's dollar": script("const $ = cheerio.load(page); return $('div');"),
     "a guarded read": reading(
         "={{ $('a').isExecuted ? $('a').item.json.x : 0 }}", "go if a read", "if:1 read", nodes=[if_node()]
     ),

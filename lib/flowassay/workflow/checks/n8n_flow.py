@@ -145,7 +145,12 @@ def inputs_are_wired(workflow: Workflow) -> Iterator[Finding]:
         fed = {edge.inlet for edge in main_edges(incoming) if edge.source in runs}
         unfed = sorted({*range(count)} - fed)
         if fed and unfed:
-            severity = warning if node.params.get("mode", "append") == "append" else error
+            mode = node.params.get("mode")
+            severity = (
+                error
+                if mode == "chooseBranch" or (mode == "combine" and "joinMode" not in node.params)
+                else warning
+            )
             yield severity(
                 "missing-input", node.id, f"Nothing that runs feeds its input {unfed[0]}.", "Connect it."
             )

@@ -108,7 +108,10 @@ def _problem(order: _Order, node: Node, reference: Reference) -> Finding | None:
     guard = f"Connect it before this node, or guard the read with $({quote(source)}).isExecuted."
     if source not in order.runs:
         return certain("not-upstream", node.id, f"{reads}, which never runs.", guard)
-    if source in readers - {node.id}:
+    again = source == node.id and source in workflow.reached_from(
+        [edge.target for edge in workflow.outgoing[source]]
+    )
+    if again or source in readers - {node.id}:
         return None
     if not any(source in workflow.upstream[reader] for reader in readers):
         if not order.run_side_by_side(source, readers):
@@ -165,8 +168,9 @@ def conditions_fit_types(workflow: Workflow) -> Iterator[Finding]:
                 yield error("unknown-operator", node.id, message, 'Use "and" or "or".')
             if not listed(at(group, "conditions")):
                 fix = "This version reads conditions.conditions."
-                yield error("incomplete-condition", node.id, "There is no condition to test.", fix)
-            strict = not loose and at(group, "options", "typeValidation") != "loose"
+                severity = error if group else warning
+                yield severity("incomplete-condition", node.id, "There is no condition to test.", fix)
+            strict = not loose and at(group, "options", "typeValidation") == "strict"
             for condition in listed(at(group, "conditions")):
                 yield from _condition_findings(workflow, node, condition, strict)
 

@@ -134,26 +134,24 @@ def _imports(node: str, body: list[ast.stmt]) -> Iterator[Finding]:
 
 
 def _undefined(node: str, module: symtable.SymbolTable) -> Iterator[Finding]:
-    used: dict[str, None] = {}
-    defined: set[str] = set()
-    tables = [module]
-    for table in tables:
-        tables += table.get_children()
+    users: dict[str, set[str]] = {}
+    defined = set()
+    scopes = [(module, "main")]
+    for table, outermost in scopes:
+        scopes += [(each, each.get_name() if table is module else outermost) for each in table.get_children()]
         for name in table.get_identifiers():
-            if (
-                name not in _GIVEN
-                and name not in defined
-                and ((symbol := table.lookup(name)).is_global() or table is module)
-            ):
+            if name not in _GIVEN and ((symbol := table.lookup(name)).is_global() or table is module):
                 if symbol.is_assigned() or symbol.is_imported():
                     defined.add(name)
-                elif symbol.is_referenced():
-                    used[name] = None
-    for name in used:
+                if symbol.is_referenced():
+                    users.setdefault(name, set()).add(outermost)
+    for name, functions in users.items():
         if name not in defined:
+            called = any(each == "main" or each in users for each in functions)
             fix = (
                 f"Import {name}."
                 if name in sys.stdlib_module_names
                 else "Define it, or pass it in as an input."
             )
-            yield error("undefined-name", node, f"The code uses {quote(name)}, which nothing defines.", fix)
+            message = f"The code uses {quote(name)}, which nothing defines."
+            yield (error if called else warning)("undefined-name", node, message, fix)

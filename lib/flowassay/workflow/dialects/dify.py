@@ -75,8 +75,11 @@ def read(data: Any, reading: Reading) -> Workflow | None:
     raws = {str(raw["id"]): raw for raw in lists[0] if _add_node(raw, notes, reading)}
     if not reading.nodes:
         return None
+    # A node that was dragged out of its container can keep that id in its data, so the editor's key comes first.
+    drawn = any(raw.get("parentId") for raw in raws.values())
     for name, raw in raws.items():
-        _place(reading.nodes[name], raw, reading)
+        in_data = at(raw, "data", "iteration_id") or at(raw, "data", "loop_id")
+        _place(reading.nodes[name], raw.get("parentId") if drawn else in_data, reading)
     for node in reading.nodes.values():
         if node.action == "loop":
             _enter(node, reading)
@@ -122,8 +125,7 @@ def _add_node(raw: dict[str, Any], notes: set[str], reading: Reading) -> Node | 
     return node
 
 
-def _place(node: Node, raw: dict[str, Any], reading: Reading) -> None:
-    parent = raw.get("parentId") or at(raw, "data", "iteration_id") or at(raw, "data", "loop_id")
+def _place(node: Node, parent: Any, reading: Reading) -> None:
     container = reading.nodes.get(str(parent))
     if container and container.action == "loop" and container is not node:
         node.parent = container.id

@@ -19,13 +19,15 @@ _STRING = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
 _FIELD = r"\.(?P<{}>[^\W\d]\w*+)(?![($])"
 _READ = (
     rf"(?:[$](?P<how>\(|node\[|items\()\s*(?P<name>{_STRING})\s*(?:[)\]]|(?=,))|[$]node\.(?P<bare>\w+))"
-    rf"(?P<then>\??\.(?:item\b|itemMatching|pairedItem|isExecuted|params|first\(\)|last\(\)))?"
+    rf"(?P<then>\??\.(?:item\b|itemMatching|pairedItem|isExecuted|params|parameter|context|first\(\)|last\(\)))?"
     rf"(?:\.json{_FIELD.format('field')})?"
     rf"|[$]json{_FIELD.format('own')}"
 )
 _OPEN_STRING = r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?"""
 _NOT_CODE = rf"{_OPEN_STRING}|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|(?<=[(,=:])\s?/(?:[^/\\\n]|\\.){{1,200}}+/"
 _TOKEN = re.compile(rf"{_READ}|{_NOT_CODE}|`(?P<template>(?s:[^`\\]|\\.)*+)`?")
+# As in `const $ = cheerio.load(page)`, after which $("div") is no node.
+_OWN_DOLLAR = re.compile(r"(?<![\w$])[$] ?=[^=]")
 _IN_TEMPLATE = re.compile(r"\$\{([^}]*+)")
 _PYTHON_READ = re.compile(r"(?<![\w.])_(?=\(|node\[|items\()")
 _EXPRESSION = re.compile(r"\{\{((?s:.*?))(?:\}\}|\Z)")
@@ -39,7 +41,8 @@ def read_expressions(node: Node) -> Iterator[Finding]:
         for text in strings_in(value):
             guarded = "isExecuted" in text or bool(re.search(r"\btry\s*[{:]", text))
             if param in _CODE and not text.startswith("="):
-                if (param == "pythonCode") == str(node.params.get("language")).startswith("python"):
+                in_use = (param == "pythonCode") == str(node.params.get("language")).startswith("python")
+                if in_use and not _OWN_DOLLAR.search(text):
                     code = (
                         _PYTHON_READ.sub("$", re.sub(r"(?m)^[ \t]*#.*", "", text))
                         if param == "pythonCode"
@@ -81,7 +84,7 @@ def _reads(code: str, param: str, guarded: bool) -> Iterator[Reference]:
                 token["field"] or "",
                 param=param,
                 if_missing="ignored"
-                if guarded or then == "params"
+                if guarded or then in ("params", "parameter", "context")
                 else "may fail"
                 if conditional
                 else "fails",
