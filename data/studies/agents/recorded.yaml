@@ -14,4 +14,4 @@ concurrency: 150
 timeout: 7200
 arms:
   smollm3-3b: &large {model: openai/smollm3-3b, api_base: "http://127.0.0.1:8082/v1", tool_calls: json, rounds: 6}
-  smollm2-1.7b: {<<: *large, model: openai/smollm2-1.7b}
+  smollm2-1.7b: {<<: *large, model: openai/smollm2-1.7b, api_base: "http://127.0.0.1:8083/v1"}

@@ -8,7 +8,7 @@ about: >-
 cases: cases.csv
 prompt: prompt.md
 schema: schema.json
-repeats: 2
+repeats: 1
 max_tokens: 200
 concurrency: 180
 timeout: 7200
