@@ -3,8 +3,8 @@ name: Support tickets and self-repair
 kind: extraction
 about: >-
   The model is tiny (SmolLM3 3B without its reasoning mode), quantized to 8 bits and run on one CPU core.
-  Many requests were
-  answered at once, so their seconds do not measure its speed. The tickets and their labels are model-written.
+  Many requests were answered at once, so their seconds do not measure its speed. The tickets and their labels
+  are model-written.
 cases: cases.csv
 prompt: prompt.md
 schema: schema.json

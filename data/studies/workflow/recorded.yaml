@@ -4,6 +4,7 @@ kind: workflow
 about: >-
   These are tiny models (SmolLM2 1.7B, and SmolLM3 3B without its reasoning mode), quantized to 8 bits and run
   on one CPU core. Many requests were answered at once, so their seconds do not measure a model's speed.
+  Calls that were still unfinished at the timeout were made again, so very long answers are somewhat too rare.
   The tasks, their references and their tests are model-written.
 cases: cases.jsonl
 subset: {size: 15, by: [scenario, difficulty, language]}
