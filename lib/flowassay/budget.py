@@ -25,8 +25,11 @@ class Budget:
 
     @property
     def is_used_up(self) -> bool:
+        return self._reaches_cap(self.spent)
+
+    def _reaches_cap(self, dollars: float) -> bool:
         # Sums of floats fall a hair short of a cap that they meet exactly.
-        return self.cap is not None and self.spent >= self.cap * (1 - 1e-9)
+        return self.cap is not None and dollars >= self.cap * (1 - 1e-9)
 
     @asynccontextmanager
     async def holding(self, model: Model, step: Step) -> AsyncIterator[None]:
@@ -54,7 +57,7 @@ class Budget:
 
     @property
     def _is_committed(self) -> bool:
-        return bool(self.cap and self._held) and self.spent + sum(self._held) >= (self.cap or 0) * (1 - 1e-9)
+        return bool(self._held) and self._reaches_cap(self.spent + sum(self._held))
 
     def _next_in_line(self) -> tuple[str, asyncio.Event]:
         """The model served least goes first, or the quickest one would take all that the cap allows."""

@@ -74,11 +74,9 @@ def _has_loose_end(workflow: Workflow) -> bool:
 def no_dead_ends(workflow: Workflow) -> Iterator[Finding]:
     results = [node.id for node in workflow.nodes.values() if _gives_result(node)]
     for node in workflow.nodes.values() if results else ():
-        if workflow.outgoing[node.id] and node.action != "loop":
-            continue
-        onward = [
-            edge for edge in workflow.outgoing[node.id] if node.action != "loop" or edge.port != node.ports[0]
-        ]
+        onward = workflow.outgoing[node.id]
+        if node.action == "loop":
+            onward = [edge for edge in onward if edge.port != node.ports[0]]
         stops = node.id in workflow.reachable and not (onward or node.parent or _gives_result(node))
         if stops and node.action != "condition" and workflow.upstream[node.id].isdisjoint(results):
             message = f"The path stops at {workflow.named(node.id)}, before any end or answer."

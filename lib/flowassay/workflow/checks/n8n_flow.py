@@ -6,13 +6,18 @@ import networkx as nx
 
 from flowassay.errors import quote
 from flowassay.records import Finding
-from flowassay.workflow.dialects.n8n_nodes import input_count, is_sub_node, needed_sub_nodes, short_type
+from flowassay.workflow.dialects.n8n_nodes import (
+    input_count,
+    is_sub_node,
+    joins_inputs,
+    needed_sub_nodes,
+    short_type,
+)
 from flowassay.workflow.graph import Edge, Node, Workflow
 from flowassay.workflow.rules import error, finding, warning
 
 _DECIDES = ("if", "switch", "filter", "splitInBatches")
 _RESHAPES = (
-    "set",
     "aggregate",
     "splitOut",
     "summarize",
@@ -48,7 +53,7 @@ def running(workflow: Workflow) -> set[str]:
     seen = {name for name, _ in pending}
     while pending:
         name, pulled = pending.pop()
-        pulling = pulled or (pulls and (input_count(workflow.nodes[name]) or 1) > 1)
+        pulling = pulled or (pulls and joins_inputs(workflow.nodes[name]))
         nexts = [(edge.target, False) for edge in main_edges(workflow.outgoing[name])]
         nexts += [
             (edge.source, pulling) for edge in workflow.incoming[name] if is_attachment(edge) or pulling
@@ -69,20 +74,14 @@ def every_node_runs(workflow: Workflow) -> Iterator[Finding]:
     loose = [name for name in workflow.nodes if name in runs and _stops_short(workflow, name)]
     for part in nx.weakly_connected_components(workflow.digraph.subgraph(workflow.nodes.keys() - runs)):
         nodes = [node for node in workflow.nodes.values() if node.id in part and not node.disabled]
-        read = [
-            each.node
-            for node in nodes
-            if not is_sub_node(node)
-            for each in node.references
-            if each.node in runs
-        ]
+        steps = [node for node in nodes if not is_sub_node(node)]
+        read = [each.node for node in steps for each in node.references if each.node in runs]
         heads = [
             node
             for node in nodes
             if not main_edges(workflow.incoming[node.id])
             and not any(map(is_attachment, workflow.outgoing[node.id]))
         ]
-        steps = [node for node in nodes if not is_sub_node(node)]
         if read:
             harm = f" That part reads {quote(read[0])}, so it is meant to follow it."
         elif loose and steps:
@@ -105,7 +104,7 @@ def every_node_runs(workflow: Workflow) -> Iterator[Finding]:
 
 def _needs_input(workflow: Workflow, node: Node) -> bool:
     reads = any(each.node not in workflow.nodes for each in node.references)
-    return reads or short_type(node) in (*_DECIDES, *_RESHAPES[1:], "respondToWebhook", "agent", "chainLlm")
+    return reads or short_type(node) in (*_DECIDES, *_RESHAPES, "respondToWebhook", "agent", "chainLlm")
 
 
 def _stops_short(workflow: Workflow, name: str) -> bool:
@@ -115,7 +114,7 @@ def _stops_short(workflow: Workflow, name: str) -> bool:
         return False
     if name in starts(workflow):
         return not (kind == "mcpTrigger" and workflow.incoming[name])
-    if kind in _RESHAPES:
+    if kind in ("set", *_RESHAPES):
         # The last node's items are the result, where somebody waits for one.
         triggers = (each for each in workflow.triggers if each.id in workflow.upstream[name])
         return not any(

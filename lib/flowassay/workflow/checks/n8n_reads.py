@@ -13,7 +13,7 @@ from flowassay.records import Finding
 from flowassay.workflow.checks.n8n_flow import is_attachment, main_edges, running, starts
 from flowassay.workflow.checks.references import MAX_REFERENCES
 from flowassay.workflow.dialects.n8n_expressions import INPUT, whole_read
-from flowassay.workflow.dialects.n8n_nodes import input_count, short_type
+from flowassay.workflow.dialects.n8n_nodes import joins_inputs, short_type
 from flowassay.workflow.dialects.shapes import at, listed
 from flowassay.workflow.graph import Node, Reference, Workflow, type_of_value
 from flowassay.workflow.rules import error, warning
@@ -64,7 +64,7 @@ class _Order:
             for edge in main_edges(workflow.outgoing[pending.pop()]):
                 if edge.target == absent or edge.target in seen:
                     continue
-                waits = (input_count(workflow.nodes[edge.target]) or 1) > 1
+                waits = joins_inputs(workflow.nodes[edge.target])
                 entries = main_edges(workflow.incoming[edge.target]) if waits else []
                 if {each.inlet for each in entries} == {
                     each.inlet for each in entries if each.source in seen

@@ -49,7 +49,7 @@ def _exists(workflow: Workflow, node: Node, reference: Reference) -> Finding | N
             suggest(reference.field, islice(declared, 50)),
         )
     elif source is None:
-        titled = any(each.title for each in islice(workflow.nodes.values(), 1))
+        titled = workflow.catalogue.dialect == "dify"
         lack = f"there is no node {quote(reference.node)}"
         if (
             titled

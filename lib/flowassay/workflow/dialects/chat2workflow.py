@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from flowassay.errors import quote
 from flowassay.jsontext import strings_in
 from flowassay.records import Finding
-from flowassay.workflow.dialects.shapes import Reading
+from flowassay.workflow.dialects.shapes import Reading, listed
 from flowassay.workflow.graph import (
     ABSENT,
     FILE_ATTRIBUTES,
@@ -115,8 +115,7 @@ def _selector(value: Any, param: str, **how: Any) -> Reference | None:
 
 
 def _rows(value: Any, width: int) -> list[list[Any]]:
-    rows = value if isinstance(value, list) else []
-    return [row for row in rows if isinstance(row, list) and len(row) >= width]
+    return [row for row in listed(value) if isinstance(row, list) and len(row) >= width]
 
 
 def _declared_references(node: Node) -> Iterator[Reference]:
@@ -175,7 +174,7 @@ def _read_code(node: Node) -> None:
 
 def _read_classifier(node: Node) -> None:
     classes = node.params.get("classes")
-    node.ports = tuple(map(str, range(len(classes) if isinstance(classes, list) else 0)))
+    node.ports = tuple(map(str, range(len(listed(classes)))))
 
 
 def _read_if_else(node: Node) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from flowassay.errors import InputError, quote, suggest
 from flowassay.files import yaml_in
 from flowassay.jsontext import MAX_ANSWER_CHARS, Found, well_formed
-from flowassay.workflow.catalogue import ERROR
+from flowassay.workflow.catalogue import ERROR, branch_name
 from flowassay.workflow.dialects.dify_nodes import BODY, read_node, variable_type
 from flowassay.workflow.dialects.shapes import Reading, at, listed, mapped
 from flowassay.workflow.graph import Edge, Node, Workflow
@@ -148,7 +148,7 @@ def _add_edge(source: Node, handle: Any, target: Node, reading: Reading) -> None
         fix = "A body starts at its own start node, and hands on its result through the container."
         reading.findings.append(error("illegal-edge", source.id, message, fix))
         return
-    handle = str(handle).lower() if isinstance(handle, bool) else str(handle or "source")
+    handle = branch_name(handle) or "source"
     handles = {port: port for port in source.ports} if source.action == "condition" else {"source": ""}
     handles |= {"fail-branch": ERROR} if source.error_outputs else {}
     if source.spec and handle not in handles:

@@ -62,6 +62,10 @@ def input_count(node: Node) -> int | None:
     return 1 if node.spec and node.type != f"{_AI_PACKAGE}code" else None
 
 
+def joins_inputs(node: Node) -> bool:
+    return (input_count(node) or 1) > 1
+
+
 def needed_sub_nodes(node: Node) -> list[str]:
     if node.type.startswith(f"{_AI_PACKAGE}vectorStore"):
         return ["ai_embedding", *["ai_document"] * (node.params.get("mode") == "insert")]

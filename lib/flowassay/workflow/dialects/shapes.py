@@ -62,7 +62,7 @@ class Reading:
             return None
         catalogue = self.shapes.catalogue
         spec = catalogue.nodes.get(kind)
-        node = self.nodes[name] = Node(name, kind, params if isinstance(params, dict) else {}, spec)
+        node = self.nodes[name] = Node(name, kind, mapped(params), spec)
         if spec is None:
             node.outputs_known = False
             message = f"There is no node type {quote(kind)}."
@@ -85,7 +85,7 @@ class Reading:
             message = (
                 f"The edge from {quote(known[0])} to {quote(known[1])} names {quote(end)}, which is no node."
             )
-            titled = any(node.title for node in islice(self.nodes.values(), 1))
+            titled = self.shapes.catalogue.dialect == "dify"
             fix = "Remove the edge, or restore the node." if titled else suggest(end, islice(self.nodes, 50))
             self.findings.append(error("dangling-edge", source, message, fix))
         return not absent
