@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from flowassay import usercode
-from flowassay.agent.environment import Faults
+from flowassay.agent.environment import Faults, Share
 from flowassay.agent.loop import AgentRunner, Procedure
 from flowassay.agent.memory import Memory
 from flowassay.agent.rules import FAULTS, LAYERS, RULES
@@ -39,7 +39,6 @@ WEIGHTS = {
     "code": 5,
 }
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
-Share = Annotated[float, Meta(ge=0, le=1)]
 
 
 class AgentArm(ArmFile, frozen=True, kw_only=True):
