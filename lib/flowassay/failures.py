@@ -22,6 +22,27 @@ _NO_MODEL = re.compile(
     re.I,
 )
 
+_NOT_THE_INPUT = re.compile(r"rate.?limit|per min|\b[TR]PM\b|quota|overloaded|deadline exceeded", re.I)
+_INPUT_ERRORS = {
+    "ContextWindowExceededError": re.compile(
+        r"ContextWindowExceeded|^TooLong|context.?(length|window|size|limit|overflow)|maximum (model|prompt) length"
+        r"|(prompt|input|request|message|payload|entity)\b[\w ]{0,30} too[ _](long|large|big)|too many (input )?tokens"
+        r"|(input|prompt) (token count|tokens|length).{0,40}(exceed|limit)|range of input length"
+        r"|exceeds? (the )?(model's )?max(imum)? (number of )?(input )?tokens|string_above_max_length",
+        re.I,
+    ),
+    "ContentPolicyViolationError": re.compile(
+        r"content.?(management )?(policy|filter)|ResponsibleAIPolicy|inappropriate content|data.?inspection.?failed"
+        r"|prohibited.content|content exists risk|usage polic|safety (system|filter|setting)|(was|been) flagged",
+        re.I,
+    ),
+    "MalformedCall": re.compile(
+        r"MalformedCall|malformed.(function|tool).call|tool_use_failed|json_validate_failed"
+        r"|failed to (call a function|generate json|parse tool call)|error parsing tool call",
+        re.I,
+    ),
+}
+
 Cause = Literal["passing", "limited", "unreachable", "permanent", "content", "refused"]
 
 
@@ -46,6 +67,16 @@ class Failure(Exception):
 def is_permanent(error: str) -> bool:
     """Whether every further call of the same arm would fail in the same way."""
     return error.startswith(_PERMANENT + _PERMANENT_HERE)
+
+
+def input_error(message: str) -> str | None:
+    """The name of the error if this input will always cause it in this arm, or None for an outage.
+
+    Such an error is the arm's failure. Each name is itself recognized, so it can stand in for the message.
+    """
+    if _NOT_THE_INPUT.search(message):
+        return None
+    return next((name for name, pattern in _INPUT_ERRORS.items() if pattern.search(message)), None)
 
 
 def diagnose(error: Exception, status: int | None, headers: Mapping[str, str]) -> Failure:

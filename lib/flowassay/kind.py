@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Metric:
-    """Values lie between 0 and `top`; without a `top` they are unbounded. `yes_no` is found from the data."""
+    """Something measured on each trial.
+
+    Values lie between `bottom` and `top`; without a `top` they are unbounded. `yes_no` is found from the data.
+    """
 
     name: str
     about: str = ""
@@ -25,6 +28,22 @@ class Metric:
     higher_is_better: bool = True
     group: str = "main"
     yes_no: bool = False
+    bottom: float = 0
+
+    @property
+    def scale(self) -> tuple[float, float] | None:
+        return None if self.top is None else (self.bottom, self.top)
+
+
+def scale_of(lowest: float, highest: float) -> tuple[float, float] | None:
+    """The scale that a metric's values show: rates, or ratings that reach 5, 10 or 100. None if they show none."""
+    if lowest < 0:
+        return None
+    if highest <= 1:
+        return 0, 1
+    if highest in (5, 10, 100):
+        return (1 if lowest >= 1 and highest < 100 else 0), highest
+    return None
 
 
 @dataclass(frozen=True)

@@ -150,7 +150,11 @@ class Step(Record, frozen=True):
 
 
 class Trial(Record, frozen=True):
-    """`recorded` holds the metrics that came with an imported trial, and `outcome` what a server made of it."""
+    """One arm's answer to one case.
+
+    `recorded` holds the metrics that came with an imported trial, and `outcome` what a server made of it.
+    Imported trials of one arm that have the same `call` were answered together, in one request.
+    """
 
     case: str
     arm: str
@@ -163,6 +167,7 @@ class Trial(Record, frozen=True):
     recorded: dict[str, float | None] = {}
     outcome: str | None = None
     finished: str | None = None
+    call: str = ""
 
     @property
     def key(self) -> TrialKey:
@@ -201,7 +206,11 @@ class Source(Record, frozen=True):
 
 
 class Study(Record, frozen=True):
-    """A study with every file read in, so that a run needs nothing outside its folder."""
+    """A study with every file read in, so that a run needs nothing outside its folder.
+
+    `require` is the level that an arm must reach on each metric, and `margin` a loss that does not matter.
+    `scales` has the lowest and highest possible value of the imported metrics for which they were given.
+    """
 
     name: str
     kind: str | None
@@ -220,6 +229,9 @@ class Study(Record, frozen=True):
     lower_is_better: list[str] = []
     settings: dict[str, Any] = {}
     sources: list[Source] = []
+    require: dict[str, float] = {}
+    margin: float = 0
+    scales: dict[str, tuple[float, float]] = {}
 
 
 def now() -> str:

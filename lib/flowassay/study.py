@@ -54,6 +54,8 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
         compare=_pairs(file, path),
         scorers=scorers,
         metric=file.metric,
+        require=file.require,
+        margin=file.margin,
         settings=settings,
     )
 

@@ -63,5 +63,7 @@ class StudyFile(Parameters, frozen=True, kw_only=True):
     max_cost: Annotated[float, Meta(gt=0)] | None = None
     scorers: list[Text] = []
     metric: str | None = None
+    require: dict[str, float] = {}
+    margin: Annotated[float, Meta(ge=0)] = 0
     arms: dict[str, Any] = {}
     compare: list[tuple[str | int, str | int]] = []
