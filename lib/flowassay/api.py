@@ -1,22 +1,22 @@
 """What an analyst calls in a notebook. `import flowassay` offers these names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from flowassay import store, userscores
-from flowassay.analysis import planning, ranking, regression
+from flowassay.analysis import pairs, planning, ranking, regression
 from flowassay.errors import InputError, quote, suggest
 from flowassay.importers.formats import import_sources
 from flowassay.kind import Metric
-from flowassay.present import decisions, verdict, words
-from flowassay.present.decisions import Statement
+from flowassay.present import statements, verdict, words
+from flowassay.present.decision import Decision, decision_of
 from flowassay.present.display import wrapped
+from flowassay.present.statements import Statement
 from flowassay.present.trials import TrialView, TrialViews
 from flowassay.results import KEY, Results
-from flowassay.stats import ALPHA
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,11 +35,11 @@ class Comparison(Statement):
 
     @property
     def p(self) -> float:
-        return float(self.table["p"].iloc[0])
+        return float(self.table["p_holm"].iloc[0])
 
     @property
     def is_real(self) -> bool:
-        return self.p < ALPHA
+        return bool(self.table["real"].iloc[0])
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,12 +66,16 @@ class Run(Results):
         table = self.trials.assign(output=outputs).merge(values, "left", KEY, suffixes=("", "_metric"))
         return table.merge(self.tags, "left", "case", suffixes=("", "_tag"))
 
+    def decide(self, require: Mapping[str, float] | None = None, margin: float | None = None) -> Decision:
+        """What to ship, as the report says it. `require` and `margin` take the place of the study's."""
+        return decision_of(self, require, margin)
+
     def leaderboard(self, metric: str = "") -> pd.DataFrame:
         """Means with 95% intervals, best first, in tiers that the data cannot separate."""
         return ranking.tiers(self, self._chosen(metric))
 
     def compare(self, a: str, b: str, metric: str = "", **tags: str) -> Comparison:
-        """A paired test of this one pair, with no correction. Tags narrow the cases, as in language="zh"."""
+        """The verdict on this pair, as the report gives it. Tags narrow the cases, as in language="zh"."""
         chosen, pair, scores = self._chosen(metric), (self.arm_named(a), self.arm_named(b)), self.scores
         for tag, value in tags.items():
             if tag not in self.tags:
@@ -79,20 +83,20 @@ class Run(Results):
             if value not in (levels := list(self.tags[tag].dropna().unique())):
                 raise InputError(f"No case has the {tag} {quote(value)}. {suggest(value, levels)}")
             scores = scores[scores["case"].map(self.tags[tag]) == value]
-        table = ranking.comparisons(scores, [chosen], [pair]).query("cases > 0")
-        if a == b or table.empty:
+        if a == b:
+            raise InputError("Comparing needs two different arms.")
+        table = pairs.comparisons(scores, [chosen], [pair], self.study.compare).query("cases > 0")
+        if table.empty:
             raise InputError(f"Comparing needs two arms with {quote(chosen.name)} scores on the same cases.")
-        row = table.assign(family=1).iloc[0].to_dict()
+        row = table.iloc[0].to_dict()
         finding = (
-            "The difference is real."
-            if row["p"] < ALPHA
-            else "The data do not show that the difference is real."
+            "The difference is real." if row["real"] else "The data do not show that the difference is real."
         )
         sentences = [f"{verdict.effect(row, chosen)} {finding}", verdict.power(row, self.unit)]
         sentences.append(
             "This is one slice, so treat it as exploratory." if tags else verdict.pooling(self, row, chosen)
         )
-        means = ranking.case_means(scores, chosen).droplevel("cluster")[list(pair)].dropna()
+        means = pairs.paired_means(scores, chosen, pair)
         cases = (
             means.assign(difference=means[b] - means[a]).sort_values("difference").rename_axis(columns=None)
         )
@@ -123,24 +127,25 @@ class Run(Results):
     def add_scorer(self, scorer: userscores.UserScorer) -> "Run":
         """Score every trial with `scorer(case, trial)`, keep the values in the run, and load it again."""
         userscores.add_scores(self.run.folder, [scorer])
-        return load(self.run.folder, self.metric.name if self.metrics else "")
+        return load(self.run.folder, self._headline)
 
     def plan(
         self, gain: float, arms: Sequence[str] = (), power: float = 0.8, comparisons: int = 1
     ) -> Statement:
         """The cases and repeats that would detect a gain of so many points, with this run as the pilot."""
-        return decisions.plan_statement(planning.plan(self, gain, arms, power, comparisons))
+        return statements.plan_statement(planning.plan(self, gain, arms, power, comparisons))
 
     def since(self, old: "Run", metrics: Sequence[str] = (), arms: Sequence[str] = ()) -> Statement:
         """What really changed from an older run of the same cases."""
-        return decisions.changes_statement(regression.changes(old, self, metrics, arms))
+        return statements.changes_statement(regression.changes(old, self, metrics, arms))
 
     def _summary(self) -> Statement:
-        if not self.metrics:
-            return Statement(verdict.origin(self), pd.DataFrame())
+        decision = self.decide()
         board = self.leaderboard()
         figures = board[["mean", "low", "high"]].map(lambda value: words.amount(value, self.metric))
         sentences = [
+            decision.reason,
+            *decision.warnings,
             verdict.standing(self, self.metric),
             verdict.gaps_in_the_data(self),
             *verdict.origin(self),

@@ -6,31 +6,35 @@ import pandas as pd
 
 from flowassay.analysis import (
     agents,
+    choice,
     costs,
     experiments,
     failures,
     layers,
     operations,
     outcomes,
+    pairs,
     ranking,
     raters,
     repairs,
     stability,
 )
+from flowassay.present.decision import decision_of
 from flowassay.results import Results
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 
 def tables(results: Results) -> dict[str, pd.DataFrame]:
-    scores, metrics, pairs = results.scores, list(results.metrics.values()), ranking.planned_pairs(results)
+    scores, metrics, planned = results.scores, list(results.metrics.values()), ranking.planned_pairs(results)
     made = {
+        "decision": decision_of(results).table,
         "trials": results.trials,
         "scores": scores,
         "findings": results.findings,
         "deductions": results.deductions,
         "leaderboard": ranking.leaderboard(scores, metrics),
-        "comparisons": ranking.comparisons(scores, metrics, pairs),
+        "comparisons": ranking.verdicts(results, metrics, planned),
         "stability": stability.stability(results, metrics),
         "pass_k": stability.pass_k(results, metrics),
         "coverage": costs.coverage(results),
@@ -39,12 +43,12 @@ def tables(results: Results) -> dict[str, pd.DataFrame]:
     main, tags = results.group("main"), ranking.slicing_tags(results)
     stacked = {
         "tiers": [ranking.tiers(results, metric) for metric in main],
-        "mcnemar": [ranking.mcnemar_tables(scores, metric, pairs) for metric in main if metric.yes_no],
+        "mcnemar": [pairs.two_by_two(scores, metric, planned) for metric in main if metric.yes_no],
         "slices": [ranking.by_tag(results, metric, tag) for metric in main for tag in tags],
     }
     made |= {name: pd.concat(parts) for name, parts in stacked.items() if parts}
     if main and "scenario" in tags:
-        made["recommendations"] = costs.recommendations(results, results.metric, "scenario")
+        made["recommendations"] = choice.by_scenario(results, main[0])
     optional = {
         "flips": layers.flips(results),
         "trade_offs": layers.trade_offs(results),

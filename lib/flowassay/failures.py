@@ -10,7 +10,12 @@ from typing import Literal
 
 # The start of the error of a call that was never made, because its arm or the run had stopped.
 NOT_SENT = "NotSent"
-ABOUT_THE_CONTENT = ("ContextWindowExceededError", "BadRequestError", "ContentPolicyViolationError")
+ABOUT_THE_CONTENT = (
+    "ContextWindowExceededError",
+    "BadRequestError",
+    "ContentPolicyViolationError",
+    "MalformedCall",
+)
 
 _PERMANENT = ("AuthenticationError", "PermissionDeniedError", "NotFoundError", "UnsupportedParamsError")
 _PERMANENT_HERE = ("QuotaError", "Redirected", "SetupError", NOT_SENT)
@@ -22,7 +27,11 @@ _NO_MODEL = re.compile(
     re.I,
 )
 
-_NOT_THE_INPUT = re.compile(r"rate.?limit|per min|\b[TR]PM\b|quota|overloaded|deadline exceeded", re.I)
+_NOT_THE_INPUT = re.compile(
+    r"^(Authentication|NotFound|Setup|Connection)Error|^NotSent|rate.?limit|per min|\b[TR]PM\b|quota|overloaded"
+    r"|your (account|access|api.key)",
+    re.I,
+)
 _INPUT_ERRORS = {
     "ContextWindowExceededError": re.compile(
         r"ContextWindowExceeded|^TooLong|context.?(length|window|size|limit|overflow)|maximum (model|prompt) length"
@@ -94,8 +103,8 @@ def diagnose(error: Exception, status: int | None, headers: Mapping[str, str]) -
         return Failure("AuthenticationError", "no key is set", "permanent")
     if name == "LiteLLMUnknownProvider":
         return Failure("SetupError", message, "permanent")
-    if name in ("ContextWindowExceededError", "ContentPolicyViolationError"):
-        return Failure(name, message, "content")
+    if status not in (401, 402, 429) and (about_the_input := input_error(f"{name}: {message}")):
+        return Failure(about_the_input, message, "content")
     code = status if status and status >= 400 else getattr(error, "status_code", None)
     code = code if isinstance(code, int) else 0
     if any("insufficient_quota" in f"{each} {getattr(each, 'body', '')}" for each in chain):

@@ -1,11 +1,13 @@
 """What a kind of study supplies. `kinds.py` holds the table of them."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from flowassay.errors import quote, suggest
 from flowassay.records import Arm, Case, Finding, Record, Study, Trial
 from flowassay.sheets import Sheet
 from flowassay.studyfile import StudyFile
@@ -34,6 +36,16 @@ class Metric:
     def scale(self) -> tuple[float, float] | None:
         return None if self.top is None else (self.bottom, self.top)
 
+    @property
+    def sign(self) -> int:
+        """What to multiply by so that more is better."""
+        return 1 if self.higher_is_better else -1
+
+    @property
+    def is_occasional(self) -> bool:
+        """Whether an answer has a value only if it gave occasion for one, so that an absent value is no gap."""
+        return self.group in ("habit", "agent", "chain", "experiment", "repair")
+
 
 def scale_of(lowest: float, highest: float) -> tuple[float, float] | None:
     """The scale that a metric's values show: rates, or ratings that reach 5, 10 or 100. None if they show none."""
@@ -43,6 +55,22 @@ def scale_of(lowest: float, highest: float) -> tuple[float, float] | None:
         return 0, 1
     if highest in (5, 10, 100):
         return (1 if lowest >= 1 and highest < 100 else 0), highest
+    return None
+
+
+def policy_problem(
+    require: Mapping[str, float], margin: float, headline: Metric, metrics: Mapping[str, Metric]
+) -> str | None:
+    """What is wrong with a bar or a margin, if anything. The usual slip is 90 for a rate of 0.9."""
+    for name, level in require.items():
+        if name not in metrics:
+            return f"require names {quote(name)}, which is no metric. {suggest(name, metrics)}"
+        bottom, top = metrics[name].scale or (-math.inf, math.inf)
+        if not bottom <= level <= top:
+            return f"require asks {level:g} of {quote(name)}, which runs from {bottom:g} to {top:g}."
+    bottom, top = headline.scale or (-math.inf, math.inf)
+    if not 0 <= margin < top - bottom:
+        return f"margin cannot be {margin:g}: {quote(headline.name)} runs from {bottom:g} to {top:g}."
     return None
 
 
@@ -116,12 +144,14 @@ class Prompt:
 class Kind:
     """The first of `metrics` is the headline. `faults` describes the classes of fault, gravest first.
 
+    `succeeding` ends the sentence "0 of 180 ...", about the first metric.
     `contract` is the study's whole one, which an imported answer is held to. Of what
     `take_expected` takes, the `setup_keys` go to the case's setup.
     """
 
     study_file: type[StudyFile]
     repeats: int
+    succeeding: str
     metrics: tuple[Metric, ...]
     faults: Mapping[str, str]
     layers: tuple[str, ...]

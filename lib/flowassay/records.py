@@ -6,11 +6,15 @@ from typing import Any, Literal
 
 import msgspec
 
+from flowassay import failures
+
 Termination = Literal["first_pass", "repaired", "degraded", "rejected", "provider_error"]
 Severity = Literal["error", "warning"]
 TrialKey = tuple[str, str, int]
 ExampleStyle = Literal["grounded", "placeholders", "none"]
 ContractPart = Literal["schema", "rules", "check"]
+# The source of a score that is empty because the provider did not answer.
+OUTAGE = "provider error"
 CONTRACT_PARTS: tuple[ContractPart, ...] = ("schema", "rules", "check")
 
 
@@ -175,7 +179,19 @@ class Trial(Record, frozen=True):
 
     @property
     def failed(self) -> bool:
-        return self.termination == "provider_error"
+        """Whether an outage left the trial without an answer, so that it is missing and will be tried again."""
+        return self.termination == "provider_error" and not self.input_error
+
+    @property
+    def input_error(self) -> str | None:
+        """The name of the error that ended the trial, if this input always causes it. That is the arm's failure."""
+        error = self.steps[-1].error if self.steps else None
+        return failures.input_error(error) if error else None
+
+    @property
+    def ending(self) -> Termination | None:
+        """How the trial ended, with an error that its input caused counted as a rejection."""
+        return "rejected" if self.input_error else self.termination
 
     @property
     def attempts(self) -> list[Step]:

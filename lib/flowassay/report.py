@@ -71,7 +71,8 @@ def write_report(
 def _build(run: Path, metric: str, notebooks: list[Path], folder: Path) -> Receipt:
     with stages.kernel() as execute:
         from flowassay.exports import write_tables
-        from flowassay.present import browser, page, repair_story, verdict
+        from flowassay.present import browser, page, verdict
+        from flowassay.present.decision import decision_of
         from flowassay.results import load
 
         results = load(run, metric)
@@ -86,10 +87,11 @@ def _build(run: Path, metric: str, notebooks: list[Path], folder: Path) -> Recei
     ordered = {stages.LAST: executed[stages.LAST]} | executed
     markup = page.render_page(results, ordered, tables, browser.write_data(results, folder))
     (folder / PAGE).write_text(markup, encoding="utf-8")
+    decision = decision_of(results)
     return Receipt(
         name=results.study.name,
-        verdict=[verdict.standing(results, results.metric)] if results.metrics else [],
-        warnings=repair_story.warnings(results),
+        verdict=[decision.reason],
+        warnings=decision.warnings,
         origin=verdict.origin(results)[0],
     )
 

@@ -6,14 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from flowassay import store
 from flowassay.errors import InputError, quote, suggest
-from flowassay.kind import Metric, Scorer
+from flowassay.kind import Metric, Scorer, scale_of
 from flowassay.kinds import KINDS
-from flowassay.records import Step, Trial, TrialKey
+from flowassay.records import OUTAGE, Step, Trial, TrialKey, digest
 from flowassay.scoring import assess_run
+from flowassay.stats.clusters import joined
 from flowassay.userscores import read_scores
 
 KEY = ["case", "arm", "repeat"]
@@ -28,15 +30,15 @@ def load(run: str | Path, metric: str = "") -> "Results":
 class Results:
     """What was not measured is NaN in every frame, never zero."""
 
-    def __init__(self, run: store.Run, metric: str = "") -> None:
+    def __init__(self, run: store.Run, metric: str = "", keep_scores: bool = True) -> None:
         self.run, self.study = run, run.study
         self.kind = KINDS[run.study.kind] if run.study.kind else None
         self.arms = [arm.name for arm in run.study.arms]
         self.cases = {case.id: case for case in run.study.cases}
         self.by_key = {trial.key: trial for trial in run.trials}
-        self.assessments = assess_run(run)
+        self.assessments = assess_run(run, keep_scores)
         self.user_scores, self._user_lower = read_scores(run)
-        self._headline = self.metric_named(metric).name if metric else run.study.metric
+        self._headline = self.metric_named(metric).name if metric else ""
 
     def metric_named(self, name: str) -> Metric:
         if name not in self.metrics:
@@ -57,28 +59,51 @@ class Results:
     @property
     def metric(self) -> Metric:
         """The headline metric."""
-        return self.metrics.get(self._headline or "") or next(iter(self.metrics.values()), Metric("score"))
+        return self.metrics[self._headline] if self._headline else self.study_metric
+
+    @property
+    def study_metric(self) -> Metric:
+        """The metric that the study names, or else the first one."""
+        if self.study.metric:
+            return self.metrics.get(self.study.metric) or Metric(self.study.metric)
+        return next(iter(self.metrics.values()), self.kind.metrics[0] if self.kind else Metric("score"))
+
+    @property
+    def success(self) -> Metric | None:
+        """The rate that says whether an answer of this kind succeeded."""
+        declared = [metric.name for metric in self.kind.metrics if metric.top == 1] if self.kind else []
+        return next((self.metrics[name] for name in declared if name in self.metrics), None)
 
     def group(self, name: str) -> list[Metric]:
         """The measured metrics of one group, with the headline first among the "main" ones."""
         members = [metric for metric in self.metrics.values() if metric.group == name]
-        return list(dict.fromkeys([self.metric, *members])) if name == "main" and self.metrics else members
+        headline = [self.metric] if name == "main" and self.metric.name in self.metrics else []
+        return list(dict.fromkeys([*headline, *members]))
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
         """Every metric with at least one value."""
         declared = {metric.name: metric for metric in self.kind.metrics} if self.kind else {}
-        ranges = self.scores.dropna(subset="value").groupby("metric", sort=False)["value"].agg(["min", "max"])
-        metrics = {name: metric for name, metric in declared.items() if name in ranges.index}
-        for name, (lowest, highest) in ranges.iterrows():
-            top = 1 if 0 <= lowest <= highest <= 1 else None
-            group = "field" if "." in name and name.partition(".")[0] in declared else "main"
-            better = name not in (*self.study.lower_is_better, *self._user_lower)
-            metrics.setdefault(name, Metric(name, top=top, higher_is_better=better, group=group))
+        measured = set(self.scores["metric"][self.scores["value"].notna()].unique())
+        metrics = {name: metric for name, metric in declared.items() if name in measured}
+        metrics |= self._undeclared(self.scores)
         binary = self.scores["value"].fillna(0).isin([0, 1]).groupby(self.scores["metric"]).all()
         return {
             name: replace(each, yes_no=each.top == 1 and bool(binary[name])) for name, each in metrics.items()
         }
+
+    def _undeclared(self, scores: pd.DataFrame) -> dict[str, Metric]:
+        """The metrics that the kind does not describe, with the scale that was given or that their values show."""
+        declared = {metric.name for metric in self.kind.metrics} if self.kind else set()
+        values = scores.dropna(subset="value").groupby("metric", sort=False)["value"]
+        metrics = {}
+        for name, (lowest, highest) in values.agg(["min", "max"]).iterrows():
+            if name not in declared:
+                bottom, top = self.study.scales.get(name) or scale_of(lowest, highest) or (0, None)
+                group = "field" if "." in name and name.partition(".")[0] in declared else "main"
+                better = name not in (*self.study.lower_is_better, *self._user_lower)
+                metrics[name] = Metric(name, top=top, higher_is_better=better, group=group, bottom=bottom)
+        return metrics
 
     @cached_property
     def tags(self) -> pd.DataFrame:
@@ -93,7 +118,24 @@ class Results:
     @property
     def unit(self) -> str:
         """The word for a unit of evidence."""
-        return "case" if len(set(self.clusters.values())) == len(self.clusters) else "cluster"
+        alone = len(set(self.clusters.values())) == len(self.clusters) and self.shared_calls.empty
+        return "case" if alone else "cluster"
+
+    @cached_property
+    def shared_calls(self) -> pd.DataFrame:
+        """A row for each `arm`, `case` and `call` in which several cases were answered together."""
+        rows = [(trial.arm, trial.case, call) for trial in self.run.trials for call in _shared_calls(trial)]
+        return pd.DataFrame(rows, columns=["arm", "case", "call"])
+
+    def _with_clusters(self, scores: pd.DataFrame) -> pd.DataFrame:
+        """Cases that shared a call stand or fall together, so within that arm they are one cluster."""
+        cluster = scores["case"].map(self.clusters)
+        for arm, calls in self.shared_calls.groupby("arm"):
+            names = calls["case"].map(self.clusters)
+            groups = joined(pd.factorize(names)[0], pd.factorize(calls["call"])[0])
+            first = dict(zip(names, names.groupby(groups).transform("first"), strict=True))
+            cluster = cluster.mask((scores["arm"] == arm) & cluster.isin(first), cluster.map(first))
+        return scores.assign(cluster=cluster)
 
     @cached_property
     def trials(self) -> pd.DataFrame:
@@ -107,24 +149,44 @@ class Results:
     def automatic_scores(self) -> pd.DataFrame:
         """The scores before any arbitration."""
         names = dict.fromkeys(name for each in self.assessments.values() for name in each.metrics)
-        rows = (row for trial in self.run.trials for row in self._score_rows(trial, names))
-        frame = pd.DataFrame(rows, columns=[*KEY, "metric", "value", "source"]).astype({"value": float})
-        return frame.assign(cluster=frame["case"].map(self.clusters))
+        rows = [
+            row for trial in self.run.trials if not trial.failed for row in self._score_rows(trial, names)
+        ]
+        frame = _scores_frame(rows)
+        if any(trial.failed or trial.input_error for trial in self.run.trials):
+            frame = self._with_errors(frame)
+        return self._with_clusters(frame)
+
+    def _with_errors(self, scores: pd.DataFrame) -> pd.DataFrame:
+        """Add what errors mean for each metric. An outage is empty, and a refused input is the worst on its scale."""
+        names = scores["metric"].unique()
+        worst = {
+            name: metric.bottom if metric.higher_is_better else metric.top
+            for name, metric in self._undeclared(scores[scores["source"] != "your scorer"]).items()
+            if metric.scale
+            and metric.group == "main"
+            and (metric.higher_is_better or name == self.study.metric)
+        }
+        rows: list[tuple[Any, ...]] = []
+        for trial in self.run.trials:
+            if trial.failed:
+                rows += [(*trial.key, name, None, OUTAGE) for name in names]
+            elif trial.input_error:
+                rows += [(*trial.key, name, value, "refused input") for name, value in worst.items()]
+        both = pd.concat([scores, _scores_frame(rows)], ignore_index=True)
+        position = {trial.key: index for index, trial in enumerate(self.run.trials)}
+        both = both.drop_duplicates([*KEY, "metric"], keep="last")
+        order = [position[key] for key in zip(*(both[name].tolist() for name in KEY), strict=True)]
+        return both.iloc[np.argsort(order, kind="stable")].reset_index(drop=True)
 
     def _score_rows(self, trial: Trial, names: dict[str, None]) -> Iterator[tuple[Any, ...]]:
         scored = self.assessments[trial.key].metrics if trial.key in self.assessments else {}
         for name in names:
             yield (*trial.key, name, scored.get(name), "automatic")
         for name, value in trial.recorded.items():
-            shown = f"imported_{name}" if name in names else name
-            yield (*trial.key, shown, None if trial.failed else value, "imported")
+            yield (*trial.key, f"imported_{name}" if name in names else name, value, "imported")
         both = [trial.recorded.get(name) for name in ("compliant", "correct")]
-        if (
-            not trial.failed
-            and {*both} <= {0, 1}
-            and "usable" not in names
-            and "usable" not in trial.recorded
-        ):
+        if {*both} <= {0, 1} and "usable" not in names and "usable" not in trial.recorded:
             yield (*trial.key, "usable", float(all(both)), "automatic")
         for name, value in self.user_scores.get(trial.key, {}).items():
             yield (*trial.key, name, value, "your scorer")
@@ -198,6 +260,16 @@ class Results:
         return pd.DataFrame(rows, columns=[*KEY, "metric", "points", "code", "node", "message"])
 
 
+def _scores_frame(rows: list[tuple[Any, ...]]) -> pd.DataFrame:
+    types = {"case": "str", "arm": "str", "repeat": int, "metric": "str", "value": float, "source": "str"}
+    return pd.DataFrame(rows, columns=list(types)).astype(types)
+
+
+def _shared_calls(trial: Trial) -> list[str]:
+    imported = [f"{trial.repeat} {trial.call}"] if trial.call else []
+    return imported + [digest(step.request) for step in trial.steps if step.shared > 1 and step.request]
+
+
 def _sum(steps: list[Step], measure: str) -> float | None:
     """A total with an unknown part is unknown. A tool takes time, and no tokens."""
     values = [
@@ -212,4 +284,4 @@ def _trial_row(trial: Trial) -> tuple[Any, ...]:
     calls = sum(step.role != "tool" for step in trial.steps) if trial.origin == "sampled" else None
     error = trial.steps[-1].error if trial.steps else None
     measures = (_sum(trial.steps, measure) for measure in MEASURES)
-    return (*trial.key, trial.termination, calls, *measures, trial.finish_reason, trial.origin, error)
+    return (*trial.key, trial.ending, calls, *measures, trial.finish_reason, trial.origin, error)

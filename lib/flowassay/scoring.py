@@ -8,10 +8,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
-from flowassay.kind import Assessment
-from flowassay.kinds import KINDS
-from flowassay.records import TrialKey, digest
+from flowassay.kind import Assessment, Scorer
+from flowassay.kinds import KINDS, REFUSED_INPUT
+from flowassay.records import Case, Finding, Trial, TrialKey, digest
 from flowassay.store import Run, write_atomically
 
 CACHE = "derived/scores.json"
@@ -27,8 +28,19 @@ def _scorer_version() -> str:
     return hashlib.sha256(b"".join([*map(Path.read_bytes, sources), str(libraries).encode()])).hexdigest()
 
 
-def assess_run(run: Run) -> dict[TrialKey, Assessment]:
-    """A provider error is no answer, so it has no assessment."""
+def _assess(scorer: Scorer, case: Case, trial: Trial) -> Assessment:
+    """A refused input is graded as an empty answer, with the real reason in place of the finding for that."""
+    assessment = scorer.assess(case, trial)
+    if not trial.input_error:
+        return assessment
+    lost = assessment.findings[0].lost if assessment.findings else {}
+    return replace(
+        assessment, findings=[Finding(REFUSED_INPUT, "error", str(trial.steps[-1].error), lost=lost)]
+    )
+
+
+def assess_run(run: Run, keep: bool = True) -> dict[TrialKey, Assessment]:
+    """Grade every trial but those lost to an outage. With `keep`, the scores are stored for the next time."""
     study = run.study
     if study.kind is None:
         return {}
@@ -45,8 +57,8 @@ def assess_run(run: Run) -> dict[TrialKey, Assessment]:
         if not trial.failed:
             case, context = cases[trial.case]
             key = digest([context, trial])
-            assessments[trial.key] = used[key] = known.get(key) or scorer.assess(case, trial)
-    if used.keys() != known.keys():
+            assessments[trial.key] = used[key] = known.get(key) or _assess(scorer, case, trial)
+    if keep and used.keys() != known.keys():
         with contextlib.suppress(OSError):  # A read-only run is scored each time.
             path.parent.mkdir(exist_ok=True)
             write_atomically(path, msgspec.json.encode(used))

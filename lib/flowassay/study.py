@@ -9,7 +9,7 @@ from flowassay.arms import refuse_secrets
 from flowassay.cases import draw_subset, read_cases
 from flowassay.errors import InputError, closest, quote, suggest
 from flowassay.files import read_yaml
-from flowassay.kind import Kind
+from flowassay.kind import Kind, Metric, policy_problem
 from flowassay.records import Study
 from flowassay.studyfile import StudyFile
 from flowassay.usercode import load_function
@@ -36,9 +36,19 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
         )
         cases = draw_subset(cases, file.subset, path)
     scorers = [load_function(each, path.parent, f"{path}: scorers") for each in file.scorers]
-    metrics = [metric.name for metric in kind.metrics] + [each.rpartition(":")[2] for each in file.scorers]
+    metrics = {metric.name: metric for metric in kind.metrics}
+    # What a scorer returns is not known until it has run.
+    unbounded = [each.rpartition(":")[2] for each in file.scorers]
+    metrics |= {name: Metric(name, top=None) for name in unbounded}
     if file.metric and file.metric not in metrics:
         raise InputError(f"{path}: metric cannot be {quote(file.metric)}. {suggest(file.metric, metrics)}")
+    # A field has metrics of its own, such as correct.total, and a scorer may return several.
+    later = [name for name in file.require if name.partition(".")[0] in metrics or file.scorers]
+    metrics = {name: Metric(name, top=1 if "." in name else None) for name in later} | metrics
+    if problem := policy_problem(
+        file.require, file.margin, metrics[file.metric or kind.metrics[0].name], metrics
+    ):
+        raise InputError(f"{path}: {problem}")
     return Study(
         name=file.name or path.resolve().parent.name,
         kind=file.kind,

@@ -132,6 +132,7 @@ def _rate(name: str, about: str, higher_is_better: bool = True) -> Metric:
 AGENT = Kind(
     study_file=AgentStudy,
     repeats=10,
+    succeeding="tasks are completed",
     metrics=(
         Metric("completed", "all required parts and actions, no made-up figure, no refusal, in time"),
         _rate("parameter_accuracy", "tool calls whose arguments are complete and right"),

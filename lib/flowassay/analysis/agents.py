@@ -31,14 +31,11 @@ def has_agents(results: Results) -> bool:
 
 def top_by_scenario(results: Results, most: int = 3) -> pd.DataFrame:
     """The best arms of each scenario, with tiers from that scenario's own cases."""
-    parts = ranking.slices(results, "scenario") if "scenario" in results.tags else ()
-    boards = [
-        board.assign(scenario=scenario, rank=board["mean"].round(12).rank(method="min", ascending=False))
-        for scenario, scores in parts
-        for board in [ranking.tiers(results, results.metrics["completed"], scores).head(most)]
-    ]
+    boards = ranking.tiers_by_tag(results, results.metrics["completed"], "scenario")
+    boards = boards.rename(columns={"level": "scenario"})
+    boards["rank"] = boards["mean"].round(12).groupby(boards["scenario"]).rank(method="min", ascending=False)
     columns = ["scenario", "rank", "tier", "arm", "mean", "low", "high", "cases"]
-    return pd.concat(boards, ignore_index=True)[columns] if boards else pd.DataFrame(columns=columns)
+    return boards.groupby("scenario", sort=False).head(most)[columns]
 
 
 def scenario_weights(results: Results) -> dict[str, float]:
@@ -59,7 +56,7 @@ def weighted_score(results: Results) -> pd.DataFrame:
         else pd.DataFrame(columns=["arm", "level"])
     )
     for arm, parts in sliced[sliced["level"].isin(weights)].groupby("arm", sort=False):
-        if len(parts) == len(weights):
+        if parts["mean"].count() == len(weights):
             shares = parts["level"].map(weights)
             mean = float(shares @ parts["mean"])
             below, above = (hypot(*(shares * (parts[end] - parts["mean"]))) for end in ("low", "high"))
@@ -72,16 +69,15 @@ def weighted_score(results: Results) -> pd.DataFrame:
 def quadrants(results: Results, completion: float | None = None, steady: float | None = None) -> pd.DataFrame:
     """Completion against the stability coefficient, for arms with timed repeats. The thresholds are the study's."""
     metric, limits = results.metrics["completed"], thresholds(results, completion, steady)
-    board = ranking.leaderboard(results.scores, [metric]).set_index("arm")
+    board = ranking.leaderboard(results.scores, [metric]).dropna(subset="mean").set_index("arm")
     cases = stability.per_case(results, metric).query("repeats > 1")
+    cases = cases[cases["arm"].isin(board.index)]
     cases = cases.assign(steady=time_steadiness(cases["seconds"], cases["seconds_sd"])).dropna(
         subset="steady"
     )
     rows = []
     for arm, own in cases.groupby("arm", sort=False):
-        sc = mean_interval(
-            own["mean"] * own["steady"], own["case"].map(results.clusters), own["repeats"].sum()
-        )
+        sc = mean_interval(own["mean"] * own["steady"], own["case"].map(results.clusters), None)
         rate = board.loc[arm, ["mean", "low", "high"]]
         quadrant = QUADRANTS[rate["mean"] >= limits[0], sc.estimate >= limits[1]]
         rows.append((arm, *rate, sc.estimate, sc.low, sc.high, own["steady"].mean(), quadrant))
@@ -178,7 +174,7 @@ def time_to_trace(results: Results) -> pd.DataFrame:
     """The mean minutes that a reviewer took to find a cause."""
     timed, rows = reviews(results).dropna(subset="minutes"), []
     for cause, own in [("any", timed), *timed.groupby("root_cause")] if len(timed) else ():
-        found = mean_interval(own["minutes"], own["case"].map(results.clusters), len(own), None)
+        found = mean_interval(own["minutes"], own["case"].map(results.clusters), None, None)
         rows.append((cause, len(own), found.estimate, max(found.low, 0), found.high))
     return pd.DataFrame(rows, columns=["root_cause", "reviews", "minutes", "low", "high"])
 

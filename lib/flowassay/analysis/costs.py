@@ -1,14 +1,14 @@
-"""What was run, what it cost, and which arm is the cheapest good one."""
+"""What was run, and what it cost."""
 
 import pandas as pd
 
-from flowassay.analysis.ranking import measured, slices, tiers
+from flowassay.analysis.ranking import measured
 from flowassay.kind import Metric
 from flowassay.results import KEY, Results
 
 
 def coverage(results: Results) -> pd.DataFrame:
-    """Answered, failed and missing trials for each arm."""
+    """Each arm's trials: answered, lost to a provider's error, or missing. A refused input counts as answered."""
     trials = results.trials
     failed = trials["termination"] == "provider_error"
 
@@ -16,7 +16,12 @@ def coverage(results: Results) -> pd.DataFrame:
         return trials["arm"][rows].value_counts().reindex(results.arms, fill_value=0)
 
     table = pd.DataFrame({"answered": count(~failed), "provider_errors": count(failed)})
-    table["missing"] = len(results.study.cases) * results.study.repeats - table.sum(axis=1)
+    if results.study.sources:
+        # Imported arms may differ in their repeats, so only a case with no trial is missing.
+        table["missing"] = len(results.cases) - trials.groupby("arm")["case"].nunique()
+    else:
+        table["missing"] = len(results.cases) * results.study.repeats - table.sum(axis=1)
+    table["refused_inputs"] = count(~failed & trials["error"].notna())
     cut_off = count(trials["finish_reason"] == "length")
     table["cut_off"] = cut_off if trials["finish_reason"].notna().any() else None
     return table.rename_axis("arm").reset_index()
@@ -33,47 +38,10 @@ def spending(results: Results, metric: Metric) -> pd.DataFrame:
     return table.reset_index()
 
 
-def price_measure(table: pd.DataFrame) -> str | None:
-    """The first of cost, tokens and seconds that every arm of a `spending` table has."""
-    return next(
-        (name for name in ("cost", "tokens", "seconds") if table[name].notna().all() and table[name].any()),
-        None,
-    )
-
-
-def recommendations(results: Results, metric: Metric, tag: str | None = None) -> pd.DataFrame:
-    """The best arm and the cheapest of its tier, overall or for each value of a tag."""
-    prices = spending(results, metric).set_index("arm")
-    measure = price_measure(prices)
-    rows = []
-    for level, scores in slices(results, tag) if tag else [("all cases", results.scores)]:
-        board = tiers(results, metric, scores)
-        if board.empty:
-            continue
-        top = board[board["tier"] == 1].set_index("arm")
-        leaders = list(top.index[(top["mean"] - top["mean"].iloc[0]).abs() < 1e-9])
-        # An arm that never succeeded is no bargain, however little the data can tell.
-        working = top.index[top["mean"] > 0] if metric.top and metric.higher_is_better else top.index
-        cheapest = prices.loc[working, measure].idxmin() if measure and len(working) else None
-        best = "none succeeded" if not len(working) else ", ".join(leaders)
-        rows.append(
-            (
-                level,
-                top["cases"].iloc[0],
-                best,
-                top["mean"].iloc[0],
-                len(top) - 1,
-                cheapest,
-                top["mean"].get(cheapest),
-            )
-        )
-    columns = [
-        tag or "scope",
-        "cases",
-        "best",
-        "best_mean",
-        "others_not_separable",
-        "cheapest",
-        "cheapest_mean",
-    ]
-    return pd.DataFrame(rows, columns=columns).astype({"cheapest_mean": float})
+def prices(results: Results) -> pd.Series:
+    """What an answer takes in each arm. It is named after the first of cost, tokens and seconds that all have."""
+    answered = results.trials[results.trials["termination"] != "provider_error"]
+    answered = answered[answered["error"].isna()]
+    means = answered.groupby("arm", sort=False)[["cost", "tokens", "seconds"]].mean()
+    known = (column for _, column in means.items() if column.notna().all() and column.any())
+    return next(known, pd.Series(dtype=float))

@@ -1,16 +1,19 @@
 """Experiments as arms: examples, prompt parts and switches, post-processing, and draft and review."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import permutations
 from typing import Any
 
 import pandas as pd
 
-from flowassay.analysis.ranking import EFFECT, case_means, comparisons, measured, paired_effect, slices
+from flowassay.analysis.pairs import changes, comparisons
+from flowassay.analysis.ranking import case_means, measured, slices, verdicts
 from flowassay.kind import Metric
 from flowassay.results import KEY, Results
+from flowassay.stats import ALPHA
+from flowassay.stats.corrections import holm
 from flowassay.stats.interaction import interaction_p
-from flowassay.stats.paired import holm
 
 BLOAT = ("surplus_nodes", "economy")
 
@@ -68,14 +71,19 @@ def readable_scores(results: Results) -> pd.DataFrame:
 
 
 def bloat_effects(results: Results) -> pd.DataFrame:
-    """Each arm's effect on surplus nodes and economy within each difficulty, paired by case."""
-    metrics = [results.metrics[name] for name in BLOAT]
-    tables = [
-        comparisons(scores, metrics, example_pairs(results)).assign(difficulty=level)
-        for level, scores in slices(results, "difficulty", readable_scores(results))
-    ]
-    table = pd.concat(tables, ignore_index=True)
-    return table.assign(p_holm=table.groupby("metric")["p"].transform(holm))
+    """Each arm's effect on surplus nodes and economy within each difficulty, corrected for all of them."""
+    metrics = [replace(results.metrics[name], group="experiment") for name in BLOAT]
+    pairs, parts = example_pairs(results), list(slices(results, "difficulty", readable_scores(results)))
+    table = pd.concat(
+        [
+            comparisons(scores, metrics, pairs, pairs, ALPHA / len(parts)).assign(difficulty=level)
+            for level, scores in parts
+        ],
+        ignore_index=True,
+    )
+    return table.assign(
+        p_holm=(table["p_holm"] * len(parts)).clip(upper=1), family=table["family"] * len(parts)
+    )
 
 
 def bloat_interaction(results: Results) -> pd.DataFrame:
@@ -88,8 +96,10 @@ def bloat_interaction(results: Results) -> pd.DataFrame:
         for a, b in example_pairs(results):
             if a in means and b in means:
                 effect = (means[b] - means[a]).dropna()
-                easy = effect.index.get_level_values("case").isin(easiest)
-                on_easy, on_rest = (part.groupby("cluster").mean() for part in (effect[easy], effect[~easy]))
+                easy = effect.index.isin(easiest)
+                on_easy, on_rest = (
+                    part.groupby(results.clusters).mean() for part in (effect[easy], effect[~easy])
+                )
                 # A cluster on both sides would be counted as two independent ones.
                 on_rest = on_rest.drop(on_easy.index, errors="ignore")
                 p = interaction_p(on_easy, on_rest)
@@ -103,16 +113,16 @@ def bloat_interaction(results: Results) -> pd.DataFrame:
 def prompt_effects(results: Results) -> pd.DataFrame:
     """The effect of each part left out, switch turned on, or change of examples, with all else equal."""
     factors = {arm.name: _factors(arm.description) for arm in results.study.arms}
-    changes = {
+    changed = {
         (a, b): factor
         for a, b, factor in _single_changes(results)
         if factors[b].get(factor) is True and factor not in factors[a]
     }
-    changes |= {
+    changed |= {
         (a, b): f"examples: {' + '.join(factors[b]['examples']) or 'none'}" for a, b in example_pairs(results)
     }
-    table = comparisons(results.scores, results.group("main"), list(changes))
-    return table.assign(change=[changes[pair] for pair in zip(table["arm_a"], table["arm_b"], strict=True)])
+    table = verdicts(results, results.group("main"), list(changed))
+    return table.assign(change=[changed[pair] for pair in zip(table["arm_a"], table["arm_b"], strict=True)])
 
 
 def layers(results: Results) -> pd.DataFrame:
@@ -142,40 +152,22 @@ def recovered(results: Results) -> pd.DataFrame:
 
 def review_gains(results: Results) -> pd.DataFrame:
     """Each reviewed answer against its own draft, beside what the review cost."""
-    rows = []
-    for metric in (
-        metric for metric in results.metrics.values() if f"draft_{metric.name}" in results.metrics
-    ):
-        drafts, finals = (
-            case_means(results.scores, Metric(f"draft_{metric.name}")),
-            case_means(results.scores, metric),
+    scores, tables = results.scores, []
+    for metric in results.metrics.values():
+        drafts = measured(scores, Metric(f"draft_{metric.name}")).assign(metric=metric.name)
+        if len(drafts):
+            tables.append(changes(drafts, scores, [metric], [(arm, arm) for arm in drafts["arm"].unique()]))
+    table = pd.concat(tables or [changes(scores, scores, [], [])], ignore_index=True)
+    table = table.drop(columns="arm_a").rename(columns={"arm_b": "arm", "old": "draft", "new": "reviewed"})
+    steps = {
+        arm: [trial.steps for trial in results.run.trials if trial.arm == arm and not trial.failed]
+        for arm in table["arm"]
+    }
+    for name in ("tokens", "seconds", "cost"):
+        table[f"{name}_multiple"] = pd.Series(
+            [_multiple(steps[arm], name) for arm in table["arm"]], dtype=float
         )
-        for arm in drafts:
-            steps = [trial.steps for trial in results.run.trials if trial.arm == arm and not trial.failed]
-            multiples = {f"{name}_multiple": _multiple(steps, name) for name in ("tokens", "seconds", "cost")}
-            effect = paired_effect(drafts[arm].reindex(finals.index), finals[arm], metric)
-            rows.append(
-                {
-                    "arm": arm,
-                    "metric": metric.name,
-                    "draft": drafts[arm].mean(),
-                    "reviewed": finals[arm].mean(),
-                }
-                | effect
-                | multiples
-            )
-    columns = [
-        "arm",
-        "metric",
-        "draft",
-        "reviewed",
-        *EFFECT,
-        "tokens_multiple",
-        "seconds_multiple",
-        "cost_multiple",
-    ]
-    table = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns[-3:], float))
-    return table.assign(p_holm=table.groupby("metric")["p"].transform(holm))
+    return table
 
 
 def _multiple(trials: list[list[Any]], measure: str) -> float | None:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from flowassay.analysis.ranking import Pair, case_means, comparisons, planned_pairs
+from flowassay.analysis.pairs import Pair
+from flowassay.analysis.ranking import case_means, verdicts
 from flowassay.kind import Metric
 from flowassay.records import Arm, Defence
 from flowassay.results import KEY, Results
@@ -23,13 +24,15 @@ def form_and_content(results: Results) -> tuple[Metric, Metric] | None:
 def trade_offs(results: Results) -> pd.DataFrame:
     """The pairs in which arm b complies more often than arm a and is correct less often, worst first."""
     metrics = form_and_content(results) or ()
-    effects = comparisons(results.scores, metrics, planned_pairs(results)).dropna(subset="difference")
+    effects = verdicts(results, metrics).dropna(subset="difference")
     rows = []
     for (a, b), pair in effects.groupby(["arm_a", "arm_b"], sort=False):
         if len(pair) == 2 and (form := pair["difference"].iloc[0]) * pair["difference"].iloc[1] < -1e-12:
             arms = (a, b) if form > 0 else (b, a)
-            rows.append((*arms, abs(form), -abs(pair["difference"].iloc[1]), *pair["p_holm"]))
-    columns = ["arm_a", "arm_b", "compliance", "correctness", "p_compliance", "p_correctness"]
+            rows.append(
+                (*arms, abs(form), -abs(pair["difference"].iloc[1]), *pair["p_holm"], pair["real"].iloc[1])
+            )
+    columns = ["arm_a", "arm_b", "compliance", "correctness", "p_compliance", "p_correctness", "real"]
     return pd.DataFrame(rows, columns=columns).sort_values("correctness", kind="stable")
 
 
@@ -122,7 +125,7 @@ def flips(results: Results) -> pd.DataFrame:
     counts = answered[KEY].groupby(["arm", "case"]).size()
     rows = []
     for metric in metrics:
-        means = case_means(results.scores, metric).droplevel("cluster")
+        means = case_means(results.scores, metric)
         for plain, arm in (each for each in baselines(results) if set(each) <= set(means)):
             change = (means[arm] - means[plain]).dropna().round(12)
             weights = counts[arm][change.index]

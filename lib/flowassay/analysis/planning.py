@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil
+from math import ceil, inf
 
 import pandas as pd
 
 from flowassay.analysis import costs, ranking, stability
+from flowassay.analysis.grid import Grid
 from flowassay.errors import InputError
 from flowassay.kind import Metric
 from flowassay.results import Results
 from flowassay.stats import ALPHA
+from flowassay.stats.clusters import joined
 from flowassay.stats.power import Pilot, clusters_for, world_with
 
 REPEATS = (1, 3, 5, 10)
@@ -35,7 +37,11 @@ def _pilot(results: Results, metric: Metric, arms: tuple[str, str]) -> Pilot:
     cases = stability.per_case(results, metric).set_index("case")
     first, second = (cases[cases["arm"] == arm] for arm in arms)
     first, second = first.align(second, join="inner", axis=0)
-    clusters = first.index.map(results.clusters)
+    clusters = first.index
+    if len(first):
+        grid = Grid(results.scores, metric)
+        numbers = joined(*(grid.clusters[:, grid.arms.index(arm)] for arm in arms))
+        clusters = clusters.map(dict(zip(grid.cases, numbers, strict=True)))
     if clusters.nunique() < FEWEST_CLUSTERS:
         raise InputError(
             f"{results.run.folder}: a pilot needs at least {FEWEST_CLUSTERS} {results.unit}s with a score from "
@@ -60,16 +66,19 @@ def plan(
     With several `comparisons`, the level is the strictest that Holm's correction can ask for.
     """
     metric = results.metric
-    if not 0 < points < (100 if metric.top else float("inf")) or not 0.5 <= power <= 0.99 or comparisons < 1:
+    bottom, top = metric.scale or (0, inf)
+    gain = points / 100 if top == 1 else points
+    if not 0 < gain < top - bottom or not 0.5 <= power <= 0.99 or comparisons < 1:
         raise InputError(
-            "The gain is in points, above 0 and under 100; the power from 0.5 to 0.99; the comparisons 1 or more."
+            "The gain is in points, above 0 and within the scale; the power from 0.5 to 0.99; "
+            "the comparisons 1 or more."
         )
     named = [results.arm_named(arm) for arm in arms] or list(
         ranking.leaderboard(results.scores, [metric])["arm"][:2]
     )
     if not 0 < len(named) <= 2:
         raise InputError(f"{results.run.folder}: planning needs one or two arms with scores.")
-    pair, gain = (named[0], named[-1]), points * metric.top / 100 if metric.top else points
+    pair = named[0], named[-1]
     pilot = _pilot(results, metric, pair)
     world = world_with(pilot, gain)
     size = len(pilot.first) / (world.clusters.max() + 1)

@@ -1,19 +1,25 @@
 """After a change: whether a new run is really worse than an old one."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
+from msgspec.structs import replace
 
-from flowassay.analysis.ranking import EFFECT, case_means, paired_effect
+from flowassay.analysis import pairs
+from flowassay.analysis.grid import extremes
+from flowassay.analysis.pairs import Pair
+from flowassay.analysis.ranking import case_means, measured
 from flowassay.errors import InputError, quote, suggest
 from flowassay.kind import Metric
+from flowassay.records import OUTAGE, Case
 from flowassay.results import Results
-from flowassay.stats import ALPHA
-from flowassay.stats.paired import holm
 
-# A run that lost more of its answers than this could hide a regression in the gap.
-MOST_UNANSWERED = 0.1
+# If more of the cases than this cannot be compared, a regression could hide among them.
+MOST_LEFT_OUT = 0.1
+# The tags in which an imported table may hold what its scores were graded against.
+_LABEL_TAGS = ("expected", "label", "target", "gold", "reference")
 
 
 @dataclass(frozen=True)
@@ -23,83 +29,178 @@ class Changes:
     table: pd.DataFrame
     metrics: dict[str, Metric]
     edited_cases: int
-    unmatched_arms: list[str]
+    regraded_cases: int
 
     @property
     def regressed(self) -> bool:
         return bool((self.table["verdict"] == "worse").any())
 
 
-def _pairs(old: Results, new: Results, arms: Sequence[str]) -> list[tuple[str, str]]:
-    pairs = [(name, name) if name in old.arms else name.partition("=")[::2] for name in arms]
-    if pairs:
-        return [(old.arm_named(before), new.arm_named(after or before)) for before, after in pairs]
+def changes(old: Results, new: Results, metrics: Sequence[str] = (), arms: Sequence[str] = ()) -> Changes:
+    """Pair two runs on the cases with the same id and input, and grade both by the new run's expected values.
+
+    Whatever cannot be compared, and could hide a regression, is refused with an InputError.
+    """
+    paired, chosen = _pairs(old, new, arms), _metrics(old, new, metrics)
+    shared = old.cases.keys() & new.cases.keys()
+    can_regrade = bool(old.kind and new.kind)
+    same = {name for name in shared if _is_same(old.cases[name], new.cases[name], can_regrade)}
+    regraded = {name for name in same if can_regrade and old.cases[name].expected != new.cases[name].expected}
+    # People arbitrate one run's answers and not the other's, so only automatic scores compare.
+    before = (_regraded(old, new, same) if can_regrade else old).automatic_scores
+    before, after = (scores[scores["case"].isin(same)] for scores in (before, new.automatic_scores))
+    for metric in chosen:
+        for pair in paired:
+            _refuse_gaps(old, new, before, after, metric, pair)
+    table = _with_verdicts(pairs.changes(before, after, chosen, paired), chosen)
+    if table.empty:
+        raise InputError(f"{old.run.folder} and {new.run.folder} have no scored case in common.")
+    found = Changes(table, {each.name: each for each in chosen}, len(shared - same), len(regraded))
+    if not found.regressed:
+        _refuse_if_gaps_matter(new, before, after, chosen, paired)
+    return found
+
+
+def _pairs(old: Results, new: Results, arms: Sequence[str]) -> list[Pair]:
+    named = [(name, name) if name in old.arms else name.partition("=")[::2] for name in arms]
+    if named:
+        return [(old.arm_named(before), new.arm_named(after or before)) for before, after in named]
     if len(old.arms) == len(new.arms) == 1:
         return [(old.arms[0], new.arms[0])]
-    if shared := [(arm, arm) for arm in old.arms if arm in new.arms]:
-        return shared
-    raise InputError(
-        f"{old.run.folder} and {new.run.folder} have no arm in common. Pair them with --arm OLD=NEW."
-    )
+    if lacking := [arm for arm in old.arms if arm not in new.arms]:
+        raise InputError(
+            f"{new.run.folder} lacks the arm {quote(lacking[0])} of {old.run.folder}. "
+            "Name the arms to check with --arm NAME, or pair them with --arm OLD=NEW."
+        )
+    return [(arm, arm) for arm in old.arms]
 
 
 def _metrics(old: Results, new: Results, names: Sequence[str]) -> list[Metric]:
-    shared = [name for name in old.metrics if name in new.metrics]
-    for name in names or [old.metric.name]:
-        if name not in shared:
-            both = f"{old.run.folder} and {new.run.folder}"
-            raise InputError(f"{both} do not both have scores for {quote(name)}. {suggest(name, shared)}")
-    chosen = names or [metric.name for metric in old.group("main") if metric.name in shared]
-    # The bounds of an imported metric are read from its values, so the wider reading holds.
-    return [old.metrics[name] if new.metrics[name].top else new.metrics[name] for name in chosen]
+    if old.kind and new.kind and old.study.kind != new.study.kind:
+        raise InputError(f"{old.run.folder} and {new.run.folder} are studies of different kinds.")
+    chosen = []
+    for name in names or [metric.name for metric in old.group("main")]:
+        before = old.metric_named(name)
+        if name not in new.metrics:
+            raise InputError(
+                f"{new.run.folder} has no scores for {quote(name)}, which {old.run.folder} has. "
+                f"Add them, or name the metrics to check with --metric. {suggest(name, new.metrics)}".strip()
+            )
+        after = new.metrics[name]
+        if before.higher_is_better != after.higher_is_better:
+            lower, higher = (new, old) if before.higher_is_better else (old, new)
+            raise InputError(
+                f"On {quote(name)}, lower is better in {lower.run.folder} and higher is better in "
+                f"{higher.run.folder}. Import both with the same direction."
+            )
+        # The scale of an imported metric is read from its values, so it holds only if both runs show it.
+        top = before.top if before.scale == after.scale else None
+        chosen.append(dataclasses.replace(before, top=top, yes_no=before.yes_no and after.yes_no))
+    return chosen
 
 
-def changes(old: Results, new: Results, metrics: Sequence[str] = (), arms: Sequence[str] = ()) -> Changes:
-    """Paired on the cases that have the same id and input, with Holm's correction over every row."""
-    shared = old.cases.keys() & new.cases.keys()
-    same = {
-        name
-        for name in shared
-        if old.cases[name].input == new.cases[name].input
-        or not (old.cases[name].input and new.cases[name].input)
+def _label(case: Case) -> object:
+    label = case.expected.get("label") or next(
+        (case.tags[tag] for tag in _LABEL_TAGS if tag in case.tags), ""
+    )
+    return str(label).casefold()
+
+
+def _is_same(old: Case, new: Case, can_regrade: bool) -> bool:
+    """Whether both runs were asked the same. Scores that were imported must also rest on the same label."""
+    facts: list[tuple[object, object]] = [(old.input.split(), new.input.split()), (old.setup, new.setup)]
+    if not can_regrade:
+        facts.append((_label(old), _label(new)))
+    return all(first == second for first, second in facts if first and second)
+
+
+def _regraded(old: Results, new: Results, same: set[str]) -> Results:
+    """The old run's answers, graded by the new run's expected values and settings."""
+    cases = [
+        replace(case, expected=new.cases[case.id].expected) if case.id in same else case
+        for case in old.study.cases
+    ]
+    if cases == old.study.cases and old.study.settings == new.study.settings:
+        return old
+    study = replace(old.study, cases=[case for case in cases if case.id in same], settings=new.study.settings)
+    trials = [trial for trial in old.run.trials if trial.case in same]
+    regraded = Results(dataclasses.replace(old.run, study=study, trials=trials), keep_scores=False)
+    form = next(
+        (old.metrics[name] for name in ("compliant", "valid", "executable") if name in old.metrics), None
+    )
+    if form and old.study.settings != new.study.settings:
+        fall = case_means(old.automatic_scores, form) - case_means(regraded.automatic_scores, form)
+        if (fall.mean() > MOST_LEFT_OUT).any():
+            raise InputError(
+                f"{old.run.folder}: its answers were written for another schema or catalogue, and would look worse "
+                f"than they were under that of {new.run.folder}. Sample a new baseline."
+            )
+    return regraded
+
+
+def _refuse_gaps(
+    old: Results, new: Results, before: pd.DataFrame, after: pd.DataFrame, metric: Metric, pair: Pair
+) -> None:
+    def scored(scores: pd.DataFrame, arm: str) -> set[str]:
+        rows = scores[(scores["arm"] == arm) & (scores["metric"] == metric.name)]
+        return set(rows["case"][rows["source"] != OUTAGE if metric.is_occasional else rows["value"].notna()])
+
+    # Cases that the old run should have had count too, or an outage there would shrink the check unseen.
+    unanswered = (old.cases.keys() & new.cases.keys()) - {
+        trial.case for trial in old.run.trials if trial.arm == pair[0] and not trial.failed
     }
-    if not same:
-        raise InputError(f"{old.run.folder} and {new.run.folder} have no case in common.")
-    before = old.scores[old.scores["case"].isin(same)]
-    after = new.scores[new.scores["case"].isin(same)].assign(
-        cluster=lambda rows: rows["case"].map(old.clusters)
+    wanted = (
+        scored(old.automatic_scores, pair[0])
+        | (scored(after, pair[1]) - scored(before, pair[0]))
+        | unanswered
     )
-    pairs, chosen = _pairs(old, new, arms), _metrics(old, new, metrics)
-    for old_arm, new_arm in pairs:
-        _refuse_gaps(old, new, old_arm, new_arm, same)
-    rows = []
-    for metric in chosen:
-        means = pd.concat({"old": case_means(before, metric), "new": case_means(after, metric)}, axis=1)
-        for old_arm, new_arm in pairs:
-            if ("old", old_arm) in means and ("new", new_arm) in means:
-                both = means[[("old", old_arm), ("new", new_arm)]]
-                effect = paired_effect(both.iloc[:, 0], both.iloc[:, 1], metric)
-                arm = new_arm if new_arm == old_arm else f"{old_arm} → {new_arm}"
-                levels = dict(zip(("old", "new"), both.dropna().mean(), strict=True))
-                rows.append({"arm": arm, "metric": metric.name, **levels, **effect})
-    table = pd.DataFrame(rows, columns=["arm", "metric", "old", "new", *EFFECT]).query("cases > 0")
-    if table.empty:
-        raise InputError(f"{old.run.folder} and {new.run.folder} have no scored case in common.")
-    by_name = {metric.name: metric for metric in chosen}
-    better = (table["difference"] > 0) == table["metric"].map(lambda name: by_name[name].higher_is_better)
-    table = table.assign(p_holm=holm(table["p"]))
-    verdicts = better.map({True: "better", False: "worse"}).where(table["p_holm"] < ALPHA, "no real change")
-    left_out = [] if arms else [arm for arm in old.arms if arm not in dict(pairs)]
-    return Changes(table.assign(verdict=verdicts), by_name, len(shared - same), left_out)
+    left_out = wanted - (scored(before, pair[0]) & scored(after, pair[1]))
+    if len(left_out) <= MOST_LEFT_OUT * len(wanted):
+        return
+    comparable = set(after["case"]) | set(before["case"])
+    causes = {
+        f"are not in {new.run.folder}": left_out - new.cases.keys(),
+        "have another input or label": (left_out & new.cases.keys()) - comparable,
+        f"have no score in {new.run.folder}": (left_out & comparable) - scored(after, pair[1]),
+        f"have no score in {old.run.folder}": (left_out & scored(after, pair[1])),
+    }
+    reasons = ", ".join(f"{len(cases):,} {cause}" for cause, cases in causes.items() if cases)
+    raise InputError(
+        f"{quote(pair[1])} cannot be compared on {quote(metric.name)} for {len(left_out):,} of {len(wanted):,} "
+        f"cases, so a regression could hide there: {reasons}. Fill them in, or make a new baseline."
+    )
 
 
-def _refuse_gaps(old: Results, new: Results, old_arm: str, new_arm: str, cases: set[str]) -> None:
-    had, has = (
-        {trial.case for trial in results.run.trials if trial.arm == arm and not trial.failed} & cases
-        for results, arm in ((old, old_arm), (new, new_arm))
-    )
-    if len(had - has) > MOST_UNANSWERED * len(had):
-        raise InputError(
-            f"{new.run.folder}: {quote(new_arm)} has no answer to {len(had - has):,} of the {len(had):,} cases that "
-            "the old run answered, so a regression could hide there. Sample what is missing first."
-        )
+def _with_verdicts(table: pd.DataFrame, metrics: list[Metric]) -> pd.DataFrame:
+    gain = table["difference"] * table["metric"].map({metric.name: metric.sign for metric in metrics})
+    verdict = (gain > 0).map({True: "better", False: "worse"}).where(table["real"], "no real change")
+    names = [b if a == b else f"{a} → {b}" for a, b in zip(table["arm_a"], table["arm_b"], strict=True)]
+    table = table.drop(columns=["arm_a", "arm_b"]).assign(verdict=verdict)
+    table.insert(0, "arm", names)
+    return table
+
+
+def _refuse_if_gaps_matter(
+    new: Results, before: pd.DataFrame, after: pd.DataFrame, metrics: list[Metric], paired: list[Pair]
+) -> None:
+    """Refuse if there would be a regression, had the new run's missing answers all been failures."""
+    filled, missing = [], 0
+    for metric in metrics:
+        values = pd.concat([measured(before, metric)["value"], measured(after, metric)["value"]])
+        worst = extremes(values, metric)[:: metric.sign][0]
+        for a, b in paired:
+            had = measured(before[before["arm"] == a], metric)
+            rows = after[(after["arm"] == b) & (after["metric"] == metric.name)]
+            if metric.is_occasional:
+                rows = rows[rows["value"].notna() | (rows["source"] == OUTAGE)]
+            untried = had[~had["case"].isin(after["case"][after["arm"] == b])].assign(arm=b, value=None)
+            rows = pd.concat([rows[rows["case"].isin(had["case"])], untried.astype({"value": float})])
+            missing = max(missing, int(rows["value"].isna().sum()))
+            filled.append(rows.fillna({"value": worst}))
+    if missing:
+        table = _with_verdicts(pairs.changes(before, pd.concat(filled), metrics, paired), metrics)
+        for row in table[table["verdict"] == "worse"].itertuples():
+            raise InputError(
+                f"{new.run.folder}: the missing answers of {quote(row.arm)} could hide a regression on "
+                f"{quote(row.metric)}. Fill them in first."
+            )

@@ -8,7 +8,7 @@ from typing import get_args
 import pandas as pd
 
 from flowassay import attempts
-from flowassay.kind import Assessment, Attempt
+from flowassay.kind import Assessment
 from flowassay.records import Termination, TrialKey
 from flowassay.results import KEY, Results
 from flowassay.stats.intervals import mean_interval
@@ -27,7 +27,7 @@ CAUSES = {
     VARIANCE: "another repeat of the same arm did better",
     "semantic masking": "a wrong answer was repaired into a valid wrong answer",
     OTHER: "the answer has a fault that none of these explains",
-    SOUND: "the first answer was compliant and correct",
+    SOUND: "the first answer had no error",
 }
 ADJUSTING, NEW_CONTENT = "trim or adjust", "new content"
 
@@ -51,10 +51,11 @@ def disputed_labels(results: Results) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["case", "field", "expected", "every_answer_says", "answers"])
 
 
-def _grade(tried: list[Attempt]) -> int:
+def _grade(assessment: Assessment) -> int:
     """2 if right at once, 1 if right after repair, 0 if not right in the end."""
-    sound = tried[-1].compliant and tried[-1].correct is not False
-    return sound * (1 + (len(tried) == 1))
+    if any(finding.severity == "error" for finding in assessment.findings):
+        return 0
+    return 2 if len(assessment.attempts) == 1 else 1
 
 
 def causes(results: Results) -> pd.DataFrame:
@@ -62,8 +63,9 @@ def causes(results: Results) -> pd.DataFrame:
     tried = {key: each.attempts for key, each in results.assessments.items() if each.attempts}
     disputed = set(disputed_labels(results)["case"])
     best: dict[tuple[str, str], int] = defaultdict(int)
-    for key, each in tried.items():
-        best[key[:2]] = max(best[key[:2]], _grade(each))
+    grades = {key: _grade(results.assessments[key]) for key in tried}
+    for key, grade in grades.items():
+        best[key[:2]] = max(best[key[:2]], grade)
 
     def of(key: TrialKey) -> Iterator[str]:
         steps = results.by_key[key].attempts
@@ -72,13 +74,13 @@ def causes(results: Results) -> pd.DataFrame:
         )
         if key[0] in disputed and results.assessments[key].wrong:
             yield DISPUTED
-        if _grade(tried[key]) < best[key[:2]]:
+        if grades[key] < best[key[:2]]:
             yield VARIANCE
 
     rows = [
-        (*key, results.by_key[key].termination, cause)
+        (*key, results.by_key[key].ending, cause)
         for key in tried
-        for cause in list(of(key)) or [SOUND if _grade(tried[key]) == 2 else OTHER]
+        for cause in list(of(key)) or [SOUND if grades[key] == 2 else OTHER]
     ]
     return pd.DataFrame(rows, columns=[*KEY, "termination", "cause"])
 

@@ -75,7 +75,7 @@ def _plan(options: argparse.Namespace) -> None:
 def _compare(options: argparse.Namespace) -> int:
     """Compare two runs of the same cases. Exit 1 if the new one is really worse."""
     from flowassay.analysis.regression import changes
-    from flowassay.present.decisions import changes_statement
+    from flowassay.present.statements import changes_statement
     from flowassay.results import load
 
     found = changes(load(options.old), load(options.new), options.metric, options.arm)

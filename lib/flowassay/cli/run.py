@@ -34,7 +34,7 @@ def _dollars(text: str) -> float:
 
 
 def _run(options: argparse.Namespace) -> int:
-    """Sample the trials that the run lacks."""
+    """Sample the trials that the run lacks, and say what to ship."""
     import asyncio
 
     from msgspec.structs import replace
@@ -51,4 +51,9 @@ def _run(options: argparse.Namespace) -> int:
         return 0
     outcome = asyncio.run(sample(study, options.run))
     print(outcome, file=sys.stderr if outcome.missing else sys.stdout)
+
+    from flowassay.present.decision import decision_of
+    from flowassay.results import load
+
+    print(decision_of(load(options.run)))
     return int(bool(outcome.missing))

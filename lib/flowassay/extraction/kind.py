@@ -100,6 +100,7 @@ def runner(study: Study, arm: Arm) -> Runner:
 EXTRACTION = Kind(
     study_file=ExtractionStudy,
     repeats=3,
+    succeeding="answers are usable",
     metrics=(
         Metric("usable", "both compliant and correct"),
         Metric("compliant", "meets the schema, the rules and the check"),

@@ -124,23 +124,17 @@ def differences(metric: Metric, *columns: str) -> dict[str, Format]:
     return dict.fromkeys(columns or ("difference", "low", "high"), lambda value: words.signed(value, metric))
 
 
-def show_two_by_two(by_case: pd.Series, pooled: pd.Series | None = None) -> None:
-    """Rows of `mcnemar_tables` side by side. A count of cases leads to those cases."""
+def show_two_by_two(row: Mapping[str, Any]) -> None:
+    """A row of `two_by_two` as a table. A count of cases leads to those cases."""
 
-    def table(caption: str, row: pd.Series) -> str:
-        def cell(column: str) -> str:
-            filters = {"metric": row["metric"], "a": row["arm_a"], "b": row["arm_b"], "cell": column}
-            return trials_link(row[column], **filters) if row is by_case else str(row[column])
+    def cell(column: str) -> str:
+        return trials_link(row[column], metric=row["metric"], a=row["arm_a"], b=row["arm_b"], cell=column)
 
-        return (
-            f"<table><caption>{caption}: {escape(words.p_is(row['p']))}</caption>"
-            f"<tr><td></td><th>{escape(row['arm_b'])} passes</th><th>fails</th></tr>"
-            f"<tr><th>{escape(row['arm_a'])} passes</th><td>{cell('both')}</td><td><b>{cell('only_a')}</b></td></tr>"
-            f"<tr><th>fails</th><td><b>{cell('only_b')}</b></td><td>{cell('neither')}</td></tr></table>"
-        )
-
-    second = "" if pooled is None else table("Pooled repeats, an overstatement", pooled)
-    show_markup(f'<div class="two-by-two">{table("By case", by_case)}{second}</div>')
+    show_markup(
+        f'<div class="two-by-two"><table><tr><td></td><th>{escape(row["arm_b"])} passes</th><th>fails</th></tr>'
+        f"<tr><th>{escape(row['arm_a'])} passes</th><td>{cell('both')}</td><td><b>{cell('only_a')}</b></td></tr>"
+        f"<tr><th>fails</th><td><b>{cell('only_b')}</b></td><td>{cell('neither')}</td></tr></table></div>"
+    )
 
 
 def show_evidence(label: str, claim: str, texts: Mapping[str, str | None], case: str = "") -> None:

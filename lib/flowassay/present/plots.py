@@ -80,15 +80,15 @@ def intervals(table: pd.DataFrame, label: str, estimate: str, ax: Axes, colours:
 def leaderboard(board: pd.DataFrame, metric: Metric, arms: Sequence[str], ax: Axes) -> Axes:
     intervals(board, "arm", "mean", ax, list(board["arm"].map(arm_colours(arms))))
     if metric.top:
-        ax.set_xlim(0, metric.top)
+        ax.set_xlim(metric.bottom, metric.top)
     if metric.top == 1:
         ax.xaxis.set_major_formatter(PercentFormatter(1))
     return ax
 
 
 def effects(table: pd.DataFrame, label: str, metric: Metric, ax: Axes) -> Axes:
-    """Differences, in colour where they hold after Holm's correction."""
-    intervals(table, label, "difference", ax, [COLOURS[0] if p < 0.05 else MUTED for p in table["p_holm"]])
+    """Differences, in colour where they are real."""
+    intervals(table, label, "difference", ax, [COLOURS[0] if real else MUTED for real in table["real"]])
     ax.axvline(0, color=INK, linewidth=0.8)
     if metric.top == 1:
         ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}"))
@@ -124,8 +124,8 @@ def link_bars(ax: Axes, series: str) -> None:
 
 def heat(metric: Metric) -> dict[str, object]:
     """Arguments for `sns.heatmap` on a metric's scale."""
-    digits = ".0%" if metric.top == 1 else ".0f" if metric.top else ".3g"
-    scale = {"vmin": 0, "vmax": metric.top} if metric.top else {}
+    digits = ".0%" if metric.top == 1 else ".0f" if metric.top == 100 else ".3g"
+    scale = {"vmin": metric.bottom, "vmax": metric.top} if metric.top else {}
     return {
         "annot": True,
         "fmt": digits,

@@ -7,35 +7,11 @@ from html import escape
 
 from flowassay.analysis import layers, repairs
 from flowassay.errors import quote
-from flowassay.kind import Attempt, Metric
+from flowassay.kind import Attempt
 from flowassay.present.display import shortened, show_markup, trials_link
-from flowassay.present.words import count, listing, number, p_is, points
+from flowassay.present.words import count, listing, number
 from flowassay.records import TrialKey
 from flowassay.results import Results
-from flowassay.stats import ALPHA
-
-RATE = Metric("rate")
-
-
-def warnings(results: Results, most: int = 2) -> list[str]:
-    """What a reader of compliance alone would miss."""
-    texts = []
-    found = layers.trade_offs(results)
-    for row in found.head(most).itertuples():
-        certainty = "The fall is real" if row.p_correctness < ALPHA else "The fall may be chance"
-        texts.append(
-            f"Warning: from {row.arm_a} to {row.arm_b}, compliance rises by {points(row.compliance, RATE)} while "
-            f"correctness falls by {points(row.correctness, RATE)}. {certainty} ({p_is(row.p_correctness)}). "
-            "Do not choose by compliance alone."
-        )
-    if len(found) > most:
-        texts[-1] += f" The same holds for {count(len(found) - most, 'more pair')}."
-    texts += [
-        f"Warning: {arm} asked for constrained decoding, yet {count(broken, 'whole answer')} broke the schema. "
-        "The server enforced only part of it, or none."
-        for arm, broken in layers.unenforced_constraints(results).items()
-    ]
-    return texts
 
 
 def damage(results: Results) -> str:

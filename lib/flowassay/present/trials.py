@@ -83,7 +83,7 @@ class TrialViews:
         system = next((as_text(each["content"]) for each in messages if each.get("role") == "system"), None)
         return TrialView(
             title=f"{trial.arm} on {trial.case}, repeat {trial.repeat}",
-            headline=" · ".join(filter(None, [(trial.termination or "").replace("_", " "), *headline])),
+            headline=" · ".join(filter(None, [(trial.ending or "").replace("_", " "), *headline])),
             scores="\n".join(shown.values()),
             findings=[
                 (

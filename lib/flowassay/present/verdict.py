@@ -1,24 +1,26 @@
 """The sentences that state results. Each is computed from the tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
-from flowassay.analysis import costs, failures, ranking, stability
+from flowassay.analysis import costs, failures, pairs, ranking, stability
 from flowassay.kind import Metric
-from flowassay.present.words import amount, count, listing, number, p_is, percent, points, signed
+from flowassay.present.words import amount, count, listing, p_is, percent, points, signed
 from flowassay.results import Results
 from flowassay.stats import ALPHA
-from flowassay.stats.paired import clusters_needed, differences_needed
+from flowassay.stats.paired import differences_needed
+
+MOST_NAMED = 8
 
 
 def origin(results: Results) -> list[str]:
     """Where the trials came from."""
     study, trials = results.study, results.run.trials
     size = f"{count(len(trials), 'trial')} of {count(len(study.arms), 'arm')} on {count(len(study.cases), 'case')}"
-    if results.unit == "cluster":
-        size += f" in {count(len(set(results.clusters.values())), 'cluster')}"
+    if (clusters := len(set(results.clusters.values()))) < len(study.cases):
+        size += f" in {count(clusters, 'cluster')}"
     if study.sources:
         sources = listing(f"{source.name} ({source.format} format)" for source in study.sources)
         text = f"{size}, imported from {sources}. flowassay called no model for them."
@@ -36,20 +38,26 @@ def gaps_in_the_data(results: Results) -> str:
     if not totals.any():
         return ""
     return (
-        f"{count(totals['provider_errors'], 'trial')} ended in a provider error, "
-        f"and {totals['missing']:,} are missing. "
-        "Neither counts as a wrong answer. Arms are compared on the cases that both have."
+        f"{count(totals['provider_errors'], 'trial')} ended in an outage, and {totals['missing']:,} are missing. "
+        "Neither counts as a wrong answer. Arms are ranked and tested on the cases that they share, and the "
+        "intervals allow for whatever the missing answers would have been."
     )
 
 
 def standing(results: Results, metric: Metric) -> str:
     """Which arm leads, and over which others that lead is real."""
-    board = ranking.tiers(results, metric)
+    everyone = ranking.tiers(results, metric)
+    board = everyone.dropna(subset="mean")
+    thin = list(everyone["arm"].drop(board.index))
+    unranked = f"Too few answers are there to rank {listing(thin)} on “{metric.name}”." if thin else ""
+    return " ".join(filter(None, [_lead(board, metric) if len(board) else "", unranked]))
+
+
+def _lead(board: pd.DataFrame, metric: Metric) -> str:
     best, others = board.iloc[0], board.iloc[1:]
     level = amount(best["mean"], metric)
-    level += f" (95% interval {amount(best['low'], metric)} to {amount(best['high'], metric)})" * pd.notna(
-        best["low"]
-    )
+    if pd.notna(best["low"]):
+        level += f" (95% interval {amount(best['low'], metric)} to {amount(best['high'], metric)})"
     if others.empty:
         return f"On “{metric.name}”, {best['arm']} scores {level}. There is no other arm to compare it with."
     tied = list(board["arm"][(board["mean"] - best["mean"]).abs() < 1e-9])
@@ -68,21 +76,19 @@ def standing(results: Results, metric: Metric) -> str:
         )
     if not behind:
         return f"{text}. The data do not show a real lead over any other arm."
-    text += f". The lead over {listing(behind) if close else 'every other arm'} is real."
+    whose = "The lead" if len(tied) == 1 else f"The lead of {best['arm']}"
+    over = "every other arm" if len(behind) == len(others) else listing(behind)
+    if len(behind) > MOST_NAMED and close:
+        over = count(len(behind), "arm")
+    text += f". {whose} over {over} is real."
     return text + (f" The data cannot separate {best['arm']} from {listing(close, 'or')}." if close else "")
-
-
-def _with_families(effects: pd.DataFrame) -> pd.DataFrame:
-    """The factor by which Holm's method would multiply each pair's smallest possible p-value."""
-    return effects.assign(family=[max(1, int((effects["p"] >= least).sum())) for least in effects["min_p"]])
 
 
 def key_comparisons(results: Results, metric: Metric, most: int = 3) -> pd.DataFrame:
     """The study's planned comparisons, or else the leader against the runner-up."""
-    table = ranking.comparisons(results.scores, [metric], ranking.planned_pairs(results))
-    table = _with_families(table)
     if results.study.compare:
-        return table.head(most)
+        return ranking.verdicts(results, [metric], results.study.compare).head(most)
+    table = ranking.verdicts(results, [metric])
     leaders = ranking.leaderboard(results.scores, [metric])["arm"].head(2)
     return table[table["arm_a"].isin(leaders) & table["arm_b"].isin(leaders)]
 
@@ -102,29 +108,18 @@ def close_calls(results: Results, metric: Metric) -> list[str]:
 
 
 def worth_drawing(results: Results, effects: pd.DataFrame, metric: Metric, most: int = 15) -> pd.DataFrame:
-    """All comparisons if they are few. Otherwise the leader's, turned so that each reads other minus leader."""
-    leader = ranking.leaderboard(results.scores, [metric])["arm"].iloc[0]
+    """All comparisons if they are few. Otherwise the leader's, turned so that each reads leader minus other."""
     if len(effects) > most and not results.study.compare:
-        turned = effects[effects["arm_b"] == leader]
-        turned = turned.assign(
-            arm_a=leader,
-            arm_b=turned["arm_a"],
-            difference=-turned["difference"],
-            low=-turned["high"],
-            high=-turned["low"],
-        )
-        effects = pd.concat([effects[effects["arm_a"] == leader], turned]).sort_values(
-            "difference", ascending=False
-        )
+        leader = ranking.leaderboard(results.scores, [metric])["arm"].iloc[0]
+        effects = pairs.facing(effects, leader).sort_values("difference", key=abs)
     return effects.assign(pair=effects["arm_b"] + " − " + effects["arm_a"])
 
 
 def reach(effects: pd.DataFrame, metric: Metric, unit: str) -> str:
     """How many of one metric's comparisons could have been significant at all."""
-    effects = _with_families(effects)
-    blind = effects[(effects["min_p"] * effects["family"] >= ALPHA) & (effects["p_holm"] >= ALPHA)]
+    blind = effects[effects["min_p"] >= ALPHA]
     if blind.empty:
-        return f"On “{metric.name}”, every pair differs on enough {unit}s for a real difference to show."
+        return f"On “{metric.name}”, every pair differs on at least {count(differences_needed(), unit)}."
     nearest = blind.loc[blind["differing"].idxmax()].to_dict()
     if len(effects) == 1:
         return f"On “{metric.name}”: {power(nearest, unit)}"
@@ -134,59 +129,53 @@ def reach(effects: pd.DataFrame, metric: Metric, unit: str) -> str:
     )
 
 
-def effect(row: dict[str, Any], metric: Metric) -> str:
+def effect(row: Mapping[str, Any], metric: Metric) -> str:
+    """One row of `comparisons` in words, with the interval and the p-value that decide."""
     a, b = row["arm_a"], row["arm_b"]
     if not row["cases"]:
         return f"{a} and {b} have no case in common, so they cannot be compared."
-    test = p_is(row["p"]) + (
-        f", or {p_is(row['p_holm'])} after Holm's correction" if row["p_holm"] > row["p"] else ""
-    )
-    interval = f"95% interval {signed(row['low'], metric)} to {signed(row['high'], metric)}; " * pd.notna(
-        row["low"]
-    )
+    evidence = p_is(row["p_holm"])
+    if pd.notna(row["low"]) and pd.notna(row["high"]):
+        evidence = f"95% interval {signed(row['low'], metric)} to {signed(row['high'], metric)}; {evidence}"
+    if row["family"] > 1:
+        evidence += "; corrected for the other pairs"
     side = "above" if row["difference"] > 0 else "below"
     gap = (
         f"is {points(row['difference'], metric)} {side}" if abs(row["difference"]) > 1e-9 else "is level with"
     )
-    dropped = f" That leaves out {count(row['dropped'], 'case')} that only one of them has." * bool(
-        row["dropped"]
-    )
-    return f"{b} {gap} {a} on “{metric.name}” ({interval}{test}).{dropped}"
+    text = f"{b} {gap} {a} on “{metric.name}” ({evidence})."
+    if row["dropped"]:
+        text += f" That leaves out {count(row['dropped'], 'case')} that not every arm has."
+    return text
 
 
-def power(row: dict[str, Any], unit: str) -> str:
-    """Says so if the study could not have reached significance, and what would."""
-    family = int(row["family"])
-    if not row["cases"] or row["min_p"] * family < ALPHA or row["p_holm"] < ALPHA:
+def power(row: Mapping[str, Any], unit: str) -> str:
+    """Says so if the study could not have reached significance."""
+    if not row["cases"] or row["min_p"] < ALPHA:
         return ""
     if not row["differing"]:
         return (
             f"They differ on none of the {count(row['clusters'], unit)}, "
             f"so only more or harder ones could part them."
         )
-    among = " that survives Holm's correction" * (family > 1)
     return (
-        f"This study could not have found a difference{among}: the two differ on only {row['differing']} of "
-        f"{count(row['clusters'], unit)}, so the smallest possible value is {p_is(row['min_p'])}. It takes "
-        f"{differences_needed(family)} that differ in one direction, which at this rate means at least "
-        f"{count(clusters_needed(row['clusters'], row['differing'], family) or 0, unit)}."
+        f"This study could not have found a difference: the two differ on only {row['differing']} of "
+        f"{count(row['clusters'], unit)}, and it takes at least {differences_needed()} that differ in one direction."
     )
 
 
-def pooling(results: Results, row: dict[str, Any], metric: Metric) -> str:
+def pooling(results: Results, row: Mapping[str, Any], metric: Metric) -> str:
     """Explains the smaller p-value that a reader may have computed elsewhere."""
-    if not metric.yes_no or not row["cases"]:
+    if not metric.yes_no or not row["cases"] or row["p"] < ALPHA:
         return ""
-    pooled = ranking.mcnemar_tables(results.scores, metric, [(row["arm_a"], row["arm_b"])], pooled=True).iloc[
-        0
-    ]
+    pooled = pairs.two_by_two(results.scores, metric, [(row["arm_a"], row["arm_b"])], pooled=True).iloc[0]
     trials = pooled[["both", "only_a", "only_b", "neither"]].sum()
-    if trials <= row["clusters"] or not pooled["p"] < ALPHA <= row["p"]:
+    if trials <= row["clusters"] or pooled["p_pooled"] >= ALPHA or row["dropped"]:
         return ""
     related = "repeats of one case" if results.unit == "case" else "trials of one cluster"
     return (
-        f"Pooling all {trials} pairs of trials in McNemar's test would give {p_is(pooled['p'])}. That overstates "
-        f"the evidence, because {related} are not independent: the whole difference comes from "
+        f"Pooling all {trials} pairs of trials in McNemar's test would give {p_is(pooled['p_pooled'])}. That "
+        f"overstates the evidence, because {related} are not independent: the whole difference comes from "
         f"{count(row['differing'], results.unit)}."
     )
 
@@ -216,35 +205,6 @@ def steadiness(results: Results, metric: Metric) -> str:
     return (
         f"Over its repeats, {best} always passes “{metric.name}” on {count(always, 'case')}, "
         f"flips on {mixed}, and always fails on {never}."
-    )
-
-
-def bargain(results: Results, metric: Metric) -> str:
-    """The cheapest arm that the data cannot tell from the best, and what choosing it risks."""
-    prices = costs.spending(results, metric).set_index("arm")
-    measure, board = costs.price_measure(prices), ranking.leaderboard(results.scores, [metric])
-    if len(board) < 2:
-        return ""
-    if measure is None:
-        return "Cost, tokens and time were not recorded for every arm, so none can be called the cheapest."
-    best, cheapest = board["arm"].iloc[0], costs.recommendations(results, metric)["cheapest"].iloc[0]
-    if pd.isna(cheapest):
-        return ""
-
-    def price(arm: str) -> str:
-        value = number(prices.loc[arm, measure])
-        return f"${value}" if measure == "cost" else f"{value} {measure}"
-
-    if cheapest == best:
-        return f"No arm that comes close to {best} is cheaper than its {price(best)} a trial."
-    row = ranking.comparisons(results.scores, [metric], [(best, cheapest)]).iloc[0]
-    worst = row["low"] if metric.higher_is_better else row["high"]
-    risk = f" That does not prove them equal: it could be up to {points(worst, metric)} worse." * pd.notna(
-        worst
-    )
-    return (
-        f"The cheapest arm that the data cannot tell from the best is {cheapest}: {price(cheapest)} a trial, "
-        f"against {price(best)}.{risk}"
     )
 
 

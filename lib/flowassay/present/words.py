@@ -1,10 +1,12 @@
 """Numbers and lists as a reader wants them."""
 
 from collections.abc import Iterable
+from math import ceil
 
 import pandas as pd
 
 from flowassay.kind import Metric
+from flowassay.stats import ALPHA
 
 NOT_RECORDED = "not recorded"
 
@@ -19,28 +21,40 @@ def percent(value: float) -> str:
     return NOT_RECORDED if pd.isna(value) else f"{value:.1%}"
 
 
+def rounded(value: float) -> int:
+    """A rough size, rounded up to two digits."""
+    step = 10 ** max(0, len(str(int(value))) - 2)
+    return ceil(value / step) * step
+
+
 def amount(value: float, metric: Metric) -> str:
     if metric.top == 1:
         return percent(value)
-    return f"{value:.1f}" if metric.top and pd.notna(value) else number(value)
+    return f"{value:.1f}" if metric.top == 100 and pd.notna(value) else number(value)
 
 
 def signed(value: float, metric: Metric) -> str:
-    """A difference. For a rate it is in percentage points."""
+    """A difference. For a rate it is in percentage points. One that is not zero never reads as zero."""
     if pd.isna(value):
         return NOT_RECORDED
-    size = f"{abs(value) * 100 / metric.top:.1f}" if metric.top else number(abs(value))
-    return size if not size.strip("0.") else f"{'−' if value < 0 else '+'}{size}"
+    size = abs(value) * 100 if metric.top == 1 else abs(value)
+    if size < 1e-9:
+        return "0.0" if metric.top in (1, 100) else "0"
+    text = f"{size:.1f}" if metric.top in (1, 100) and size >= 0.05 else number(size)
+    return f"{'−' if value < 0 else '+'}{text}"
 
 
 def points(value: float, metric: Metric) -> str:
-    return signed(abs(value), metric).lstrip("+") + " points" * bool(metric.top)
+    size = signed(abs(value), metric).lstrip("+")
+    return f"{size} points" if metric.top else size
 
 
 def p_value(value: float) -> str:
     if pd.isna(value):
         return NOT_RECORDED
-    return "< 0.001" if value < 0.001 else f"{value:.3f}"
+    # Rounding must not carry a value across the line.
+    shown = min(value, ALPHA - 0.001) if value < ALPHA else value
+    return "< 0.001" if value < 0.001 else f"{shown:.3f}"
 
 
 def p_is(value: float) -> str:
@@ -54,3 +68,8 @@ def count(how_many: int, noun: str) -> str:
 def listing(names: Iterable[str], last: str = "and") -> str:
     *first, final = list(names) or ["none"]
     return f"{', '.join(first)} {last} {final}" if first else final
+
+
+def printable(text: str) -> str:
+    """The text without the characters that would command a terminal."""
+    return "".join(each for each in text if each.isprintable() or each == "\n")

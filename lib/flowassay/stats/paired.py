@@ -1,19 +1,20 @@
-"""Paired tests: the sign-flip test, exact McNemar, Holm's correction, and what a study could have found."""
+"""Paired tests: the sign-flip test, exact McNemar, and what a study could have found."""
 
 from collections import Counter
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
-from math import ceil, floor, lcm, log, log2
+from math import floor, lcm, log, log2, sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammaln
+from scipy.special import gammaln, ndtr
 
 from flowassay.stats import ALPHA
 from flowassay.stats.intervals import Floats
 
 DRAWS = 20_000
+_DRAWS_AT_ONCE, _ENOUGH_HITS = 2_000, 500
 _MOST_ENUMERATED = 18
 _LONGEST_LATTICE = 200_000
 
@@ -52,8 +53,20 @@ def _tested(packed: bytes, seed: int) -> SignFlip:
         for size in sizes:
             sums = np.concatenate([sums + size, sums - size])
         return SignFlip(float((np.abs(sums) >= observed).mean()), min_p, count)
-    hits = int((np.abs(_random_sums(sizes, seed)) >= observed).sum())
-    return SignFlip(max(min_p, (hits + 1) / (DRAWS + 1)), min_p, count, exact=False)
+    return SignFlip(max(min_p, _drawn(sizes, observed, seed)), min_p, count, exact=False)
+
+
+def _drawn(sizes: Floats, observed: float, seed: int) -> float:
+    """Estimate the chance of a sum as large as the one observed, stopping early if it is plainly common."""
+    # Draws cannot show a p-value under 1 / DRAWS, which many arms need. Bentkus and Dzindzalieva's bound can.
+    bound = 2 * 3.18 * float(ndtr(-observed / sqrt(sizes @ sizes)))
+    if bound < 1 / DRAWS:
+        return bound
+    generator, hits, draws = np.random.default_rng(seed), 0, 0
+    while draws < DRAWS and hits < _ENOUGH_HITS:
+        hits += int((np.abs(_random_sums(sizes, generator)) >= observed).sum())
+        draws += _DRAWS_AT_ONCE
+    return min(bound, (hits + 1) / (draws + 1))
 
 
 def _on_lattice(differences: Floats) -> list[int] | None:
@@ -92,12 +105,12 @@ def _convolved(steps: list[int]) -> float:
     return min(1.0, 2 * float(chances.sum()))
 
 
-def _random_sums(sizes: Floats, seed: int) -> Floats:
+def _random_sums(sizes: Floats, generator: np.random.Generator) -> Floats:
     """One random byte signs eight differences at once, through a table of their 256 sums."""
     signs = 1 - 2.0 * np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
-    generator, sums = np.random.default_rng(seed), np.zeros(DRAWS)
+    sums = np.zeros(_DRAWS_AT_ONCE)
     for eight in np.pad(sizes, (0, -len(sizes) % 8)).reshape(-1, 8):
-        sums += (signs @ eight)[generator.integers(256, size=DRAWS, dtype=np.uint8)]
+        sums += (signs @ eight)[generator.integers(256, size=_DRAWS_AT_ONCE, dtype=np.uint8)]
     return sums
 
 
@@ -107,22 +120,18 @@ def mcnemar_p(only_a: int, only_b: int) -> float:
     return float(mcnemar([[0, only_a], [only_b, 0]], exact=True).pvalue)
 
 
-def holm(p_values: ArrayLike) -> Floats:
-    """Holm's adjusted p-values. A comparison that could not be made stays NaN and is not counted.
+def least_shift(sums: Floats, sizes: Floats, alpha: float) -> float:
+    """The mean difference nearest to zero that the test does not reject, given that it rejects zero."""
+    rejected, accepted = 0.0, float(sums.sum() / sizes.sum())
+    for _ in range(7):
+        middle = (rejected + accepted) / 2
+        if sign_flip(sums - middle * sizes).p < alpha:
+            rejected = middle
+        else:
+            accepted = middle
+    return rejected or accepted / 2
 
-    statsmodels gives the same, but runs the garbage collector on each call, which took most of a report's time.
-    """
-    adjusted = np.array(p_values, float)
-    order = np.argsort(adjusted)[: np.count_nonzero(~np.isnan(adjusted))]
-    adjusted[order] = np.minimum(1, np.maximum.accumulate(adjusted[order] * np.arange(len(order), 0, -1)))
-    return adjusted
 
-
-def differences_needed(comparisons: int = 1) -> int:
+def differences_needed(comparisons: float = 1, alpha: float = ALPHA) -> int:
     """The fewest clusters that must differ, all one way, to be significant among so many comparisons."""
-    return floor(log2(2 * comparisons / ALPHA)) + 1
-
-
-def clusters_needed(clusters: int, differing: int, comparisons: int = 1) -> int | None:
-    """How many clusters would give that many differences, at the rate seen. None if none differed."""
-    return ceil(clusters * differences_needed(comparisons) / differing) if differing else None
+    return floor(log2(2 * comparisons / alpha)) + 1

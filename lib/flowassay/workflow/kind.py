@@ -89,6 +89,7 @@ METRICS = (
 WORKFLOW = Kind(
     study_file=WorkflowStudy,
     repeats=3,
+    succeeding="workflows run",
     take_expected=lambda _, sheet: take_json(("reference", "fixtures", "tests", "interface"), sheet),
     contract=lambda settings: WorkflowContract(_catalogue(settings), CONTRACT_PARTS),
     metrics=METRICS,

@@ -7,7 +7,17 @@ import pandas as pd
 from flowassay.analysis.planning import MEASURES, Plan
 from flowassay.analysis.regression import Changes
 from flowassay.present.display import paragraph, table_markup, wrapped
-from flowassay.present.words import amount, count, listing, number, p_value, percent, points, signed
+from flowassay.present.words import (
+    amount,
+    count,
+    listing,
+    number,
+    p_value,
+    percent,
+    points,
+    printable,
+    signed,
+)
 from flowassay.stats import ALPHA
 from flowassay.stats.power import MOST_CLUSTERS
 
@@ -24,8 +34,7 @@ class Statement:
 
     def __repr__(self) -> str:
         table = [] if self.shown.empty else ["", self.shown.to_string(index=False), ""]
-        text = "\n".join([self.sentences[0], *table, *self.sentences[1:]]).rstrip()
-        return "".join(each for each in text if each.isprintable() or each == "\n")
+        return printable("\n".join([self.sentences[0], *table, *self.sentences[1:]]).rstrip())
 
     def _repr_html_(self) -> str:
         table = "" if self.shown.empty else table_markup(self.shown)
@@ -74,14 +83,15 @@ def changes_statement(changes: Changes) -> Statement:
         for row, metric in rows
         if row.verdict == "no real change"
         and row.difference * (1 if metric.higher_is_better else -1) < -1e-12
-        and row.min_p * len(table) >= ALPHA
+        and row.min_p * row.family >= ALPHA
     ]
     if falling:
         sentences.append(f"Worse, but on too few cases for any test to tell: {listing(falling)}. Add cases.")
     if changes.edited_cases:
-        sentences.append(f"Left out: {count(changes.edited_cases, 'case')} whose input changed.")
-    if changes.unmatched_arms:
-        sentences.append(f"Not in the new run, so not checked: {listing(changes.unmatched_arms)}.")
+        sentences.append(f"Left out: {count(changes.edited_cases, 'case')} whose input or label changed.")
+    if changes.regraded_cases:
+        cases = count(changes.regraded_cases, "case")
+        sentences.append(f"The expected values of {cases} changed, so both runs are graded by the new ones.")
     shown = [
         {
             "arm": row.arm,
@@ -90,7 +100,7 @@ def changes_statement(changes: Changes) -> Statement:
             "new": amount(row.new, metric),
             "change": signed(row.difference, metric),
             "95% interval": f"{signed(row.low, metric)} to {signed(row.high, metric)}",
-            "p (Holm)": p_value(row.p_holm),
+            "p": p_value(row.p_holm),
             "cases": number(row.cases),
             "verdict": row.verdict,
         }

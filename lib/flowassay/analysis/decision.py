@@ -1,0 +1,199 @@
+"""What to ship: one decision, worked out from the scores, the bar, the margin and the prices."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil, inf, isfinite, nan
+from typing import Any
+
+import pandas as pd
+from scipy.special import ndtri
+
+from flowassay.analysis.grid import applicable, extremes
+from flowassay.analysis.pairs import Pair, comparisons, facing
+from flowassay.analysis.ranking import leaderboard, with_tiers
+from flowassay.kind import Metric
+from flowassay.records import OUTAGE
+from flowassay.stats import ALPHA
+from flowassay.stats.paired import differences_needed
+
+POWER = 0.8
+# A study is sized for a gap of at least this share of the scale, as no size would part arms that are level.
+SMALLEST_GAP = 0.02
+# Missing answers are tried in favour of the few arms that they could lift highest.
+ARMS_FAVOURED = 3
+COLUMNS = ["decision", "arm", "metric", "cause", "leader", "rivals", "cases_needed", "gap"]
+
+
+@dataclass(frozen=True)
+class Level:
+    """A part of the bar: a value that an arm's mean must reach, or pass if it is `exclusive`."""
+
+    metric: Metric
+    value: float
+    exclusive: bool = False
+
+    def is_met(self, mean: Any) -> Any:
+        return self.metric.sign * (mean - self.value) > (1e-9 if self.exclusive else -1e-9)
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How to decide: on which `metric`, above which `bar`, and with what `margin` of loss allowed."""
+
+    metric: Metric
+    bar: tuple[Level, ...] = ()
+    margin: float = 0
+    planned: Sequence[Pair] = ()
+    alpha: float = ALPHA
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return list(dict.fromkeys([self.metric, *(level.metric for level in self.bar)]))
+
+
+def candidates(scores: pd.DataFrame, tests: pd.DataFrame, policy: Policy) -> pd.DataFrame:
+    """The leaderboard of the ranked arms, with what the decision needs to know of each.
+
+    `tests` are the metric's `comparisons` of all pairs. `clears_bar` goes by the arm's means. `bar_doubt` is
+    under 1 if the arm is shown to miss the bar on another metric, which takes it out of the running. An arm is
+    `good_enough` if it clears the bar and is shown to lose less than the margin to every arm in the running.
+    """
+    metric = policy.metric
+    boards = leaderboard(scores, policy.metrics, policy.alpha)
+    arms = with_tiers(boards[boards["metric"] == metric.name], tests, metric).dropna(subset="mean")
+    # An arm that never scores is no use, whatever the bar.
+    arms["clears_bar"] = arms["mean"] > metric.bottom if metric.scale and metric.higher_is_better else True
+    arms["bar_doubt"] = inf
+    for level in policy.bar:
+        board = boards[boards["metric"] == level.metric.name].set_index("arm").reindex(arms["arm"])
+        board = board.set_axis(arms.index)
+        arms["clears_bar"] &= level.is_met(board["mean"])
+        if level.metric != metric:
+            reach = board["high" if level.metric.higher_is_better else "low"] - board["mean"]
+            doubt = (reach / (level.value - board["mean"])).abs().mask(level.is_met(board["mean"]))
+            arms["bar_doubt"] = arms["bar_doubt"].clip(upper=doubt.fillna(inf))
+    running = arms["arm"][arms["bar_doubt"] >= 1]
+    worst = tests["low"] if metric.higher_is_better else -tests["high"]
+    best = tests["high"] if metric.higher_is_better else -tests["low"]
+    at_least = dict(zip(zip(tests["arm_b"], tests["arm_a"], strict=True), worst, strict=True))
+    at_least |= zip(zip(tests["arm_a"], tests["arm_b"], strict=True), -best, strict=True)
+    within = [
+        all(at_least.get((arm, rival), nan) > -policy.margin for rival in running if rival != arm)
+        for arm in arms["arm"]
+    ]
+    return arms.assign(good_enough=arms["clears_bar"] & pd.Series(within, arms.index, bool))
+
+
+def decide(
+    scores: pd.DataFrame, tests: pd.DataFrame, policy: Policy, prices: Mapping[str, float] | None = None
+) -> pd.DataFrame:
+    """Decide what to ship. The result has one row, whose `decision` is ship, undecided, none or blocked.
+
+    `scores` has an empty row for every answer that is missing, and `tests` are the metric's `comparisons` of all
+    pairs. `cause` says in a word how the decision came about, and `leader` is the arm with the best mean among
+    those that clear the bar. If it is undecided, the `rivals` could still be best, and `cases_needed` would
+    settle a lead of the size `gap` four times in five.
+    """
+    scored = set(scores["metric"][scores["value"].notna()].unique())
+    if any(metric.name not in scored for metric in policy.metrics):
+        row: dict[str, Any] = {"decision": "blocked", "cause": "no scores"}
+    else:
+        arms = candidates(scores, tests, policy)
+        row = _on_shared_cases(arms, tests, scores, policy, prices or {})
+        if row["decision"] != "blocked" and _could_change(row, scores, policy):
+            row = {"decision": "blocked", "cause": "missing", "leader": row["leader"]}
+    return pd.DataFrame([row | {"metric": policy.metric.name}], columns=COLUMNS)
+
+
+def _on_shared_cases(
+    arms: pd.DataFrame, tests: pd.DataFrame, scores: pd.DataFrame, policy: Policy, prices: Mapping[str, float]
+) -> dict[str, Any]:
+    if arms.empty:
+        return {"decision": "blocked", "cause": "no shared cases"}
+    if not arms["clears_bar"].any():
+        return {"decision": "none", "cause": "bar", "leader": arms["arm"].iloc[0]}
+    leader = arms["arm"][arms["clears_bar"]].iloc[0]
+    alone = scores["arm"].nunique() == 1
+    if alone and not policy.bar:
+        return {"decision": "undecided", "arm": leader, "cause": "alone", "leader": leader}
+    if good := list(arms["arm"][arms["good_enough"]]):
+        arm = min(good, key=lambda arm: prices.get(arm, 0))
+        running = arms["arm"][arms["bar_doubt"] >= 1]
+        own = facing(tests, arm).set_index("arm_a").reindex(running[running != arm])
+        best = (own["real"] & (policy.metric.sign * own["difference"] > 0)).all()
+        cause = "alone" if alone else "best" if best else "margin"
+        return {"decision": "ship", "arm": arm, "cause": cause, "leader": leader}
+    undecided = {"decision": "undecided", "arm": leader, "cause": "close", "leader": leader}
+    return undecided | _study_needed(leader, arms, tests, scores, policy)
+
+
+def _study_needed(
+    leader: str, arms: pd.DataFrame, tests: pd.DataFrame, scores: pd.DataFrame, policy: Policy
+) -> dict[str, Any]:
+    """The rivals, and the size at which the last of them would fall behind or be shown to miss the bar."""
+    metric = policy.metric
+    least, most = extremes(applicable(scores, metric)["value"], metric)
+    others = arms[(arms["arm"] != leader) & (arms["bar_doubt"] >= 1)].set_index("arm")
+    own = facing(tests, leader).set_index("arm_a").reindex(others.index)
+    own = own[~(own["real"] & (metric.sign * own["difference"] > 0))]
+    sizes = []
+    for rival, row in own[own["cases"] > 0].iterrows():
+        lead, size = metric.sign * row["difference"], row["cases"] / row["clusters"]
+        gap = max(lead + policy.margin, SMALLEST_GAP * (most - least)) or nan
+        z = ndtri(POWER) - ndtri(policy.alpha / row["family"] / 2)
+        # The last term is Fleiss's correction for continuity.
+        by_gap = (z * row["spread"] / gap) ** 2 + size * (most - least) / gap
+        by_count = size * differences_needed(row["family"], policy.alpha) * (most - least) / gap
+        by_gap = max(
+            by_gap, by_count if metric.yes_no else size * differences_needed(row["family"], policy.alpha)
+        )
+        by_bar = 2 * row["cases"] * others.loc[rival, "bar_doubt"] ** 2
+        needed, gap = (
+            (by_bar, nan) if by_bar < by_gap or lead < -1e-9 else (by_gap, max(gap - policy.margin, 0))
+        )
+        if isfinite(needed):
+            sizes.append((ceil(max(needed, 1.25 * row["cases"])), gap))
+    needed, gap = max(sizes, default=(nan, nan))
+    return {"rivals": list(own.index), "cases_needed": needed, "gap": gap}
+
+
+def gaps(scores: pd.DataFrame, metrics: Sequence[Metric]) -> pd.DataFrame:
+    """The rows of these metrics that have a value or ought to, with an empty one for a case that an arm lacks."""
+    arms = pd.DataFrame({"arm": scores["arm"].unique()})
+    parts = []
+    for metric in metrics:
+        parts.append(rows := applicable(scores, metric))
+        if not metric.is_occasional:
+            cells = rows.drop_duplicates("case").drop(columns="arm").merge(arms, "cross")
+            have = pd.MultiIndex.from_frame(rows[["case", "arm"]])
+            lacking = cells[~pd.MultiIndex.from_frame(cells[["case", "arm"]]).isin(have)]
+            parts.append(lacking.assign(value=nan, source=OUTAGE))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _could_change(row: Mapping[str, Any], scores: pd.DataFrame, policy: Policy) -> bool:
+    """Whether some values of the missing answers would give another decision."""
+    rows = gaps(scores, policy.metrics)
+    if rows["value"].notna().all():
+        return False
+    ends = {
+        metric.name: extremes(rows["value"][rows["metric"] == metric.name], metric)[:: metric.sign]
+        for metric in policy.metrics
+    }
+    worst, best = (rows["metric"].map({name: each[end] for name, each in ends.items()}) for end in (0, 1))
+
+    def supposing(lucky: pd.Series) -> pd.DataFrame:
+        """The candidates, if the missing answers of these rows were the best possible and the others the worst."""
+        filled = rows.assign(value=rows["value"].fillna(best.where(lucky, worst)))
+        tests = comparisons(filled, [policy.metric], None, policy.planned, policy.alpha)
+        return candidates(filled, tests, policy).set_index("arm")
+
+    if row["decision"] == "ship":
+        return not supposing(rows["arm"] != row["arm"]).loc[row["arm"], "good_enough"]
+    hopes = rows["value"].fillna(best)
+    if row["decision"] == "none":
+        return bool(supposing(rows["arm"].notna())["clears_bar"].any())
+    if row["cause"] == "alone":
+        return False
+    hopeful = leaderboard(rows.assign(value=hopes), [policy.metric])["arm"][:ARMS_FAVOURED]
+    return any(supposing(rows["arm"] == arm)["good_enough"].any() for arm in hopeful)

@@ -1,0 +1,108 @@
+"""One metric's scores as a table of cases by arms, with what is missing and which cases the arms share."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from flowassay.kind import Metric
+from flowassay.records import OUTAGE
+from flowassay.stats.intervals import Floats
+
+# An arm with less than this share of the fullest arm's cases would leave too little to rank the others on.
+FEWEST_CASES = 0.25
+
+
+def applicable(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    """The metric's rows that have a value or ought to. An empty one is a missing answer.
+
+    A metric does not apply to a case that was answered and has a value in no arm.
+    """
+    rows = scores[scores["metric"] == metric.name]
+    scored = rows["value"].notna()
+    if scored.all():
+        return rows
+    outage = rows["source"] == OUTAGE
+    applies = rows["case"].isin(rows["case"][scored]) | ~rows["case"].isin(rows["case"][~outage])
+    return rows[scored | (applies & outage)] if metric.is_occasional else rows[applies]
+
+
+def extremes(values: pd.Series, metric: Metric) -> tuple[float, float]:
+    """The least and the most that a missing value could be: the ends of the scale, or else of what was seen."""
+    return metric.scale or (float(values.min()), float(values.max()))
+
+
+class Grid:
+    """Each array has a row for each case and a column for each arm. `means` is NaN where a cell has no value."""
+
+    def __init__(self, scores: pd.DataFrame, metric: Metric) -> None:
+        rows = applicable(scores, metric)
+        if metric.is_occasional:
+            rows = rows.dropna(subset="value")
+        (case, self.cases), (arm, arms) = pd.factorize(rows["case"]), pd.factorize(rows["arm"])
+        self.metric, self.arms, self.shape = metric, list(arms), (len(self.cases), len(arms))
+        self.least, self.most = extremes(rows["value"], metric)
+        cell, values = case * len(arms) + arm, rows["value"].to_numpy(float)
+        scored = ~np.isnan(values)
+        self._cell, self._values, self._repeat = (
+            cell[scored],
+            values[scored],
+            rows["repeat"].to_numpy()[scored],
+        )
+        self.counts, self._sums = self._totals(self._cell), self._totals(self._cell, self._values)
+        self.means = self._sums / np.where(self.counts, self.counts, np.nan)
+        self.lost = self._totals(cell[~scored])
+        if not metric.is_occasional:
+            self.lost[self.counts + self.lost == 0] = 1
+        cluster = pd.factorize(rows["cluster"])[0]
+        self.clusters = np.zeros(self.shape, int)
+        self.clusters[case] = cluster[:, None]
+        self.clusters[case, arm] = cluster
+
+        cases = np.count_nonzero(self.counts, axis=0)
+        self.ranked = cases >= FEWEST_CASES * cases.max(initial=1)
+        self.shared = self._scored_by(np.flatnonzero(self.ranked).tolist())
+        if metric.is_occasional:
+            self.ranked = cases > 0
+        elif not self.shared.any():
+            self.ranked[:] = False
+
+    def _totals(self, cell: NDArray[np.intp], weights: Floats | None = None) -> NDArray:
+        return np.bincount(cell, weights, self.shape[0] * self.shape[1]).reshape(self.shape)
+
+    def _scored_by(self, arms: list[int]) -> NDArray[np.bool_]:
+        return np.count_nonzero(self.counts[:, arms], axis=1) == len(arms)
+
+    def cases_of(self, *arms: int) -> NDArray[np.bool_]:
+        """The cases on which these arms are judged: those of every ranked arm, or else just their own."""
+        if self.ranked[list(arms)].all() and not self.metric.is_occasional:
+            return self.shared
+        return self._scored_by(list(arms))
+
+    def has_gaps(self, *arms: int) -> bool:
+        """Whether the cases on which these arms are judged are less than all their answers to all cases."""
+        whole = self.cases_of(*arms).all() and not self.lost[:, list(arms)].any()
+        return not whole and not self.metric.is_occasional
+
+    def filled(self, arm: int, value: float) -> Floats:
+        """Each case's mean, if every missing answer of the arm had this value."""
+        return (self._sums[:, arm] + value * self.lost[:, arm]) / (self.counts[:, arm] + self.lost[:, arm])
+
+    def order(self) -> list[int]:
+        """The ranked arms, best first."""
+        means = {
+            arm: self.means[self.cases_of(arm), arm].mean() for arm in np.flatnonzero(self.ranked).tolist()
+        }
+        return sorted(means, key=lambda arm: -self.metric.sign * round(means[arm], 12))
+
+    @cached_property
+    def _running_sums(self) -> tuple[Floats, NDArray[np.intp]]:
+        order = np.lexsort((self._repeat, self._cell))
+        sums = pd.Series(self._values[order]).groupby(self._cell[order]).cumsum().to_numpy()
+        return sums, self.counts.cumsum().reshape(self.shape) - self.counts
+
+    def first_repeats(self, arm: int, cases: NDArray[np.bool_], repeats: NDArray[np.intp]) -> Floats:
+        """The mean of so many of each case's first repeats."""
+        sums, starts = self._running_sums
+        return sums[starts[cases, arm] + repeats - 1] / repeats

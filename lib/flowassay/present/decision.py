@@ -1,0 +1,263 @@
+"""The decision in a manager's words, with its cost, and the warnings that bear on it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from flowassay.analysis import choice, costs, layers, ranking
+from flowassay.analysis.decision import Level, Policy, gaps
+from flowassay.kind import Metric
+from flowassay.present.display import paragraph, wrapped
+from flowassay.present.words import amount, count, listing, number, p_is, points, printable, rounded
+from flowassay.results import Results
+
+RATE = Metric("rate")
+MOST_TRADE_OFFS = 2
+
+
+@dataclass(frozen=True, repr=False)
+class Decision:
+    """What to ship. `decision` is ship, undecided, none or blocked, and `reason` says it in words.
+
+    `arm` is the one to ship, or the one that leads so far. `cases_needed` would settle an undecided study.
+    """
+
+    decision: str
+    arm: str | None
+    metric: str
+    reason: str
+    cases_needed: int | None
+    warnings: list[str]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        columns = ["decision", "arm", "metric", "reason", "cases_needed"]
+        return pd.DataFrame([[getattr(self, name) for name in columns]], columns=columns)
+
+    def __repr__(self) -> str:
+        return printable("\n".join([self.reason, *self.warnings]))
+
+    def _repr_html_(self) -> str:
+        return wrapped(
+            paragraph(self.reason, "lead") + "".join(paragraph(each, "warning") for each in self.warnings)
+        )
+
+
+def decision_of(
+    results: Results, require: Mapping[str, float] | None = None, margin: float | None = None
+) -> Decision:
+    """The run's decision, under the study's bar and margin or under these."""
+    policy = choice.policy_of(results, require, margin)
+    row = choice.decision(results, policy).iloc[0]
+    story = _Story(results, policy, row)
+    reasons = {"ship": story.ship, "undecided": story.undecided, "none": story.none, "blocked": story.blocked}
+    return Decision(
+        row["decision"],
+        story.arm,
+        row["metric"],
+        " ".join(filter(None, reasons[row["decision"]]())),
+        None if pd.isna(row["cases_needed"]) else rounded(row["cases_needed"]),
+        [*story.trade_offs(), *story.near_the_bar(), *story.refusals(), *story.unenforced()],
+    )
+
+
+class _Story:
+    def __init__(self, results: Results, policy: Policy, row: pd.Series) -> None:
+        self.results, self.policy, self.row, self.metric = results, policy, row, policy.metric
+        self.arm = None if pd.isna(row["arm"]) else str(row["arm"])
+        self.boards = ranking.leaderboard(results.scores, policy.metrics).dropna(subset="mean")
+        self.board = self.board_of(self.metric)
+        self.prices = costs.prices(results)
+        self.on = f"on “{self.metric.name}”" + ("" if self.metric.higher_is_better else " (lower is better)")
+
+    def board_of(self, metric: Metric) -> pd.DataFrame:
+        return self.boards[self.boards["metric"] == metric.name].set_index("arm")
+
+    def score(self, arm: str) -> str:
+        return amount(self.board.loc[arm, "mean"], self.metric)
+
+    def ship(self) -> list[str]:
+        arm, cause = self.row["arm"], self.row["cause"]
+        others = self.board.index.drop(arm)
+        if others.empty:
+            return [f"Ship {arm}: it clears the bar, with {self.score(arm)} {self.on}.", self.cost(arm)]
+        other = others[0]
+        if cause == "margin":
+            chosen = "it is" if self.prices.empty else "it is the cheapest arm that is"
+            claim = f"{chosen} shown to be within {points(self.policy.margin, self.metric)} of the best"
+        else:
+            claim = "it is the best" if self.board.index[0] == arm else "it is the best that clears the bar"
+            if (missed := self.missed(other)) and missed.metric != self.metric:
+                claim = "it is the best that clears the bar"
+        text = (
+            f"Ship {arm}: {claim} {self.on}, with {self.score(arm)} against {self.score(other)} for {other}."
+        )
+        return [text, self.shortfall(other), self.cost(arm, other)]
+
+    def undecided(self) -> list[str]:
+        arm, row = self.row["arm"], self.row
+        if row["cause"] == "alone":
+            return [
+                f"Undecided: {arm} scores {self.score(arm)} {self.on}, but there is no other arm and no bar.",
+                "Add an arm, or say what is good enough with require.",
+                self.cost(arm),
+            ]
+        rivals = row["rivals"]
+        named = [f"{rival} ({self.score(rival)})" for rival in rivals]
+        level = bool(rivals) and self.score(rivals[0]) == self.score(arm)
+        leads = "shares the lead" if level else "leads"
+        among = "" if self.board.index[0] == arm else " among the arms that clear the bar"
+        text = f"Undecided: {arm} {leads}{among} {self.on} with {self.score(arm)}, "
+        text += f"but {listing(named, 'or')} could still be best."
+        return [
+            text,
+            self.shortfall(rivals[0]) if among else "",
+            self.study_needed(),
+            self.cost(arm, *rivals[:1]),
+        ]
+
+    def study_needed(self) -> str:
+        row, metric = self.row, self.metric
+        if pd.isna(row["cases_needed"]):
+            return "They score the same on every case, so only other cases could part them."
+        cases = rounded(row["cases_needed"])
+        text = f"About {count(cases, 'case')}, in place of {self.board['cases'].iloc[0]:,}, would settle it"
+        if self.prices.name == "cost":
+            trials = cases * self.results.study.repeats
+            text += f" for about ${number(trials * self.prices[[row['arm'], *row['rivals']]].sum())}"
+        lead = abs(self.board.loc[row["arm"], "mean"] - self.board.loc[row["rivals"][0], "mean"])
+        if not row["gap"] > lead + 1e-9:
+            return f"{text}, if these scores hold."
+        advice = " If so small a gap does not matter, set a margin." if not self.policy.margin else ""
+        return f"{text}, if the true gap is {points(row['gap'], metric)} or more.{advice}"
+
+    def none(self) -> list[str]:
+        success, leader = self.results.success, self.row["leader"]
+        level = next((each for each in self.policy.bar if not self.met(each).any()), None)
+        if success and not (answers := ranking.measured(self.results.scores, success)["value"]).any():
+            assert self.results.kind
+            text = f"Ship none: 0 of {len(answers):,} {self.results.kind.succeeding}."
+        elif level:
+            leader = self.board_of(level.metric).index[0]
+            nearest = amount(self.board_of(level.metric).loc[leader, "mean"], level.metric)
+            asked = "succeeds more often than it fails" if level.exclusive else f"reaches {_bar(level)}"
+            text = f"Ship none: no arm {asked}. The nearest is {leader}, with {nearest} on “{level.metric.name}”."
+        elif self.missed(leader):
+            text = f"Ship none: no arm clears every part of the bar. {self.shortfall(leader)}"
+        else:
+            text = f"Ship none: no arm scores anything {self.on}."
+        return [text, self.cost(leader)]
+
+    def blocked(self) -> list[str]:
+        results, cause = self.results, self.row["cause"]
+        fix = "Run the study again to fetch them."
+        if results.study.sources:
+            fix = "Get the missing results, or import only the cases that every arm has."
+        if cause == "no shared cases":
+            return ["Blocked: no case has a score from every arm, so they cannot be ranked.", fix]
+        if cause == "no scores":
+            if not any(not trial.failed for trial in results.run.trials):
+                return ["Blocked: no arm has given an answer.", fix]
+            name = next(each.name for each in self.policy.metrics if each.name not in results.metrics)
+            return [
+                f"Blocked: no answer has a score on “{name}”. Add those scores, or decide on another metric."
+            ]
+        rows = gaps(choice.planned_scores(results, self.policy), self.policy.metrics)
+        lacking = (
+            rows[rows["value"].isna()]
+            .groupby("arm", sort=False)["case"]
+            .nunique()
+            .sort_values(ascending=False, kind="stable")
+        )
+        named = [f"{arm} on {cases:,}" for arm, cases in lacking[:5].items()]
+        named += [count(len(lacking) - 5, "other arm")] if len(lacking) > 5 else []
+        return [
+            "Blocked: missing answers could change the decision.",
+            f"Of {count(rows['case'].nunique(), 'case')}, answers are missing for {listing(named)}.",
+            fix,
+        ]
+
+    def met(self, level: Level) -> pd.Series:
+        return level.is_met(self.board_of(level.metric)["mean"])
+
+    def missed(self, arm: str) -> Level | None:
+        return next((level for level in self.policy.bar if not self.met(level).get(arm, True)), None)
+
+    def shortfall(self, arm: str) -> str:
+        """Which part of the bar the arm misses, unless its score has shown that already."""
+        level = self.missed(arm)
+        if not level or (level.metric == self.metric and self.row["decision"] != "none"):
+            return ""
+        mean = amount(self.board_of(level.metric).loc[arm, "mean"], level.metric)
+        return f"With {mean}, {arm} misses the bar of {_bar(level)}."
+
+    def cost(self, arm: str, other: str | None = None) -> str:
+        if arm not in self.prices:
+            return "Its cost was not recorded." if self.arm else ""
+        measure = self.prices.name
+        if measure == "cost":
+            first, unit = f"costs ${number(1000 * self.prices[arm])}", "for 1,000 answers"
+            second = f"${number(1000 * self.prices[other])}" if other else ""
+        else:
+            first, unit = f"takes {number(self.prices[arm])} {measure}", "an answer"
+            second = number(self.prices[other]) if other else ""
+        return f"{arm} {first} {unit}" + (f", against {second} for {other}." if other else ".")
+
+    def trade_offs(self) -> list[str]:
+        """What a reader of compliance alone would miss, about the arm in question or a planned pair."""
+        planned = set(map(frozenset, self.results.study.compare))
+        return [
+            f"Warning: from {row.arm_a} to {row.arm_b}, compliance rises by {points(row.compliance, RATE)} while "
+            f"correctness falls by {points(row.correctness, RATE)}. "
+            f"The fall {'is real' if row.real else 'may be chance'} ({p_is(row.p_correctness)}). "
+            "Do not choose by compliance alone."
+            for row in layers.trade_offs(self.results).itertuples()
+            if row.arm_b == self.arm or frozenset((row.arm_a, row.arm_b)) in planned
+        ][:MOST_TRADE_OFFS]
+
+    def near_the_bar(self) -> list[str]:
+        """The bar goes by an arm's mean, so say when more cases could put it on the other side."""
+        texts = []
+        for level in self.policy.bar:
+            board = self.board_of(level.metric)
+            worst, best = ("low", "high")[:: level.metric.sign]
+            if self.row["decision"] == "ship" and not level.is_met(board.loc[self.arm, worst]):
+                arm, end, side = self.arm, worst, "miss"
+            elif (
+                self.row["decision"] == "none"
+                and not self.met(level).any()
+                and level.is_met(board[best]).any()
+            ):
+                arm, end, side = board.index[level.is_met(board[best])][0], best, "clear"
+            else:
+                continue
+            if pd.notna(bound := board.loc[arm, end]):
+                texts.append(
+                    f"Warning: on new cases {arm} could {side} the bar of {_bar(level)}, "
+                    f"as its 95% interval reaches {amount(bound, level.metric)}."
+                )
+        return texts
+
+    def refusals(self) -> list[str]:
+        table = costs.coverage(self.results).query("refused_inputs > 0")
+        return [
+            f"Warning: {row.refused_inputs:,} of the {count(row.answered, 'trial')} of {row.arm} count as failures, "
+            "because its provider always gives an error for those inputs, such as an overflow of the context."
+            for row in table.itertuples()
+        ]
+
+    def unenforced(self) -> list[str]:
+        broken = layers.unenforced_constraints(self.results).get(self.arm or "")
+        return [f"Warning: {unenforced_constraint(str(self.arm), broken)}"] if broken else []
+
+
+def unenforced_constraint(arm: str, broken: int) -> str:
+    return (
+        f"{arm} asked for constrained decoding, yet {count(broken, 'whole answer')} broke the schema. "
+        "The server enforced only part of it, or none."
+    )
+
+
+def _bar(level: Level) -> str:
+    return f"{amount(level.value, level.metric)} on “{level.metric.name}”"
