@@ -1,10 +1,12 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import yaml
 from hypothesis import settings
 
+import flowassay
 from flowassay.cli import main
 from scripted import ScriptedServer
 
@@ -56,5 +58,33 @@ def write_study(tmp_path):
         }
         (tmp_path / "study.yaml").write_text(yaml.safe_dump(study | keys, sort_keys=False))
         return tmp_path / "study.yaml"
+
+    return write
+
+
+@pytest.fixture
+def imported(tmp_path, cli):
+    """Makes a run of this name from a table of these rows, and opens it."""
+
+    def make(name, rows, *options):
+        pd.DataFrame(rows).to_csv(tmp_path / f"{name}.csv", index=False)
+        cli("import", tmp_path / f"{name}.csv", "--format", "table", "--run", tmp_path / name, *options)
+        return flowassay.load(tmp_path / name)
+
+    return make
+
+
+@pytest.fixture
+def label_study(tmp_path, write_study):
+    """Writes an extraction study in which case n, whose input is n, expects the nth of these labels."""
+
+    def write(labels, schema=None, **keys):
+        plain = {"type": "object", "properties": {"label": {"type": "string"}}, "required": ["label"]}
+        (tmp_path / "schema.json").write_text(json.dumps(schema or plain))
+        field = next(iter((schema or plain)["properties"]))
+        cases = [
+            {"id": f"c{n}", "input": str(n), "expected": {field: label}} for n, label in enumerate(labels)
+        ]
+        return write_study(cases, **{"kind": "extraction", "schema": "schema.json", "repeats": 1} | keys)
 
     return write

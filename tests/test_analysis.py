@@ -4,8 +4,8 @@ import json
 import pandas as pd
 import pytest
 
+import flowassay
 from flowassay.analysis import costs, experiments, ranking, stability
-from flowassay.importers import merging, table
 from flowassay.kinds import load_study
 from flowassay.present import verdict
 from flowassay.results import load
@@ -15,15 +15,14 @@ from workflows import flow, node
 
 @pytest.fixture
 def results_of(tmp_path):
-    def make(rows, lower_is_better=()):
+    def make(rows):
         pd.DataFrame(rows).to_csv(tmp_path / "t.csv", index=False)
-        merging.save(table.read(tmp_path / "t.csv", None, {}), tmp_path / "run", None, lower_is_better)
-        return load(tmp_path / "run")
+        return flowassay.import_results(tmp_path / "t.csv", tmp_path / "run")
 
     return make
 
 
-def test_tiers_and_the_cheapest_good_arm(results_of):
+def test_tiers_and_the_cost_of_a_success(results_of):
     arms = {"weak": (5, 0.1), "best": (36, 9), "close": (34, 2)}
     results = results_of(
         {"case": case, "arm": arm, "ok": int(case < passes), "cost": cost}
@@ -38,7 +37,6 @@ def test_tiers_and_the_cheapest_good_arm(results_of):
     assert "The lead over weak is real. The data cannot separate best from close." in verdict.standing(
         results, results.metric
     )
-    assert "is close: $2 a trial, against $9" in verdict.bargain(results, results.metric)
     assert costs.spending(results, results.metric)["cost_per_success"].tolist() == pytest.approx(
         [0.8, 10, 80 / 34]
     )
@@ -50,7 +48,7 @@ def test_a_cluster_counts_once(results_of):
         for arm, ok in (("a", 0), ("b", 1))
         for n in range(30)
     )
-    [row] = ranking.comparisons(results.scores, [results.metric], [("a", "b")]).to_dict("records")
+    [row] = ranking.verdicts(results, [results.metric]).to_dict("records")
     assert (row["difference"], row["p"], row["clusters"]) == (1, 0.25, 3)
 
 
@@ -59,18 +57,18 @@ def test_arms_are_compared_on_shared_cases(results_of):
         {"case": n, "arm": "b", "ok": 1} for n in range(4)
     ]
     results = results_of(rows)
-    [row] = ranking.comparisons(results.scores, [results.metric], [("a", "b")]).to_dict("records")
+    [row] = ranking.verdicts(results, [results.metric]).to_dict("records")
     assert (row["difference"], row["cases"], row["dropped"]) == (0, 4, 6)
     assert "leaves out 6 cases" in next(verdict.explanations(results, results.metric))
 
 
 def test_lower_can_be_better(results_of):
     rows = [
-        {"case": n, "arm": arm, "delay": n + extra}
+        {"case": n, "arm": arm, "errors": n + extra}
         for arm, extra in (("slow", 5), ("quick", 0))
         for n in range(9)
     ]
-    results = results_of(rows, ("delay",))
+    results = results_of(rows)
     assert "quick leads" in verdict.standing(results, results.metric)
     assert "The difference is real" in verdict.standing(results, results.metric)
 

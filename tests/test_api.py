@@ -1,9 +1,6 @@
 """The notebook API, users' own scorers, planning, and the regression guard."""
 
-import json
-
 import numpy as np
-import pandas as pd
 import pytest
 
 import flowassay
@@ -11,15 +8,6 @@ from flowassay.stats.paired import sign_flip
 from flowassay.stats.power import Pilot, clusters_for, world_with
 
 HOSTILE = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture
-def imported(tmp_path):
-    def make(name, rows):
-        pd.DataFrame(rows).to_csv(tmp_path / f"{name}.csv", index=False)
-        return flowassay.import_results(tmp_path / f"{name}.csv", tmp_path / name)
-
-    return make
 
 
 def passing(cases=40, **arms):
@@ -97,40 +85,6 @@ def test_a_studys_scorers_follow_its_trials(server, write_study, cli, tmp_path):
         assert flowassay.load(tmp_path / prompt).leaderboard()["mean"].tolist() == [len(reply.split())]
     cli("score", tmp_path / "run", "words", "--remove")
     assert "words" not in flowassay.load(tmp_path / "run").metrics
-
-
-@pytest.mark.parametrize(
-    ("new", "exit", "said"),
-    [
-        (passing(a=22, b=30), 1, "Regression: a is 20.0 points worse on “ok”."),
-        (passing(a=27, b=30), 0, "Worse, but on too few cases for any test to tell: a on “ok”"),
-        (passing(a=40, b=30), 0, "better"),
-        (passing(a=30), 0, "Not in the new run, so not checked: b."),
-        (passing(10, a=30) + passing(b=30), 2, '"a" has no answer to 30 of the 40 cases'),
-        (passing(x=30, y=30), 2, "no arm in common"),
-    ],
-)
-def test_the_regression_guard(imported, cli, new, exit, said):
-    runs = imported("old", passing(a=30, b=30)), imported("new", new)
-    assert said in cli("compare", *(run.run.folder for run in runs), exit=exit)
-
-
-def test_the_guard_pairs_renamed_arms_and_knows_which_way_is_better(cli, tmp_path):
-    for name, extra in (("old", 0), ("new", 2)):
-        rows = [{"case": case, "arm": name, "delay": case + extra} for case in range(9)]
-        (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
-        cli(
-            "import",
-            tmp_path / "rows.jsonl",
-            "--format",
-            "table",
-            "--run",
-            tmp_path / name,
-            "--lower-is-better",
-            "delay",
-        )
-    assert "old → new is 2 worse" in cli("compare", tmp_path / "old", tmp_path / "new", exit=1)
-    assert "No real regression" in cli("compare", tmp_path / "new", tmp_path / "old")
 
 
 def true_rates(random, cases, gain):

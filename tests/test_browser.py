@@ -69,7 +69,7 @@ def tab(chromium, folder, request):
     tab.on("pageerror", lambda error: faults.append(error))
     tab.on("request", lambda sent: sent.url.endswith((".html", ".js")) or faults.append(sent.url))
     tab.goto((folder / "reports/index.html").as_uri())
-    expect(tab.locator(".lead")).to_contain_text("strong leads with 100.0%")
+    expect(tab.locator(".lead")).to_contain_text("strong leads on “executable” with 100.0%")
     tab.get_by_role("link", name="seen").click()
     yield tab
     assert (faults, tab.title()) == ([], "seen · flowassay report")

@@ -17,6 +17,7 @@ from jupyter_client.manager import start_new_kernel
 
 from flowassay import store
 from flowassay.records import Score
+from folders import files_in
 
 CASES, CONCURRENCY, PATIENCE = 40, 4, 120
 
@@ -107,10 +108,10 @@ def limit_files(size):
 
 def test_a_disk_too_full_to_start_leaves_the_run_as_it_was(server, write_study, cli, tmp_path):
     cli("run", write_study(1, arms={"a": server.arm()}), "--run", tmp_path / "run")
-    before = {path: path.read_bytes() for path in (tmp_path / "run").iterdir()}
+    before = {path: path.read_bytes() for path in files_in(tmp_path / "run")}
     process = start(write_study(2, arms={"a": server.arm()}), tmp_path / "run", preexec_fn=limit_files(500))
     assert "study.json: File too large" in process.communicate(timeout=PATIENCE)[0]
-    assert {path: path.read_bytes() for path in (tmp_path / "run").iterdir()} == before
+    assert {path: path.read_bytes() for path in files_in(tmp_path / "run")} == before
     assert len(server.requests) == 3
 
 

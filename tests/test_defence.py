@@ -10,6 +10,7 @@ from flowassay.analysis import layers, operations, ranking, repairs
 from flowassay.errors import InputError
 from flowassay.kinds import load_study
 from flowassay.present import repair_story
+from flowassay.present.decision import decision_of
 from flowassay.results import load
 from flowassay.sampling import sample
 from scripted import completion, failure
@@ -150,7 +151,7 @@ def test_repair_that_hides_its_damage_is_shown(run):
     assert means["usable"].to_dict() == {"plain": 0.25, "fixing": 0.5}
     assert (means["compliant.summary", "plain"], means["correct.order", "fixing"]) == (0.5, 1)
     assert by_case(repairs.damaged(results), "metric") == {"masked": {"masked"}, "corrupted": {"corrupted"}}
-    [warning] = repair_story.warnings(results)
+    [warning] = decision_of(results, require={"usable": 0.5}).warnings
     assert "compliance rises by 75.0 points while correctness falls by 25.0 points" in warning
 
     success = repairs.repair_success(results).set_index("needed")
@@ -188,7 +189,7 @@ def test_the_published_ab_test(outside, cli, tmp_path):
     assert layers.flips(results).iloc[0][["net_fixes", "tokens_per_fix"]].tolist() == pytest.approx(
         [10, 2658.6]
     )
-    assert "from baseline to defended, compliance rises by 23.8 points" in repair_story.warnings(results)[0]
+    assert "from baseline to defended, compliance rises by 23.8 points" in decision_of(results).warnings[0]
 
 
 def test_feedback_names_field_rule_and_value_and_then_shows_an_example(run, server):
@@ -248,7 +249,7 @@ def test_constrained_decoding_is_recorded_and_never_dropped(run, server):
     assert results.by_key["ignored", "a", 1].steps[0].request["response_format"] == sent
     assert results.study.arms[0].settings["constrained"] == "strict schema, without its rules across fields"
     assert results.by_key["refused", "a", 1].failed
-    assert "yet 1 whole answer broke the schema" in repair_story.warnings(results)[0]
+    assert layers.unenforced_constraints(results) == {"a": 1}
 
 
 def test_a_layer_that_is_off_is_not_enforced_but_still_scored(run, tmp_path):

@@ -15,6 +15,7 @@ from flowassay import keys, models
 from flowassay.records import Model, Step
 from flowassay.redaction import Redactor
 from flowassay.wire import load_litellm
+from folders import files_in
 from scripted import Raw, ScriptedServer, completion, failure
 
 KEY = "sk-live-Zq8vT3mW9xKp2LbR7dNc4HfY"
@@ -59,7 +60,7 @@ def test_an_echoed_key_is_kept_nowhere(run, server, tmp_path, monkeypatch, caplo
         server.reply = lambda request, echo=echo: echoing(echo)[place]
         printed += run(server.arm(f"m{number}", api_key_env="GATEWAY"), exit=int(place != "answer"))
     assert {request["key"] for request in server.requests} == {f"Bearer {KEY}"}
-    everything = printed + caplog.text + "".join(path.read_text() for path in (tmp_path / "run").iterdir())
+    everything = printed + caplog.text + "".join(path.read_text() for path in files_in(tmp_path / "run"))
     assert [each for each in TELLTALES if each in everything] == []
 
 

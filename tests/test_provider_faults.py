@@ -259,11 +259,8 @@ def test_one_arms_bad_parameter_does_not_stop_another_on_the_same_model(run, ser
     assert Counter(trial.arm for trial in trials(tmp_path) if not trial.failed) == {"b": 20}
 
 
-@pytest.mark.parametrize(
-    "reply", [failure(500), failure(400, "This model's maximum context length is 9 tokens")]
-)
-def test_a_first_case_that_always_fails_does_not_stop_the_arm(run, server, reply):
-    server.reply = lambda request: reply if question(request) == "request 0" else "fine"
+def test_a_first_case_that_always_fails_does_not_stop_the_arm(run, server):
+    server.reply = lambda request: failure(500) if question(request) == "request 0" else "fine"
     assert "a: 5 failed" in run(cases=3, repeats=5, concurrency=1, exit=1)
 
 

@@ -4,10 +4,12 @@ import csv
 import json
 import shutil
 
+import pandas as pd
 import papermill
 import pytest
 from playwright.sync_api import sync_playwright
 
+import flowassay
 from flowassay import store
 from flowassay.bundled import bundled
 from flowassay.cli import main
@@ -17,6 +19,7 @@ HOSTILE = "<script>document.title='run'</script><img src=x onerror=\"document.ti
 HOSTILE += "![](x.png)```$a_b_c$ {{7*7}}"
 ARMS = ["=1+1 <b>$5 and $10</b>", "通义千问"]
 TABLES = {
+    "decision": "decision arm metric reason",
     "trials": "case arm repeat termination calls tokens seconds cost",
     "scores": "case arm repeat metric value",
     "findings": "case arm repeat code severity node message",
@@ -61,8 +64,10 @@ def test_the_page_in_a_browser(out):
         assert requests == [(out / "index.html").as_uri()]
         assert page.title() == "workflow-benchmark · flowassay report"
         assert page.locator("main script, img").count() == 0
-        assert "通义千问 leads with 100.0%" in page.locator("p.lead").inner_text()
-        assert "The difference is real." in page.locator("p.lead").inner_text()
+        reason = page.locator("main p.lead").inner_text()
+        assert reason.startswith("Ship 通义千问: it is the best on “executable”, with 100.0% against 0.0%")
+        assert pd.read_csv(out / "tables/decision.csv")["reason"].tolist() == [reason]
+        assert flowassay.load(out.parent / "运行 1").decide().reason == reason
         assert set(ARMS) <= set(page.locator("svg text").all_text_contents())
         assert HOSTILE in page.locator(".evidence pre").all_text_contents()
         for link in page.locator("nav a").all():

@@ -5,6 +5,7 @@ import pytest
 
 from flowassay import models, store
 from flowassay.results import load
+from folders import files_in
 from scripted import Raw, completion, failure
 from workflows import flow, node
 
@@ -120,7 +121,7 @@ def test_a_wrong_key_stops_the_arm_and_is_never_stored(run, server, tmp_path, mo
     assert "a: stopped: AuthenticationError" in printed
     server.reply = lambda request: f"Your key is {request['key']}"
     printed += run({"api_key_env": "OUR_GATEWAY"})
-    assert "hunter2" not in printed + "".join(path.read_text() for path in (tmp_path / "run").iterdir())
+    assert "hunter2" not in printed + "".join(path.read_text() for path in files_in(tmp_path / "run"))
 
 
 def test_a_reviewer_sees_the_draft_and_both_are_scored(run, server, tmp_path):

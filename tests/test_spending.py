@@ -16,6 +16,7 @@ from flowassay.ledger import spent_in
 from flowassay.prices import cost_of, dollars
 from flowassay.records import Model, Price
 from flowassay.sampling import sample
+from folders import files_in
 from scripted import completion, failure
 
 # With the scripted server's 7 tokens a reply, a call costs 7 cents, and at most 10.
@@ -50,7 +51,7 @@ def skill_study(server, write_study, tmp_path):
 
 
 def contents(folder):
-    return {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.iterdir()}
+    return {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in files_in(folder)}
 
 
 def test_prices_come_from_the_model_or_the_list_and_are_otherwise_unknown():

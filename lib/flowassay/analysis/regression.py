@@ -11,7 +11,7 @@ from flowassay.analysis import pairs
 from flowassay.analysis.grid import extremes
 from flowassay.analysis.pairs import Pair
 from flowassay.analysis.ranking import case_means, measured
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, quote
 from flowassay.kind import Metric
 from flowassay.records import OUTAGE, Case
 from flowassay.results import Results
@@ -30,6 +30,7 @@ class Changes:
     metrics: dict[str, Metric]
     edited_cases: int
     regraded_cases: int
+    unchecked_metrics: list[str]
 
     @property
     def regressed(self) -> bool:
@@ -41,7 +42,9 @@ def changes(old: Results, new: Results, metrics: Sequence[str] = (), arms: Seque
 
     Whatever cannot be compared, and could hide a regression, is refused with an InputError.
     """
-    paired, chosen = _pairs(old, new, arms), _metrics(old, new, metrics)
+    unchecked = [] if metrics else _added_by_hand(old, new)
+    names = metrics or [metric.name for metric in old.group("main") if metric.name not in unchecked]
+    paired, chosen = _pairs(old, new, arms), _metrics(old, new, names)
     shared = old.cases.keys() & new.cases.keys()
     can_regrade = bool(old.kind and new.kind)
     same = {name for name in shared if _is_same(old.cases[name], new.cases[name], can_regrade)}
@@ -55,7 +58,7 @@ def changes(old: Results, new: Results, metrics: Sequence[str] = (), arms: Seque
     table = _with_verdicts(pairs.changes(before, after, chosen, paired), chosen)
     if table.empty:
         raise InputError(f"{old.run.folder} and {new.run.folder} have no scored case in common.")
-    found = Changes(table, {each.name: each for each in chosen}, len(shared - same), len(regraded))
+    found = Changes(table, {each.name: each for each in chosen}, len(shared - same), len(regraded), unchecked)
     if not found.regressed:
         _refuse_if_gaps_matter(new, before, after, chosen, paired)
     return found
@@ -75,16 +78,22 @@ def _pairs(old: Results, new: Results, arms: Sequence[str]) -> list[Pair]:
     return [(arm, arm) for arm in old.arms]
 
 
+def _added_by_hand(old: Results, new: Results) -> list[str]:
+    """The metrics that `flowassay score` added to the old run alone. They are no part of its study."""
+    added = old.scores["metric"][old.scores["source"] == "your scorer"].unique()
+    return [] if old.study.scorers else [name for name in added if name not in new.metrics]
+
+
 def _metrics(old: Results, new: Results, names: Sequence[str]) -> list[Metric]:
     if old.kind and new.kind and old.study.kind != new.study.kind:
         raise InputError(f"{old.run.folder} and {new.run.folder} are studies of different kinds.")
     chosen = []
-    for name in names or [metric.name for metric in old.group("main")]:
+    for name in names:
         before = old.metric_named(name)
         if name not in new.metrics:
             raise InputError(
                 f"{new.run.folder} has no scores for {quote(name)}, which {old.run.folder} has. "
-                f"Add them, or name the metrics to check with --metric. {suggest(name, new.metrics)}".strip()
+                f"Add them, or name the metrics to check with --metric."
             )
         after = new.metrics[name]
         if before.higher_is_better != after.higher_is_better:

@@ -89,6 +89,10 @@ def changes_statement(changes: Changes) -> Statement:
         sentences.append(f"Worse, but on too few cases for any test to tell: {listing(falling)}. Add cases.")
     if changes.edited_cases:
         sentences.append(f"Left out: {count(changes.edited_cases, 'case')} whose input or label changed.")
+    if changes.unchecked_metrics:
+        sentences.append(
+            f"Not checked, as only the old run was scored with it: {listing(changes.unchecked_metrics)}."
+        )
     if changes.regraded_cases:
         cases = count(changes.regraded_cases, "case")
         sentences.append(f"The expected values of {cases} changed, so both runs are graded by the new ones.")
