@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,8 @@ MAX_FILE_BYTES = 1_000_000_000
 MAX_YAML_BYTES = 10_000_000
 MAX_YAML_VALUES = 500_000
 
+_encoding: ContextVar[str | None] = ContextVar("encoding", default=None)
+
 
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     try:
@@ -24,9 +28,32 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
         raise InputError(f"{path}: cannot read the file: {error.strerror}.") from None
 
 
+@contextmanager
+def text_encoding(name: str | None) -> Iterator[None]:
+    """Decode users' text files with this encoding inside the block. None changes nothing."""
+    if name is not None:
+        try:
+            "a".encode(name)
+        except (LookupError, ValueError):
+            raise InputError(
+                f"There is no encoding {quote(name)}. Name one such as utf-8, cp1252, gb18030 or shift_jis."
+            ) from None
+    token = _encoding.set(name or _encoding.get())
+    try:
+        yield
+    finally:
+        _encoding.reset(token)
+
+
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     from bs4.dammit import UnicodeDammit
 
+    if name := _encoding.get():
+        try:
+            return read_bytes(path, limit).decode(name).removeprefix("\ufeff")
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise InputError(f"{path}, line {line}: this is not {name} text.") from None
     return UnicodeDammit(read_bytes(path, limit), user_encodings=["utf-8"]).unicode_markup or ""
 
 
