@@ -10,8 +10,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from flowassay.errors import InputError, quote
-from flowassay.files import read_json, read_yaml
+from flowassay.files import read_json
 from flowassay.validation import key_path
+from flowassay.yamlfiles import read_yaml
 
 Schema = dict[str, Any]
 

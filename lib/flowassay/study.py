@@ -8,12 +8,12 @@ from typing import Any
 from flowassay.arms import refuse_secrets
 from flowassay.cases import draw_subset, read_cases
 from flowassay.errors import InputError, closest, quote, suggest
-from flowassay.files import read_yaml
 from flowassay.kind import Kind, Metric, policy_problem
 from flowassay.records import Study
 from flowassay.studyfile import StudyFile
 from flowassay.usercode import load_function
 from flowassay.validation import convert
+from flowassay.yamlfiles import read_yaml
 
 
 def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:

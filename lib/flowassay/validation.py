@@ -1,9 +1,12 @@
 """Turning users' data into typed records, with errors that name the key and suggest the right one."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
+from msgspec import inspect
 
 from flowassay.errors import InputError, quote, suggest
 
@@ -21,6 +24,7 @@ TYPE_WORDS = {
     "object": "an object",
     "null": "null",
 }
+_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 
 
 class Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
@@ -28,11 +32,29 @@ class Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
 
 
 def convert(data: Any, shape: type[T], where: object) -> T:
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(data, shape)
+    data = _with_switches(data, inspect.type_info(shape))
     try:
         return msgspec.convert(data, shape)
     except msgspec.ValidationError as error:
         problems = list(dict.fromkeys(_problems(data, shape)))[:10] or [str(error)]
         raise InputError("\n".join(f"{where}: {problem}" for problem in problems)) from None
+
+
+def _with_switches(data: Any, shape: inspect.Type | None) -> Any:
+    """Read yes, no, on and off as true and false, wherever the shape takes those and no text."""
+    match shape, data:
+        case inspect.BoolType(), str():
+            return _SWITCHES.get(data.lower(), data)
+        case inspect.UnionType(types=options), _ if inspect.StrType not in map(type, options):
+            return reduce(_with_switches, options, data)
+        case inspect.StructType(fields=fields), dict():
+            shapes = {field.encode_name: field.type for field in fields}
+            return {key: _with_switches(value, shapes.get(key)) for key, value in data.items()}
+        case inspect.DictType(value_type=inner), dict():
+            return {key: _with_switches(value, inner) for key, value in data.items()}
+    return data
 
 
 def key_path(parts: Iterable[str | int]) -> str:

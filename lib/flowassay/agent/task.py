@@ -6,10 +6,10 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from flowassay.errors import InputError, quote, suggest
-from flowassay.files import read_yaml
 from flowassay.records import Tool
 from flowassay.schemas import vetted
 from flowassay.validation import Strict, convert
+from flowassay.yamlfiles import read_yaml
 
 Tables = dict[str, list[dict[str, Any]]]
 Fact = str | int | float | list[str | int | float]

@@ -78,9 +78,9 @@ def _from_arm(options: argparse.Namespace) -> None:
     """Write a skill that sends the same requests as one arm of an extraction study."""
     import os
 
-    from flowassay.files import read_yaml
     from flowassay.kinds import load_study
     from flowassay.skills.skill import skill_text
+    from flowassay.yamlfiles import read_yaml
 
     study = load_study(options.study)
     arms = {arm.name: arm for arm in study.arms}

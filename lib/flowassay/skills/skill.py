@@ -5,19 +5,18 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-import yaml
 from msgspec import Meta
 from msgspec.structs import replace
 
 from flowassay import usercode
 from flowassay.arms import defended_arm, refuse_secrets
 from flowassay.errors import InputError, quote, suggest
-from flowassay.files import read_yaml
 from flowassay.kind import Prompt
 from flowassay.records import Arm, Defence, Record, Tool, digest
 from flowassay.schemas import Schema, fields_of, vetted, with_schema
 from flowassay.studyfile import Count, DefendedArmFile, Text
 from flowassay.validation import convert
+from flowassay.yamlfiles import read_yaml, yaml_text
 
 CONFIDENCE = "confidence"
 PARAMETERS = {"temperature": 0.3, "top_p": 0.9, "max_tokens": 2048}
@@ -211,4 +210,4 @@ def skill_text(arm: Arm, schema: Schema, study: str, check: str | None) -> str:
         "window": 128_000,
         "review_below": 0.7 if CONFIDENCE in fields_of(schema, schema) else None,
     }
-    return yaml.safe_dump(msgspec.to_builtins(keys), sort_keys=False, allow_unicode=True, width=110)
+    return yaml_text(msgspec.to_builtins(keys))

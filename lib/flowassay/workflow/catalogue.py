@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from flowassay.errors import InputError, quote, suggest
-from flowassay.files import read_yaml
 from flowassay.records import Severity
 from flowassay.validation import Strict, convert
+from flowassay.yamlfiles import read_yaml
 
 PLATFORMS = Path(__file__).with_name("platforms")
 FIELD_TYPES = ("string", "number", "boolean", "date", "array", "object")

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from flowassay.errors import InputError, Malformed
-from flowassay.files import json_in, read_text, yaml_in
+from flowassay.files import json_in, read_text
 from flowassay.jsontext import Found, find_json
 from flowassay.records import Finding
 from flowassay.workflow.catalogue import bundled, read_catalogue
@@ -18,6 +18,7 @@ from flowassay.workflow.dialects.shapes import at, listed
 from flowassay.workflow.graph import Workflow
 from flowassay.workflow.rules import error, has_error
 from flowassay.workflow.static import Checker
+from flowassay.yamlfiles import export_in
 
 MAX_BYTES = 50_000_000
 SUFFIXES = (".json", ".yml", ".yaml")
@@ -109,7 +110,7 @@ def _parse(text: str, path: Path) -> Found:
             )
         return found
     try:
-        return Found(value=yaml_in(text, path) if is_yaml else json_in(text, path))
+        return Found(value=export_in(text, path) if is_yaml else json_in(text, path))
     except Malformed as problem:
         if not any(word in text for word in ("nodes", "graph:", "kind: app")):
             raise

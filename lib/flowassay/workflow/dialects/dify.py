@@ -4,13 +4,13 @@ import re
 from typing import Any
 
 from flowassay.errors import InputError, quote, suggest
-from flowassay.files import yaml_in
 from flowassay.jsontext import MAX_ANSWER_CHARS, Found, well_formed
 from flowassay.workflow.catalogue import ERROR, branch_name
 from flowassay.workflow.dialects.dify_nodes import BODY, read_node, variable_type
 from flowassay.workflow.dialects.shapes import Reading, at, listed, mapped
 from flowassay.workflow.graph import Edge, Node, Workflow
 from flowassay.workflow.rules import error, finding
+from flowassay.yamlfiles import export_in
 
 NODES_KEY = "nodes"
 _TEXT = {"type": "string"}
@@ -59,7 +59,7 @@ def find_yaml(answer: str) -> Found | None:
         return None
     text = text[start.start() :].partition("\n```")[0]
     try:
-        return Found(text, yaml_in(text, "The answer"))
+        return Found(text, export_in(text, "The answer"))
     except InputError as problem:
         return Found(problem="invalid-json", detail=str(problem))
 
