@@ -41,7 +41,6 @@ def assert_read_right(results):
     [
         CLEAN,
         CLEAN.encode("utf-8-sig"),
-        CLEAN.encode("gb18030"),
         CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
         "sep=;\n" + CLEAN.replace(",", ";").replace("0.5", "0,5").replace("1200", "1.200"),
         CLEAN.replace("1200", '"1,200"').replace("0.5", "50%").replace(",,", ",n/a,"),
@@ -52,7 +51,6 @@ def assert_read_right(results):
     ids=[
         "clean",
         "bom",
-        "gb18030",
         "utf-16 tabs",
         "semicolons",
         "thousands",

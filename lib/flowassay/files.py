@@ -1,7 +1,8 @@
 """Reading users' text and JSON files, with errors that name the file and the line."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -11,7 +12,10 @@ from flowassay.errors import InputError, Malformed, quote
 from flowassay.jsontext import parse_json
 
 MAX_FILE_BYTES = 1_000_000_000
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
+# No single JSON value has a line that ends one object before a line that starts another.
+_JSON_LINES = re.compile(r"\s*\{.*\}\s*\n\s*\{")
 _encoding: ContextVar[str | None] = ContextVar("encoding", default=None)
 
 
@@ -42,24 +46,47 @@ def text_encoding(name: str | None) -> Iterator[None]:
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
-    from bs4.dammit import UnicodeDammit
+    """Decode a file as its byte order mark says, or else as `text_encoding` does, or else as UTF-8.
 
-    if name := _encoding.get():
-        try:
-            return read_bytes(path, limit).decode(name).removeprefix("\ufeff")
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise InputError(f"{path}, line {line}: this is not {name} text.") from None
-    return UnicodeDammit(read_bytes(path, limit), user_encodings=["utf-8"]).unicode_markup or ""
+    Nothing is guessed: on a short file, detectors take £ for Ł and Korean for Chinese.
+    """
+    content = read_bytes(path, limit)
+    marked = json.detect_encoding(content)
+    encoding = (_encoding.get() or marked) if marked == "utf-8" else marked
+    try:
+        return content.decode(encoding)
+    except UnicodeDecodeError as error:
+        lines = re.split(r"\r\n?|\n", error.object[: error.start].decode(encoding, "replace"))
+        raise InputError(
+            f"{path}, line {len(lines)}, column {len(lines[-1]) + 1}: this is not "
+            f"{encoding.removesuffix('-sig').upper()} text. Save the file as UTF-8. Or name a table's encoding, "
+            "such as cp1252 (Western) or gb18030 (Chinese), with --encoding or the study's key encoding."
+        ) from None
 
 
 def read_json(path: Path) -> Any:
-    return json_in(read_text(path), path)
+    """Read a JSON file. One that holds JSON Lines gives the list of its objects."""
+    text = read_text(path)
+    return [row for _, row in _objects_in(text, path)] if _JSON_LINES.match(text) else json_in(text, path)
 
 
 def read_json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object with its line number."""
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+    return _objects_in(read_text(path), path)
+
+
+def read_json_rows(path: Path) -> tuple[str, Iterable[tuple[int, Any]]]:
+    """Read a JSON list or JSON Lines, whatever its name, as the word for a row and the numbered rows."""
+    text = read_text(path)
+    if text.lstrip().startswith("["):
+        return "item", enumerate(json_in(text, path), 1)
+    if path.suffix.lower() == ".json" and re.match(r"\s*\{\s*\n", text):
+        raise InputError(f"{path}: expected a list of objects, or one object on each line.")
+    return "line", _objects_in(text, path)
+
+
+def _objects_in(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
             value = json_in(line, path, number)
             if not isinstance(value, dict):

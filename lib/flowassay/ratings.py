@@ -6,6 +6,7 @@ from flowassay import blindsheets, store
 from flowassay.analysis import raters
 from flowassay.cells import numeric_columns
 from flowassay.errors import InputError, quote
+from flowassay.files import text_encoding
 from flowassay.records import Score, TrialKey
 from flowassay.results import Results, load
 from flowassay.sheets import cell_text, read_sheet
@@ -48,13 +49,16 @@ def _disputes(results: Results) -> dict[TrialKey, str]:
     return disputes
 
 
-def import_sheet(path: Path, run: Path, rater: str, arbitration: bool = False) -> int:
+def import_sheet(
+    path: Path, run: Path, rater: str, arbitration: bool = False, encoding: str | None = None
+) -> int:
     """Nothing is stored unless the whole sheet is sound."""
     if rater.strip().casefold() in ("", raters.AUTOMATIC):
         raise InputError(f"--rater needs a person's name, not {quote(rater)}.")
     results = load(run)
     parts = _parts(results)
-    sheet = read_sheet(path, ("item", *parts))
+    with text_encoding(encoding):
+        sheet = read_sheet(path, ("item", *parts))
     columns = numeric_columns(sheet, parts, required=parts)
     ratings = []
     for number, row, trial in blindsheets.matched(sheet, results):

@@ -7,6 +7,7 @@ from flowassay import blindsheets, store
 from flowassay.analysis import agents
 from flowassay.cells import numeric_columns
 from flowassay.errors import InputError, quote, suggest
+from flowassay.files import text_encoding
 from flowassay.records import Trial
 from flowassay.results import KEY, load
 from flowassay.sheets import cell_text, column_key, read_sheet
@@ -58,11 +59,13 @@ def export_sheet(run: Path, path: Path, size: int | None = None) -> int:
     return len(rows[:size])
 
 
-def import_sheet(path: Path, run: Path, reviewer: str) -> int:
+def import_sheet(path: Path, run: Path, reviewer: str, encoding: str | None = None) -> int:
     """Nothing is stored unless the whole sheet is sound."""
     if not reviewer.strip():
         raise InputError("--reviewer needs a name.")
-    results, sheet = load(run), read_sheet(path, ("item", "root_cause"))
+    results = load(run)
+    with text_encoding(encoding):
+        sheet = read_sheet(path, ("item", "root_cause"))
     minutes = numeric_columns(sheet, ["minutes"], required=["minutes"]).get("minutes", {})
     causes, reviews = {column_key(cause): cause for cause in CAUSES}, []
     for number, row, trial in blindsheets.matched(sheet, results):

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from flowassay.errors import InputError, quote, suggest
-from flowassay.files import MAX_FILE_BYTES, read_bytes, read_json, read_json_lines, read_text
+from flowassay.files import JSON_SUFFIXES, MAX_FILE_BYTES, read_bytes, read_json_rows, read_text
 
 HEADER_WITHIN_ROWS = 50
 
@@ -51,13 +51,9 @@ def read_sheet(path: Path, required: Collection[str], rename: Mapping[str, str] 
     """The table under the first row that has the `required` columns, after `rename` (theirs to ours)."""
     names = {column_key(theirs): ours for theirs, ours in (rename or {}).items()}
     suffix = path.suffix.lower()
-    if suffix in (".jsonl", ".ndjson"):
-        return _from_objects(path, read_json_lines(path), required, names, "line")
-    if suffix == ".json":
-        items = read_json(path)
-        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-            raise InputError(f"{path}: expected a list of objects, one for each row.")
-        return _from_objects(path, enumerate(items, 1), required, names, "item")
+    if suffix in JSON_SUFFIXES:
+        row_word, objects = read_json_rows(path)
+        return _from_objects(path, objects, required, names, row_word)
     if suffix in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path}: cannot read {suffix} files. Save the table as .xlsx or CSV.")
     if suffix in (".xlsx", ".xlsm"):
@@ -173,7 +169,7 @@ def _from_grid(path: Path, grid: Grid, header: int, names: Mapping[str, str], se
 
 def _from_objects(
     path: Path,
-    objects: Iterable[tuple[int, dict[str, Any]]],
+    objects: Iterable[tuple[int, Any]],
     required: Collection[str],
     names: Mapping[str, str],
     row_word: str,
@@ -181,6 +177,10 @@ def _from_objects(
     columns: dict[str, None] = {}
     rows = {}
     for number, item in objects:
+        if not isinstance(item, dict):
+            raise InputError(
+                f"{path}, {row_word} {number}: expected an object for each row, not {quote(item)}."
+            )
         keys = _keys(item, names)
         columns.update(dict.fromkeys(keys))
         if row := {key: value for key, value in zip(keys, item.values(), strict=True) if _filled(value)}:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from flowassay.cli.declaring import command
+from flowassay.cli.declaring import add_encoding, command
 
 
 def add_commands(commands: Any) -> None:
@@ -20,6 +20,7 @@ def add_commands(commands: Any) -> None:
     rated.add_argument("--run", required=True, type=Path, help="the run folder")
     rated.add_argument("--rater", required=True, help="who filled in the sheet")
     rated.add_argument("--arbitration", action="store_true", help="these values stand in place of all others")
+    add_encoding(rated)
 
     failures = command(commands, "export-reviews", _export_reviews, "RUN")
     failures.add_argument("--out", required=True, type=Path, help="the .xlsx file to write")
@@ -28,6 +29,7 @@ def add_commands(commands: Any) -> None:
     reviewed = command(commands, "import-reviews", _import_reviews, "SHEET")
     reviewed.add_argument("--run", required=True, type=Path, help="the run folder")
     reviewed.add_argument("--reviewer", required=True, help="who filled in the sheet")
+    add_encoding(reviewed)
 
 
 def _export_reviews(options: argparse.Namespace) -> None:
@@ -41,7 +43,8 @@ def _import_reviews(options: argparse.Namespace) -> None:
     """Read a filled-in review sheet back into its run."""
     from flowassay.reviews import import_sheet
 
-    print(f"Trials reviewed: {import_sheet(options.sheet, options.run, options.reviewer):,}.")
+    count = import_sheet(options.sheet, options.run, options.reviewer, options.encoding)
+    print(f"Trials reviewed: {count:,}.")
 
 
 def _export_ratings(options: argparse.Namespace) -> None:
@@ -56,4 +59,5 @@ def _import_ratings(options: argparse.Namespace) -> None:
     """Read a filled-in rating sheet back into its run."""
     from flowassay.ratings import import_sheet
 
-    print(f"Answers rated: {import_sheet(options.sheet, options.run, options.rater, options.arbitration):,}.")
+    count = import_sheet(options.sheet, options.run, options.rater, options.arbitration, options.encoding)
+    print(f"Answers rated: {count:,}.")

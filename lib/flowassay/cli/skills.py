@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from flowassay.cli.declaring import command
+from flowassay.cli.declaring import add_encoding, command
 from flowassay.errors import InputError, quote, suggest
 
 
@@ -14,10 +14,9 @@ def add_commands(parent: Any) -> None:
     commands = parent.add_parser("skill", help=about, description=about).add_subparsers(
         required=True, metavar="COMMAND"
     )
-    for parser in (
-        command(commands, "run", _run, "SKILL", "INPUT"),
-        command(commands, "retry", _retry, "SKILL"),
-    ):
+    run = command(commands, "run", _run, "SKILL", "INPUT")
+    add_encoding(run)
+    for parser in (run, command(commands, "retry", _retry, "SKILL")):
         parser.add_argument("--out", required=True, type=Path, help="the folder for results and queues")
         parser.add_argument("--no-cache", action="store_true", help="neither read nor write the cache")
         parser.add_argument(
@@ -45,7 +44,9 @@ def add_commands(parent: Any) -> None:
 
     route = command(commands, "route", _route)
     route.add_argument("request", metavar="REQUEST")
-    for parser in (route, command(commands, "test-routing", _test_routing, "LABELLED")):
+    testing = command(commands, "test-routing", _test_routing, "LABELLED")
+    add_encoding(testing)
+    for parser in (route, testing):
         parser.add_argument("skills", nargs="+", type=Path, metavar="SKILL")
 
 
@@ -60,7 +61,13 @@ def _run(options: argparse.Namespace) -> int:
     except ValueError as error:
         raise InputError(f"--notify: {error}.") from None
     summary = run_skill_sync(
-        options.skill, options.input, options.out, not options.no_cache, notify, progress=True
+        options.skill,
+        options.input,
+        options.out,
+        not options.no_cache,
+        notify,
+        progress=True,
+        encoding=options.encoding,
     )
     print(summary)
     if summary.notification_error:
@@ -70,7 +77,7 @@ def _run(options: argparse.Namespace) -> int:
 
 def _retry(options: argparse.Namespace) -> int:
     """Try the pending records again, with the skill as it now is."""
-    options.input = None
+    options.input = options.encoding = None
     return _run(options)
 
 
@@ -160,11 +167,13 @@ def _test_routing(options: argparse.Namespace) -> int:
     """Measure false triggers and misses on a table of requests and their right skills."""
     import asyncio
 
+    from flowassay.files import text_encoding
     from flowassay.skills.router import read_labelled, route, routing_report
     from flowassay.skills.skill import read_skill
 
     skills = [read_skill(path) for path in options.skills]
-    requests, labels = zip(*read_labelled(options.labelled, skills), strict=True)
+    with text_encoding(options.encoding):
+        requests, labels = zip(*read_labelled(options.labelled, skills), strict=True)
     routes = asyncio.run(route(requests, skills))
     print(routing_report(routes, labels))
     return int(not all(each.skill for each in routes))

@@ -8,7 +8,7 @@ from typing import Any
 from flowassay.cells import numeric_columns
 from flowassay.contracts import SchemaContract
 from flowassay.errors import InputError, quote
-from flowassay.files import json_in, read_json, read_json_lines, read_text
+from flowassay.files import JSON_SUFFIXES, json_in, read_json_rows, read_text
 from flowassay.jsontext import find_json
 from flowassay.records import Record
 from flowassay.schemas import Schema, fields_of, types_of
@@ -72,12 +72,8 @@ def read_items(path: Path, schema: Schema) -> list[Item]:
     if suffix in (".txt", ".log", ".md"):
         lines = enumerate(read_text(path).replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1)
         word, rows = "line", [(number, line.strip()) for number, line in lines if line.strip()]
-    elif suffix in (".jsonl", ".ndjson"):
-        word, rows = "line", read_json_lines(path)
-    elif suffix == ".json":
-        if not isinstance(records := read_json(path), list):
-            raise InputError(f"{path}: expected a list of records.")
-        word, rows = "item", enumerate(records, 1)
+    elif suffix in JSON_SUFFIXES:
+        word, rows = read_json_rows(path)
     else:
         word, rows = "row", _sheet_records(path, schema)
     items = checked_items(

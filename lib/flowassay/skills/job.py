@@ -12,6 +12,7 @@ from tqdm import tqdm
 from flowassay import store
 from flowassay.errors import InputError
 from flowassay.extraction.contract import record_contract
+from flowassay.files import text_encoding
 from flowassay.keys import require_variables
 from flowassay.models import Client
 from flowassay.records import Record, digest
@@ -90,6 +91,7 @@ async def run_skill(
     cache: bool = True,
     notify: Sequence[str] = (),
     progress: bool = False,
+    encoding: str | None = None,
 ) -> Summary:
     """Process a file or a list of records into `out`. With None, retry what is pending there."""
     loaded, folder = read_skill(Path(skill)), Path(out)
@@ -97,7 +99,8 @@ async def run_skill(
     if records is None:
         items = open_job(folder)[0].items
     elif isinstance(records, str | Path):
-        items = read_items(Path(records), schema)
+        with text_encoding(encoding):
+            items = read_items(Path(records), schema)
     else:
         items = checked_items(
             ((f"record {n}", f"record-{n}", each) for n, each in enumerate(records, 1)), schema
