@@ -29,14 +29,14 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 @contextmanager
-def text_encoding(name: str | None) -> Iterator[None]:
+def text_encoding(name: str | None, where: str = "--encoding") -> Iterator[None]:
     """Decode users' text files with this encoding inside the block. None changes nothing."""
     if name is not None:
         try:
             "a".encode(name)
         except (LookupError, ValueError):
             raise InputError(
-                f"There is no encoding {quote(name)}. Name one such as utf-8, cp1252, gb18030 or shift_jis."
+                f"{where}: there is no encoding {quote(name)}. Name one such as utf-8, cp1252, gb18030 or shift_jis."
             ) from None
     token = _encoding.set(name or _encoding.get())
     try:

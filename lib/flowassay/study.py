@@ -8,6 +8,7 @@ from typing import Any
 from flowassay.arms import refuse_secrets
 from flowassay.cases import draw_subset, read_cases
 from flowassay.errors import InputError, closest, quote, suggest
+from flowassay.files import text_encoding
 from flowassay.kind import Kind, Metric, policy_problem
 from flowassay.records import Study
 from flowassay.studyfile import StudyFile
@@ -22,12 +23,11 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
     refuse_secrets(data, path)
     file = convert(data, kind.study_file, path)
     settings = kind.settings(file, path)
-    cases = read_cases(
-        path.parent / file.cases,
-        partial(kind.take_expected, settings),
-        kind.scorer(settings).check_case,
-        kind.setup_keys,
-    )
+    check = kind.scorer(settings).check_case
+    with text_encoding(file.encoding, f"{path}: encoding"):
+        cases = read_cases(
+            path.parent / file.cases, partial(kind.take_expected, settings), check, kind.setup_keys
+        )
     subset = ""
     if file.subset and file.subset.size < len(cases):
         by = f", stratified by {', '.join(file.subset.by)}" if file.subset.by else ""

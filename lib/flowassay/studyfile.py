@@ -54,6 +54,7 @@ class StudyFile(Parameters, frozen=True, kw_only=True):
     kind: str
     about: str = ""
     cases: Text
+    encoding: Text | None = None
     subset: Subset | None = None
     prompt: Text | None = None
     repeats: Count | None = None
