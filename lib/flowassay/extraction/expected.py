@@ -8,6 +8,7 @@ from typing import Any
 
 from flowassay.cells import MISSING, number_in, numeric_columns
 from flowassay.errors import InputError, quote, suggest
+from flowassay.extraction.dates import spell_dates
 from flowassay.files import json_in
 from flowassay.schemas import Schema, fields_of, flattened, types_of
 from flowassay.sheets import Sheet, cell_text, column_key
@@ -71,6 +72,8 @@ def take_expected(settings: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[s
             if cell is not None or optional:
                 expected[path] = cell
         taken[number] = expected
+    for path, field, _ in fields.values():
+        spell_dates(taken, path, field, settings["schema"], sheet)
     return taken
 
 
