@@ -11,11 +11,12 @@ from pathlib import Path
 from msgspec.structs import replace
 from tqdm import tqdm
 
-from flowassay import store
+from flowassay import store, usercode
 from flowassay.budget import Budget
 from flowassay.defence import Answer
 from flowassay.errors import InputError, quote
 from flowassay.failures import NOT_SENT
+from flowassay.jsontext import strings_in
 from flowassay.kinds import kind_of
 from flowassay.ledger import Batch, Ledger
 from flowassay.models import Client, run_workers, unpriced
@@ -121,6 +122,7 @@ async def _sample(study: Study, folder: Path, progress: bool) -> Sampled:
     outcome = Sampled(len(study.cases) * len(study.arms) * study.repeats - len(cells), len(cells))
     arms = list({arm.name: arm for _, arm, _ in cells}.values())
     _check_cap(study, arms)
+    usercode.refuse_clashes(strings_in([arm.procedure for arm in arms]))
     runners = {arm.name: kind_of(study).runner(study, arm) for arm in arms}
     store.save_study(folder, study)
     if not cells:

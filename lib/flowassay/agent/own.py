@@ -12,6 +12,7 @@ from typing import Any
 
 from flowassay import usercode
 from flowassay.agent.environment import FaultyTools
+from flowassay.agent.outages import provider_error
 from flowassay.jsontext import well_formed
 from flowassay.models import Messages
 from flowassay.records import Step, Tool
@@ -90,6 +91,8 @@ async def take_turn(handle: str, messages: Messages, faulty: FaultyTools, limit:
     seconds = round(
         max(0, time.perf_counter() - turn.started - sum((s.seconds or 0) - s.delay for s in turn.steps)), 4
     )
+    if isinstance(given, Exception) and (error := provider_error(given)):
+        return [*turn.steps, Step("generate", {"messages": messages}, seconds=seconds, error=error)]
     if isinstance(given, BaseException):
         # Only the type: the text of an exception may hold a key.
         fault = str(given) if isinstance(given, TurnOver) else f"{CRASH}: {type(given).__name__}"
