@@ -74,4 +74,4 @@ def import_sheet(
         raise InputError(f"{path}: no score has been filled in.")
     with store.locked(run), store.appending(run / store.RATINGS) as append:
         append(ratings)
-    return len({(each.score.case, each.score.arm, each.score.repeat) for each in ratings})
+    return len({each.key for each in ratings})

@@ -226,6 +226,7 @@ class Study(Record, frozen=True):
 
     `require` is the level that an arm must reach on each metric, and `margin` a loss that does not matter.
     `scales` has the lowest and highest possible value of the imported metrics for which they were given.
+    `file` is a digest of the study file's path, which helps to tell an edited study from another one.
     """
 
     name: str
@@ -245,6 +246,7 @@ class Study(Record, frozen=True):
     lower_is_better: list[str] = []
     settings: dict[str, Any] = {}
     sources: list[Source] = []
+    file: str = ""
     require: dict[str, float] = {}
     margin: float = 0
     scales: dict[str, tuple[float, float]] = {}

@@ -19,6 +19,7 @@ from flowassay.failures import NOT_SENT
 from flowassay.jsontext import strings_in
 from flowassay.kinds import kind_of
 from flowassay.ledger import Batch, Ledger
+from flowassay.lineage import is_same_study
 from flowassay.models import Client, run_workers, unpriced
 from flowassay.prices import dollars, price_of
 from flowassay.records import Arm, Case, Model, Record, Study, Trial, fingerprints, now
@@ -78,8 +79,14 @@ def trials_in(folder: Path | None, study: Study) -> list[Trial]:
         )
     if not (folder and store.is_run(folder)):
         return []
-    if store.read_snapshot(folder).sources:
+    held = store.read_snapshot(folder)
+    if held.sources:
         raise InputError(f"{folder}: this run holds imported trials. Sample into another folder.")
+    if not is_same_study(held, study) and any(not trial.failed for trial in store.stored_trials(folder)):
+        raise InputError(
+            f"{folder}: this run holds another study, {quote(held.name)}, with other cases or arms. "
+            "Sample into another folder."
+        )
     return store.open_run(folder, study).trials
 
 

@@ -48,6 +48,10 @@ class Rating(Record, frozen=True):
     score: Score
     arbitrated: bool = False
 
+    @property
+    def key(self) -> TrialKey:
+        return self.score.case, self.score.arm, self.score.repeat
+
 
 class Review(Record, frozen=True):
     """A person's account of why the trial with this fingerprint failed."""
@@ -61,6 +65,10 @@ class Review(Record, frozen=True):
     tool: str = ""
     fix: str = ""
     minutes: float | None = None
+
+    @property
+    def key(self) -> TrialKey:
+        return self.case, self.arm, self.repeat
 
 
 @dataclass(frozen=True)
@@ -127,6 +135,8 @@ def locked(folder: Path, marker: str = MANIFEST) -> Iterator[None]:
         not (folder / marker).exists() and any(not each.name.startswith(ours) for each in folder.glob("*"))
     ):
         raise InputError(f"{folder}: this holds other files. Choose a new or empty folder.")
+    if (folder / marker).exists():
+        read_record(folder / marker, Manifest)  # Other programs use these names too.
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / LOCK, blocking=False)
     try:
@@ -139,11 +149,14 @@ def locked(folder: Path, marker: str = MANIFEST) -> Iterator[None]:
         lock.release()
 
 
-def save_study(folder: Path, study: Study) -> None:
+def save_study(folder: Path, study: Study, manifest: Manifest | None = None) -> None:
+    """Write the snapshot, and the `manifest` of the run that this is a copy of, or else a first one."""
     snapshot, content = folder / SNAPSHOT, _pretty(study)
     if not snapshot.exists() or snapshot.read_bytes() != content:
         write_atomically(snapshot, content)
-    if not is_run(folder):
+    if manifest:
+        write_atomically(folder / MANIFEST, _pretty(manifest))
+    elif not is_run(folder):
         packages = {name: version(name) for name in ("flowassay", "litellm", "jsonschema", "networkx")}
         write_atomically(folder / MANIFEST, _pretty(Manifest(FORMAT, now(), packages)))
 
@@ -229,22 +242,6 @@ def appending_shared(path: Path) -> Iterator[Callable[[Iterable[Record]], None]]
     """`appending`, for a file that several processes add to."""
     with filelock.FileLock(f"{path}.lock"), appending(path) as append:
         yield append
-
-
-def pack(source: Path, folder: Path) -> None:
-    """Copy a run with its trials compressed, to commit or send. It opens like any other run."""
-    run = open_run(source)
-    if (folder / TRIALS).exists():
-        raise InputError(f"{folder}: this is a working run, and packing would overwrite it.")
-    with locked(folder):
-        write_atomically(folder / SNAPSHOT, _pretty(run.study))
-        write_atomically(folder / MANIFEST, _pretty(run.manifest))
-        trials = msgspec.json.Encoder().encode_lines(list(stored_trials(source)))
-        write_atomically(folder / f"{TRIALS}.gz", gzip.compress(trials, mtime=0))
-        for name in (RATINGS, REVIEWS, USER_SCORES):
-            if (source / name).exists():
-                write_atomically(folder / name, read_bytes(source / name))
-    (folder / LOCK).unlink(missing_ok=True)
 
 
 def write_atomically(path: Path, content: bytes) -> None:

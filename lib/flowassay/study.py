@@ -10,7 +10,7 @@ from flowassay.cases import draw_subset, read_cases
 from flowassay.errors import InputError, closest, quote, suggest
 from flowassay.files import text_encoding
 from flowassay.kind import Kind, Metric, policy_problem
-from flowassay.records import Study
+from flowassay.records import Study, digest
 from flowassay.studyfile import StudyFile
 from flowassay.usercode import load_function
 from flowassay.validation import convert
@@ -67,6 +67,7 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
         require=file.require,
         margin=file.margin,
         settings=settings,
+        file=digest(path.resolve().as_uri()),
     )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, SupportsFloat
 
 import msgspec
+from msgspec.structs import replace
 
 from flowassay import store, usercode
 from flowassay.errors import InputError, quote
@@ -16,10 +17,14 @@ UserScorer = Callable[[Case, Trial], Any]
 
 
 class Scored(Record, frozen=True):
-    """One function's metrics, by a digest of the case and the trial that it was shown."""
+    """One function's metrics, by a digest of the case and the trial that it was shown.
+
+    `packed` marks those that came with a packed copy, unlike those that were added to it.
+    """
 
     values: dict[str, dict[str, float | None]]
     higher_is_better: bool = True
+    packed: bool = False
 
 
 def _stored(folder: Path) -> dict[str, Scored]:
@@ -49,6 +54,21 @@ def read_scores(run: store.Run) -> tuple[dict[TrialKey, dict[str, float | None]]
     }
     lower = (scored.values.values() for scored in stored if not scored.higher_is_better)
     return values, {name for each in lower for metrics in each for name in metrics}
+
+
+def packed_scores(run: store.Run, packed: store.Run, earlier: store.Run | None) -> bytes:
+    """The file for a packed copy: the values of current trials, and of scorers added to the `earlier` copy alone."""
+    theirs = _stored(earlier.folder) if earlier else {}
+    scores = {name: scored for name, scored in theirs.items() if not scored.packed}
+    scores |= {name: replace(scored, packed=True) for name, scored in _stored(run.folder).items()}
+    before, after = _keys(run), _keys(packed)
+    # Packing may shorten an output, which changes its key.
+    keys = {old: new for trial, new in after.items() for old in (before[trial], new)}
+    current = {
+        name: replace(scored, values={keys[key]: each for key, each in scored.values.items() if key in keys})
+        for name, scored in scores.items()
+    }
+    return msgspec.json.encode(current) if current else b""
 
 
 def _metrics(scorer: UserScorer, name: str, case: Case, trial: Trial) -> dict[str, float | None]:

@@ -60,7 +60,7 @@ def _schema(options: argparse.Namespace) -> None:
 
 
 def _pack(options: argparse.Namespace) -> None:
-    """Copy a run with its trials compressed."""
-    from flowassay.store import pack
+    """Copy a run's current data, with its trials compressed."""
+    from flowassay.packing import pack
 
     pack(options.run, options.out)
