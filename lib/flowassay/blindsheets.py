@@ -11,6 +11,7 @@ from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.datavalidation import DataValidation
 
 from flowassay.errors import InputError, quote
+from flowassay.files import refuse_existing
 from flowassay.records import Trial, digest
 from flowassay.results import Results
 from flowassay.sheets import Sheet, cell_text
@@ -25,8 +26,7 @@ def coded(results: Results) -> dict[str, Trial]:
 
 
 def check_target(path: Path, size: int | None) -> None:
-    if path.exists():
-        raise InputError(f"{path}: the file exists, and may hold someone's work. Choose another name.")
+    refuse_existing(path)
     if path.suffix.lower() != ".xlsx" or (size is not None and size < 1):
         raise InputError(f"{path}: the name must end in .xlsx, and --size must be at least 1.")
 

@@ -1,6 +1,7 @@
 """Reading users' text and JSON files, with errors that name the file and the line."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -26,6 +27,17 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot read the file: {error.strerror}.") from None
+
+
+def in_the_way(path: Path) -> Path | None:
+    """What stops a new file from being made at `path`: whatever is there, or a file in place of a folder."""
+    nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
+    return nearest if nearest == path or not nearest.is_dir() else None
+
+
+def refuse_existing(path: Path) -> None:
+    if taken := in_the_way(path):
+        raise InputError(f"{taken}: the file exists, and may hold someone's work. Choose another name.")
 
 
 @contextmanager

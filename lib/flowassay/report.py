@@ -1,37 +1,23 @@
-"""Writing a run's report, and putting it in place only when it is whole."""
+"""Writing a run's report, and the page that leads to several."""
 
 import hashlib
-import shutil
+import re
 import sys
-import tempfile
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
-from flowassay import stages, store
+from flowassay import publishing, stages, store
 from flowassay.errors import InputError
-from flowassay.records import Record
+from flowassay.files import in_the_way
+from flowassay.publishing import PAGE, RECEIPT, Receipt, content_digest, read_receipt
 
-RECEIPT = ".flowassay-report.json"
-PAGE = "index.html"
-
-
-class Receipt(Record, frozen=True):
-    """What a report was made from, the files that are its own, and what the index of reports says of it."""
-
-    inputs: str = ""
-    files: list[str] = []
-    name: str = ""
-    verdict: list[str] = []
-    warnings: list[str] = []
-    origin: str = ""
-
-
-def read_receipt(out: Path) -> Receipt:
-    try:
-        return msgspec.json.decode((out / RECEIPT).read_bytes(), type=Receipt)
-    except (OSError, ValueError):
-        return Receipt()
+_SEAL = re.compile(rb"<!-- flowassay index (\w+) -->")
+# The index of flowassay 0.1 has no seal, and is known by its markup.
+_UNSEALED_INDEX = re.compile(
+    rb'<title>flowassay reports</title>\s*<style>.*</style>\s*</head>\s*<body>\s*<main class="alone flowassay">',
+    re.S,
+)
 
 
 def _inputs(run: Path, notebooks: list[Path], metric: str) -> str:
@@ -52,19 +38,14 @@ def write_report(
     store.read_snapshot(run)
     found, earlier = stages.find_stages(notebooks), read_receipt(out)
     inputs = _inputs(run, found, metric)
+    certain = [PAGE, "tables/scores.csv", *(f"executed/{each.name}" for each in found)]
+    publishing.refuse_others_files(out, certain)
+    publishing.remove_abandoned(out)
     if not force and earlier.inputs == inputs and all((out / name).is_file() for name in earlier.files):
         return False
-    if (out / PAGE).exists() and PAGE not in earlier.files and b"flowassay" not in (out / PAGE).read_bytes():
-        raise InputError(f"{out / PAGE}: this is not a flowassay report. Choose another folder.")
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".building-", dir=out) as name:
-        building = Path(name).resolve()
+    with publishing.building_in(out) as building:
         receipt = _build(run, metric, found, building)
-        made = sorted(path.relative_to(building).as_posix() for path in building.rglob("*") if path.is_file())
-        (building / RECEIPT).write_bytes(
-            msgspec.json.encode(msgspec.structs.replace(receipt, inputs=inputs, files=made))
-        )
-        _publish(building, out, made, earlier.files)
+        publishing.publish(building, out, replace(receipt, inputs=inputs))
     return True
 
 
@@ -96,16 +77,6 @@ def _build(run: Path, metric: str, notebooks: list[Path], folder: Path) -> Recei
     )
 
 
-def _publish(building: Path, out: Path, made: list[str], earlier: list[str]) -> None:
-    """Files of an earlier report that this one lacks are removed. Nothing else in `out` is touched."""
-    for name in [*made, RECEIPT]:
-        (out / name).parent.mkdir(exist_ok=True)
-        shutil.move(building / name, out / name)
-    for path in out.glob("*/*"):
-        if path.relative_to(out).as_posix() in set(earlier) - set(made):
-            path.unlink()
-
-
 def write_index(folder: Path) -> Path:
     """A page that leads to the verdict of every report in the folder."""
     from flowassay.present.templates import render
@@ -116,8 +87,18 @@ def write_index(folder: Path) -> Path:
     if not receipts:
         raise InputError(f"{folder}: there is no report in this folder.")
     content, page = render("reports.html", receipts=receipts).encode(), folder / PAGE
-    if page.exists() and b"flowassay" not in page.read_bytes():
-        raise InputError(f"{page}: this is not flowassay's page, so it is left alone.")
+    if in_the_way(page) and not _is_our_index(page):
+        raise InputError(
+            f"{page}: flowassay did not write this page, or it has been edited, so it is left alone."
+        )
+    content += f"<!-- flowassay index {content_digest(content)} -->".encode()
     if not page.exists() or page.read_bytes() != content:
         store.write_atomically(page, content)
     return page
+
+
+def _is_our_index(page: Path) -> bool:
+    content = page.read_bytes() if page.is_file() and not page.is_symlink() else b""
+    if seal := _SEAL.search(content):
+        return seal[1].decode() == content_digest(content.replace(seal[0], b""))
+    return bool(_UNSEALED_INDEX.search(content))

@@ -3,7 +3,11 @@
 import json
 import logging
 import os
+import shutil
+import signal
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +18,7 @@ from flowassay.errors import InputError
 
 CELL_SECONDS = 1800
 START_SECONDS = 120
+WATCH_SECONDS = 0.2
 FIRST, LAST = "00_start_here.ipynb", "08_summary.ipynb"
 
 Execute = Callable[[Path, Path, dict[str, str]], Any]
@@ -66,12 +71,16 @@ def kernel() -> Iterator[Execute]:
     with tempfile.TemporaryDirectory() as private:
         # Sockets in a private folder, which other users cannot listen to, and this very Python as the kernel.
         manager = Manager(
-            transport="ipc", ip=f"{private}/kernel", kernel_spec_manager=KernelSpecManager(kernel_dirs=[])
+            transport="ipc",
+            ip=f"{private}/kernel",
+            connection_file=f"{private}/kernel.json",
+            kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
         )
         quiet = ["--IPKernelApp.log_level=CRITICAL", "--HistoryManager.enabled=False"]
         # The kernel imports while this process writes the tables.
-        warm = ["--IPKernelApp.exec_lines=import seaborn, flowassay.present.verdict"]
-        run_sync(manager.start_kernel)(extra_arguments=quiet + warm)
+        warm = "import seaborn, flowassay.present.verdict"
+        watch = f"import flowassay.stages; flowassay.stages.end_with({os.getpid()}, {private!r})"
+        arguments = [*quiet, f"--IPKernelApp.exec_lines={watch}; {warm}"]
 
         def execute(notebook: Path, copy: Path, parameters: dict[str, str]) -> Any:
             import papermill
@@ -106,6 +115,23 @@ def kernel() -> Iterator[Execute]:
                     clients.pop().stop_channels()
 
         try:
+            run_sync(manager.start_kernel)(extra_arguments=arguments, independent=True)
             yield execute
         finally:
-            run_sync(manager.shutdown_kernel)(now=True)
+            if manager.has_kernel:
+                run_sync(manager.shutdown_kernel)(now=True)
+
+
+def end_with(parent: int, sockets: str) -> None:
+    """In a kernel: end it, and what its cells have started, once the report's process has gone.
+
+    ipykernel's own watch starts too late to notice a parent that was killed while the kernel was starting.
+    """
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(WATCH_SECONDS)
+        shutil.rmtree(sockets, ignore_errors=True)
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()

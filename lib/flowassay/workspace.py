@@ -6,6 +6,7 @@ from pathlib import Path
 
 from flowassay.bundled import bundled
 from flowassay.errors import InputError, quote, suggest
+from flowassay.files import in_the_way
 from flowassay.stages import FIRST
 
 RUN = "data/runs/first"
@@ -27,15 +28,16 @@ def create(folder: Path, kind: str) -> None:
     sources |= {f"notebooks/{path.name}": path for path in bundled("notebooks").glob("*.ipynb")}
     sources |= {f"{EXAMPLE}/{path.name}": path for path in bundled(EXAMPLE).glob("[!.]*.*")}
     sources = {name: path for name, path in sources.items() if path.is_file()}
-    if taken := sorted(name for name in sources if name != "README.md" and (folder / name).exists()):
-        raise InputError(f"{folder / taken[0]}: the file exists. Choose a new folder.")
+    for name in sorted(sources.keys() - {"README.md"}):
+        if taken := in_the_way(folder / name):
+            raise InputError(f"{taken}: the file exists. Choose a new folder.")
     for name, source in sources.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         if source.suffix == ".ipynb" and source.name != FIRST:
             _copy_stage(source, folder / name)
-        elif not (folder / name).exists():
+        elif not in_the_way(folder / name):
             shutil.copyfile(source, folder / name)
-    if not (folder / ".gitignore").exists():
+    if not in_the_way(folder / ".gitignore"):
         (folder / ".gitignore").write_text(
             "data/runs/\nreports/\nderived/\n.flowassay/\n.ipynb_checkpoints/\n.env\n"
         )

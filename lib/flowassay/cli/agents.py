@@ -20,9 +20,9 @@ def _agent_suite(options: argparse.Namespace) -> None:
     import json
 
     from flowassay.agent.suite.generate import generate
+    from flowassay.files import refuse_existing
 
-    if options.out.exists():
-        raise InputError(f"{options.out}: the file exists. Choose another name.")
+    refuse_existing(options.out)
     if not 1 <= options.each <= 5000:
         raise InputError("--each takes a number from 1 to 5,000.")
     lines = [json.dumps(case, ensure_ascii=False) + "\n" for case in generate(options.seed, options.each)]

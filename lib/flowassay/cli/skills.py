@@ -85,6 +85,7 @@ def _from_arm(options: argparse.Namespace) -> None:
     """Write a skill that sends the same requests as one arm of an extraction study."""
     import os
 
+    from flowassay.files import refuse_existing
     from flowassay.kinds import load_study
     from flowassay.skills.skill import skill_text
     from flowassay.yamlfiles import read_yaml
@@ -97,8 +98,7 @@ def _from_arm(options: argparse.Namespace) -> None:
         )
     if "schema" not in study.settings or arms[options.arm].procedure:
         raise InputError(f"{options.study}: only an extraction arm that is not yet a skill can become one.")
-    if options.out.exists():
-        raise InputError(f"{options.out}: the file exists. Choose another name.")
+    refuse_existing(options.out)
     check = read_yaml(options.study).get("check")
     check = check and os.path.relpath(options.study.parent / check, options.out.parent)
     options.out.parent.mkdir(parents=True, exist_ok=True)
