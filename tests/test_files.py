@@ -78,6 +78,7 @@ def test_an_unknown_encoding_is_refused(write_study, cli, name):
     "text",
     [
         "\n".join(map(json.dumps, ROWS)),
+        "\r".join(map(json.dumps, ROWS)),
         "\r\n\r\n".join(["", *map(json.dumps, ROWS), ""]),
         json.dumps(ROWS, indent=1),
     ],

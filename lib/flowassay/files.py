@@ -15,8 +15,9 @@ from flowassay.jsontext import parse_json
 MAX_FILE_BYTES = 1_000_000_000
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
+_LINE_END = re.compile(r"\r\n?|\n")
 # No single JSON value has a line that ends one object before a line that starts another.
-_JSON_LINES = re.compile(r"\s*\{.*\}\s*\n\s*\{")
+_JSON_LINES = re.compile(r"\s*\{.*\}[ \t]*[\r\n]\s*\{")
 _encoding: ContextVar[str | None] = ContextVar("encoding", default=None)
 
 
@@ -68,7 +69,7 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     try:
         return content.decode(encoding)
     except UnicodeDecodeError as error:
-        lines = re.split(r"\r\n?|\n", error.object[: error.start].decode(encoding, "replace"))
+        lines = _LINE_END.split(error.object[: error.start].decode(encoding, "replace"))
         raise InputError(
             f"{path}, line {len(lines)}, column {len(lines[-1]) + 1}: this is not "
             f"{encoding.removesuffix('-sig').upper()} text. Save the file as UTF-8. Or name a table's encoding, "
@@ -98,7 +99,7 @@ def read_json_rows(path: Path) -> tuple[str, Iterable[tuple[int, Any]]]:
 
 
 def _objects_in(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(_LINE_END.split(text), 1):
         if line.strip():
             value = json_in(line, path, number)
             if not isinstance(value, dict):
