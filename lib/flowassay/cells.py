@@ -3,7 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from flowassay.errors import InputError, quote
@@ -28,6 +29,20 @@ NO = {
     "✘",
 }
 NO |= {"falsch", "faux", "falso", "nein", "non"}
+# These say which way is good, as yes and no do not.
+VERDICTS = {
+    "pass",
+    "passed",
+    "ok",
+    "success",
+    "correct",
+    "fail",
+    "failed",
+    "failure",
+    "incorrect",
+    "通过",
+    "不通过",
+}
 MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "not recorded"}
 
 _SPELLINGS = {
@@ -43,7 +58,13 @@ def _readings(cell: Any) -> dict[str, float | None]:
     """What the cell would mean under each decimal mark that it fits."""
     if isinstance(cell, int | float):
         return dict.fromkeys(_SPELLINGS, float(cell))
-    text = unicodedata.normalize("NFKC", str(cell)).casefold().translate(_PLAIN).strip()
+    text = str(cell).strip()
+    return _text_readings(text) if len(text) < 200 else {}
+
+
+@lru_cache(maxsize=2**17)
+def _text_readings(cell: str) -> dict[str, float | None]:
+    text = unicodedata.normalize("NFKC", cell).casefold().translate(_PLAIN).strip()
     if text in YES or text in NO or text in MISSING:
         return dict.fromkeys(_SPELLINGS, None if text in MISSING else float(text in YES))
     digits = text.removesuffix("%").strip()
@@ -62,6 +83,25 @@ def number_in(value: Any) -> float | None:
     return readings.get(".", readings.get(","))
 
 
+def strays(cells: Mapping[int, Any]) -> list[int]:
+    """The rows whose cell is not a number, yes/no or a mark for a missing value."""
+    return [number for number, cell in cells.items() if not _readings(cell)]
+
+
+def refuse_mixed_percentages(sheet: Sheet, column: str, values: Mapping[int, float | None]) -> None:
+    """Refuse a column with both 90% and 40, as 40 would beat 0.9. A share such as 0.4 fits with either."""
+    cells = {number: row[column] for number, row in sheet.rows.items() if column in row}
+    marked = {
+        number for number, cell in cells.items() if isinstance(cell, str) and ("%" in cell or "％" in cell)
+    }
+    bare = (number for number, value in values.items() if number not in marked and abs(value or 0) > 1)
+    if marked and (number := next(bare, None)):
+        raise InputError(
+            f"{sheet.place(number)}: {column} is {quote(cells[number])}, but {quote(cells[min(marked)])} on "
+            f"{sheet.row_word} {min(marked)}. Write all of the column with a percent sign, or none of it."
+        )
+
+
 def numeric_columns(
     sheet: Sheet, columns: Iterable[str], required: Collection[str] = (), counts: Collection[str] = ()
 ) -> dict[str, dict[int, float | None]]:
@@ -73,11 +113,7 @@ def numeric_columns(
     read = {}
     for column in columns:
         cells = {number: row[column] for number, row in sheet.rows.items() if column in row}
-        known = {text: _readings(text) for text in {cell for cell in cells.values() if isinstance(cell, str)}}
-        readings = {
-            number: known[cell] if isinstance(cell, str) else _readings(cell)
-            for number, cell in cells.items()
-        }
+        readings = {number: _readings(cell) for number, cell in cells.items()}
         unread = [number for number, reading in readings.items() if not reading]
         numbers = sum(any(value is not None for value in reading.values()) for reading in readings.values())
         if unread and (column in required or numbers >= len(unread)):

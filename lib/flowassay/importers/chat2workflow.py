@@ -12,7 +12,7 @@ import msgspec
 
 from flowassay.errors import InputError, quote
 from flowassay.files import read_json
-from flowassay.importers.merging import Imported
+from flowassay.importers.imported import Imported
 from flowassay.records import Case, Source, Study, Trial
 from flowassay.sheets import cell_text
 from flowassay.validation import convert

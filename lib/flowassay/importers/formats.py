@@ -1,20 +1,21 @@
 """The formats that can be imported, and the one way in for the command and for Python."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from flowassay import store
 from flowassay.errors import InputError, quote, suggest
-from flowassay.importers import FORMATS
-from flowassay.importers.merging import Imported, save
+from flowassay.files import text_encoding
+from flowassay.importers import FORMATS, metrics, pairing, table
+from flowassay.importers.imported import Imported, Options, listed, metrics_in
+from flowassay.importers.merging import Draft
+from flowassay.importers.saving import STAGE, save
 from flowassay.records import Study
 from flowassay.sheets import column_key
-from flowassay.userscores import apply_study_scorers
-
-# Inspect keeps these beside its logs.
-_NOT_LOGS = ("logs.json", "listing.json", "eval-set.json")
 
 
 def import_sources(
@@ -25,53 +26,184 @@ def import_sources(
     arms: Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
     lower_is_better: Sequence[str] = (),
+    *,
+    metric: str | None = None,
+    higher_is_better: Sequence[str] = (),
+    scales: Mapping[str, tuple[float, float]] | None = None,
+    tags: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    wide: bool = False,
+    encoding: str | None = None,
+    require: Mapping[str, float] | None = None,
+    margin: float | None = None,
 ) -> list[str]:
-    """Returns a sentence or more about each source. All are read before any is saved."""
+    """Make a run from the sources or add them to one, all or nothing. Returns sentences on how they were read.
+
+    The keywords are the options of `flowassay import`.
+    """
+    options = Options(
+        columns=dict(columns or {}),
+        metric=metric or None,
+        lower_is_better=_names(lower_is_better),
+        higher_is_better=_names(higher_is_better),
+        scales={name: (float(low), float(high)) for name, (low, high) in (scales or {}).items()},
+        tags=[column_key(name) for name in _names(tags)],
+        ignore=[column_key(name) for name in _names(ignore)],
+        wide=wide,
+        require={name: float(level) for name, level in (require or {}).items()},
+        margin=margin,
+    )
+    _check(sources, format, options)
+    stored = store.open_run(run) if store.is_run(run) else None
+    with text_encoding(encoding):
+        read = _read(sources, format, _names(arms), study, options, stored)
+    return _join(read, run, study, options, stored)
+
+
+def _names(given: Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def _check(sources: Sequence[Path], format: str, options: Options) -> None:
     if format not in FORMATS:
         raise InputError(f"There is no format {quote(format)}. {suggest(format, FORMATS)}")
-    if columns and format != "table":
-        raise InputError(f"{format} brings its own columns, so it takes no --column.")
-    if format == "inspect":
-        sources = [log for source in sources for log in _logs_in(source)]
-    if arms and len(arms) != len(sources):
+    if not sources:
+        raise InputError("There is nothing to import. Name at least one file.")
+    for option, given in (("--column", options.columns), ("--tag", options.tags), ("--wide", options.wide)):
+        if given and format != "table":
+            raise InputError(f"{format} brings its own columns, so it takes no {option}.")
+    if both := (options.metrics & {*options.tags, *options.ignore}) | ({*options.tags} & {*options.ignore}):
+        raise InputError(f"{quote(min(both))} can be only one of a metric, a tag and ignored.")
+
+
+def _read(
+    sources: Sequence[Path],
+    format: str,
+    arms: list[str],
+    study: Study | None,
+    options: Options,
+    stored: store.Run | None,
+) -> list[Imported]:
+    reader = import_module(f"flowassay.importers.{format.replace('-', '_')}")
+    has_folders = hasattr(reader, "files_in")
+    groups = [reader.files_in(source) if has_folders and source.is_dir() else [source] for source in sources]
+    if len(arms) == sum(map(len, groups)):
+        groups = [[file] for group in groups for file in group]
+    if arms and len(arms) != len(groups):
         raise InputError(
             f"Give --arm once for each source: there are {len(sources)} sources and {len(arms)} names."
         )
-    reader = import_module(f"flowassay.importers.{format.replace('-', '_')}")
-    read: list[Imported] = []
-    for source, arm in zip(sources, arms or [""] * len(sources), strict=True):
-        imported = (
-            reader.read(source, study, columns or {}, arm)
-            if format == "table"
-            else reader.read(source, study)
+    arms = arms or [""] * len(groups)
+    if format == "table":
+        read = [[each] for each in table.read(sources, arms, study, options, stored)]
+    else:
+        read = [[reader.read(file, study) for file in group] for group in groups]
+    named = [each for group, arm in zip(read, arms, strict=True) for each in _named(group, arm)]
+    named = _evaluations_apart(named)
+    return _without(named, options.ignore) if options.ignore and format != "table" else named
+
+
+def _named(group: list[Imported], name: str) -> list[Imported]:
+    """A source with several arms keeps their names, after this one."""
+    if not name:
+        return group
+    several = len({trial.arm for each in group for trial in each.trials}) > 1
+    return [
+        replace(
+            each,
+            trials=[replace(trial, arm=f"{name} {trial.arm}" if several else name) for trial in each.trials],
         )
-        read.append(_named(imported, arm) if arm else imported)
+        for each in group
+    ]
+
+
+def _evaluations_apart(read: list[Imported]) -> list[Imported]:
+    """Where a model did a task twice, each of its later evaluations is one arm, with all of its tasks."""
+    uses = Counter((each.trials[0].arm, each.task) for each in read if each.suffix)
+    twice = {arm for (arm, _), count in uses.items() if count > 1}
+    first: dict[str, str] = {}
+    apart = []
+    for each in read:
+        arm = each.trials[0].arm
+        is_later = arm in twice and first.setdefault(arm, each.suffix) != each.suffix
+        apart += _named([each], f"{arm} ({each.suffix})") if is_later else [each]
+    return apart
+
+
+def _without(read: list[Imported], ignored: list[str]) -> list[Imported]:
+    """The logs without these metrics and tags."""
+    known = {name for each in read for trial in each.trials for name in trial.recorded}
+    known |= {tag for each in read for case in each.cases for tag in case.tags}
+    if unknown := next((name for name in ignored if name not in known), None):
+        raise InputError(
+            f"{read[0].source.name}: there is no metric or tag {quote(unknown)}. {suggest(unknown, sorted(known))}"
+        )
+    if read[0].kind:
+        raise InputError(f"{read[0].source.format} brings its own metrics, so it takes no --ignore.")
+
+    def kept(values: Mapping[str, object]) -> dict[str, object]:
+        return {name: value for name, value in values.items() if name not in ignored}
+
+    return [
+        replace(
+            each,
+            cases=[replace(case, tags=kept(case.tags)) for case in each.cases],
+            trials=[replace(trial, recorded=kept(trial.recorded)) for trial in each.trials],
+            notes=each.notes + listed("Ignored", ignored),
+        )
+        for each in read
+    ]
+
+
+def _join(
+    read: list[Imported], run: Path, study: Study | None, options: Options, stored: store.Run | None
+) -> list[str]:
+    held = metrics_in(stored.trials) if stored else []
+    promoted = any(
+        name not in held for each in read for name in options.metrics & each.trials[0].recorded.keys()
+    )
+    draft = Draft(run, stored, reread=bool(options.tags or options.ignore or options.columns or promoted))
+    tasks = {(each.trials[0].arm, each.task) for each in read}
+    several_tasks = len(tasks) > len({arm for arm, _ in tasks})
     said = []
     for imported in read:
-        names = save(imported, run, study, tuple(map(column_key, lower_is_better)))
-        size = f"Trials: {len(imported.trials):,}; arms: {len(names)}; cases: {len(imported.cases):,}."
-        said.append(
-            f"Imported {imported.source.name} into {run} as {', '.join(names)}. {size} {imported.note}".strip()
-        )
-    apply_study_scorers(run, study.scorers if study else ())
-    return said
+        if imported.is_log:
+            imported = (
+                pairing.on_study(imported, study)
+                if study
+                else pairing.on_run(imported, draft.study, several_tasks)
+            )
+        arms, was_held = draft.add(imported, study)
+        said.append(_summary(imported, run, arms, was_held))
+    if several_tasks:
+        said.append("A model's tasks are one arm. To compare the tasks instead, name each log with --arm.")
+    merged = draft.finished(study)
+    if options.ignore and not study:
+        cases = [
+            replace(case, tags={tag: value for tag, value in case.tags.items() if tag not in options.ignore})
+            for case in merged.cases
+        ]
+        merged = replace(merged, cases=cases)
+    values = metrics.values_of([trial for own in draft.arms.values() for trial in own])
+    scorers = study.scorers if study else []
+    if draft.changed or study or options != Options(wide=options.wide):
+        merged = metrics.settled(merged, values, read, options, stored, bool(scorers))
+    if not stored or merged != stored.study or scorers or (run / STAGE).exists():
+        save(run, stored, merged, draft.new_trials(merged), scorers)
+    return said + metrics.described(merged, values, read, options)
 
 
-def _logs_in(source: Path) -> list[Path]:
-    if not source.is_dir():
-        return [source]
-    logs = [
-        each
-        for each in sorted(source.iterdir())
-        if each.suffix in (".eval", ".json") and each.name not in _NOT_LOGS
-    ]
-    if not logs:
-        raise InputError(f"{source}: there are no Inspect logs in this folder.")
-    return logs
-
-
-def _named(imported: Imported, name: str) -> Imported:
-    """A source with several arms keeps their names, after this one."""
-    several = len({trial.arm for trial in imported.trials}) > 1
-    trials = [replace(trial, arm=f"{name} {trial.arm}" if several else name) for trial in imported.trials]
-    return replace(imported, trials=trials)
+def _summary(imported: Imported, run: Path, arms: list[str], was_held: bool) -> str:
+    if was_held:
+        return f"{run} already holds {imported.source.name} as {', '.join(arms)}, so no trials were added."
+    size = f"Trials: {len(imported.trials):,}; arms: {len(arms)}; cases: {len(imported.cases):,}."
+    lines = [f"Imported {imported.source.name} into {run} as {', '.join(arms)}. {size}", *imported.notes]
+    if errors := sum(trial.termination == "provider_error" for trial in imported.trials):
+        lines.append(f"Trials that ended in a provider's error: {errors:,}.")
+    if imported.is_log:
+        steps = [step for trial in imported.trials for step in trial.steps]
+        measures = ("seconds", "tokens", "cost")
+        lines += listed("Measures", (name for name in measures if any(getattr(step, name) for step in steps)))
+    if imported.source.format != "table":
+        lines += listed("Tags", dict.fromkeys(tag for case in imported.cases for tag in case.tags))
+    return "\n  ".join(lines)

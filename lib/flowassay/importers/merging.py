@@ -1,174 +1,204 @@
-"""What every importer returns, and how that becomes or joins a run."""
+"""Joining imported results to a run, in memory."""
 
 from collections import Counter
-from itertools import chain, count
+from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
-from flowassay import store
+from flowassay.cells import number_in
 from flowassay.contracts import objections
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, quote
+from flowassay.importers import names
+from flowassay.importers.imported import Imported, by_arm
 from flowassay.kinds import KINDS
-from flowassay.records import Arm, Case, Record, Source, Study, Trial, digest, fingerprints
+from flowassay.records import Arm, Case, Study, Trial, digest, fingerprints
+from flowassay.store import Run
+
+_ELSEWHERE = "Import into another folder."
 
 
-class Imported(Record, frozen=True):
-    """With a `kind`, outputs are scored by it. The trials have no fingerprints yet.
+class Draft:
+    """A run as it will be. `changed` names the arms whose trials are not on disk yet.
 
-    In a log, the ids of cases and the names of arms are a tool's choice, so they may be changed to fit a run.
+    With `reread`, results that the run already holds are replaced by their new reading.
     """
 
-    source: Source
-    cases: list[Case]
-    trials: list[Trial]
-    kind: str | None = None
-    settings: dict[str, Any] = {}
-    title: str = ""
-    note: str = ""
-    is_log: bool = False
+    def __init__(self, folder: Path, stored: Run | None, reread: bool) -> None:
+        if stored and not stored.study.sources:
+            raise InputError(f"{folder}: this run holds sampled trials. {_ELSEWHERE}")
+        self.folder, self.reread = folder, reread
+        self.study = stored.study if stored else None
+        self.arms = by_arm(stored.trials) if stored else {}
+        self.changed: dict[str, None] = {}
+        self._digests = {arm.name: arm.imported for arm in stored.study.arms} if stored else {}
+        # An earlier release, which stored no headline, scored some errors as wrong answers.
+        self._may_blank = reread or bool(stored and not stored.study.metric and not stored.study.kind)
+        self._rated = {rating.score.arm for rating in stored.ratings} if stored else set()
 
-
-def save(
-    imported: Imported, folder: Path, study: Study | None = None, lower_is_better: tuple[str, ...] = ()
-) -> list[str]:
-    """Make a run, or add the arms to one that holds other imports, and return their names.
-
-    The same import twice changes nothing.
-    """
-    recorded = dict.fromkeys(metric for trial in imported.trials for metric in trial.recorded)
-    for metric in lower_is_better:
-        if metric not in recorded:
-            raise InputError(
-                f"{imported.source.name}: there is no metric {quote(metric)}. {suggest(metric, recorded)}"
-            )
-    if imported.is_log and study:
-        imported = _on_cases(imported, study.cases, only=True)
-    with store.locked(folder):
-        stored = store.open_run(folder) if store.is_run(folder) else None
-        if imported.is_log and stored:
-            imported = _beside_arms(_on_cases(imported, stored.study.cases), stored.study.arms)
-        new = replace(_study_of(imported, study), lower_is_better=list(lower_is_better))
-        merged = _merged(stored.study, new, folder) if stored else new
-        have = {trial.key for trial in stored.trials} if stored else set()
-        prints = fingerprints(merged)
-        trials = [
-            replace(trial, fingerprint=prints[trial.case, trial.arm])
-            for trial in imported.trials
-            if trial.key not in have
-        ]
-        trials = _with_terminations(trials, merged)
-        store.save_study(folder, merged)
-        with store.appending(folder / store.TRIALS) as append:
-            append(trials)
-    return [arm.name for arm in new.arms]
-
-
-def _on_cases(imported: Imported, known: list[Case], only: bool = False) -> Imported:
-    """Pairs cases by their input where the ids disagree, as they do after a shuffle."""
-    by_id = {case.id: case for case in known}
-    by_input: dict[str, list[Case]] = {}
-    for case in known:
-        by_input.setdefault(case.input.strip(), []).append(case)
-    uses = Counter(case.input.strip() for case in imported.cases)
-    paired = {}
-    for case in imported.cases:
-        text = case.input.strip()
-        alike = by_input.get(text, [])
-        if len(alike) == 1 and uses[text] == 1 and text:
-            paired[case.id] = alike[0]
-        elif case.id in by_id and (only or by_id[case.id] in alike):
-            paired[case.id] = by_id[case.id]
-        elif only:
-            raise InputError(
-                f"{imported.source.name}: the study has no case with the id or input of {quote(case.id)}."
-            )
-        else:
-            paired[case.id] = case
-    if len({case.id for case in paired.values()}) < len(paired):
-        raise InputError(
-            f"{imported.source.name}: its ids belong to other inputs than those of the cases before."
+    def add(self, imported: Imported, study: Study | None) -> tuple[list[str], bool]:
+        """Add a file's arms. Returns their names in the run, and whether it held all of them already."""
+        new = _study_of(imported, study)
+        old = self.study or replace(new, cases=[], sources=[])
+        if (old.kind, digest(old.settings)) != (new.kind, digest(new.settings)):
+            raise InputError(f"{self.folder}: this run is scored in another way. {_ELSEWHERE}")
+        cases = self._cases(old, imported)
+        seen = any(
+            (each.format, each.name) == (new.sources[0].format, new.sources[0].name) for each in old.sources
         )
-    trials = [replace(trial, case=paired[trial.case].id) for trial in imported.trials]
-    return replace(imported, cases=list(paired.values()), trials=trials)
+        placed = dict(self._place(name, own, imported, seen) for name, own in by_arm(imported.trials).items())
+        held = not any(placed.values())
+        self.study = replace(
+            old,
+            cases=old.cases if held and not self.reread else cases,
+            sources=old.sources if seen or held else old.sources + new.sources,
+        )
+        return list(placed), held
 
+    def _place(self, name: str, trials: list[Trial], imported: Imported, seen: bool) -> tuple[str, bool]:
+        """Put an arm's trials in the run. Returns the arm's name there, and whether that changed it."""
+        cases = {trial.case for trial in trials}
+        for choice in _names_for(name, imported):
+            held = self.arms.get(choice, [])
+            # One model's logs of different tasks are one arm.
+            rest = [trial for trial in held if trial.case not in cases] if imported.task else []
+            rivals = [trial for trial in held if trial.case in cases] if imported.task else held
+            if rivals and _content(trials) in (self._digests.get(choice), _content(rivals)):
+                return choice, False
+            if rivals and not (seen and _alike(rivals, trials, imported.is_log, self._may_blank)):
+                continue
+            if rivals and not self.reread:
+                return choice, False
+            if choice in self._rated:
+                raise InputError(
+                    f"{self.folder}: the arm {quote(choice)} has ratings, so it cannot change. {_ELSEWHERE}"
+                )
+            self.arms[choice] = rest + (
+                trials if choice == name else [replace(each, arm=choice) for each in trials]
+            )
+            self.changed[choice] = None
+            return choice, True
+        raise InputError(
+            f"{self.folder}: this run already has other results for the arm {quote(name)}. "
+            f"Name the new ones with --arm."
+        )
 
-def _beside_arms(imported: Imported, arms: list[Arm]) -> Imported:
-    """Two logs of one model are two arms. The later one is told apart by its file's name."""
-    held = {arm.name: arm.imported for arm in arms}
-    names = {}
-    for name, trials in _by_arm(imported).items():
-        stem = Path(imported.source.name).stem
-        choices = chain([name, f"{name} ({stem})"], (f"{name} ({stem} {number})" for number in count(2)))
-        content = _content(trials)
-        names[name] = next(each for each in choices if held.get(each, content) == content)
-    return replace(imported, trials=[replace(trial, arm=names[trial.arm]) for trial in imported.trials])
+    def _cases(self, old: Study, imported: Imported) -> list[Case]:
+        cases = {case.id: case for case in old.cases}
+        for case in imported.cases:
+            known = cases.get(case.id, case)
+            if known.input != case.input or (known.cluster != case.cluster and not imported.is_log):
+                raise InputError(
+                    f"{self.folder}: the case {quote(case.id)} has another input or cluster here. {_ELSEWHERE}"
+                )
+            before, now = _label(known), case.expected.get("label")
+            if not old.kind and before and now and not _same_label(before, now):
+                raise InputError(
+                    f"{imported.source.name}: the case {quote(case.id)} was graded against {quote(now)}, and the "
+                    f"other arms against {quote(before)}. Grade all by the same labels, or import into another folder."
+                )
+            expected = case.expected if old.kind else known.expected or case.expected
+            cases[case.id] = replace(case, expected=expected, tags=known.tags | case.tags)
+        return list(cases.values())
 
+    def finished(self, study: Study | None) -> Study:
+        """The run's study with all of its arms. The study file, if there is one, sets the bar."""
+        assert self.study
+        arms = {arm.name: arm for arm in self.study.arms}
+        described = {arm.name: arm.description for arm in study.arms} if study else {}
+        repeats = self.study.repeats
+        for name in self.changed:
+            arms[name] = Arm(name, settings=described.get(name, {}), imported=_content(self.arms[name]))
+            repeats = max(repeats, *Counter(trial.case for trial in self.arms[name]).values())
+        merged = replace(self.study, arms=list(arms.values()), repeats=repeats)
+        if study is None:
+            return merged
+        pairs = [pair for pair in study.compare if set(pair) <= arms.keys()]
+        return replace(
+            merged,
+            metric=study.metric or merged.metric,
+            compare=list(dict.fromkeys(merged.compare + pairs)),
+            require=study.require,
+            margin=study.margin,
+        )
 
-def _by_arm(imported: Imported) -> dict[str, list[Trial]]:
-    by_arm: dict[str, list[Trial]] = {}
-    for trial in imported.trials:
-        by_arm.setdefault(trial.arm, []).append(trial)
-    return by_arm
-
-
-def _content(trials: list[Trial]) -> str:
-    return digest([replace(trial, arm="") for trial in sorted(trials, key=lambda trial: trial.key)])
+    def new_trials(self, study: Study) -> list[Trial]:
+        """The trials to write, as they are stored."""
+        prints = fingerprints(study)
+        trials = [
+            replace(trial, fingerprint=prints[trial.case, name])
+            for name in self.changed
+            for trial in self.arms[name]
+        ]
+        return _with_terminations(trials, study)
 
 
 def _study_of(imported: Imported, study: Study | None) -> Study:
-    by_arm = _by_arm(imported)
-    described = {arm.name: arm.description for arm in study.arms} if study else {}
-    arms = [
-        Arm(name, settings=described.get(name, {}), imported=_content(trials))
-        for name, trials in by_arm.items()
-    ]
-    repeats = max(Counter((trial.case, trial.arm) for trial in imported.trials).values())
-    plain = Study(
-        imported.title or Path(imported.source.name).stem, imported.kind, imported.cases, arms, repeats
-    )
-    if study is None:
-        return replace(plain, settings=imported.settings, sources=[imported.source])
-    return replace(
-        plain,
-        name=study.name,
-        kind=study.kind,
-        metric=study.metric,
-        settings=study.settings,
-        compare=[pair for pair in study.compare if set(pair) <= by_arm.keys()],
-        sources=[imported.source],
+    if study:
+        return Study(study.name, study.kind, [], [], 1, settings=study.settings, sources=[imported.source])
+    name = imported.title or imported.task or Path(imported.source.name).stem
+    return Study(name, imported.kind, [], [], 1, settings=imported.settings, sources=[imported.source])
+
+
+def _names_for(name: str, imported: Imported) -> Iterator[str]:
+    """Two logs of one model are two arms. The later one is told apart by its file's name."""
+    yield name
+    if imported.is_log:
+        suffix = imported.suffix or Path(imported.source.name).stem
+        yield f"{name} ({suffix})"
+        yield from (f"{name} ({suffix} {number})" for number in count(2))
+
+
+def _content(trials: list[Trial]) -> str:
+    return digest(
+        [replace(trial, arm="", fingerprint="") for trial in sorted(trials, key=lambda trial: trial.key)]
     )
 
 
-def _merged(old: Study, new: Study, folder: Path) -> Study:
-    elsewhere = "Import into another folder."
-    if not old.sources:
-        raise InputError(f"{folder}: this run holds sampled trials. {elsewhere}")
-    if (old.kind, digest(old.settings)) != (new.kind, digest(new.settings)):
-        raise InputError(f"{folder}: this run is scored in another way. {elsewhere}")
-    arms = {arm.name: arm for arm in old.arms}
-    for arm in new.arms:
-        if arms.setdefault(arm.name, arm).imported != arm.imported:
-            raise InputError(
-                f"{folder}: this run already has other results for the arm {quote(arm.name)}. "
-                f"Name the new ones with --arm."
-            )
-    cases = {case.id: case for case in old.cases}
-    for case in new.cases:
-        known = cases.setdefault(case.id, case)
-        if (known.input, known.cluster) != (case.input, case.cluster):
-            raise InputError(
-                f"{folder}: the case {quote(case.id)} has another input or cluster here. {elsewhere}"
-            )
-        cases[case.id] = replace(case, tags=known.tags | case.tags)
-    return replace(
-        old,
-        cases=list(cases.values()),
-        arms=list(arms.values()),
-        repeats=max(old.repeats, new.repeats),
-        lower_is_better=list(dict.fromkeys(old.lower_is_better + new.lower_is_better)),
-        sources=old.sources + [source for source in new.sources if source not in old.sources],
+def _alike(held: list[Trial], trials: list[Trial], is_log: bool, may_blank: bool) -> bool:
+    """Whether these are the held results, read with other options or by another release.
+
+    A reading may leave out columns, totals, a log's cached repeats and, with `may_blank`, single scores.
+    It changes no value.
+    """
+    new = {(trial.case, trial.repeat): trial for trial in trials}
+    cases = {trial.case for trial in trials}
+    held = [trial for trial in held if trial.case in cases or not names.is_total(trial.case)]
+    if cases != {trial.case for trial in held} or (len(held) != len(new) and not is_log):
+        return False
+    compared = False
+    for old in held:
+        trial = new.get((old.case, old.repeat))
+        if trial is None or (old.termination == "provider_error" and trial.termination != "provider_error"):
+            return False
+        before, now = _facts(old), _facts(trial)
+        shared = [
+            name for name, value in now.items() if name in before and (value is not None or not may_blank)
+        ]
+        if any(before[name] != now[name] for name in shared):
+            return False
+        compared = compared or bool(shared)
+    return compared
+
+
+def _facts(trial: Trial) -> dict[str, object]:
+    facts: dict[str, object] = {"output": trial.output}
+    for step in trial.steps[-1:]:
+        facts |= {"seconds": step.seconds, "tokens": step.tokens, "cost": step.cost}
+    return {name: value for name, value in facts.items() if value is not None} | trial.recorded
+
+
+def _label(case: Case) -> str | None:
+    """The case's label. Earlier releases kept it as a tag."""
+    tagged = (value for tag, value in case.tags.items() if tag in ("expected", "target", "gold", "reference"))
+    return case.expected.get("label") or next(tagged, None)
+
+
+def _same_label(one: str, other: str) -> bool:
+    """A spreadsheet saves 7 as 7.0, and true as TRUE."""
+    return one.casefold() == other.casefold() or (
+        number_in(one) is not None and number_in(one) == number_in(other)
     )
 
 

@@ -8,8 +8,9 @@ import msgspec
 
 from flowassay.errors import InputError
 from flowassay.files import read_json, read_json_lines
-from flowassay.importers.logs import FAILED, tags_of, without_copies
-from flowassay.importers.merging import Imported
+from flowassay.importers.imported import Imported, labelled
+from flowassay.importers.logs import tags_of
+from flowassay.importers.outages import error_trial
 from flowassay.records import Case, Source, Step, Study, Trial, digest
 from flowassay.sheets import cell_text, column_key
 from flowassay.validation import convert
@@ -44,7 +45,26 @@ class _Response(msgspec.Struct, rename="camel"):
 class _Test(msgspec.Struct, rename={"checks": "assert"}):
     description: str | None = None
     checks: Any = None
+    threshold: float | None = None
     metadata: dict[str, Any] | None = None
+
+
+class _Grade(msgspec.Struct, rename={"passed": "pass", "parts": "componentResults"}):
+    passed: bool | None = None
+    reason: Any = None
+    assertion: dict[str, Any] | None = None
+    metadata: dict[str, Any] | None = None
+    parts: "list[_Grade | None] | None" = None
+
+    @property
+    def leaves(self) -> "list[_Grade]":
+        return [leaf for part in self.parts if part for leaf in part.leaves] if self.parts else [self]
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether the grader failed. Only some graders flag it, and the others pass on their provider's message."""
+        flagged = (self.metadata or {}).get("graderError") is True
+        return flagged or (not self.passed and str(self.reason).startswith(("API error", "API call error")))
 
 
 class _Result(msgspec.Struct, rename="camel"):
@@ -57,6 +77,8 @@ class _Result(msgspec.Struct, rename="camel"):
     test_idx: int = 0
     prompt_idx: int = 0
     response: _Response | None = None
+    error: Any = None
+    grading_result: _Grade | None = None
     failure_reason: int | None = None
     named_scores: dict[str, float | None] | None = None
     latency_ms: float | None = None
@@ -71,14 +93,22 @@ def read(source: Path, study: Study | None) -> Imported:
         raise InputError(f"{source}: there are no results in this file.")
     arms, cases = _arms(results), _cases(results)
     repeats: Counter[tuple[str, str]] = Counter()
-    made = []
+    trials = []
     for result in results:
         cell = cases[_identity(result)].id, arms[_column(result)]
         repeats[cell] += 1
-        made.append((_trial(result, *cell, repeats[cell]), bool(result.response and result.response.cached)))
-    trials, note = without_copies(made)
-    origin = Source("promptfoo", source.name, note)
-    return Imported(origin, list(cases.values()), trials, title=title, note=note, is_log=True)
+        trials.append(_trial(result, *cell, repeats[cell]))
+    notes = []
+    if ungraded := sum(bool(_outages(result)) for result in results):
+        notes.append(f"Answers whose grader failed are not scored by it: {ungraded:,}.")
+    if cached := sum(bool(result.response and result.response.cached) for result in results):
+        notes.append(f"Cached replies are kept, without time, tokens or cost: {cached:,}.")
+    origin = Source("promptfoo", source.name, " ".join(notes))
+    # An assertion scores higher when it passes, even if its metric is called `toxicity`.
+    higher = {name: True for trial in trials for name in trial.recorded}
+    return Imported(
+        origin, list(cases.values()), trials, title=title, notes=notes, is_log=True, higher_is_better=higher
+    )
 
 
 def _rows(source: Path) -> tuple[str, Any]:
@@ -142,17 +172,51 @@ def _cases(results: list[_Result]) -> dict[str, Case]:
                 name,
                 digest(variables) if variables else name,
                 request,
-                tags=tags_of(result.test_case.metadata),
+                labelled("; ".join(_assertions(result.test_case.checks))),
+                tags_of(result.test_case.metadata),
             )
     return cases
+
+
+def _assertions(checks: Any) -> list[str]:
+    """What a test expects. An assertion's other fields are left out, as its provider may hold a key."""
+    found = []
+    for check in checks if isinstance(checks, list) else ():
+        if isinstance(check, dict):
+            found += _assertions(check.get("assert")) or [
+                f"{check.get('type')} {cell_text(check.get('value'))}".strip()
+            ]
+    return sorted(found)
+
+
+def _outages(result: _Result) -> list[_Grade]:
+    return [each for each in result.grading_result.leaves if each.is_outage] if result.grading_result else []
+
+
+def _scores(result: _Result) -> dict[str, float | None]:
+    """The scores, without those that a grader's outage made zero."""
+    recorded: dict[str, float | None] = {"success": float(result.success), "score": result.score}
+    for name, value in (result.named_scores or {}).items():
+        recorded.setdefault(column_key(name), value)
+    if result.grading_result and (outages := _outages(result)):
+        lost = {"score", *(column_key((each.assertion or {}).get("metric")) for each in outages)}
+        # Another assertion that failed settles it, unless a threshold could have made up for that.
+        parts = [part for part in result.grading_result.parts or () if part]
+        all_must_pass = result.test_case.threshold is None and not any(part.parts for part in parts)
+        if not result.success and not (
+            all_must_pass and any(not each.passed and not each.is_outage for each in parts)
+        ):
+            lost.add("success")
+        recorded = {name: None if name in lost else value for name, value in recorded.items()}
+    return recorded
 
 
 def _trial(result: _Result, case: str, arm: str, repeat: int) -> Trial:
     response = result.response or _Response()
     if result.failure_reason == _ERROR or response.error or (result.response is None and not result.success):
-        return Trial(
-            case, arm, repeat, "", "imported", [Step("imported", error=FAILED)], None, "provider_error"
-        )
+        # With an output in hand, the error is a grader's, and says nothing about this arm's input.
+        text = response.error or (result.error if response.output is None else "")
+        return error_trial(case, arm, repeat, cell_text(text))
     usage = response.token_usage or _Usage()
     step = Step("imported", finish_reason=response.finish_reason)
     if not response.cached:
@@ -165,9 +229,5 @@ def _trial(result: _Result, case: str, arm: str, repeat: int) -> Trial:
             seconds=None if result.latency_ms is None else result.latency_ms / 1000,
             cost=result.cost or None,
         )
-    recorded: dict[str, float | None] = {"success": float(result.success), "score": result.score}
-    for name, value in (result.named_scores or {}).items():
-        recorded.setdefault(column_key(name), value)
-    return Trial(
-        case, arm, repeat, "", "imported", [step], cell_text(response.output) or None, recorded=recorded
-    )
+    output = cell_text(response.output) or None
+    return Trial(case, arm, repeat, "", "imported", [step], output, recorded=_scores(result))

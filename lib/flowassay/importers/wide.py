@@ -1,0 +1,132 @@
+"""A wide table of results: one row for each case, and one column of scores for each arm."""
+
+import re
+from statistics import median
+
+from flowassay.cells import number_in, numeric_columns, refuse_mixed_percentages, strays
+from flowassay.errors import InputError
+from flowassay.files import read_text
+from flowassay.importers import names
+from flowassay.importers.columns import (
+    ALWAYS_TAGS,
+    FIXED,
+    Roles,
+    add_label,
+    add_tag,
+    cells_of,
+    counter_or_clock,
+)
+from flowassay.importers.imported import Imported, Options
+from flowassay.importers.rows import keys_of, own_cases
+from flowassay.importers.totals import sums_up
+from flowassay.records import Source, Step, Trial
+from flowassay.sheets import HEADER_WITHIN_ROWS, Sheet, _worksheets, cell_text, column_key
+
+_COUNTS = ("steps", "turns")
+_ABOUT = ("is", "has", "n", "num", "question", "input")
+
+Scores = dict[str, dict[int, float | None]]
+
+
+def read(sheet: Sheet, options: Options, notes: list[str]) -> Imported:
+    """The scores are one metric, which `options.metric` names."""
+    roles, metric = Roles(), column_key(options.metric or "score")
+    arms = [
+        column for column in sheet.columns if column not in FIXED and _is_arm(sheet, column, options, roles)
+    ]
+    scores = numeric_columns(sheet, ["repeat", *arms], ["repeat", *arms], ["repeat"])
+    keys = keys_of(sheet, scores.pop("repeat", {}))
+    for column in arms:
+        refuse_mixed_percentages(sheet, column, scores[column])
+        if _sums_up_the_rest(column, scores):
+            del scores[column]
+            roles.passed_over[column] = "it sums up the other columns"
+    if not scores:
+        raise InputError(" ".join([f"{sheet.path}: no column holds an arm's scores.", *roles.sentences()]))
+    if metric not in map(column_key, options.scales):
+        _refuse_other_scales(sheet, scores, metric)
+    steps = [Step("imported")]
+    trials = [
+        Trial(case, arm, repeat, "", "imported", steps, recorded={metric: scores[column].get(number)})
+        for column, arm in _headings(sheet, list(scores)).items()
+        for number, (case, _, repeat) in keys.items()
+    ]
+    return Imported(
+        Source("table", sheet.path.name), own_cases(sheet, roles), trials, notes=notes + roles.sentences()
+    )
+
+
+def _is_arm(sheet: Sheet, column: str, options: Options, roles: Roles) -> bool:
+    """Whether the column holds an arm's scores. If not, it is added to the `roles`."""
+    cells = cells_of(sheet, column)
+    values = [value for cell in cells.values() if (value := number_in(cell)) is not None]
+    is_text = len(values) < len(strays(cells))
+    meaning, parts = names.meaning(column), names.words(column)
+    # Arms have names such as `few_shot`, `run_2` and `gpt-4o-hard`, so only a plain name tells against one.
+    plain = is_text or column.isalpha()
+    of_the_case = (
+        column in _COUNTS or (len(parts) > 1 and parts[0] in _ABOUT) or (plain and meaning == "fact")
+    )
+    if column in options.tags or column in ALWAYS_TAGS:
+        add_tag(sheet, column, roles, insist=column in options.tags)
+    elif not values and not is_text:
+        roles.passed_over[column] = "it is empty"
+    elif meaning == "label" and not roles.label and (is_text or column != "reference"):
+        add_label(sheet, column, roles)
+    elif names.is_total(column) and column not in ("max", "min"):
+        roles.passed_over[column] = "it sums up the other columns"
+    elif _is_no_score(meaning, plain, values):
+        roles.passed_over[column] = "not an arm's score"
+    elif is_text or of_the_case:
+        add_tag(sheet, column, roles)
+    elif why := counter_or_clock(values):
+        roles.passed_over[column] = why
+    else:
+        return True
+    return False
+
+
+def _is_no_score(meaning: str | None, plain: bool, values: list[float]) -> bool:
+    if meaning in ("id", "time", "call"):
+        return plain or max(values) > 1
+    if meaning == "measure":
+        return plain or not set(values) <= {0, 1}
+    return plain and meaning in ("answer", "remark", "setting")
+
+
+def _sums_up_the_rest(column: str, scores: Scores) -> bool:
+    """Whether each value is the mean or sum of its row. An arm may agree with the others, so some must be new."""
+    new = 0
+    for number, value in scores[column].items():
+        others = [
+            each for name in scores if name != column and (each := scores[name].get(number)) is not None
+        ]
+        if value is not None and len(others) > 1:
+            if not sums_up(value, others):
+                return False
+            new += value not in others
+    return new > 2
+
+
+def _refuse_other_scales(sheet: Sheet, scores: Scores, metric: str) -> None:
+    """A column of some other number would be taken for the best arm."""
+    highest = {column: max(value or 0 for value in values.values()) for column, values in scores.items()}
+    usual = median(sorted(top for top in highest.values() if top > 0)[:-1] or [0])
+    for column, top in highest.items():
+        if usual and (top > 5 * usual or usual <= 1 < top):
+            raise InputError(
+                f"{sheet.path}: {column} reaches {top:g}, and other columns only {usual:g}. If it is no arm, add "
+                f"--tag {column} or --ignore {column}. If it is one, add --scale {metric}=LOW:HIGH."
+            )
+
+
+def _headings(sheet: Sheet, columns: list[str]) -> dict[str, str]:
+    """Each column's heading as it is written, since a sheet keeps only its key."""
+    if sheet.path.suffix.lower().startswith(".xls"):
+        rows = (cells for grid in _worksheets(sheet.path).values() for _, cells in grid[:HEADER_WITHIN_ROWS])
+        texts = [cell_text(cell) for cells in rows for cell in cells]
+    else:
+        start = read_text(sheet.path)[:200_000]
+        texts = re.findall(r'"([^"\n]*)"', start) + re.split(r'[,;\t|\r\n"]', start)
+    spelt = {column_key(text): text.strip() for text in reversed(texts)}
+    return {column: spelt.get(column, column) for column in columns}

@@ -1,0 +1,131 @@
+"""An import is all or nothing, and runs of the last release still take imports."""
+
+import itertools
+import json
+import multiprocessing
+import os
+import shutil
+import signal
+import sys
+
+import pytest
+from msgspec.structs import replace
+
+from flowassay import store
+from flowassay.cli import main
+from flowassay.records import Arm, Case, Source, Step, Study, Trial, digest, fingerprints
+
+
+def import_and_die(command, left):
+    """Run the command, and kill the process at this one of its writes, moves and removals in the run."""
+
+    def count(event, arguments):
+        nonlocal left
+        writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+        if (writes or event in ("os.rename", "os.remove", "os.rmdir")) and command[-1] in str(arguments[0]):
+            left -= 1
+            if left < 0:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(count)
+    sys.exit(main(command))
+
+
+def write(folder, arm, rows="1,{0},1,\n2,{0},,timeout\n"):
+    (folder / f"{arm}.csv").write_text("case,arm,ok,error\n" + rows.format(arm))
+    return folder / f"{arm}.csv"
+
+
+def state(folder):
+    if not store.is_run(folder):
+        return None
+    run = store.open_run(folder)
+    return run.study, run.trials, run.retried
+
+
+def files(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != store.LOCK}
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+def test_an_import_killed_at_any_point_is_all_or_nothing(cli, tmp_path, has_run):
+    start, run = tmp_path / "start", tmp_path / "run"
+    start.mkdir()
+    if has_run:
+        cli("import", write(tmp_path, "a"), "--format", "table", "--run", start)
+    command = ["import", write(tmp_path, "b"), write(tmp_path, "c"), "--format", "table", "--run", run]
+    shutil.copytree(start, run)
+    cli(*command)
+    before, after, seen = state(start), state(run), []
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["flowassay.cli", "flowassay.importers.formats", "pytest"])
+    for point in itertools.count():
+        shutil.rmtree(run)
+        shutil.copytree(start, run)
+        child = processes.Process(target=import_and_die, args=(list(map(str, command)), point))
+        child.start()
+        child.join()
+        if child.exitcode == 0:
+            break
+        assert child.exitcode == -signal.SIGKILL
+        seen.append(state(run))
+        assert seen[-1] in (before, after)
+        cli(*command)
+        assert state(run) == after and store.open_run(run).superseded == 0
+        assert set(files(run)) == {store.MANIFEST, store.SNAPSHOT, store.TRIALS}
+    assert seen.count(before) > 5 and after in seen
+
+
+def test_a_later_source_that_is_refused_leaves_the_run_as_it_was(cli, tmp_path):
+    options = "--format", "table", "--run", tmp_path / "run"
+    cli("import", write(tmp_path, "a"), *options)
+    before = files(tmp_path / "run")
+    said = cli("import", write(tmp_path, "b"), write(tmp_path, "a", "1,a,0,\n"), *options, exit=2)
+    assert "other results" in said and files(tmp_path / "run") == before
+
+
+def test_a_scorer_that_fails_leaves_the_run_as_it_was(cli, write_study, tmp_path):
+    (tmp_path / "mine.py").write_text("def ratio(case, trial):\n    return 1 / int(trial.output)\n")
+    study = write_study(scorers=["mine.py:ratio"], require={"executable": 0.5}, margin=0.1)
+
+    def bring(arm, output, exit):
+        (tmp_path / "t.csv").write_text(f"case,arm,output\nc0,{arm},{output}\n")
+        options = "--format", "table", "--study", study, "--run", tmp_path / "run"
+        return cli("import", tmp_path / "t.csv", *options, exit=exit)
+
+    assert "ZeroDivisionError" in bring("a", 0, exit=2) and not (tmp_path / "run").exists()
+    bring("a", 2, exit=0)
+    before, kept = files(tmp_path / "run"), store.read_snapshot(tmp_path / "run")
+    assert (kept.require, kept.margin, kept.metric) == ({"executable": 0.5}, 0.1, None)
+    assert "0.5" in json.dumps(json.loads(before[store.USER_SCORES]))
+    assert "ZeroDivisionError" in bring("b", 0, exit=2) and files(tmp_path / "run") == before
+
+
+def test_a_folder_of_other_files_is_left_alone(cli, tmp_path):
+    said = cli("import", write(tmp_path, "a"), "--format", "table", "--run", tmp_path, exit=2)
+    assert "holds other files" in said and set(files(tmp_path)) == {"a.csv"}
+
+
+@pytest.mark.parametrize("recorded", [{"correct": 1.0}, {"id": 5.0, "correct": 1.0}])
+def test_a_run_of_the_last_release_takes_the_same_file_and_further_arms(cli, tmp_path, recorded):
+    """That release stored no headline and no label, and took every number for a metric."""
+    run = tmp_path / "run"
+    trial = Trial("1", "", 1, "", "imported", [Step("imported")], recorded=recorded)
+    cases, arms = [Case("1", "1", tags={"expected": "x"})], [Arm("a", imported=digest([trial]))]
+    study = Study("a", None, cases, arms, 1, sources=[Source("table", "a.csv")])
+    run.mkdir()
+    store.save_study(run, study)
+    with store.appending(run / store.TRIALS) as append:
+        append([replace(trial, arm="a", fingerprint=fingerprints(study)["1", "a"])])
+    before = files(run)
+
+    def bring(arm, label, exit=0):
+        cells = ",".join(f"{value:g}" for value in recorded.values())
+        (tmp_path / f"{arm}.csv").write_text(
+            f"case,arm,expected,{','.join(recorded)}\n1,{arm},{label},{cells}\n"
+        )
+        return cli("import", tmp_path / f"{arm}.csv", "--format", "table", "--run", run, exit=exit)
+
+    assert "already holds" in bring("a", "x") and files(run) == before
+    assert 'graded against "y"' in bring("b", "y", exit=2)
+    assert "The headline is correct" in bring("b", "x") and len(store.open_run(run).trials) == 2
