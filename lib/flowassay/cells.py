@@ -110,28 +110,41 @@ def numeric_columns(
     A column that is mostly numbers, or `required`, must be all numbers. `counts` are whole numbers,
     which settles what 1,234 means.
     """
-    read = {}
+    texts, read = {}, {}
     for column in columns:
         cells = {number: row[column] for number, row in sheet.rows.items() if column in row}
-        readings = {number: _readings(cell) for number, cell in cells.items()}
-        unread = [number for number, reading in readings.items() if not reading]
-        numbers = sum(any(value is not None for value in reading.values()) for reading in readings.values())
+        # Each spelling is read once. A number that the file holds as a number needs no reading.
+        texts[column] = {
+            number: str(cell) for number, cell in cells.items() if not isinstance(cell, int | float)
+        }
+        readings = {text: _readings(text) for text in dict.fromkeys(texts[column].values())}
+        unread = [number for number, text in texts[column].items() if not readings[text]]
+        blank = {text for text, reading in readings.items() if None in reading.values()}
+        numbers = len(cells) - len(unread) - sum(text in blank for text in texts[column].values())
         if unread and (column in required or numbers >= len(unread)):
             raise InputError(
                 f"{sheet.place(unread[0])}: {column} is {quote(cells[unread[0]])}, "
                 "which is neither a number nor yes/no."
             )
         if numbers and not unread:
-            read[column] = readings
-    marks = {column: {next(iter(r)) for r in rows.values() if len(r) == 1} for column, rows in read.items()}
-    in_file = set().union(*marks.values())
-    return {
-        column: {
-            number: _settle(sheet, number, column, reading, marks[column] or in_file, column in counts)
-            for number, reading in rows.items()
-        }
-        for column, rows in read.items()
+            read[column] = cells, readings
+    marks = {
+        column: {next(iter(each)) for each in readings.values() if len(each) == 1}
+        for column, (_, readings) in read.items()
     }
+    in_file = set().union(*marks.values())
+    values = {}
+    for column, (cells, readings) in read.items():
+        first_row = {text: number for number, text in reversed(texts[column].items())}
+        settled = {
+            text: _settle(sheet, first_row[text], column, reading, marks[column] or in_file, column in counts)
+            for text, reading in readings.items()
+        }
+        values[column] = {
+            number: float(cell) if isinstance(cell, int | float) else settled[str(cell)]
+            for number, cell in cells.items()
+        }
+    return values
 
 
 def _settle(

@@ -9,8 +9,8 @@ from flowassay.errors import InputError
 from flowassay.records import Study, Trial
 from flowassay.userscores import apply_study_scorers
 
-# The next state of the run is built here. It also marks what a killed first import left as ours.
-STAGE = ".importing"
+# The next state of the run is built here. `store.locked` takes a name that starts like the lock's for ours.
+STAGE = f"{store.LOCK}-importing"
 
 
 def save(
@@ -22,7 +22,9 @@ def save(
     So those two files move into place last, and a process that dies before then has changed no result.
     """
     stage, is_new = folder / STAGE, not folder.exists()
-    with store.locked(folder, STAGE if stage.exists() else store.MANIFEST):
+    # Until the staged manifest has moved, it shows that the files which moved before it are ours.
+    was_killed = store.is_run(stage) and not store.is_run(folder)
+    with store.locked(folder, f"{STAGE}/{store.MANIFEST}" if was_killed else store.MANIFEST):
         if (store.read_snapshot(folder) if store.is_run(folder) else None) != (
             stored.study if stored else None
         ):
@@ -44,12 +46,12 @@ def save(
 
 
 def _empty(stage: Path) -> None:
-    """Clear what a killed import left. The folder itself stays, as the mark."""
+    """Clear what a killed import left. Its manifest stays, as the mark."""
     stage.mkdir(exist_ok=True)
     for each in stage.iterdir():
         if each.is_dir():
             shutil.rmtree(each)
-        else:
+        elif each.name != store.MANIFEST:
             each.unlink()
 
 
