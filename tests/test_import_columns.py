@@ -95,7 +95,7 @@ def test_tokens_add_up_and_a_time_without_a_unit_is_not_guessed(bring):
     [
         (["errors", "is_correct"], "is_correct", ["errors"]),
         (["hallucinated", "format_ok", "accuracy"], "accuracy", ["hallucinated"]),
-        (["success", "correct"], "correct", []),
+        (["success", "score", "correct"], "correct", []),
         (["toxicity_score", "relevance"], "relevance", ["toxicity_score"]),
         (["compliant", "correct"], "compliant", []),
         (["wer"], "wer", ["wer"]),
@@ -145,6 +145,11 @@ def test_stray_values_get_a_message(bring):
     _, said = bring(content)
     assert 'team: it is no tag, as case "c3" has "b" on row 5 and "x" on row 9' in said
     assert "Passed over remarks_2: row 5" in said
+
+
+def test_another_spelling_of_a_tag_is_no_stray(bring):
+    run, _ = bring(table(ok=RIGHT, team=["Café"] * 7 + ["CAFE\u0301"]))
+    assert run.study.cases[3].tags == {"team": "Café"}
 
 
 def test_scores_on_two_scales_are_refused(bring):
@@ -291,6 +296,7 @@ WIDE = """row,case,topic,steps,GPT 4o,few_shot,Run-2,Average,x
 3,c,law,4,1,1,1,1,3
 4,d,law,9,1,1,0,0.67,2
 ,Total,,,4,2,2,,
+,Run in May
 """
 
 

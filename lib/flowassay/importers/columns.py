@@ -1,5 +1,6 @@
 """What each column of a table of results is: a metric, a measure, a tag, or something to pass over."""
 
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, pairwise
@@ -213,16 +214,16 @@ def changes(sheet: Sheet, column: str) -> dict[str, str]:
             case = cell_text(row["case"])
             earlier = first.setdefault(case, number)
             before, now = sheet.rows[earlier][column], row[column]
-            if (
-                before != now
-                and case not in found
-                and cell_text(before).casefold() != cell_text(now).casefold()
-            ):
+            if before != now and case not in found and _folded(before) != _folded(now):
                 found[case] = (
                     f"case {quote(case)} has {quote(before, 40)} on {sheet.row_word} {earlier} "
                     f"and {quote(now, 40)} on {sheet.row_word} {number}"
                 )
     return found
+
+
+def _folded(cell: Any) -> str:
+    return unicodedata.normalize("NFKC", cell_text(cell)).casefold()
 
 
 def add_tag(sheet: Sheet, column: str, roles: Roles, insist: bool = False) -> None:

@@ -164,7 +164,7 @@ def headline_among(metrics: list[str]) -> str | None:
     """The metric that these names put first, or None if they leave it open."""
     outcomes = [name for name in metrics if is_outcome(name)]
     if any({"correct", "accuracy"} & {*words(name)} for name in outcomes):
-        outcomes = [name for name in outcomes if not _CALL_WENT_WELL & {*words(name)}] or outcomes
+        outcomes = [name for name in outcomes if {*words(name)} & (_OUTCOME - _CALL_WENT_WELL)]
     if outcomes or len(metrics) == 1:
         return (outcomes or metrics)[0]
     good = [name for name in metrics if directions(name) == {True} and not _FORM & {*words(name)}]

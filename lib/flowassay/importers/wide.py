@@ -16,7 +16,7 @@ from flowassay.importers.columns import (
     cells_of,
     counter_or_clock,
 )
-from flowassay.importers.imported import Imported, Options
+from flowassay.importers.imported import Imported, Options, listed
 from flowassay.importers.rows import keys_of, own_cases
 from flowassay.importers.totals import sums_up
 from flowassay.records import Source, Step, Trial
@@ -34,6 +34,11 @@ def read(sheet: Sheet, options: Options, notes: list[str]) -> Imported:
     arms = [
         column for column in sheet.columns if column not in FIXED and _is_arm(sheet, column, options, roles)
     ]
+    # A footnote, or a heading between groups of cases.
+    blank = [number for number, row in sheet.rows.items() if arms and row.keys() == {"case"}]
+    for number in blank:
+        del sheet.rows[number]
+    notes = notes + listed(f"Passed over these {sheet.row_word}s, which have no scores", map(str, blank))
     scores = numeric_columns(sheet, ["repeat", *arms], ["repeat", *arms], ["repeat"])
     keys = keys_of(sheet, scores.pop("repeat", {}))
     for column in arms:
