@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from flowassay.cli.declaring import command
+from flowassay.cli.declaring import add_encoding, command
 from flowassay.errors import InputError, quote
 from flowassay.importers import FORMATS
 
@@ -26,7 +26,7 @@ def add_commands(commands: Any) -> None:
     bring.add_argument("--tag", action="append", default=[], metavar="COLUMN", help="it describes the case")
     bring.add_argument("--ignore", action="append", default=[], metavar="COLUMN", help="pass over it")
     bring.add_argument("--wide", action="store_true", help="the table has one column for each arm")
-    bring.add_argument("--encoding", help="of the text files, as in cp1252")
+    add_encoding(bring)
     bring.add_argument(
         "--require",
         action="append",

@@ -26,7 +26,8 @@ _BAD = _set(
     "mistake mistakes bug bugs defect defects violation violations toxic toxicity unsafe harmful harm bias biased "
     "refused refusal refusals timeout timeouts timed crash crashed crashes retries penalty regret missed missing "
     "misses omissions leak leaked leaks jailbroken mismatch mismatches misclassified unsupported unfaithful "
-    "irrelevant truncated broken bad typos warnings complaints exceptions fp fn fpr fnr 错误 错误数 错误率 失败 幻觉"
+    "irrelevant limited truncated broken bad typos warnings complaints exceptions fp fn fpr fnr "
+    "错误 错误数 错误率 失败 幻觉"
 )
 _JUDGES = _set("judge grader human people rater llm result verdict outcome")
 # These judge an answer's form, or the call itself, so they head only a table that has nothing better.

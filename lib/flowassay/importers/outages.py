@@ -34,22 +34,10 @@ _WRONG = re.compile(
     r"|(invalid|malformed|bad) (answer|output)",
     re.I,
 )
-_NO_ERROR = MISSING | {
-    "0",
-    "0.0",
-    "false",
-    "no",
-    "ok",
-    "success",
-    "no error",
-    "no errors",
-    "nil",
-    "[]",
-    "{}",
-    "200",
-}
-_ERROR_WORDS = {"error", "errors", "err", "exception", "错误", "错误信息"}
-_OF_THE_PROVIDER = {"api", "provider", "http", "request", "llm"}
+_NO_ERROR = MISSING | {"0", "0.0", "false", "no", "no error", "no errors", "nil", "[]", "{}"}
+_NO_ERROR |= {"200", "ok", "success", "pass", "passed", "completed", "done", "finished"}
+_ERROR_WORDS = {"error", "errors", "err", "exception", "outage", "错误", "错误信息"}
+_OF_THE_PROVIDER = {"api", "provider", "http", "request", "server", "infra", "outage"}
 _BESIDE = {
     "message",
     "msg",
