@@ -1,6 +1,8 @@
 """Seeded studies with a known truth, taken from a table to a decision as a user's would be."""
 
+import io
 import tempfile
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,7 +76,7 @@ def draw(setting, gain, random):
 
 def study(setting, gain, random):
     """Whether the study ships an arm, and whether its intervals cover the first arm's mean and its gap to the last."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, redirect_stderr(io.StringIO()):
         draw(setting, gain, random).to_csv(Path(folder, "results.csv"), index=False)
         run = flowassay.import_results(Path(folder, "results.csv"), Path(folder, "run"))
     first, last = setting.true_mean(0), setting.true_mean(gain)

@@ -1,8 +1,10 @@
 """What an analyst calls in a notebook. `import flowassay` offers these names."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -169,8 +171,14 @@ def import_results(
     run: str | Path,
     format: str = "table",
     arms: Sequence[str] = (),
+    **options: Any,
 ) -> Run:
-    """Make a run from results that were produced elsewhere, and open it. `arms` names each source's arm."""
+    """Make a run from results that were produced elsewhere, print how they were read, and open it.
+
+    `arms` names each source's arm. The `options` are those of `flowassay import`: columns, metric,
+    lower_is_better, higher_is_better, scales, tags, ignore, wide, encoding, require and margin.
+    """
     paths = [sources] if isinstance(sources, str | Path) else sources
-    import_sources(list(map(Path, paths)), format, Path(run), arms=arms)
+    said = import_sources(list(map(Path, paths)), format, Path(run), arms=arms, **options)
+    print(words.printable("\n".join(said)), file=sys.stderr)
     return load(run)

@@ -7,7 +7,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, time
 from pathlib import Path
 from typing import Any
@@ -22,13 +22,17 @@ Grid = list[tuple[int, list[Any]]]
 
 @dataclass
 class Sheet:
-    """Rows by their number in the file, keyed by `column_key`. Empty cells are left out."""
+    """Rows by their number in the file, keyed by `column_key`. Empty cells are left out.
+
+    `headings` has each key as the file writes it.
+    """
 
     path: Path
     columns: list[str]
     rows: dict[int, dict[str, Any]]
     separator: str = ""
     row_word: str = "row"
+    headings: dict[str, str] = field(default_factory=dict)
 
     def place(self, number: int) -> str:
         return f"{self.path}, {self.row_word} {number}"
@@ -151,7 +155,8 @@ def _filled(value: Any) -> bool:
 
 def _from_grid(path: Path, grid: Grid, header: int, names: Mapping[str, str], separator: str = "") -> Sheet:
     keys = _keys(grid[header][1], names)
-    sheet = Sheet(path, [key for key in keys if key], {}, separator)
+    headings = dict(zip(keys, map(cell_text, grid[header][1]), strict=True))
+    sheet = Sheet(path, [key for key in keys if key], {}, separator, headings=headings)
     if twice := next((key for key in sheet.columns if keys.count(key) > 1), None):
         raise InputError(f"{sheet.place(grid[header][0])}: two columns are named {quote(twice)}.")
     for number, cells in grid[header + 1 :]:
@@ -174,7 +179,7 @@ def _from_objects(
     names: Mapping[str, str],
     row_word: str,
 ) -> Sheet:
-    columns: dict[str, None] = {}
+    columns: dict[str, str] = {}
     rows = {}
     for number, item in objects:
         if not isinstance(item, dict):
@@ -182,9 +187,9 @@ def _from_objects(
                 f"{path}, {row_word} {number}: expected an object for each row, not {quote(item)}."
             )
         keys = _keys(item, names)
-        columns.update(dict.fromkeys(keys))
+        columns.update(zip(keys, item, strict=True))
         if row := {key: value for key, value in zip(keys, item.values(), strict=True) if _filled(value)}:
             rows[number] = row
     if not {*required, *names.values()} <= columns.keys():
         raise _missing(path, list(columns), required, names)
-    return Sheet(path, list(columns), rows, row_word=row_word)
+    return Sheet(path, list(columns), rows, row_word=row_word, headings=columns)

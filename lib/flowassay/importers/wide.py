@@ -1,11 +1,9 @@
 """A wide table of results: one row for each case, and one column of scores for each arm."""
 
-import re
 from statistics import median
 
 from flowassay.cells import number_in, numeric_columns, refuse_mixed_percentages, strays
 from flowassay.errors import InputError
-from flowassay.files import read_text
 from flowassay.importers import names
 from flowassay.importers.columns import (
     ALWAYS_TAGS,
@@ -20,7 +18,7 @@ from flowassay.importers.imported import Imported, Options, listed
 from flowassay.importers.rows import keys_of, own_cases
 from flowassay.importers.totals import sums_up
 from flowassay.records import Source, Step, Trial
-from flowassay.sheets import HEADER_WITHIN_ROWS, Sheet, _worksheets, cell_text, column_key
+from flowassay.sheets import Sheet, column_key
 
 _COUNTS = ("steps", "turns")
 _ABOUT = ("is", "has", "n", "num", "question", "input")
@@ -52,8 +50,16 @@ def read(sheet: Sheet, options: Options, notes: list[str]) -> Imported:
         _refuse_other_scales(sheet, scores, metric)
     steps = [Step("imported")]
     trials = [
-        Trial(case, arm, repeat, "", "imported", steps, recorded={metric: scores[column].get(number)})
-        for column, arm in _headings(sheet, list(scores)).items()
+        Trial(
+            case,
+            sheet.headings[column].strip(),
+            repeat,
+            "",
+            "imported",
+            steps,
+            recorded={metric: scores[column].get(number)},
+        )
+        for column in scores
         for number, (case, _, repeat) in keys.items()
     ]
     return Imported(
@@ -123,15 +129,3 @@ def _refuse_other_scales(sheet: Sheet, scores: Scores, metric: str) -> None:
                 f"{sheet.path}: {column} reaches {top:g}, and other columns only {usual:g}. If it is no arm, add "
                 f"--tag {column} or --ignore {column}. If it is one, add --scale {metric}=LOW:HIGH."
             )
-
-
-def _headings(sheet: Sheet, columns: list[str]) -> dict[str, str]:
-    """Each column's heading as it is written, since a sheet keeps only its key."""
-    if sheet.path.suffix.lower().startswith(".xls"):
-        rows = (cells for grid in _worksheets(sheet.path).values() for _, cells in grid[:HEADER_WITHIN_ROWS])
-        texts = [cell_text(cell) for cells in rows for cell in cells]
-    else:
-        start = read_text(sheet.path)[:200_000]
-        texts = re.findall(r'"([^"\n]*)"', start) + re.split(r'[,;\t|\r\n"]', start)
-    spelt = {column_key(text): text.strip() for text in reversed(texts)}
-    return {column: spelt.get(column, column) for column in columns}

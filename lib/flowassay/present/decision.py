@@ -58,7 +58,13 @@ def decision_of(
         row["metric"],
         " ".join(filter(None, reasons[row["decision"]]())),
         None if pd.isna(row["cases_needed"]) else rounded(row["cases_needed"]),
-        [*story.trade_offs(), *story.near_the_bar(), *story.refusals(), *story.unenforced()],
+        [
+            *story.trade_offs(),
+            *story.near_the_bar(),
+            *story.refusals(),
+            *story.unscored(),
+            *story.unenforced(),
+        ],
     )
 
 
@@ -245,6 +251,16 @@ class _Story:
             f"Warning: {row.refused_inputs:,} of the {count(row.answered, 'trial')} of {row.arm} count as failures, "
             "because its provider always gives an error for those inputs, such as an overflow of the context."
             for row in table.itertuples()
+        ]
+
+    def unscored(self) -> list[str]:
+        """Cases that have no score in any arm are no part of the decision."""
+        cases = len(self.results.cases)
+        scored = ranking.measured(self.results.scores, self.metric)["case"].nunique()
+        if self.row["decision"] == "blocked" or scored == cases:
+            return []
+        return [
+            f"Warning: this rests on {scored:,} of {count(cases, 'case')}, as no arm has a score on the others."
         ]
 
     def unenforced(self) -> list[str]:
