@@ -10,7 +10,6 @@ import mistune
 from markupsafe import Markup
 from nbformat import NotebookNode
 
-from flowassay.present import verdict
 from flowassay.present.display import STYLE
 from flowassay.present.templates import WEB, render
 from flowassay.results import Results
@@ -34,7 +33,6 @@ def render_page(
     return render(
         "page.html",
         study=results.study,
-        origin=verdict.origin(results)[0],
         stages=[_sections(notebook, name) for name, notebook in notebooks.items()],
         tables=tables,
         parts=parts,
