@@ -48,6 +48,7 @@ lint: setup
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
+	"$(BIN)/lint-imports" --no-cache
 
 lab: setup
 	"$(BIN)/jupyter" lab --ServerApp.root_dir=. notebooks/00_start_here.ipynb

@@ -2,8 +2,8 @@
 
 from itertools import pairwise
 
-from flowassay.workflow.catalogue import bundled
-from flowassay.workflow.static import Checker
+from flowassay.platforms.catalogue import bundled
+from flowassay.platforms.static import Checker
 
 MODEL = {"provider": "openai", "name": "m", "mode": "chat", "completion_params": {}}
 CHECKERS = {name: Checker(bundled(name)) for name in ("dify", "n8n")}

@@ -5,7 +5,7 @@ import json
 import random
 import re
 
-from flowassay.workflow import rules
+from flowassay.platforms import rules
 from workflows import node
 
 REVERSED = {">": "<", "<": ">", ">=": "<=", "<=": ">="}

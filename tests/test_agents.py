@@ -11,10 +11,10 @@ import yaml
 
 import agents as scripted_agents
 import flowassay
-from flowassay.agent import sql, wording
-from flowassay.agent.suite.generate import generate
 from flowassay.analysis import agents, ranking, stability
 from flowassay.estimates import estimate
+from flowassay.kinds.agent import sql, wording
+from flowassay.kinds.agent.suite.generate import generate
 from scripted import completion, failure
 
 SUITE = Path(__file__).parents[1] / "data/studies/agents/cases.jsonl"

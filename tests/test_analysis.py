@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 import flowassay
+from flowassay import load
 from flowassay.analysis import costs, experiments, ranking, stability
-from flowassay.kinds import load_study
+from flowassay.kinds.table import load_study
 from flowassay.present import verdict
-from flowassay.results import load
-from flowassay.sampling import sample
+from flowassay.runs.sampling import sample
 from workflows import flow, node
 
 

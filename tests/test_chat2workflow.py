@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from flowassay import load
 from flowassay.analysis.ranking import leaderboard
-from flowassay.results import load
 from test_static_checks import damaged
 from workflows import assess, case, codes
 

@@ -8,8 +8,8 @@ import yaml
 
 import flowassay
 from exports import block, dify, end, llm, n8n, start, step
-from flowassay.workflow.catalogue import PLATFORMS, bundled
-from flowassay.workflow.static import Checker
+from flowassay.platforms.catalogue import PLATFORMS, bundled
+from flowassay.platforms.static import Checker
 from test_chat2workflow import ANSWER
 from workflows import suite
 

@@ -15,8 +15,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jupyter_client.manager import start_new_kernel
 
-from flowassay import store
 from flowassay.records import Score
+from flowassay.storage import store
 from folders import files_in
 
 CASES, CONCURRENCY, PATIENCE = 40, 4, 120

@@ -6,13 +6,13 @@ import json
 
 import pytest
 
+from flowassay import load
 from flowassay.analysis import layers, operations, ranking, repairs
 from flowassay.errors import InputError
-from flowassay.kinds import load_study
+from flowassay.kinds.table import load_study
 from flowassay.present import repair_story
 from flowassay.present.decision import decision_of
-from flowassay.results import load
-from flowassay.sampling import sample
+from flowassay.runs.sampling import sample
 from scripted import completion, failure
 from workflows import flow, node
 

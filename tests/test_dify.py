@@ -19,8 +19,8 @@ from exports import (
     start,
     template,
 )
-from flowassay.workflow.drawing import draw
-from flowassay.workflow.rules import RULES
+from flowassay.platforms.drawing import draw
+from flowassay.platforms.rules import RULES
 from test_static_checks import damaged
 
 START = start(count="number", name="text-input", scans="file-list", photo="file")

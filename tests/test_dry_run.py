@@ -3,10 +3,10 @@ import json
 import pytest
 import yaml
 
-from flowassay.kinds import KINDS, load_study
+from flowassay.kinds.table import KINDS, load_study
+from flowassay.kinds.workflow import rubric
+from flowassay.platforms.schedules import same_schedule
 from flowassay.records import Trial
-from flowassay.workflow import rubric
-from flowassay.workflow.schedules import same_schedule
 from workflows import assess, case, codes, flow, node, rule
 
 CLAIM = node("claim", "form", name="Claim", fields={"id": "string", "amount": "number"})

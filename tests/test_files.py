@@ -6,8 +6,8 @@ import pytest
 
 from flowassay import load_study
 from flowassay.errors import InputError
-from flowassay.files import read_json, read_text, text_encoding
-from flowassay.sheets import read_sheet
+from flowassay.inputs.files import read_json, read_text, text_encoding
+from flowassay.inputs.sheets import read_sheet
 from flowassay.skills.inputs import read_items
 from flowassay.skills.skill import TEXT_INPUT
 

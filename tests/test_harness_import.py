@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from flowassay.failures import input_error
-from flowassay.results import load
-from flowassay.store import open_run
+from flowassay import load
+from flowassay.errors import input_error
+from flowassay.storage.store import open_run
 
 DATE = "2026-01-21T03-44-18.458309"
 

@@ -3,9 +3,9 @@
 import openpyxl
 import pytest
 
-from flowassay.failures import input_error
-from flowassay.results import load
-from flowassay.store import open_run
+from flowassay import load
+from flowassay.errors import input_error
+from flowassay.storage.store import open_run
 
 SCORES = {"good": [1, 1, 1, 0], "poor": [0, 1, 0, 0]}
 

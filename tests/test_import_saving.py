@@ -11,9 +11,9 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from flowassay import store
 from flowassay.cli import main
 from flowassay.records import Arm, Case, Source, Step, Study, Trial, digest, fingerprints
+from flowassay.storage import store
 
 
 def import_and_die(command, left):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowassay.jsontext import find_json
+from flowassay.inputs.jsontext import find_json
 
 ANSWER = {"nodes": [{"id": "s", "hint": "use ``` and <think> or }"}], "edges": []}
 TEXT = json.dumps(ANSWER)

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowassay import keys, models
 from flowassay.records import Model, Step
-from flowassay.redaction import Redactor
-from flowassay.wire import load_litellm
+from flowassay.targets.model import keys, models
+from flowassay.targets.model.redaction import Redactor
+from flowassay.targets.model.wire import load_litellm
 from folders import files_in
 from scripted import Raw, ScriptedServer, completion, failure
 

@@ -1,46 +1,33 @@
-import ast
 import json
 import re
 import subprocess
 import sys
-from collections import defaultdict
 from pathlib import Path
 
+import grimp
 import networkx as nx
 
-from flowassay.workflow.rules import RULES
+from flowassay.platforms.rules import RULES
 
 ROOT = Path(__file__).parents[1]
 
 
 def test_analysis_never_imports_litellm():
-    code = "import sys, flowassay.report, flowassay.sampling; sys.exit('litellm' in sys.modules)"
+    code = "import sys, flowassay.report.writing, flowassay.runs.sampling; sys.exit('litellm' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def layer_of_each_module():
-    """As docs/architecture.md lists them, from the top."""
-    table = (ROOT / "docs/architecture.md").read_text().partition("|---|---|---|\n")[2].partition("\n\n")[0]
-    rows = [re.findall(r"`(\w+)`", row.split("|")[2]) for row in table.splitlines()]
-    layers = {name: depth for depth, names in enumerate(rows) for name in names}
-    return defaultdict(lambda: len(rows) - 1, layers | {"__main__": 0})
+def test_the_top_level_is_small():
+    assert len(list((ROOT / "lib/flowassay").glob("*.py"))) <= 8
 
 
-def test_imports_point_one_way():
-    layers, graph = layer_of_each_module(), nx.DiGraph()
-    for path in (ROOT / "lib/flowassay").rglob("*.py"):
-        module = ".".join(path.relative_to(ROOT / "lib/flowassay").with_suffix("").parts).removesuffix(
-            ".__init__"
-        )
-        at_run_time = re.sub(r"(?m)^if TYPE_CHECKING:\n(    .*\n)+", "", path.read_text())
-        for node in ast.walk(ast.parse(at_run_time)):
-            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("flowassay"):
-                for alias in node.names:
-                    name = f"{node.module}.{alias.name}"
-                    is_module = (ROOT / "lib" / f"{name.replace('.', '/')}.py").exists()
-                    graph.add_edge(module, (name if is_module else node.module).removeprefix("flowassay."))
+def test_no_module_imports_itself_in_a_cycle():
+    """The graph has the imports inside functions and under TYPE_CHECKING too. import-linter holds the layers."""
+    imports = grimp.build_graph("flowassay", cache_dir=None)
+    graph = nx.DiGraph(
+        (each, other) for each in imports.modules for other in imports.find_modules_directly_imported_by(each)
+    )
     assert len(graph) > 100 and list(nx.simple_cycles(graph, 12)) == []
-    assert [(a, b) for a, b in graph.edges if layers[a.partition(".")[0]] > layers[b.partition(".")[0]]] == []
 
 
 def test_notebooks_have_parameters_and_no_stored_output():

@@ -9,8 +9,8 @@ import sys
 import pytest
 
 import flowassay
-from flowassay.failures import input_error
-from flowassay.store import open_run
+from flowassay.errors import input_error
+from flowassay.storage.store import open_run
 from scripted import ScriptedServer, failure
 
 EVALUATE = """

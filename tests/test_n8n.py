@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exports import CHECKERS, errors, fields, found, n8n, step
-from flowassay.workflow.drawing import draw
-from flowassay.workflow.rules import RULES
+from flowassay.platforms.drawing import draw
+from flowassay.platforms.rules import RULES
 from test_static_checks import damaged
 
 A, B = step("a"), step("b")

@@ -10,8 +10,9 @@ import sys
 import pytest
 
 import flowassay
-from flowassay import store, usercode
 from flowassay.errors import InputError
+from flowassay.inputs import usercode
+from flowassay.storage import store
 from scripted import RESET, Raw, failure
 
 AGENT = "def agent(messages, tools):\n    {}\n"

@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 import flowassay
-from flowassay import store
 from flowassay.analysis import operations
 from flowassay.records import Score, digest
+from flowassay.storage import store
 from scripted import completion, failure
 
 CARD = "4111111111111111"

@@ -10,11 +10,12 @@ from email.utils import formatdate
 
 import pytest
 
-from flowassay import health, models, store, throttle
-from flowassay.failures import Failure, retry_after
-from flowassay.kinds import load_study
+from flowassay.kinds.table import load_study
 from flowassay.records import Model
-from flowassay.sampling import sample
+from flowassay.runs.sampling import sample
+from flowassay.storage import store
+from flowassay.targets.model import health, models, throttle
+from flowassay.targets.model.failures import Failure, retry_after
 from scripted import RESET, Raw, completion, failure
 
 PASSING = {

@@ -3,8 +3,8 @@ import json
 import openpyxl
 import pytest
 
+from flowassay import load
 from flowassay.analysis import raters
-from flowassay.results import load
 from workflows import STUDY, suite
 
 

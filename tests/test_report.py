@@ -10,9 +10,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import flowassay
-from flowassay import store
-from flowassay.bundled import bundled
 from flowassay.cli import main
+from flowassay.report.bundled import bundled
+from flowassay.storage import store
 from workflows import STUDY, suite
 
 HOSTILE = "<script>document.title='run'</script><img src=x onerror=\"document.title='run'\">"

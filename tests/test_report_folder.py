@@ -11,15 +11,16 @@ import nbformat
 import psutil
 import pytest
 
-from flowassay import stages
 from flowassay.cli import main
-from flowassay.publishing import RECEIPT
-from flowassay.report import write_report
+from flowassay.report import stages
+from flowassay.report.publishing import RECEIPT
+from flowassay.report.writing import write_report
 
 # The command, with one short stage in place of the bundled ones.
 REPORT = """
 import os, pathlib, shutil, sys
-from flowassay import cli, stages
+from flowassay import cli
+from flowassay.report import stages
 stages.find_stages = lambda _: [pathlib.Path(stages.LAST).resolve()]
 {}
 sys.exit(cli.main(["report", "run", "--out", "out", "--force"]))

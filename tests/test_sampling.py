@@ -3,8 +3,9 @@ import threading
 
 import pytest
 
-from flowassay import models, store
-from flowassay.results import load
+from flowassay import load
+from flowassay.storage import store
+from flowassay.targets.model import models
 from folders import files_in
 from scripted import Raw, completion, failure
 from workflows import flow, node

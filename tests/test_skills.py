@@ -12,9 +12,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import flowassay
-from flowassay import models
 from flowassay.analysis import operations
 from flowassay.skills import chunks
+from flowassay.targets.model import models
 from scripted import completion, failure
 
 OUTPUT = {

@@ -9,13 +9,14 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from flowassay import models, store
 from flowassay.estimates import estimate
-from flowassay.kinds import load_study
-from flowassay.ledger import spent_in
+from flowassay.kinds.table import load_study
 from flowassay.prices import cost_of, dollars
 from flowassay.records import Model, Price
-from flowassay.sampling import sample
+from flowassay.runs.ledger import spent_in
+from flowassay.runs.sampling import sample
+from flowassay.storage import store
+from flowassay.targets.model import models
 from folders import files_in
 from scripted import completion, failure
 

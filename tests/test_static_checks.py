@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flowassay.workflow.rules import RULES
+from flowassay.platforms.rules import RULES
 from test_jsontext import json_values
 from workflows import assess, codes, flow, node, rule, scorer, suite
 

@@ -8,9 +8,9 @@ from scipy.stats import binom
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
+from flowassay import load
 from flowassay.analysis import ranking, stability
 from flowassay.present import verdict
-from flowassay.results import load
 from flowassay.stats import corrections, paired
 from flowassay.stats.agreement import icc
 from flowassay.stats.interaction import interaction_p

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from flowassay.errors import InputError
-from flowassay.kinds import load_study
+from flowassay.kinds.table import load_study
 from workflows import STUDY, flow, node
 
 

@@ -7,11 +7,11 @@ from itertools import combinations
 import pytest
 
 import mutants
-from flowassay import store
-from flowassay.kinds import load_study
+from flowassay.kinds.table import load_study
+from flowassay.platforms.catalogue import bundled
+from flowassay.platforms.rules import RULES
 from flowassay.records import digest, fingerprints
-from flowassay.workflow.catalogue import bundled
-from flowassay.workflow.rules import RULES
+from flowassay.storage import store
 from workflows import STUDY, assess, scorer, suite
 
 

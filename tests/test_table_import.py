@@ -3,7 +3,7 @@ import json
 import openpyxl
 import pytest
 
-from flowassay.results import load
+from flowassay import load
 from workflows import STUDY, suite
 
 HEADER = ["case", "arm", "repeat", "passed", "quality", "tokens", "scenario"]

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import flowassay
 from flowassay.analysis import experiments, pairs, ranking, repairs
-from flowassay.kind import Metric
+from flowassay.records import Metric
 
 RECORDED = Path(__file__).parents[1] / "data/recorded"
 YES_NO, RATING = Metric("m", yes_no=True), Metric("m", top=100)

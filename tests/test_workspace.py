@@ -9,10 +9,10 @@ import nbformat
 import pytest
 
 import flowassay
-from flowassay import workspace
 from flowassay.cli import _parser
-from flowassay.kinds import KINDS
-from flowassay.stages import find_stages
+from flowassay.kinds.table import KINDS
+from flowassay.report import workspace
+from flowassay.report.stages import find_stages
 from workflows import flow, node
 
 ROOT = Path(__file__).parents[1]

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from flowassay.kinds import load_study
+from flowassay.kinds.table import load_study
+from flowassay.kinds.workflow.scorer import WorkflowScorer
+from flowassay.platforms.catalogue import bundled
 from flowassay.records import Case, Trial
-from flowassay.workflow.catalogue import bundled
-from flowassay.workflow.scorer import WorkflowScorer
 
 STUDY = Path(__file__).parents[1] / "data/studies/workflow/study.yaml"
 

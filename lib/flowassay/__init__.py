@@ -9,9 +9,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "load": "api",
     "import_results": "api",
-    "check_file": "workflow.linter",
-    "load_study": "kinds",
-    "sample": "sampling",
+    "check_file": "platforms.linter",
+    "load_study": "kinds.table",
+    "sample": "runs.sampling",
     "run_skill": "skills.job",
     "run_skill_sync": "skills.job",
     "InputError": "errors",

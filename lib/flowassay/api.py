@@ -8,17 +8,17 @@ from typing import Any
 
 import pandas as pd
 
-from flowassay import store, userscores
 from flowassay.analysis import pairs, planning, ranking, regression
 from flowassay.errors import InputError, quote, suggest
 from flowassay.importers.formats import import_sources
-from flowassay.kind import Metric
 from flowassay.present import statements, verdict, words
 from flowassay.present.decision import Decision, decision_of
 from flowassay.present.display import wrapped
 from flowassay.present.statements import Statement
 from flowassay.present.trials import TrialView, TrialViews
-from flowassay.results import KEY, Results
+from flowassay.records import Metric
+from flowassay.runs import userscores
+from flowassay.runs.results import KEY, Results
 
 
 @dataclass(frozen=True, repr=False)
@@ -163,7 +163,7 @@ class Run(Results):
 
 def load(run: str | Path, metric: str = "") -> Run:
     """Open a run folder. `metric` chooses the headline."""
-    return Run(store.open_run(Path(run)), metric)
+    return Run(Path(run), metric)
 
 
 def import_results(

@@ -11,17 +11,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from flowassay import store
-from flowassay.kinds import kind_of
-from flowassay.ledger import spent_in
+from flowassay.defence.runner import Runner
+from flowassay.defence.tools import MAX_ROUNDS, declarations
+from flowassay.kinds.table import kind_of
 from flowassay.prices import cost_of, dollars, longest_reply, price_of, token_range
 from flowassay.records import Arm, Case, Model, Study, Trial
-from flowassay.runner import Runner
-from flowassay.sampling import missing_cells, models_of, trials_in
+from flowassay.runs.ledger import spent_in
+from flowassay.runs.sampling import missing_cells, models_of, trials_in
 from flowassay.skills import chunks
 from flowassay.skills.as_arm import SkillRunner
 from flowassay.skills.skill import Chunking
-from flowassay.tools import MAX_ROUNDS, declarations
+from flowassay.storage import store
 
 # Allowances for text that does not exist yet: a repair's feedback or a round's tool results, and a chat's framing.
 ADDED_TOKENS = 1000

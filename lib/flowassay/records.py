@@ -1,12 +1,15 @@
 """The records. A study runs cases × arms × repeats, and each cell gives one immutable trial."""
 
 import hashlib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 import msgspec
 
-from flowassay import failures
+from flowassay.errors import input_error, quote, suggest
 
 Termination = Literal["first_pass", "repaired", "degraded", "rejected", "provider_error"]
 Severity = Literal["error", "warning"]
@@ -186,7 +189,7 @@ class Trial(Record, frozen=True):
     def input_error(self) -> str | None:
         """The name of the error that ended the trial, if this input always causes it. That is the arm's failure."""
         error = self.steps[-1].error if self.steps else None
-        return failures.input_error(error) if error else None
+        return input_error(error) if error else None
 
     @property
     def ending(self) -> Termination | None:
@@ -250,6 +253,85 @@ class Study(Record, frozen=True):
     require: dict[str, float] = {}
     margin: float = 0
     scales: dict[str, tuple[float, float]] = {}
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Something measured on each trial.
+
+    Values lie between `bottom` and `top`; without a `top` they are unbounded. `yes_no` is found from the data.
+    """
+
+    name: str
+    about: str = ""
+    top: float | None = 1
+    higher_is_better: bool = True
+    group: str = "main"
+    yes_no: bool = False
+    bottom: float = 0
+
+    @property
+    def scale(self) -> tuple[float, float] | None:
+        return None if self.top is None else (self.bottom, self.top)
+
+    @property
+    def sign(self) -> int:
+        """What to multiply by so that more is better."""
+        return 1 if self.higher_is_better else -1
+
+    @property
+    def is_occasional(self) -> bool:
+        """Whether an answer has a value only if it gave occasion for one, so that an absent value is no gap."""
+        return self.group in ("habit", "agent", "chain", "experiment", "repair")
+
+
+def scale_of(lowest: float, highest: float) -> tuple[float, float] | None:
+    """The scale that a metric's values show: rates, or ratings that reach 5, 10 or 100. None if they show none."""
+    if lowest < 0:
+        return None
+    if highest <= 1:
+        return 0, 1
+    if highest in (5, 10, 100):
+        return (1 if lowest >= 1 and highest < 100 else 0), highest
+    return None
+
+
+def policy_problem(
+    require: Mapping[str, float], margin: float, headline: Metric, metrics: Mapping[str, Metric]
+) -> str | None:
+    """What is wrong with a bar or a margin, if anything. The usual slip is 90 for a rate of 0.9."""
+    for name, level in require.items():
+        if name not in metrics:
+            return f"require names {quote(name)}, which is no metric. {suggest(name, metrics)}"
+        bottom, top = metrics[name].scale or (-math.inf, math.inf)
+        if not bottom <= level <= top:
+            return f"require asks {level:g} of {quote(name)}, which runs from {bottom:g} to {top:g}."
+    bottom, top = headline.scale or (-math.inf, math.inf)
+    if not 0 <= margin < top - bottom:
+        return f"margin cannot be {margin:g}: {quote(headline.name)} runs from {bottom:g} to {top:g}."
+    return None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What a finding's code means, its class of fault, and the layer of checking that finds it.
+
+    `adjusts` means that trimming or adjusting the answer can cure it, with no new content.
+    """
+
+    fault: str
+    layer: str
+    about: str
+    adjusts: bool = False
+
+
+class Attempt(Record, frozen=True):
+    """One answer within a trial. `codes` are its violations; `correct` is None if nothing was expected."""
+
+    compliant: bool
+    correct: bool | None
+    codes: list[str]
+    value: Any = None
 
 
 def now() -> str:

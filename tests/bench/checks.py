@@ -16,9 +16,9 @@ from statistics import median
 
 import flowassay
 from flowassay.analysis import outcomes
-from flowassay.files import read_json, read_yaml
-from flowassay.workflow.catalogue import bundled
-from flowassay.workflow.static import Checker
+from flowassay.inputs.files import read_json, read_yaml
+from flowassay.platforms.catalogue import bundled
+from flowassay.platforms.static import Checker
 
 OUTSIDE = Path(os.environ.get("OUTSIDE_DATA", Path(__file__).parents[3] / "shared/data"))
 TARGETS = {"no output": (0.6, 1), "rejected": (0.95, 1), "resolved": (0, 0.02)}

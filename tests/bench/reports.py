@@ -14,7 +14,7 @@ import nbformat
 import psutil
 from playwright.sync_api import sync_playwright
 
-from flowassay.stages import find_stages
+from flowassay.report.stages import find_stages
 
 CHAT2WORKFLOW = Path(__file__).parents[3] / "shared/data/chat2workflow"
 LIBRARIES = (

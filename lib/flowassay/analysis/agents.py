@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flowassay import store
 from flowassay.analysis import failures, ranking, stability
-from flowassay.results import KEY, Results
+from flowassay.runs.results import KEY, Results
 from flowassay.stats.intervals import mean_interval, ratio_interval
 from flowassay.stats.reliability import time_steadiness
+from flowassay.storage import store
 
 SUCCESS = "success"
 QUADRANTS = {

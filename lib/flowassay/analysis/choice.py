@@ -8,9 +8,8 @@ import pandas as pd
 from flowassay.analysis import costs, ranking
 from flowassay.analysis.decision import Level, Policy, decide
 from flowassay.errors import InputError
-from flowassay.kind import Metric, policy_problem
-from flowassay.records import OUTAGE
-from flowassay.results import Results
+from flowassay.records import OUTAGE, Metric, policy_problem
+from flowassay.runs.results import Results
 
 
 def policy_of(

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from flowassay.analysis.ranking import measured
-from flowassay.kind import Metric
-from flowassay.results import KEY, Results
+from flowassay.records import Metric
+from flowassay.runs.results import KEY, Results
 
 
 def coverage(results: Results) -> pd.DataFrame:

@@ -11,8 +11,7 @@ from scipy.special import ndtri
 from flowassay.analysis.grid import applicable, extremes
 from flowassay.analysis.pairs import Pair, comparisons, facing
 from flowassay.analysis.ranking import leaderboard, with_tiers
-from flowassay.kind import Metric
-from flowassay.records import OUTAGE
+from flowassay.records import OUTAGE, Metric
 from flowassay.stats import ALPHA
 from flowassay.stats.paired import differences_needed
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from flowassay.analysis.pairs import changes, comparisons
 from flowassay.analysis.ranking import case_means, measured, slices, verdicts
-from flowassay.kind import Metric
-from flowassay.results import KEY, Results
+from flowassay.records import Metric
+from flowassay.runs.results import KEY, Results
 from flowassay.stats import ALPHA
 from flowassay.stats.corrections import holm
 from flowassay.stats.interaction import interaction_p

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from flowassay.results import KEY, Results
+from flowassay.runs.results import KEY, Results
 
 
 def _answers(results: Results) -> pd.Series:

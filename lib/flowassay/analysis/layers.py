@@ -6,9 +6,8 @@ import pandas as pd
 
 from flowassay.analysis.pairs import Pair
 from flowassay.analysis.ranking import case_means, verdicts
-from flowassay.kind import Metric
-from flowassay.records import Arm, Defence
-from flowassay.results import KEY, Results
+from flowassay.records import Arm, Defence, Metric
+from flowassay.runs.results import KEY, Results
 
 OUTCOMES = ["compliant", "correct", "usable"]
 

@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 import pandas as pd
 
-from flowassay import store
-from flowassay.extraction.expected import label, value_at
+from flowassay.kinds.extraction.expected import label, value_at
 from flowassay.records import digest
-from flowassay.results import Results
+from flowassay.runs.results import Results
 from flowassay.skills.job import CALLS, open_job
 from flowassay.skills.pipeline import CallLog
 from flowassay.stats.intervals import mean_interval
+from flowassay.storage import store
 
 FIGURES = ["size", "seconds", "tokens", "retries", "fallback", "first_pass_valid"]
 

@@ -3,7 +3,7 @@
 import pandas as pd
 from scipy.stats import spearmanr
 
-from flowassay.results import Results
+from flowassay.runs.results import Results
 
 OUTCOMES = {
     "rejected": "never ran: no JSON, no conversion, or the wrong inputs or outputs",

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from flowassay.analysis.grid import Grid
-from flowassay.kind import Metric
+from flowassay.records import Metric
 from flowassay.stats import ALPHA
 from flowassay.stats.clusters import joined
 from flowassay.stats.corrections import holm_factors, leader_factors

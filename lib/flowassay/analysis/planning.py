@@ -9,8 +9,8 @@ import pandas as pd
 from flowassay.analysis import costs, ranking, stability
 from flowassay.analysis.grid import Grid
 from flowassay.errors import InputError
-from flowassay.kind import Metric
-from flowassay.results import Results
+from flowassay.records import Metric
+from flowassay.runs.results import Results
 from flowassay.stats import ALPHA
 from flowassay.stats.clusters import joined
 from flowassay.stats.power import Pilot, clusters_for, world_with

@@ -11,8 +11,8 @@ import pandas as pd
 
 from flowassay.analysis.grid import Grid
 from flowassay.analysis.pairs import Pair, comparisons
-from flowassay.kind import Metric
-from flowassay.results import Results
+from flowassay.records import Metric
+from flowassay.runs.results import Results
 from flowassay.stats import ALPHA
 from flowassay.stats.intervals import mean_interval
 

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import pandas as pd
 
-from flowassay.results import KEY, Results
+from flowassay.runs.results import KEY, Results
 from flowassay.stats.agreement import icc
 
 GAP = 10

@@ -12,9 +12,8 @@ from flowassay.analysis.grid import extremes
 from flowassay.analysis.pairs import Pair
 from flowassay.analysis.ranking import case_means, measured
 from flowassay.errors import InputError, quote
-from flowassay.kind import Metric
-from flowassay.records import OUTAGE, Case
-from flowassay.results import Results
+from flowassay.records import OUTAGE, Case, Metric
+from flowassay.runs.results import Results
 
 # If more of the cases than this cannot be compared, a regression could hide among them.
 MOST_LEFT_OUT = 0.1
@@ -132,8 +131,7 @@ def _regraded(old: Results, new: Results, same: set[str]) -> Results:
     if cases == old.study.cases and old.study.settings == new.study.settings:
         return old
     study = replace(old.study, cases=[case for case in cases if case.id in same], settings=new.study.settings)
-    trials = [trial for trial in old.run.trials if trial.case in same]
-    regraded = Results(dataclasses.replace(old.run, study=study, trials=trials), keep_scores=False)
+    regraded = Results(old.folder, study=study)
     form = next(
         (old.metrics[name] for name in ("compliant", "valid", "executable") if name in old.metrics), None
     )

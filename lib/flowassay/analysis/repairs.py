@@ -7,10 +7,10 @@ from typing import get_args
 
 import pandas as pd
 
-from flowassay import attempts
-from flowassay.kind import Assessment
+from flowassay.defence import attempts
+from flowassay.kinds.kind import Assessment
 from flowassay.records import Termination, TrialKey
-from flowassay.results import KEY, Results
+from flowassay.runs.results import KEY, Results
 from flowassay.stats.intervals import mean_interval
 
 DISPUTED, VARIANCE, OTHER, SOUND = (

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import pandas as pd
 
 from flowassay.analysis.ranking import measured
-from flowassay.kind import Metric
-from flowassay.results import KEY, Results
+from flowassay.records import Metric
+from flowassay.runs.results import KEY, Results
 from flowassay.stats.reliability import pass_all, pass_any, time_steadiness
 
 MOST_K = 50

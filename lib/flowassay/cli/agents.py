@@ -19,8 +19,8 @@ def _agent_suite(options: argparse.Namespace) -> None:
     """Write fresh agent cases from the bundled templates."""
     import json
 
-    from flowassay.agent.suite.generate import generate
-    from flowassay.files import refuse_existing
+    from flowassay.inputs.files import refuse_existing
+    from flowassay.kinds.agent.suite.generate import generate
 
     refuse_existing(options.out)
     if not 1 <= options.each <= 5000:

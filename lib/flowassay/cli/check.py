@@ -21,7 +21,7 @@ def add_commands(commands: Any) -> None:
 
 def _check(options: argparse.Namespace) -> int:
     """Check Dify, n8n, Chat2Workflow and reference workflows. Exit 1 if one is broken."""
-    from flowassay.workflow.linter import SUFFIXES, FileCheck, NoWorkflow, check_file
+    from flowassay.platforms.linter import SUFFIXES, FileCheck, NoWorkflow, check_file
 
     checks: list[FileCheck] = []
     unusable: list[str] = []

@@ -40,7 +40,7 @@ def add_commands(commands: Any) -> None:
 def _import(options: argparse.Namespace) -> None:
     """Make a run from results that were produced elsewhere."""
     from flowassay.importers.formats import import_sources
-    from flowassay.kinds import load_study
+    from flowassay.kinds.table import load_study
 
     scales = _pairs(options.scale, "--scale takes METRIC=LOW:HIGH, as in rating=1:5", ":")
     levels = _pairs(options.require, "--require takes METRIC=LEVEL, as in correct=0.9")
@@ -80,7 +80,7 @@ def _scale(text: str) -> tuple[float, float]:
 
 
 def _number(text: str, option: str) -> float:
-    from flowassay.cells import number_in
+    from flowassay.inputs.cells import number_in
 
     if (number := number_in(text)) is None:
         raise InputError(f"{option} needs a number, not {quote(text)}.")

@@ -34,14 +34,14 @@ def add_commands(commands: Any) -> None:
 
 def _export_reviews(options: argparse.Namespace) -> None:
     """Write a blinded, shuffled sheet of an agent's failed trials for people to trace."""
-    from flowassay.reviews import export_sheet
+    from flowassay.raters.reviews import export_sheet
 
     print(f"Trials to review: {export_sheet(options.run, options.out, options.size):,}, in {options.out}.")
 
 
 def _import_reviews(options: argparse.Namespace) -> None:
     """Read a filled-in review sheet back into its run."""
-    from flowassay.reviews import import_sheet
+    from flowassay.raters.reviews import import_sheet
 
     count = import_sheet(options.sheet, options.run, options.reviewer, options.encoding)
     print(f"Trials reviewed: {count:,}.")
@@ -49,7 +49,7 @@ def _import_reviews(options: argparse.Namespace) -> None:
 
 def _export_ratings(options: argparse.Namespace) -> None:
     """Write a blinded, shuffled sheet of answers for people to rate."""
-    from flowassay.ratings import export_sheet
+    from flowassay.raters.ratings import export_sheet
 
     count = export_sheet(options.run, options.out, options.size, options.arbitration)
     print(f"Answers to rate: {count:,}, in {options.out}.")
@@ -57,7 +57,7 @@ def _export_ratings(options: argparse.Namespace) -> None:
 
 def _import_ratings(options: argparse.Namespace) -> None:
     """Read a filled-in rating sheet back into its run."""
-    from flowassay.ratings import import_sheet
+    from flowassay.raters.ratings import import_sheet
 
     count = import_sheet(options.sheet, options.run, options.rater, options.arbitration, options.encoding)
     print(f"Answers rated: {count:,}.")

@@ -36,7 +36,7 @@ def add_commands(commands: Any) -> None:
 
 def _report(options: argparse.Namespace) -> None:
     """Run the notebooks on a run and write the HTML report. No model is called."""
-    from flowassay.report import PAGE, write_report
+    from flowassay.report.writing import PAGE, write_report
 
     written = write_report(options.run, options.out, options.metric, options.notebooks, options.force)
     print(f"{options.out / PAGE}{'' if written else ' is up to date.'}")
@@ -44,14 +44,15 @@ def _report(options: argparse.Namespace) -> None:
 
 def _index(options: argparse.Namespace) -> None:
     """Write a page that leads to the verdict of every report in a folder."""
-    from flowassay.report import write_index
+    from flowassay.report.writing import write_index
 
     print(write_index(options.reports))
 
 
 def _score(options: argparse.Namespace) -> None:
     """Add the values of your own scoring functions to a run."""
-    from flowassay import usercode, userscores
+    from flowassay.inputs import usercode
+    from flowassay.runs import userscores
 
     if options.remove:
         for name in options.scorers:
@@ -75,8 +76,8 @@ def _plan(options: argparse.Namespace) -> None:
 def _compare(options: argparse.Namespace) -> int:
     """Compare two runs of the same cases. Exit 1 if the new one is really worse."""
     from flowassay.analysis.regression import changes
+    from flowassay.api import load
     from flowassay.present.statements import changes_statement
-    from flowassay.results import load
 
     found = changes(load(options.old), load(options.new), options.metric, options.arm)
     print(changes_statement(found))

@@ -40,8 +40,8 @@ def _run(options: argparse.Namespace) -> int:
     from msgspec.structs import replace
 
     from flowassay.estimates import estimate
-    from flowassay.kinds import load_study
-    from flowassay.sampling import sample
+    from flowassay.kinds.table import load_study
+    from flowassay.runs.sampling import sample
 
     study = load_study(options.study)
     if options.max_cost:
@@ -52,8 +52,8 @@ def _run(options: argparse.Namespace) -> int:
     outcome = asyncio.run(sample(study, options.run))
     print(outcome, file=sys.stderr if outcome.missing else sys.stdout)
 
+    from flowassay.api import load
     from flowassay.present.decision import decision_of
-    from flowassay.results import load
 
     print(decision_of(load(options.run)))
     return int(bool(outcome.missing))

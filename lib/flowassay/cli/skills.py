@@ -85,10 +85,10 @@ def _from_arm(options: argparse.Namespace) -> None:
     """Write a skill that sends the same requests as one arm of an extraction study."""
     import os
 
-    from flowassay.files import refuse_existing
-    from flowassay.kinds import load_study
+    from flowassay.inputs.files import refuse_existing
+    from flowassay.inputs.yamlfiles import read_yaml
+    from flowassay.kinds.table import load_study
     from flowassay.skills.skill import skill_text
-    from flowassay.yamlfiles import read_yaml
 
     study = load_study(options.study)
     arms = {arm.name: arm for arm in study.arms}
@@ -167,7 +167,7 @@ def _test_routing(options: argparse.Namespace) -> int:
     """Measure false triggers and misses on a table of requests and their right skills."""
     import asyncio
 
-    from flowassay.files import text_encoding
+    from flowassay.inputs.files import text_encoding
     from flowassay.skills.router import read_labelled, route, routing_report
     from flowassay.skills.skill import read_skill
 

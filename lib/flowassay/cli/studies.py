@@ -22,7 +22,7 @@ def add_commands(commands: Any) -> None:
 
 def _init(options: argparse.Namespace) -> None:
     """Make a workspace with the notebooks and a working study."""
-    from flowassay import workspace
+    from flowassay.report import workspace
 
     workspace.create(options.dir, options.kind)
     print(
@@ -36,7 +36,7 @@ def _validate(options: argparse.Namespace) -> int:
     """Check a study file, its cases, and the strength of their tests."""
     import re
 
-    from flowassay.kinds import kind_of, load_study
+    from flowassay.kinds.table import kind_of, load_study
 
     study = load_study(options.study)
     if options.name:
@@ -53,7 +53,7 @@ def _schema(options: argparse.Namespace) -> None:
     """Print the JSON Schema that a study's answers must meet."""
     import json
 
-    from flowassay.kinds import kind_of, load_study
+    from flowassay.kinds.table import kind_of, load_study
 
     study = load_study(options.study)
     print(json.dumps(kind_of(study).scorer(study.settings).schema(), indent=1, ensure_ascii=False))
@@ -61,6 +61,6 @@ def _schema(options: argparse.Namespace) -> None:
 
 def _pack(options: argparse.Namespace) -> None:
     """Copy a run's current data, with its trials compressed."""
-    from flowassay.packing import pack
+    from flowassay.runs.packing import pack
 
     pack(options.run, options.out)

@@ -11,12 +11,12 @@ from typing import Any
 import msgspec
 
 from flowassay.errors import InputError, quote
-from flowassay.files import read_json
 from flowassay.importers.imported import Imported
+from flowassay.inputs.files import read_json
+from flowassay.inputs.sheets import cell_text
+from flowassay.inputs.validation import convert
+from flowassay.platforms.catalogue import bundled
 from flowassay.records import Case, Source, Study, Trial
-from flowassay.sheets import cell_text
-from flowassay.validation import convert
-from flowassay.workflow.catalogue import bundled
 
 ANSWERS = "experiment_run_example"
 CREDIT = "The requests, answers and recorded outcomes are the work of the Chat2Workflow authors (ZJUNLP)."

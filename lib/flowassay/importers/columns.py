@@ -7,11 +7,11 @@ from itertools import islice, pairwise
 from statistics import median
 from typing import Any
 
-from flowassay.cells import MISSING, VERDICTS, number_in, strays
 from flowassay.errors import InputError, quote
 from flowassay.importers import names
 from flowassay.importers.imported import Options, listed
-from flowassay.sheets import Sheet, cell_text
+from flowassay.inputs.cells import MISSING, VERDICTS, number_in, strays
+from flowassay.inputs.sheets import Sheet, cell_text
 
 MEASURES = ("seconds", "tokens", "cost")
 FIXED = ("case", "arm", "repeat", "cluster", "input", "output", "termination", "finish_reason")

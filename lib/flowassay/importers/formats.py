@@ -9,15 +9,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from flowassay import store
 from flowassay.errors import InputError, quote, suggest
-from flowassay.files import text_encoding
 from flowassay.importers import FORMATS, metrics, pairing, table
 from flowassay.importers.imported import Imported, Options, listed, metrics_in
 from flowassay.importers.merging import Draft
 from flowassay.importers.saving import STAGE, save
+from flowassay.inputs.files import text_encoding
+from flowassay.inputs.sheets import column_key
 from flowassay.records import Study
-from flowassay.sheets import column_key
+from flowassay.storage import store
 
 
 def import_sources(

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+from flowassay.inputs.sheets import column_key
 from flowassay.records import Case, Record, Source, Trial
-from flowassay.sheets import column_key
 
 MOST_NAMED = 12
 

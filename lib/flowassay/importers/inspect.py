@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flowassay.cells import VERDICTS, number_in
 from flowassay.errors import InputError, quote
-from flowassay.files import MAX_FILE_BYTES
 from flowassay.importers.imported import Imported, labelled
 from flowassay.importers.logs import tags_of
 from flowassay.importers.outages import error_trial, is_outage
-from flowassay.jsontext import well_formed
+from flowassay.inputs.cells import VERDICTS, number_in
+from flowassay.inputs.files import MAX_FILE_BYTES
+from flowassay.inputs.jsontext import well_formed
+from flowassay.inputs.sheets import cell_text, column_key
 from flowassay.records import Case, Source, Step, Study, Trial
-from flowassay.sheets import cell_text, column_key
 
 if TYPE_CHECKING:
     from inspect_ai.event import ModelEvent

@@ -10,12 +10,12 @@ from typing import Any
 import msgspec
 
 from flowassay.errors import InputError, quote
-from flowassay.files import read_json, read_json_lines
 from flowassay.importers.imported import Imported, labelled, listed
 from flowassay.importers.logs import LONGEST_TAG, tags_of
+from flowassay.inputs.files import read_json, read_json_lines
+from flowassay.inputs.sheets import cell_text, column_key
+from flowassay.inputs.validation import convert
 from flowassay.records import Case, Source, Step, Study, Trial
-from flowassay.sheets import cell_text, column_key
-from flowassay.validation import convert
 
 MOST_TAG_VALUES = 20
 _FILE_NAME = re.compile(r"samples_(?P<task>.+)_(?P<date>\d{4}-\d\d-\d\dT[\d.:-]+)")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from flowassay.sheets import cell_text, column_key
+from flowassay.inputs.sheets import cell_text, column_key
 
 LONGEST_TAG = 80
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from flowassay.cells import number_in
-from flowassay.contracts import objections
+from flowassay.defence.contracts import objections
 from flowassay.errors import InputError, quote
 from flowassay.importers import names
 from flowassay.importers.imported import Imported, by_arm
-from flowassay.kinds import KINDS
+from flowassay.inputs.cells import number_in
+from flowassay.kinds.table import KINDS
 from flowassay.records import Arm, Case, Study, Trial, digest, fingerprints
-from flowassay.store import Run
+from flowassay.storage.store import Run
 
 _ELSEWHERE = "Import into another folder."
 

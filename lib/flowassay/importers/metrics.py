@@ -8,12 +8,11 @@ from msgspec.structs import replace
 from flowassay.errors import InputError, quote, suggest
 from flowassay.importers import names
 from flowassay.importers.imported import Imported, Options, by_arm, listed, metrics_in
-from flowassay.kind import scale_of
-from flowassay.kinds import KINDS
-from flowassay.records import Study, Trial
-from flowassay.sheets import column_key
-from flowassay.store import Run
-from flowassay.userscores import read_scores
+from flowassay.inputs.sheets import column_key
+from flowassay.kinds.table import KINDS
+from flowassay.records import Study, Trial, scale_of
+from flowassay.runs.userscores import read_scores
+from flowassay.storage.store import Run
 
 Scale = tuple[float, float]
 Values = dict[str, dict[str, set[float]]]

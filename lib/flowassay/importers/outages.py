@@ -4,12 +4,11 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from flowassay.cells import MISSING, number_in
-from flowassay.errors import InputError
-from flowassay.failures import input_error
+from flowassay.errors import InputError, input_error
 from flowassay.importers.names import words
+from flowassay.inputs.cells import MISSING, number_in
+from flowassay.inputs.sheets import Sheet, cell_text
 from flowassay.records import Step, Trial
-from flowassay.sheets import Sheet, cell_text
 
 # A tool's own message can hold a provider's whole reply, and with it a key.
 FAILED = "The tool that wrote the log recorded an error here."

@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 
 from flowassay.errors import InputError
-from flowassay.files import read_json, read_json_lines
 from flowassay.importers.imported import Imported, labelled
 from flowassay.importers.logs import tags_of
 from flowassay.importers.outages import error_trial
+from flowassay.inputs.files import read_json, read_json_lines
+from flowassay.inputs.sheets import cell_text, column_key
+from flowassay.inputs.validation import convert
 from flowassay.records import Case, Source, Step, Study, Trial, digest
-from flowassay.sheets import cell_text, column_key
-from flowassay.validation import convert
 
 LONGEST_NAME = 60
 _ERROR = 2

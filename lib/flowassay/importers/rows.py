@@ -1,11 +1,11 @@
 """What long and wide tables share: their rows' keys, and the cases that they describe."""
 
-from flowassay.cases import with_tags_spelt_alike
 from flowassay.errors import InputError, quote, suggest
 from flowassay.importers.columns import Roles
 from flowassay.importers.imported import labelled
+from flowassay.inputs.sheets import Sheet, cell_text
 from flowassay.records import Case, Study, TrialKey
-from flowassay.sheets import Sheet, cell_text
+from flowassay.study.cases import with_tags_spelt_alike
 
 
 def keys_of(sheet: Sheet, repeats: dict[int, float | None]) -> dict[int, TrialKey]:

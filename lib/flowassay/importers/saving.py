@@ -4,10 +4,10 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from flowassay import store
 from flowassay.errors import InputError
 from flowassay.records import Study, Trial
-from flowassay.userscores import apply_study_scorers
+from flowassay.runs.userscores import apply_study_scorers
+from flowassay.storage import store
 
 # The next state of the run is built here. `store.locked` takes a name that starts like the lock's for ours.
 STAGE = f"{store.LOCK}-importing"

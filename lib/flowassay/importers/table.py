@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
 
-from flowassay.cells import numeric_columns, refuse_mixed_percentages
 from flowassay.errors import InputError, quote, suggest
 from flowassay.importers import names, wide
 from flowassay.importers.columns import ALWAYS_TAGS, FIXED, MEASURES, Context, Roles, holds_verdicts, roles_of
@@ -12,9 +11,10 @@ from flowassay.importers.imported import Imported, Options, listed, metrics_in
 from flowassay.importers.outages import error_step, outages_among, take_errors
 from flowassay.importers.rows import keys_of, own_cases, study_cases
 from flowassay.importers.totals import take_totals
+from flowassay.inputs.cells import numeric_columns, refuse_mixed_percentages
+from flowassay.inputs.sheets import Sheet, cell_text, read_sheet
 from flowassay.records import Source, Step, Study, Termination, Trial
-from flowassay.sheets import Sheet, cell_text, read_sheet
-from flowassay.store import Run
+from flowassay.storage.store import Run
 
 COLUMNS = (*FIXED, *MEASURES, *ALWAYS_TAGS, "input_tokens", "output_tokens", "error", "call", "expected")
 _TERMINATIONS = get_args(Termination)

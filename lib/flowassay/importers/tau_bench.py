@@ -8,15 +8,15 @@ from typing import Any
 
 import msgspec
 
-from flowassay.agent.kind import Thresholds
 from flowassay.errors import InputError
-from flowassay.files import read_json
 from flowassay.importers.imported import Imported
 from flowassay.importers.outages import error_step
-from flowassay.jsontext import parse_json
+from flowassay.inputs.files import read_json
+from flowassay.inputs.jsontext import parse_json
+from flowassay.inputs.sheets import cell_text
+from flowassay.inputs.validation import convert
+from flowassay.kinds.agent.kind import Thresholds
 from flowassay.records import Case, Source, Step, Study, ToolCall, Trial, TrialKey
-from flowassay.sheets import cell_text
-from flowassay.validation import convert
 
 CREDIT = "The tasks, and the judgement of each trial, are tau-bench's (Sierra)."
 _CRASHES = ("unexpected_error", "context_window_exceeded")

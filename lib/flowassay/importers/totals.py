@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from statistics import fmean, median
 from typing import Any
 
-from flowassay.cells import number_in
 from flowassay.importers.names import is_total
-from flowassay.sheets import Sheet, cell_text
+from flowassay.inputs.cells import number_in
+from flowassay.inputs.sheets import Sheet, cell_text
 
 _KEYS = ("case", "arm", "repeat")
 _NO_CASE_IS_CALLED = re.compile(

@@ -2,7 +2,6 @@
 
 from statistics import median
 
-from flowassay.cells import number_in, numeric_columns, refuse_mixed_percentages, strays
 from flowassay.errors import InputError
 from flowassay.importers import names
 from flowassay.importers.columns import (
@@ -17,8 +16,9 @@ from flowassay.importers.columns import (
 from flowassay.importers.imported import Imported, Options, listed
 from flowassay.importers.rows import keys_of, own_cases
 from flowassay.importers.totals import sums_up
+from flowassay.inputs.cells import number_in, numeric_columns, refuse_mixed_percentages, strays
+from flowassay.inputs.sheets import Sheet, column_key
 from flowassay.records import Source, Step, Trial
-from flowassay.sheets import Sheet, column_key
 
 _COUNTS = ("steps", "turns")
 _ABOUT = ("is", "has", "n", "num", "question", "input")

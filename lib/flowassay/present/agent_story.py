@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 from flowassay.analysis import agents, ranking
 from flowassay.present.colours import MUTED
 from flowassay.present.words import listing, percent
-from flowassay.results import Results
+from flowassay.runs.results import Results
 
 
 def scenario_leaders(results: Results) -> str:

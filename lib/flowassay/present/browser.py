@@ -13,7 +13,7 @@ from flowassay.analysis import failures, ranking, repairs
 from flowassay.present.colours import arm_colours
 from flowassay.present.trials import TrialViews, as_text
 from flowassay.records import Case, Trial, TrialKey
-from flowassay.results import KEY, Results
+from flowassay.runs.results import KEY, Results
 
 TRIALS_IN_A_PART = 500
 MOST_BYTES_IN_THE_PAGE = 6_000_000

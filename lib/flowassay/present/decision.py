@@ -7,10 +7,10 @@ import pandas as pd
 
 from flowassay.analysis import choice, costs, layers, ranking
 from flowassay.analysis.decision import Level, Policy, gaps
-from flowassay.kind import Metric
 from flowassay.present.display import paragraph, wrapped
 from flowassay.present.words import amount, count, listing, number, p_is, points, printable, rounded
-from flowassay.results import Results
+from flowassay.records import Metric
+from flowassay.runs.results import Results
 
 RATE = Metric("rate")
 MOST_TRADE_OFFS = 2

@@ -8,9 +8,9 @@ from urllib.parse import urlencode
 import pandas as pd
 from IPython.display import HTML, display
 
-from flowassay.kind import Metric
 from flowassay.present import words
 from flowassay.present.templates import WEB
+from flowassay.records import Metric
 
 STYLE = f"<style>{(WEB / 'content.css').read_text(encoding='utf-8')}</style>"
 MOST_ROWS = 60

@@ -12,7 +12,7 @@ from nbformat import NotebookNode
 
 from flowassay.present.display import STYLE
 from flowassay.present.templates import WEB, render
-from flowassay.results import Results
+from flowassay.runs.results import Results
 
 _markdown = mistune.create_markdown(escape=True, plugins=["table"])
 

@@ -14,10 +14,10 @@ from matplotlib.collections import QuadMesh
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 from matplotlib_inline.backend_inline import set_matplotlib_formats
 
-from flowassay.kind import Metric
 from flowassay.present.colours import COLOURS, INK, MUTED, OUTCOMES, arm_colours
 from flowassay.present.display import trials_url
 from flowassay.present.words import percent, signed
+from flowassay.records import Metric
 
 
 def use_style() -> None:

@@ -7,11 +7,10 @@ from html import escape
 
 from flowassay.analysis import layers, repairs
 from flowassay.errors import quote
-from flowassay.kind import Attempt
 from flowassay.present.display import shortened, show_markup, trials_link
 from flowassay.present.words import count, listing, number
-from flowassay.records import TrialKey
-from flowassay.results import Results
+from flowassay.records import Attempt, TrialKey
+from flowassay.runs.results import Results
 
 
 def damage(results: Results) -> str:

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from flowassay.kind import Metric
 from flowassay.present.display import paragraph, shortened, wrapped
 from flowassay.present.words import amount, number
-from flowassay.records import Step, Trial
-from flowassay.results import Results
+from flowassay.records import Metric, Step, Trial
+from flowassay.runs.results import Results
 
 LONGEST_TEXT = 50_000
 _TITLES = {

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 
 from flowassay.analysis import costs, failures, pairs, ranking, stability
-from flowassay.kind import Metric
 from flowassay.present.words import amount, count, listing, p_is, percent, points, signed
-from flowassay.results import Results
+from flowassay.records import Metric
+from flowassay.runs.results import Results
 from flowassay.stats import ALPHA
 from flowassay.stats.paired import differences_needed
 

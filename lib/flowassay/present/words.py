@@ -5,7 +5,7 @@ from math import ceil
 
 import pandas as pd
 
-from flowassay.kind import Metric
+from flowassay.records import Metric
 from flowassay.stats import ALPHA
 
 NOT_RECORDED = "not recorded"

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import msgspec
 
-from flowassay.contracts import SchemaContract
-from flowassay.defence import Answer
-from flowassay.models import Ask
+from flowassay.defence.contracts import SchemaContract
+from flowassay.defence.loop import Answer
+from flowassay.defence.runner import Deliver, Runner
 from flowassay.records import Arm, Case, Step, Study, Termination
-from flowassay.runner import Deliver, Runner
 from flowassay.skills.chunks import budget
 from flowassay.skills.inputs import checked_items
 from flowassay.skills.pipeline import Done, Pipeline
 from flowassay.skills.skill import Chunking
+from flowassay.targets.model.models import Ask
 
 
 class SkillRunner(Runner):

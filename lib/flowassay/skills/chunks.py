@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from math import ceil
 from typing import Any
 
-from flowassay.contracts import SchemaContract
+from flowassay.defence.contracts import SchemaContract
+from flowassay.defence.examples import example_of
+from flowassay.defence.tools import declarations
 from flowassay.errors import InputError, quote
-from flowassay.examples import example_of
-from flowassay.jsontext import find_json
+from flowassay.inputs.jsontext import find_json
+from flowassay.inputs.sheets import cell_text
 from flowassay.records import Arm, ExampleStyle, Finding
-from flowassay.sheets import cell_text
 from flowassay.skills.inputs import Item
 from flowassay.skills.skill import Chunking
-from flowassay.tools import declarations
 
 MOST_LABELS = 40
 LABEL_TOKENS = 300

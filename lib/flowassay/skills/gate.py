@@ -4,13 +4,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from flowassay import store
 from flowassay.errors import InputError, quote, suggest
-from flowassay.schemas import fields_of
+from flowassay.inputs.schemas import fields_of
 from flowassay.skills.job import CALLS, open_job
 from flowassay.skills.pipeline import CallLog
 from flowassay.skills.skill import CONFIDENCE
 from flowassay.stats.intervals import Interval, mean_interval
+from flowassay.storage import store
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import difflib
 from pathlib import Path
 
 from flowassay.errors import InputError
-from flowassay.files import read_bytes, read_text
-from flowassay.store import write_atomically
+from flowassay.inputs.files import read_bytes, read_text
+from flowassay.storage.store import write_atomically
 
 
 def home(skill: Path) -> Path:

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from flowassay.cells import numeric_columns
-from flowassay.contracts import SchemaContract
+from flowassay.defence.contracts import SchemaContract
 from flowassay.errors import InputError, quote
-from flowassay.files import JSON_SUFFIXES, json_in, read_json_rows, read_text
-from flowassay.jsontext import find_json
+from flowassay.inputs.cells import numeric_columns
+from flowassay.inputs.files import JSON_SUFFIXES, json_in, read_json_rows, read_text
+from flowassay.inputs.jsontext import find_json
+from flowassay.inputs.schemas import Schema, fields_of, types_of
+from flowassay.inputs.sheets import cell_text, column_key, read_sheet
 from flowassay.records import Record
-from flowassay.schemas import Schema, fields_of, types_of
-from flowassay.sheets import cell_text, column_key, read_sheet
 
 MOST_PROBLEMS = 10
 

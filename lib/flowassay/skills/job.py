@@ -9,18 +9,18 @@ from typing import Any, Literal
 import msgspec
 from tqdm import tqdm
 
-from flowassay import store
+from flowassay.defence.record import record_contract
 from flowassay.errors import InputError
-from flowassay.extraction.contract import record_contract
-from flowassay.files import text_encoding
-from flowassay.keys import require_variables
-from flowassay.models import Client
+from flowassay.inputs.files import text_encoding
+from flowassay.inputs.schemas import Schema
 from flowassay.records import Record, digest
-from flowassay.schemas import Schema
 from flowassay.skills import history
 from flowassay.skills.inputs import Item, checked_items, read_items
 from flowassay.skills.pipeline import CallLog, Done, Pipeline
 from flowassay.skills.skill import CONFIDENCE, Skill, read_skill
+from flowassay.storage import store
+from flowassay.targets.model.keys import require_variables
+from flowassay.targets.model.models import Client
 
 FORMAT = 1
 JOB, OUTCOMES, CALLS = "job.json", "outcomes.jsonl", "calls.jsonl"

@@ -10,13 +10,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from flowassay import defence, failures, models
-from flowassay.contracts import SchemaContract, objections
+from flowassay.defence import loop
+from flowassay.defence.contracts import SchemaContract, objections
+from flowassay.inputs.sheets import cell_text
 from flowassay.records import Arm, Record, Step, now
-from flowassay.sheets import cell_text
 from flowassay.skills import chunks
 from flowassay.skills.inputs import Item
 from flowassay.skills.skill import Chunking
+from flowassay.targets.model import failures, models
 
 
 class CallLog(Record, frozen=True, omit_defaults=False):
@@ -97,7 +98,7 @@ class Pipeline:
         chunk = [record.item for record in records]
         contract = chunks.ChunkContract(chunk, self.chunking, self.contract)
         request = chunks.request_for(chunk, self.chunking, self.labels)
-        steps = (await defence.answer(self.arm, request, contract, self.ask)).steps
+        steps = (await loop.answer(self.arm, request, contract, self.ask)).steps
         if steps[-1].error and failures.is_permanent(steps[-1].error):
             self.hopeless = replace(steps[-1], request={})
         failed = [record for record in records if not _absorb(record, steps, contract)]

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from flowassay import defence
-from flowassay.contracts import SchemaContract
+from flowassay.defence import loop
+from flowassay.defence.contracts import SchemaContract
 from flowassay.errors import InputError, quote, suggest
-from flowassay.jsontext import find_json
-from flowassay.keys import require_variables
-from flowassay.models import Client
+from flowassay.inputs.jsontext import find_json
+from flowassay.inputs.sheets import cell_text, read_sheet
 from flowassay.records import Arm, Defence
-from flowassay.sheets import cell_text, read_sheet
 from flowassay.skills.skill import Skill
 from flowassay.stats.intervals import mean_interval
+from flowassay.targets.model.keys import require_variables
+from flowassay.targets.model.models import Client
 
 NONE = "none"
 PROMPT = (
@@ -56,7 +56,7 @@ async def route(requests: Sequence[str], skills: Sequence[Skill]) -> list[Route]
     ask = Client([model], first.file.timeout, first.file.concurrency).ask
 
     async def choose(request: str) -> Route:
-        answer = await defence.answer(arm, request, contract, ask)
+        answer = await loop.answer(arm, request, contract, ask)
         if error := answer.steps[-1].error or " ".join(each.message for each in answer.violations):
             return Route(request, None, error)
         return Route(request, find_json(answer.output, "skill").value["skill"])

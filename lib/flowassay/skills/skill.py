@@ -8,15 +8,14 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from flowassay import usercode
-from flowassay.arms import defended_arm, refuse_secrets
 from flowassay.errors import InputError, quote, suggest
-from flowassay.kind import Prompt
+from flowassay.inputs import usercode
+from flowassay.inputs.schemas import Schema, fields_of, vetted, with_schema
+from flowassay.inputs.validation import convert
+from flowassay.inputs.yamlfiles import read_yaml, yaml_text
 from flowassay.records import Arm, Defence, Record, Tool, digest
-from flowassay.schemas import Schema, fields_of, vetted, with_schema
-from flowassay.studyfile import Count, DefendedArmFile, Text
-from flowassay.validation import convert
-from flowassay.yamlfiles import read_yaml, yaml_text
+from flowassay.study.arms import Prompt, defended_arm, refuse_secrets
+from flowassay.study.studyfile import Count, DefendedArmFile, Text
 
 CONFIDENCE = "confidence"
 PARAMETERS = {"temperature": 0.3, "top_p": 0.9, "max_tokens": 2048}

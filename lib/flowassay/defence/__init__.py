@@ -1,0 +1,1 @@
+"""The repair loop, the contracts that it enforces, and the tool loop."""

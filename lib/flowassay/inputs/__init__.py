@@ -1,0 +1,1 @@
+"""Reading what users give: text, tables, JSON in text, schemas and their own code."""

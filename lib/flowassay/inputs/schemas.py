@@ -1,0 +1,207 @@
+"""Users' JSON Schemas: reading one safely, looking into it, and preparing it for constrained decoding."""
+
+import copy
+import difflib
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from flowassay.errors import InputError, quote
+from flowassay.inputs.files import read_json
+from flowassay.inputs.validation import key_path
+from flowassay.inputs.yamlfiles import read_yaml
+
+Schema = dict[str, Any]
+
+MESSAGE_KEYS = ("message", "errorMessage", "description", "$comment", "title")
+_ONE = ("items", "additionalProperties", "contains", "propertyNames", "not", "if", "then", "else")
+_LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
+_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+_RULES = ("if", "then", "else", "not", "dependentRequired", "dependentSchemas", "message", "errorMessage")
+_NOTES = (
+    "default",
+    "examples",
+    "example",
+    "deprecated",
+    "readOnly",
+    "writeOnly",
+    "$schema",
+    "$id",
+    "$anchor",
+    "minContains",
+    "maxContains",
+    "contentEncoding",
+    "contentMediaType",
+)
+
+
+def subschemas(
+    schema: Any, path: tuple[str | int, ...] = ()
+) -> Iterator[tuple[tuple[str | int, ...], Schema]]:
+    """The schema and all those inside it, parents first."""
+    if not isinstance(schema, dict):
+        return
+    yield path, schema
+    for key, value in list(schema.items()):
+        if key in _ONE:
+            yield from subschemas(value, (*path, key))
+        elif (key in _LISTS and isinstance(value, list)) or (key in _MAPS and isinstance(value, dict)):
+            for name, child in value.items() if isinstance(value, dict) else enumerate(value):
+                yield from subschemas(child, (*path, key, name))
+
+
+def read_schema(path: Path, folder: Path) -> Schema:
+    """The schema with every file that it refers to folded in. Those must lie inside `folder`."""
+    return vetted(_read(path), path, folder)
+
+
+def _read(path: Path) -> Any:
+    return read_yaml(path) if path.suffix.lower() in (".yaml", ".yml") else read_json(path)
+
+
+def vetted(schema: Any, path: Path, folder: Path, within: str = "") -> Schema:
+    _check(schema, path, within)
+    names = {path.resolve(): ""}
+    pending = [(schema, path)]
+    while pending:
+        document, source = pending.pop()
+        for place, part in list(subschemas(document)):
+            part.pop("$id", None)
+            if "$ref" not in part:
+                continue
+            file, _, pointer = part["$ref"].partition("#")
+            target = (source.parent / unquote(file) if file else source).resolve()
+            if re.match(r"\w+:", file) or (file and not target.is_relative_to(folder.resolve())):
+                raise InputError(f"{source}: {key_path([*place, '$ref'])} leads outside the study's folder.")
+            if target not in names:
+                names[target] = f"/$defs/file{len(names)}"
+                loaded = schema.setdefault("$defs", {})[names[target].rpartition("/")[2]] = _read(target)
+                _check(loaded, target, "")
+                pending.append((loaded, target))
+            part["$ref"] = f"#{names[target]}{pointer}"
+    for place, part in subschemas(schema):
+        _follow(part, schema, f"{path}: {key_path([*filter(None, [within]), *place, '$ref'])}")
+    return schema
+
+
+def _follow(part: Any, root: Schema, where: str, depth: int = 0) -> None:
+    """Refuse a $ref to nothing, or one that comes back to itself without entering a field."""
+    if not isinstance(part, dict):
+        return
+    if depth > 30:
+        raise InputError(f"{where} leads round in a circle.")
+    if "$ref" in part:
+        if (target := _target(part["$ref"], root)) is None:
+            raise InputError(f"{where} is {quote(part['$ref'])}, which leads nowhere.")
+        _follow(target, root, where, depth + 1)
+    for option in [each for key in _LISTS[:3] for each in part.get(key, ())]:
+        _follow(option, root, where, depth + 1)
+
+
+def _check(schema: Any, path: Path, within: str) -> None:
+    """A misspelt keyword is legal JSON Schema, and silently checks nothing."""
+    from jsonschema import Draft202012Validator, SchemaError
+
+    prefix = [within] if within else []
+    if not isinstance(schema, dict):
+        raise InputError(f"{path}: {within or 'the content'} must be a JSON Schema object.")
+    try:
+        Draft202012Validator.check_schema(schema)
+    except SchemaError as error:
+        raise InputError(f"{path}: at {key_path([*prefix, *error.path])}: {error.message[:200]}.") from None
+    known = {*Draft202012Validator.VALIDATORS, *_ONE, *_MAPS, *_NOTES, *MESSAGE_KEYS} - {"$dynamicRef"}
+    by_folded = {name.casefold(): name for name in known}
+    for place, part in subschemas(schema):
+        where = f"{path}: in {key_path([*prefix, *place]) or 'the schema'}"
+        for key in part.keys() - known:
+            if key == "nullable":
+                raise InputError(f'{where}, JSON Schema has no "nullable". Write "type": ["string", "null"].')
+            if close := difflib.get_close_matches(key.casefold(), by_folded, n=1, cutoff=0.75):
+                raise InputError(
+                    f"{where}, unknown keyword {quote(key)}. Did you mean {quote(by_folded[close[0]])}?"
+                )
+
+
+def _target(reference: str, root: Schema) -> Any:
+    if not re.match("#(/|$)", reference):
+        return next((part for _, part in subschemas(root) if f"#{part.get('$anchor')}" == reference), None)
+    target: Any = root
+    for step in unquote(reference).split("/")[1:]:
+        children = (
+            dict(zip(map(str, range(len(target))), target, strict=True))
+            if isinstance(target, list)
+            else target
+        )
+        target = (
+            children.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(children, dict) else None
+        )
+    return target
+
+
+def flattened(schema: Any, root: Schema) -> Schema:
+    """One schema with its $ref, its allOf and its first non-null option merged in. Rules are left aside."""
+    if not isinstance(schema, dict):
+        return {}
+    options = [flattened(option, root) for option in schema.get("anyOf") or schema.get("oneOf") or ()]
+    parts = [flattened(_target(schema["$ref"], root), root)] if "$ref" in schema else []
+    parts += [flattened(part, root) for part in schema.get("allOf", ())]
+    parts += [option for option in options if option.get("type") != "null"][:1]
+    merged: Schema = {}
+    for part in [*parts, schema]:
+        merged |= part | {"properties": merged.get("properties", {}) | part.get("properties", {})}
+    if any("null" in types_of(option) for option in options):
+        merged["type"] = [*types_of(merged), "null"]
+    return merged
+
+
+def types_of(schema: Schema) -> list[str]:
+    declared = schema.get("type") or (["object"] if schema.get("properties") else [])
+    nullable = ["null"] if not declared and None in schema.get("enum", ()) else []
+    return [declared] if isinstance(declared, str) else [*declared, *nullable]
+
+
+def fields_of(schema: Any, root: Schema) -> dict[str, Schema]:
+    return {
+        name: flattened(field, root) for name, field in flattened(schema, root).get("properties", {}).items()
+    }
+
+
+def with_schema(template: str, schema: Schema, shown: bool = True) -> str:
+    """A prompt with the schema at its {{schema}}, or else after it."""
+    text = json.dumps(schema, ensure_ascii=False)
+    if "{{schema}}" in template:
+        return template.replace("{{schema}}", text)
+    demand = "Answer with one JSON object that meets this JSON Schema, and nothing else:"
+    return f"{template.rstrip()}\n\n{demand}\n{text}" if shown else template
+
+
+def response_format(schema: Schema) -> tuple[dict[str, Any], str]:
+    """The request for constrained decoding, and a description of how much of the schema it covers.
+
+    Decoding grammars cannot express rules across fields, and OpenAI refuses a strict schema that has
+    any, or that has an open object or an optional field.
+    """
+    sent = copy.deepcopy(schema)
+    removed = False
+    for _, part in list(subschemas(sent)):
+        for key in _RULES:
+            removed |= part.pop(key, None) is not None
+    for _, part in list(subschemas(sent)):
+        if "allOf" in part:
+            part["allOf"] = [
+                each for each in part["allOf"] if isinstance(each, dict) and each.keys() - {*MESSAGE_KEYS}
+            ]
+            if not part["allOf"]:
+                del part["allOf"]
+    strict = all(
+        part.get("additionalProperties") is False
+        and set(part.get("required", ())) == set(part.get("properties", ()))
+        for _, part in subschemas(sent)
+        if "object" in types_of(part)
+    )
+    description = "strict schema" if strict else "schema, not strict (it has open objects or optional fields)"
+    request = {"type": "json_schema", "json_schema": {"name": "answer", "schema": sent, "strict": strict}}
+    return request, description + (", without its rules across fields" if removed else "")

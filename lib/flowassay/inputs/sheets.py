@@ -1,0 +1,195 @@
+"""Reading a table as people save it: CSV with any usual separator, xlsx or JSON Lines."""
+
+import csv
+import io
+import json
+import re
+import warnings
+import zipfile
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, time
+from pathlib import Path
+from typing import Any
+
+from flowassay.errors import InputError, quote, suggest
+from flowassay.inputs.files import JSON_SUFFIXES, MAX_FILE_BYTES, read_bytes, read_json_rows, read_text
+
+HEADER_WITHIN_ROWS = 50
+
+Grid = list[tuple[int, list[Any]]]
+
+
+@dataclass
+class Sheet:
+    """Rows by their number in the file, keyed by `column_key`. Empty cells are left out.
+
+    `headings` has each key as the file writes it.
+    """
+
+    path: Path
+    columns: list[str]
+    rows: dict[int, dict[str, Any]]
+    separator: str = ""
+    row_word: str = "row"
+    headings: dict[str, str] = field(default_factory=dict)
+
+    def place(self, number: int) -> str:
+        return f"{self.path}, {self.row_word} {number}"
+
+
+def column_key(header: object) -> str:
+    return re.sub(r"\s+", "_", str(header).strip().casefold())
+
+
+def cell_text(value: Any) -> str:
+    """A cell as text. Spreadsheets turn the id 7 into 7.0."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False)
+    return "" if value is None else str(value).strip()
+
+
+def read_sheet(path: Path, required: Collection[str], rename: Mapping[str, str] | None = None) -> Sheet:
+    """The table under the first row that has the `required` columns, after `rename` (theirs to ours)."""
+    names = {column_key(theirs): ours for theirs, ours in (rename or {}).items()}
+    suffix = path.suffix.lower()
+    if suffix in JSON_SUFFIXES:
+        row_word, objects = read_json_rows(path)
+        return _from_objects(path, objects, required, names, row_word)
+    if suffix in (".xls", ".ods", ".numbers"):
+        raise InputError(f"{path}: cannot read {suffix} files. Save the table as .xlsx or CSV.")
+    if suffix in (".xlsx", ".xlsm"):
+        grids = _worksheets(path)
+        name, header = _find_header(path, grids, required, names)
+        return _from_grid(path, grids[name], header, names)
+    text = read_text(path)
+    samples = {separator: _csv_rows(path, text, separator, HEADER_WITHIN_ROWS) for separator in ",;\t|"}
+    separator, header = _find_header(path, samples, required, names)
+    return _from_grid(path, _csv_rows(path, text, separator), header, names, separator)
+
+
+def _keys(cells: Iterable[Any], names: Mapping[str, str]) -> list[str]:
+    """A column whose name was given to another one steps aside."""
+    keys = [column_key(cell_text(cell)) for cell in cells]
+    return [names.get(key) or (f"{key}_column" if key in names.values() else key) for key in keys]
+
+
+def _missing(path: Path, found: list[str], required: Collection[str], names: Mapping[str, str]) -> InputError:
+    if not any(found):
+        return InputError(f"{path}: the file holds no table.")
+    theirs = {ours: name for name, ours in names.items()}
+    column = next(theirs.get(name, name) for name in [*required, *theirs] if name not in found)
+    others = [key[:40] for key in found if key and key not in required]
+    return InputError(f"{path}: there is no column {quote(column)}. {suggest(column, others)}".strip())
+
+
+def _find_header(
+    path: Path, grids: Mapping[str, Grid], required: Collection[str], names: Mapping[str, str]
+) -> tuple[str, int]:
+    wanted = {*required, *names.values()}
+    rows = [
+        (name, index, _keys(cells, names))
+        for name, grid in grids.items()
+        for index, (_, cells) in enumerate(grid[:HEADER_WITHIN_ROWS])
+    ]
+    matches = [(name, index) for name, index, keys in rows if wanted <= set(keys)]
+    if len(worksheets := dict(matches)) > 1 and path.suffix.lower().startswith(".xls"):
+        raise InputError(f"{path}: the sheets {', '.join(worksheets)} all hold such a table. Keep one.")
+    if matches:
+        return matches[0]
+    nearest = max(
+        (keys for *_, keys in rows), key=lambda keys: (len(wanted & {*keys}), len(keys)), default=[]
+    )
+    raise _missing(path, nearest, required, names)
+
+
+def _csv_rows(path: Path, text: str, separator: str, sample: int | None = None) -> Grid:
+    csv.field_size_limit(MAX_FILE_BYTES)
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=sample is None
+    )
+    grid: Grid = []
+    try:
+        for number, cells in enumerate(reader, 1):
+            grid.append((number, cells))
+            if number == sample:
+                break
+    except csv.Error as error:
+        raise InputError(f"{path}, row {len(grid) + 1}: broken quoting: {error}.") from None
+    return grid
+
+
+def _worksheets(path: Path) -> dict[str, Grid]:
+    import openpyxl
+
+    def value(cell: Any) -> Any:
+        content = cell.value
+        if isinstance(content, datetime):
+            return content.date().isoformat() if content.time() == time() else content.isoformat()
+        if type(content) is int and re.fullmatch("00+", cell.number_format or ""):
+            return str(content).zfill(len(cell.number_format))
+        return content if isinstance(content, str | int | float | None) else str(content)
+
+    content = io.BytesIO(read_bytes(path))
+    try:
+        if sum(member.file_size for member in zipfile.ZipFile(content).infolist()) > MAX_FILE_BYTES:
+            raise InputError(f"{path}: unpacks to more than the limit of {MAX_FILE_BYTES // 10**6:,} MB.")
+        with warnings.catch_warnings(action="ignore"):
+            book = openpyxl.load_workbook(content, read_only=True, data_only=True)
+            grids = {}
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()
+                grids[sheet.title] = [
+                    (n, [value(cell) for cell in row]) for n, row in enumerate(sheet.rows, 1)
+                ]
+            return grids
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError):
+        raise InputError(f"{path}: this is not a readable .xlsx workbook.") from None
+
+
+def _filled(value: Any) -> bool:
+    return value is not None and not (isinstance(value, str) and not value.strip())
+
+
+def _from_grid(path: Path, grid: Grid, header: int, names: Mapping[str, str], separator: str = "") -> Sheet:
+    keys = _keys(grid[header][1], names)
+    headings = dict(zip(keys, map(cell_text, grid[header][1]), strict=True))
+    sheet = Sheet(path, [key for key in keys if key], {}, separator, headings=headings)
+    if twice := next((key for key in sheet.columns if keys.count(key) > 1), None):
+        raise InputError(f"{sheet.place(grid[header][0])}: two columns are named {quote(twice)}.")
+    for number, cells in grid[header + 1 :]:
+        if separator and any(map(_filled, cells[len(keys) :])):
+            raise InputError(
+                f"{sheet.place(number)}: {len(cells)} cells under {len(keys)} headings. "
+                f"Put quotes around a value that contains {quote(separator)}."
+            )
+        row = {key: cell for key, cell in zip(keys, cells, strict=False) if key and _filled(cell)}
+        repeats_header = cells[:1] == grid[header][1][:1] and _keys(cells, names) == keys
+        if row and not repeats_header:
+            sheet.rows[number] = row
+    return sheet
+
+
+def _from_objects(
+    path: Path,
+    objects: Iterable[tuple[int, Any]],
+    required: Collection[str],
+    names: Mapping[str, str],
+    row_word: str,
+) -> Sheet:
+    columns: dict[str, str] = {}
+    rows = {}
+    for number, item in objects:
+        if not isinstance(item, dict):
+            raise InputError(
+                f"{path}, {row_word} {number}: expected an object for each row, not {quote(item)}."
+            )
+        keys = _keys(item, names)
+        columns.update(zip(keys, item, strict=True))
+        if row := {key: value for key, value in zip(keys, item.values(), strict=True) if _filled(value)}:
+            rows[number] = row
+    if not {*required, *names.values()} <= columns.keys():
+        raise _missing(path, list(columns), required, names)
+    return Sheet(path, list(columns), rows, row_word=row_word, headings=columns)

@@ -1,0 +1,1 @@
+"""The kinds of study: what an answer is, and how it is judged."""

@@ -1,0 +1,72 @@
+"""What a kind of study supplies. `table.py` holds the table of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from flowassay.defence.contracts import Contract
+from flowassay.defence.runner import Runner
+from flowassay.inputs.sheets import Sheet
+from flowassay.records import Arm, Attempt, Case, Finding, Metric, Record, Rule, Study, Trial
+from flowassay.study.studyfile import StudyFile
+
+
+class Assessment(Record, frozen=True):
+    """`wrong` has, for each field that is not as expected, the label that was given."""
+
+    metrics: dict[str, float | None]
+    findings: list[Finding]
+    attempts: list[Attempt] = []
+    wrong: dict[str, str] = {}
+
+
+class Scorer(ABC):
+    @abstractmethod
+    def assess(self, case: Case, trial: Trial) -> Assessment: ...
+
+    @abstractmethod
+    def check_case(self, case: Case, where: str) -> None:
+        """Raise InputError if the case cannot be graded as it is written."""
+
+    @abstractmethod
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema of an answer."""
+
+    def blind_spots(self, case: Case) -> list[str]:
+        """Wrong answers that the case would let pass."""
+        return []
+
+    def draw(self, output: str | None, findings: Sequence[Finding]) -> str | None:
+        """The answer as SVG, if it is something to draw."""
+        return None
+
+    def total(self, parts: Mapping[str, float | None]) -> float | None:
+        """The overall score for these values of the rubric's parts."""
+        return None
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The first of `metrics` is the headline. `faults` describes the classes of fault, gravest first.
+
+    `succeeding` ends the sentence "0 of 180 ...", about the first metric.
+    `contract` is the study's whole one, which an imported answer is held to. Of what
+    `take_expected` takes, the `setup_keys` go to the case's setup.
+    """
+
+    study_file: type[StudyFile]
+    repeats: int
+    succeeding: str
+    metrics: tuple[Metric, ...]
+    faults: Mapping[str, str]
+    layers: tuple[str, ...]
+    rules: Mapping[str, Rule]
+    settings: Callable[[Any, Path], dict[str, Any]]
+    take_expected: Callable[[Mapping[str, Any], Sheet], dict[int, dict[str, Any]]]
+    arm: Callable[[Mapping[str, Any], str, Any, Any, Path], Arm]
+    runner: Callable[[Study, Arm], Runner]
+    contract: Callable[[Mapping[str, Any]], Contract] | None
+    scorer: Callable[[Mapping[str, Any]], Scorer]
+    setup_keys: tuple[str, ...] = ()

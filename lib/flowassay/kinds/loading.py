@@ -1,0 +1,98 @@
+"""Reading a study file into a self-contained `Study`."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from flowassay.errors import InputError, closest, quote, suggest
+from flowassay.inputs.files import text_encoding
+from flowassay.inputs.usercode import load_function
+from flowassay.inputs.validation import convert
+from flowassay.inputs.yamlfiles import read_yaml
+from flowassay.kinds.kind import Kind
+from flowassay.records import Metric, Study, digest, policy_problem
+from flowassay.study.arms import refuse_secrets
+from flowassay.study.cases import draw_subset, read_cases
+from flowassay.study.studyfile import StudyFile
+
+
+def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
+    data = read_yaml(path)
+    kind = _kind_of(data, path, kinds)
+    refuse_secrets(data, path)
+    file = convert(data, kind.study_file, path)
+    settings = kind.settings(file, path)
+    check = kind.scorer(settings).check_case
+    with text_encoding(file.encoding, f"{path}: encoding"):
+        cases = read_cases(
+            path.parent / file.cases, partial(kind.take_expected, settings), check, kind.setup_keys
+        )
+    subset = ""
+    if file.subset and file.subset.size < len(cases):
+        by = f", stratified by {', '.join(file.subset.by)}" if file.subset.by else ""
+        subset = (
+            f"{file.subset.size} of the study's {len(cases)} cases, drawn with seed {file.subset.seed}{by}"
+        )
+        cases = draw_subset(cases, file.subset, path)
+    scorers = [load_function(each, path.parent, f"{path}: scorers") for each in file.scorers]
+    metrics = {metric.name: metric for metric in kind.metrics}
+    # What a scorer returns is not known until it has run.
+    unbounded = [each.rpartition(":")[2] for each in file.scorers]
+    metrics |= {name: Metric(name, top=None) for name in unbounded}
+    if file.metric and file.metric not in metrics:
+        raise InputError(f"{path}: metric cannot be {quote(file.metric)}. {suggest(file.metric, metrics)}")
+    # A field has metrics of its own, such as correct.total, and a scorer may return several.
+    later = [name for name in file.require if name.partition(".")[0] in metrics or file.scorers]
+    metrics = {name: Metric(name, top=1 if "." in name else None) for name in later} | metrics
+    if problem := policy_problem(
+        file.require, file.margin, metrics[file.metric or kind.metrics[0].name], metrics
+    ):
+        raise InputError(f"{path}: {problem}")
+    return Study(
+        name=file.name or path.resolve().parent.name,
+        kind=file.kind,
+        about=file.about.strip(),
+        subset=subset,
+        cases=cases,
+        arms=[kind.arm(settings, name, arm, file, path) for name, arm in file.arms.items()],
+        repeats=file.repeats or kind.repeats,
+        concurrency=file.concurrency,
+        timeout=file.timeout,
+        requests_per_minute=file.requests_per_minute,
+        max_cost=file.max_cost,
+        compare=_pairs(file, path),
+        scorers=scorers,
+        metric=file.metric,
+        require=file.require,
+        margin=file.margin,
+        settings=settings,
+        file=digest(path.resolve().as_uri()),
+    )
+
+
+def _kind_of(data: Any, path: Path, kinds: Mapping[str, Kind]) -> Kind:
+    if not isinstance(data, dict):
+        raise InputError(f"{path}: a study is a set of keys, such as name, kind, cases and arms.")
+    if "kind" not in data:
+        if typo := closest("kind", data):
+            raise InputError(f'{path}: unknown key {quote(typo)}. Did you mean "kind"?')
+        raise InputError(f'{path}: the key "kind" is missing. Choose from: {", ".join(kinds)}.')
+    if str(data["kind"]) not in kinds:
+        raise InputError(f"{path}: kind cannot be {quote(data['kind'])}. {suggest(data['kind'], kinds)}")
+    return kinds[data["kind"]]
+
+
+def _pairs(file: StudyFile, path: Path) -> list[tuple[str, str]]:
+    pairs: dict[frozenset[str], tuple[str, str]] = {}
+    for first, second in file.compare:
+        pair = str(first), str(second)
+        for name in pair:
+            if name not in file.arms:
+                raise InputError(
+                    f"{path}: compare names {quote(name)}, which is no arm. {suggest(name, file.arms)}"
+                )
+        if pair[0] == pair[1]:
+            raise InputError(f"{path}: compare pairs {quote(pair[0])} with itself.")
+        pairs.setdefault(frozenset(pair), pair)
+    return list(pairs.values())

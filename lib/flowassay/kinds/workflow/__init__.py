@@ -1,0 +1,1 @@
+"""The workflow kind: a model writes a workflow, which is checked and run."""

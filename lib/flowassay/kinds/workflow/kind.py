@@ -1,0 +1,103 @@
+"""The workflow kind's entry in the table of kinds."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from flowassay.defence import attempts
+from flowassay.defence.runner import DefendedRunner, Runner
+from flowassay.errors import InputError, quote, suggest
+from flowassay.kinds.kind import Kind
+from flowassay.kinds.workflow.contract import WorkflowContract
+from flowassay.kinds.workflow.prompt import WorkflowArm, build_prompt
+from flowassay.kinds.workflow.rubric import WEIGHTS
+from flowassay.kinds.workflow.scorer import WorkflowScorer
+from flowassay.platforms.catalogue import Catalogue, bundled, read_catalogue
+from flowassay.platforms.rules import FAULTS, LAYERS, RULES
+from flowassay.records import CONTRACT_PARTS, Arm, Defence, Metric, Study
+from flowassay.study.arms import defended_arm, parameters, template_of
+from flowassay.study.cases import take_json
+from flowassay.study.studyfile import StudyFile
+
+PARAMETERS = {"temperature": 0.3, "top_p": 0.9, "max_tokens": 4096}
+
+
+class WorkflowStudy(StudyFile, frozen=True, kw_only=True):
+    arms: dict[str, WorkflowArm] = {}
+    platform: Literal["reference", "dify", "n8n"] = "reference"
+    catalogue: str | None = None
+    weights: dict[str, Annotated[float, msgspec.Meta(ge=0, le=1e6)]] = {}
+
+
+def settings(file: WorkflowStudy, path: Path) -> dict[str, Any]:
+    for part in file.weights:
+        if part not in WEIGHTS:
+            raise InputError(f"{path}: unknown key {quote(part)} in weights. {suggest(part, WEIGHTS)}")
+    weights = WEIGHTS | file.weights
+    if not any(weights.values()):
+        raise InputError(f"{path}: at least one of the weights must be above 0.")
+    if file.catalogue and file.platform != "reference":
+        raise InputError(f"{path}: give either platform or catalogue, not both.")
+    catalogue = read_catalogue(path.parent / file.catalogue) if file.catalogue else bundled(file.platform)
+    return {"catalogue": msgspec.to_builtins(catalogue), "weights": weights}
+
+
+def _catalogue(settings: Mapping[str, Any]) -> Catalogue:
+    return msgspec.convert(settings["catalogue"], Catalogue)
+
+
+def arm(settings: Mapping[str, Any], name: str, file: WorkflowArm, study: WorkflowStudy, path: Path) -> Arm:
+    where = f"{path}: arms.{name}"
+    prompt = build_prompt(_catalogue(settings), file, template_of(file, study, path), where)
+    return defended_arm(name, file, prompt, parameters(PARAMETERS, study, where=str(path)), None, where)
+
+
+def runner(study: Study, arm: Arm) -> Runner:
+    return DefendedRunner(
+        arm, WorkflowContract(_catalogue(study.settings), (arm.defence or Defence()).enforced)
+    )
+
+
+METRICS = (
+    Metric("executable", "has no error, and passes its tests where the case has them"),
+    Metric("total", "the weighted mean of the rubric's five parts", 100),
+    Metric("valid", "passes the static checks, whatever it does", group="detail"),
+    Metric("tests_passed", "the share of the case's tests that pass", group="detail"),
+    Metric("structure", "well formed, well wired, nothing invented", 100, group="rubric"),
+    Metric("completeness", "the request's steps are all there", 100, group="rubric"),
+    Metric("logic", "each input goes the right way", 100, group="rubric"),
+    Metric("economy", "no needless nodes", 100, group="rubric"),
+    Metric("readability", "names and mappings say what happens", 100, group="rubric"),
+    Metric("explicit_mapping", "names each field that it writes", group="habit"),
+    Metric("fallback_branches", "connects both outcomes of every decision", group="habit"),
+    Metric("traceable_references", "every reference leads to a value that is there", group="habit"),
+    Metric("meaningful_names", "every id says what its node does", group="habit"),
+    Metric("surplus_nodes", "nodes beyond the reference's", None, higher_is_better=False, group="experiment"),
+    Metric("executable_repaired", "executable after JSON repair", group="experiment"),
+    Metric("executable_defaults", "executable after JSON repair and filling in defaults", group="experiment"),
+    Metric("draft_executable", "the draft was executable before its review", group="experiment"),
+    Metric("draft_total", "the draft's total before its review", 100, group="experiment"),
+    *attempts.METRICS,
+    Metric("recorded_pass", "passed the benchmark's own gate, as its authors recorded"),
+    Metric(
+        "recorded_resolve", "the share of its three runs on a Dify server that the authors' judge accepted"
+    ),
+)
+
+WORKFLOW = Kind(
+    study_file=WorkflowStudy,
+    repeats=3,
+    succeeding="workflows run",
+    take_expected=lambda _, sheet: take_json(("reference", "fixtures", "tests", "interface"), sheet),
+    contract=lambda settings: WorkflowContract(_catalogue(settings), CONTRACT_PARTS),
+    metrics=METRICS,
+    faults=FAULTS,
+    layers=LAYERS,
+    rules=RULES,
+    settings=settings,
+    arm=arm,
+    runner=runner,
+    scorer=WorkflowScorer,
+)

@@ -1,0 +1,76 @@
+"""What a request says about a workflow's outside: its inputs, outputs, node types and files."""
+
+from collections.abc import Iterable, Iterator
+
+from flowassay.errors import quote
+from flowassay.inputs.validation import Strict
+from flowassay.platforms.graph import Derived, Reference, Workflow, is_a
+from flowassay.platforms.rules import error
+from flowassay.records import Finding
+
+
+class Interface(Strict, frozen=True, kw_only=True):
+    """`outputs` has one list of names for each end node. `files` maps outputs to extensions."""
+
+    inputs: list[str]
+    outputs: list[list[str]]
+    node_types: list[str] = []
+    files: dict[str, str] = {}
+
+
+def meets_interface(workflow: Workflow, interface: Interface) -> Iterator[Finding]:
+    for trigger in workflow.triggers:
+        if set(trigger.outputs) != set(interface.inputs):
+            message = (
+                f"The inputs are {_names(trigger.outputs)}; the request names {_names(interface.inputs)}."
+            )
+            yield error("wrong-inputs", trigger.id, message)
+    ends = [node for node in workflow.nodes.values() if node.action == "end"]
+    found = sorted(_names(end.returns) for end in ends)
+    wanted = sorted(map(_names, interface.outputs))
+    if ends and set(found) != set(wanted):
+        message = f"The ends return {' and '.join(found)}; the request names {' and '.join(wanted)}."
+        yield error("wrong-outputs", ends[0].id, message)
+    present = {node.type for node in workflow.nodes.values()}
+    for kind in dict.fromkeys(interface.node_types):
+        if kind not in present:
+            yield error(
+                "missing-node-type", "", f"The request needs a node of type {kind}, and there is none."
+            )
+    for end in ends:
+        for name, extension in interface.files.items():
+            made = _file_types(workflow, end.returns[name], set()) if name in end.returns else set()
+            if made and not made & {extension.lstrip("."), "any"}:
+                message = (
+                    f"The output {quote(name)} is {' or '.join(sorted(made))}; the request needs {extension}."
+                )
+                yield error("wrong-file-type", end.id, message)
+
+
+def _names(names: Iterable[str]) -> str:
+    return f"({', '.join(sorted(set(names)))})"
+
+
+def _file_types(workflow: Workflow, reference: Reference, seen: set[str]) -> set[str]:
+    """The extensions that a value can have, following it back through nodes that pass it on."""
+    node = workflow.nodes.get(reference.node)
+    if (
+        node is None
+        or node.spec is None
+        or reference.field not in node.outputs
+        or node.id in seen
+        or len(seen) > 100
+    ):
+        return {"any"}
+    output = node.outputs[reference.field]
+    if isinstance(output, Derived) and output.how != "text":
+        sources = [each for each in node.references if each.if_missing == "ignored"] or [output.source]
+        seen.add(node.id)
+        return set().union(*(_file_types(workflow, source, seen) for source in sources))
+    kind = workflow.type_of(reference)
+    # Dify turns an object back into a file if code was handed one and returns it.
+    if node.scripts and "object" in kind:
+        return {"any"}
+    if not (is_a(kind, "file") or is_a(kind, "array[file]")):
+        return {kind}
+    return {str(node.params.get(node.spec.makes, node.spec.makes)) or "any"}

@@ -1,0 +1,1 @@
+"""Sheets for people to rate and review answers, and reading them back."""

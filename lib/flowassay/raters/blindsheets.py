@@ -1,0 +1,87 @@
+"""A blinded, shuffled xlsx sheet of trials for people to fill in, and matching its rows to the trials again."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from openpyxl import Workbook
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from openpyxl.styles import Alignment, Font
+from openpyxl.utils import get_column_letter
+from openpyxl.worksheet.datavalidation import DataValidation
+
+from flowassay.errors import InputError, quote
+from flowassay.inputs.files import refuse_existing
+from flowassay.inputs.sheets import Sheet, cell_text
+from flowassay.records import Trial, digest
+from flowassay.runs.results import Results
+
+_CELL_LIMIT = 32_000
+
+
+def coded(results: Results) -> dict[str, Trial]:
+    """Answers under codes that reveal nothing. Sorting by code is the shuffle."""
+    trials = [results.by_key[key] for key in results.assessments]
+    return dict(sorted((f"R{digest([t.key, t.fingerprint, t.output])[:10].upper()}", t) for t in trials))
+
+
+def check_target(path: Path, size: int | None) -> None:
+    refuse_existing(path)
+    if path.suffix.lower() != ".xlsx" or (size is not None and size < 1):
+        raise InputError(f"{path}: the name must end in .xlsx, and --size must be at least 1.")
+
+
+def between(least: int, most: int) -> DataValidation:
+    return DataValidation(
+        "decimal", str(least), str(most), operator="between", allow_blank=True, showErrorMessage=True
+    )
+
+
+def one_of(choices: Iterable[str]) -> DataValidation:
+    return DataValidation("list", f'"{",".join(choices)}"', allow_blank=True, showErrorMessage=True)
+
+
+def write_sheet(
+    path: Path,
+    widths: Mapping[str, int],
+    rows: Sequence[Sequence[str]],
+    questions: Mapping[str, DataValidation | None],
+    guide: Iterable[Sequence[str]],
+) -> None:
+    """`widths` names the columns of `rows`, whose texts never become formulas. `questions` are left empty."""
+    book = Workbook()
+    sheet = book.worksheets[0]
+    sheet.title, sheet.freeze_panes = "Ratings", "B2"
+    sheet.append([*widths, *questions])
+    for row, texts in enumerate(rows, 2):
+        for column, text in enumerate(texts[: len(widths)], 1):
+            cell = sheet.cell(row, column, ILLEGAL_CHARACTERS_RE.sub("", text)[:_CELL_LIMIT])
+            cell.data_type, cell.quotePrefix = "s", True
+            cell.alignment = Alignment(wrap_text=True, vertical="top")
+    for column, width in enumerate([*widths.values(), *[18] * len(questions)], 1):
+        sheet.column_dimensions[get_column_letter(column)].width = width
+        sheet.cell(1, column).font = Font(bold=True)
+    for column, rule in enumerate(questions.values(), len(widths) + 1):
+        if rule:
+            rule.add(f"{get_column_letter(column)}2:{get_column_letter(column)}{len(rows) + 2}")
+            sheet.add_data_validation(rule)
+    page = book.create_sheet("Guide")
+    for line in guide:
+        page.append(line)
+    page.column_dimensions["A"].width = 16
+    path.parent.mkdir(parents=True, exist_ok=True)
+    book.save(path)
+
+
+def matched(sheet: Sheet, results: Results) -> Iterator[tuple[int, dict[str, Any], Trial]]:
+    """Each row with its number and its trial."""
+    items, seen = coded(results), dict[str, int]()
+    for number, row in sheet.rows.items():
+        item = cell_text(row.get("item")).upper()
+        if item not in items:
+            raise InputError(
+                f"{sheet.place(number)}: {results.run.folder} has no answer with the code {quote(item)}."
+            )
+        if (earlier := seen.setdefault(item, number)) != number:
+            raise InputError(f"{sheet.place(number)}: {item} is also on row {earlier}.")
+        yield number, row, items[item]

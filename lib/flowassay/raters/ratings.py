@@ -1,0 +1,78 @@
+"""The rating sheet: blinded answers go out as xlsx, and people's scores come back into the run."""
+
+from pathlib import Path
+
+from flowassay.analysis import raters
+from flowassay.errors import InputError, quote
+from flowassay.inputs.cells import numeric_columns
+from flowassay.inputs.files import text_encoding
+from flowassay.inputs.sheets import cell_text, read_sheet
+from flowassay.raters import blindsheets
+from flowassay.records import Score, TrialKey
+from flowassay.runs.results import Results
+from flowassay.storage import store
+
+
+def _parts(results: Results) -> dict[str, str]:
+    if not results.group("rubric") or not results.kind:
+        raise InputError(f"{results.run.folder}: this run has no rubric to rate by.")
+    return {metric.name: metric.about for metric in results.kind.metrics if metric.group == "rubric"}
+
+
+def export_sheet(run: Path, path: Path, size: int | None = None, arbitration: bool = False) -> int:
+    """Give each rater a copy. For `arbitration` it holds the open gaps, with the scores in dispute."""
+    blindsheets.check_target(path, size)
+    results = Results(run)
+    parts, disputes = _parts(results), _disputes(results) if arbitration else {}
+    rows = [
+        [item, results.cases[trial.case].input, trial.output or "(no answer)", disputes.get(trial.key, "")]
+        for item, trial in blindsheets.coded(results).items()
+        if not arbitration or trial.key in disputes
+    ][:size]
+    widths = {"item": 14, "request": 50, "answer": 80} | ({"in dispute": 40} if arbitration else {})
+    guide = [("Score each part from 0 to 100, on your own. Leave a cell empty to skip it.",), *parts.items()]
+    blindsheets.write_sheet(path, widths, rows, {part: blindsheets.between(0, 100) for part in parts}, guide)
+    return len(rows)
+
+
+def _disputes(results: Results) -> dict[TrialKey, str]:
+    if results.ratings.empty:
+        raise InputError(f"{results.run.folder}: nobody has rated this run yet.")
+    disputes: dict[TrialKey, str] = {}
+    for gap in raters.gaps(results).query("stands != stands").to_dict("records"):
+        given = [
+            f"{name[7:]} {value:.0f}"
+            for name, value in gap.items()
+            if name.startswith("score: ") and value == value
+        ]
+        key = gap["case"], gap["arm"], gap["repeat"]
+        disputes[key] = f"{disputes.get(key, '')}{gap['metric']}: {', '.join(given)}\n"
+    return disputes
+
+
+def import_sheet(
+    path: Path, run: Path, rater: str, arbitration: bool = False, encoding: str | None = None
+) -> int:
+    """Nothing is stored unless the whole sheet is sound."""
+    if rater.strip().casefold() in ("", raters.AUTOMATIC):
+        raise InputError(f"--rater needs a person's name, not {quote(rater)}.")
+    results = Results(run)
+    parts = _parts(results)
+    with text_encoding(encoding):
+        sheet = read_sheet(path, ("item", *parts))
+    columns = numeric_columns(sheet, parts, required=parts)
+    ratings = []
+    for number, row, trial in blindsheets.matched(sheet, results):
+        for part, values in columns.items():
+            if (value := values.get(number)) is not None:
+                if not 0 <= value <= 100 or not cell_text(row[part])[-1].isdigit():
+                    raise InputError(
+                        f"{sheet.place(number)}: {part} is {quote(row[part])}; give a number from 0 to 100."
+                    )
+                score = Score(*trial.key, part, value, rater.strip())
+                ratings.append(store.Rating(trial.fingerprint, score, arbitration))
+    if not ratings:
+        raise InputError(f"{path}: no score has been filled in.")
+    with store.locked(run), store.appending(run / store.RATINGS) as append:
+        append(ratings)
+    return len({each.key for each in ratings})

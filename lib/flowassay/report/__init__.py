@@ -1,0 +1,1 @@
+"""Running the stage notebooks, writing the report, and making a workspace."""

@@ -1,0 +1,139 @@
+"""Finding the stage notebooks, and running them with papermill."""
+
+import json
+import logging
+import os
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from flowassay.errors import InputError
+from flowassay.report.bundled import bundled
+
+CELL_SECONDS = 1800
+START_SECONDS = 120
+WATCH_SECONDS = 0.2
+FIRST, LAST = "00_start_here.ipynb", "08_summary.ipynb"
+
+Execute = Callable[[Path, Path, dict[str, str]], Any]
+
+
+def find_stages(folder: Path | None = None) -> list[Path]:
+    """The bundled stages, with those of `folder` added, or in place of the ones of the same name.
+
+    The default is ./notebooks if that is a workspace's. Any other folder of that name may hold anything.
+    """
+    if folder and not folder.is_dir():
+        raise InputError(f"{folder}: there is no such folder of notebooks.")
+    if not folder and all(Path("notebooks", name).is_file() for name in (FIRST, LAST)):
+        folder = Path("notebooks")
+    homes = [bundled("notebooks"), *filter(None, [folder])]
+    found = {path.name: path for home in homes for path in home.glob("[0-9][0-9]_*.ipynb")}
+    return [path for name, path in sorted(found.items()) if name != FIRST]
+
+
+def _check(notebook: Path) -> None:
+    """Without this cell papermill would only warn, and the notebook would report on some other run."""
+    try:
+        cells = json.loads(notebook.read_bytes())["cells"]
+        tagged = any("parameters" in cell["metadata"].get("tags", ()) for cell in cells)
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{notebook}: this is not a notebook.") from None
+    if not tagged:
+        raise InputError(
+            f'{notebook}: a stage needs a cell with the tag "parameters" that sets RUN and METRIC.'
+        )
+
+
+@contextmanager
+def kernel() -> Iterator[Execute]:
+    """A function that runs a notebook. All share one kernel, emptied between them, so imports are paid once."""
+    os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
+    from jupyter_client.kernelspec import KernelSpecManager
+    from jupyter_client.manager import AsyncKernelManager
+    from jupyter_core.utils import run_sync
+
+    clients = []
+
+    class Manager(AsyncKernelManager):
+        """papermill leaves the clients of a kernel that it does not own open."""
+
+        def client(self, **options: Any) -> Any:
+            clients.append(super().client(**options))
+            return clients[-1]
+
+    with tempfile.TemporaryDirectory() as private:
+        # Sockets in a private folder, which other users cannot listen to, and this very Python as the kernel.
+        manager = Manager(
+            transport="ipc",
+            ip=f"{private}/kernel",
+            connection_file=f"{private}/kernel.json",
+            kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
+        )
+        quiet = ["--IPKernelApp.log_level=CRITICAL", "--HistoryManager.enabled=False"]
+        # The kernel imports while this process writes the tables.
+        warm = "import seaborn, flowassay.present.verdict"
+        watch = (
+            f"import flowassay.report.stages; flowassay.report.stages.end_with({os.getpid()}, {private!r})"
+        )
+        arguments = [*quiet, f"--IPKernelApp.exec_lines={watch}; {warm}"]
+
+        def execute(notebook: Path, copy: Path, parameters: dict[str, str]) -> Any:
+            import papermill
+
+            _check(notebook)
+            logging.getLogger("papermill").setLevel(logging.ERROR)
+            client = manager.client()
+            client.start_channels()
+            run_sync(client.wait_for_ready)(START_SECONDS)
+            fresh = f"get_ipython().reset(); __import__('os').chdir({str(notebook.resolve().parent)!r})"
+            run_sync(client.execute_interactive)(fresh, silent=True, timeout=START_SECONDS)
+            try:
+                return papermill.execute_notebook(
+                    str(notebook),
+                    str(copy),
+                    parameters,
+                    kernel_name="python3",
+                    language="python",
+                    progress_bar=False,
+                    request_save_on_cell_execute=False,
+                    execution_timeout=CELL_SECONDS,
+                    km=manager,
+                )
+            except papermill.PapermillExecutionError as error:
+                raise InputError(
+                    f"{notebook}, cell {error.cell_index}: {error.ename}: {error.evalue}"
+                ) from None
+            except (TimeoutError, RuntimeError) as error:
+                raise InputError(f"{notebook}: {str(error).splitlines()[0]}") from None
+            finally:
+                while clients:
+                    clients.pop().stop_channels()
+
+        try:
+            run_sync(manager.start_kernel)(extra_arguments=arguments, independent=True)
+            yield execute
+        finally:
+            if manager.has_kernel:
+                run_sync(manager.shutdown_kernel)(now=True)
+
+
+def end_with(parent: int, sockets: str) -> None:
+    """In a kernel: end it, and what its cells have started, once the report's process has gone.
+
+    ipykernel's own watch starts too late to notice a parent that was killed while the kernel was starting.
+    """
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(WATCH_SECONDS)
+        shutil.rmtree(sockets, ignore_errors=True)
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()

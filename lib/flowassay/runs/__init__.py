@@ -1,0 +1,1 @@
+"""Filling a run with trials, scoring them, and reading the results."""

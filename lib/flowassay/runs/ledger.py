@@ -1,0 +1,101 @@
+"""What a run has spent, and the replies of unfinished trials, so that no later run pays for them again."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from flowassay.records import Model, Record, Step, Trial, digest
+from flowassay.storage import store
+from flowassay.targets.model.models import Ask, Messages, Role, opening_step
+
+# An arm, a repeat and a case. The case is "" where a repeat's cases share their calls.
+Batch = tuple[str, int, str]
+
+
+class Entry(Record, frozen=True):
+    """Either a charge, or the reply to the request with this digest."""
+
+    cost: float = 0
+    batch: Batch | None = None
+    request: str = ""
+    step: Step | None = None
+
+
+def spent_in(folder: Path) -> float:
+    """Dollars, over every version of the study and failed trials too, as far as prices were known."""
+    if (folder / store.LEDGER).exists():
+        return sum(entry.cost for entry in store.read_lines(folder / store.LEDGER, Entry))
+    return sum(step.cost or 0 for trial in store.stored_trials(folder) for step in trial.steps)
+
+
+class Ledger:
+    """A write that fails is kept in `error` and not raised, or a runner could take it for the model's fault."""
+
+    def __init__(self, folder: Path, finished: Collection[Batch], answered: list[Trial]) -> None:
+        self._path = folder / store.LEDGER
+        self.spent = spent_in(folder)
+        self.reused = 0
+        self.error: OSError | None = None
+        self._replies: dict[Batch, list[Entry]] = defaultdict(list)
+        for entry in store.read_lines(self._path, Entry):
+            if entry.batch and entry.batch not in finished:
+                self._replies[entry.batch].append(entry)
+        self._drop_those_in(answered)
+
+    def _drop_those_in(self, answered: list[Trial]) -> None:
+        """Where cases share a batch, one must not be handed the reply of another that has the same text."""
+        for trial in answered:
+            if entries := self._replies.get((trial.arm, trial.repeat, "")):
+                used = {(step.reply, step.seconds) for step in trial.steps}
+                entries[:] = [e for e in entries if e.step and (e.step.reply, e.step.seconds) not in used]
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        self._compact()
+        try:
+            with store.appending(self._path, in_background=True) as self._append:
+                yield
+        finally:
+            with suppress(OSError):  # The longer file says the same.
+                self._compact()
+
+    def _compact(self) -> None:
+        entries = [Entry(self.spent), *(entry for each in self._replies.values() for entry in each)]
+        store.write_atomically(self._path, msgspec.json.Encoder().encode_lines(entries))
+
+    def _write(self, entry: Entry) -> None:
+        try:
+            self._append([entry])
+        except OSError as error:
+            self.error = error
+
+    def charge(self, cost: float) -> None:
+        self.spent += cost
+        self._write(Entry(cost))
+
+    def finish(self, batch: Batch) -> None:
+        self._replies.pop(batch, None)
+
+    def resuming(self, batch: Batch, ask: Ask) -> Ask:
+        """`ask`, which first hands out what an earlier run received for the same batch and request."""
+        earlier = list(self._replies.get(batch, ()))
+
+        async def ask_or_recall(model: Model, messages: Messages, role: Role) -> Step:
+            request = digest([model.name, model.api_base, model.params, messages])
+            for entry in earlier:
+                if entry.step and entry.request == request:
+                    earlier.remove(entry)
+                    self.reused += 1
+                    return replace(entry.step, role=role, request=opening_step(model, messages, role).request)
+            step = await ask(model, messages, role)
+            if not step.error:
+                entry = Entry(batch=batch, request=request, step=replace(step, request={}))
+                self._replies[batch].append(entry)
+                self._write(entry)
+            return step
+
+        return ask_or_recall

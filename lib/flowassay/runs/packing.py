@@ -1,0 +1,144 @@
+"""A compressed copy of a run, to commit or send, with nothing in it that has left the study."""
+
+import gzip
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from flowassay.errors import InputError, input_error, quote
+from flowassay.records import Arm, Record, Step, Trial, digest
+from flowassay.runs import userscores
+from flowassay.runs.lineage import is_same_study
+from flowassay.runs.scoring import CACHE
+from flowassay.storage import store
+
+LEFT_OUT = "(Left out of the packed copy, as it covers other records too.)"
+# What stands for a reply that could not be split into records. Each is unreadable in the same way as that was.
+_UNREADABLE = {"truncated": LEFT_OUT + " {", "invalid-json": LEFT_OUT + ' {"":}'}
+
+Judgement = TypeVar("Judgement", store.Rating, store.Review)
+
+
+def pack(source: Path, folder: Path) -> None:
+    """Copy a run's current data. What was added to an earlier copy in `folder` stays while it applies."""
+    run = store.open_run(source)
+    packed = _without_neighbours(run)
+    earlier = _earlier_copy(run, folder)
+    with store.locked(folder):
+        files = {
+            f"{store.TRIALS}.gz": gzip.compress(_lines([*packed.retried, *packed.trials]), mtime=0),
+            store.RATINGS: _lines(_judgements(store.RATINGS, store.Rating, run, earlier)),
+            store.REVIEWS: _lines(_judgements(store.REVIEWS, store.Review, run, earlier)),
+            store.USER_SCORES: userscores.packed_scores(run, packed, earlier),
+        }
+        store.save_study(folder, run.study, run.manifest)
+        (folder / CACHE).unlink(missing_ok=True)
+        for name, content in files.items():
+            if content:
+                store.write_atomically(folder / name, content)
+            else:
+                (folder / name).unlink(missing_ok=True)
+        # Left by a writer that was killed.
+        for name in (*files, store.SNAPSHOT, CACHE):
+            for part in folder.glob(f"{name}.[0-9]*.part"):
+                part.unlink()
+    (folder / store.LOCK).unlink(missing_ok=True)
+
+
+def _lines(records: Iterable[Record]) -> bytes:
+    return msgspec.json.Encoder().encode_lines(records)
+
+
+def _earlier_copy(run: store.Run, folder: Path) -> store.Run | None:
+    """The copy that is there already, as it stands under the study that is being packed."""
+    if (folder / store.TRIALS).exists():
+        raise InputError(f"{folder}: this is a working run, and packing would overwrite it.")
+    if not store.is_run(folder):
+        return None
+    if not is_same_study(held := store.read_snapshot(folder), run.study):
+        raise InputError(f"{folder}: this holds another study, {quote(held.name)}. Choose another folder.")
+    return store.open_run(folder, run.study)
+
+
+def _judgements(
+    name: str, shape: type[Judgement], run: store.Run, earlier: store.Run | None
+) -> list[Judgement]:
+    """The ratings or reviews of current trials: the run's, and then those that only the earlier copy has."""
+    trials = {trial.key: trial for trial in run.trials}
+
+    def current(folder: Path) -> list[Judgement]:
+        lines = store.read_lines(folder / name, shape)
+        return [
+            each for each in lines if each.key in trials and trials[each.key].fingerprint == each.fingerprint
+        ]
+
+    kept = current(run.folder)
+    if earlier is None:
+        return kept
+    unmatched = Counter(kept)
+    judged = {trial.key: trial for trial in earlier.trials}
+    for each in current(earlier.folder):
+        if unmatched[each]:
+            unmatched[each] -= 1
+        elif judged.get(each.key, trials[each.key]).output == trials[each.key].output:
+            kept.append(each)
+        else:
+            raise InputError(
+                f"{earlier.folder / name}: people judged answers here that {run.folder} does not have, "
+                "and their work would be lost. Choose another folder."
+            )
+    return kept
+
+
+def _without_neighbours(run: store.Run) -> store.Run:
+    """Cut a skill's calls down to each record's own part, unless all that they covered is still in the study."""
+    holders = defaultdict(set)
+    opening = [each for each in (*run.trials, *run.retried) if each.steps and each.steps[0].shared > 1]
+    for trial in opening:
+        holders[trial.arm, trial.repeat, digest(trial.steps[0].request), trial.steps[0].shared].add(
+            trial.case
+        )
+    if not run.superseded and all(len(cases) == size for (*_, size), cases in holders.items()):
+        return run
+    arms = {arm.name: arm for arm in run.study.arms}
+    trials, retried = (
+        [_own_trial(each, arms[each.arm]) for each in group] for group in (run.trials, run.retried)
+    )
+    return store.Run(run.folder, run.manifest, run.study, trials, 0, retried, run.ratings)
+
+
+def _own_trial(trial: Trial, arm: Arm) -> Trial:
+    if trial.origin == "imported":
+        return trial
+    steps = [_own_step(step, arm) for step in trial.steps]
+    is_shared = trial.output is not None and steps and steps[-1].shared > 1
+    return replace(trial, steps=steps, output=steps[-1].answer if is_shared else trial.output)
+
+
+def _own_step(step: Step, arm: Arm) -> Step:
+    """The request gives way to its digest, which still shows which trials shared the call."""
+    # With `labels`, even the request for one record lists values from the answers to others.
+    if step.shared == 1 and (step.role == "tool" or not arm.procedure.get("labels")):
+        return step
+    tool = {"name": step.request["name"]} if step.role == "tool" else {}
+    request = step.request if "digest" in step.request else {"digest": digest(step.request), **tool}
+    if step.shared == 1:
+        return replace(step, request=request)
+    reply, violations = step.part, step.violations
+    if step.part is None:
+        violations = [replace(each, message=LEFT_OUT) for each in violations]
+        reply = step.reply and _UNREADABLE.get(violations[0].code if violations else "", LEFT_OUT)
+    return replace(
+        step,
+        request=request,
+        reply=reply,
+        reasoning=None,
+        violations=violations,
+        example=None if arm.defence and arm.defence.example == "grounded" else step.example,
+        tool_calls=[replace(call, arguments="") for call in step.tool_calls],
+        error=step.error and f"{input_error(step.error) or step.error.partition(':')[0]}: {LEFT_OUT}",
+    )

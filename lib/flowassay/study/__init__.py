@@ -1,0 +1,1 @@
+"""The study file, its arms and its cases."""

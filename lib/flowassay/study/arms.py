@@ -1,0 +1,117 @@
+"""From an arm's keys in a study or skill file to the `Arm` record."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from flowassay.errors import InputError, quote
+from flowassay.inputs.files import read_text
+from flowassay.inputs.schemas import response_format
+from flowassay.records import Arm, Defence, Model
+from flowassay.study.studyfile import ArmFile, DefendedArmFile, ModelFile, Parameters, StudyFile
+
+_SECRET = re.compile(
+    r"api[-_]?key|secret|password|authorization|credentials|[-_]token$|^token$", re.IGNORECASE
+)
+# Each of these would answer a trial without one real call of its own, or change who is called.
+_RESERVED = {"model", "messages", "api_base", "base_url", "n", "stream", "cache", "caching", "mock_response"}
+_RESERVED |= {"num_retries", "max_retries", "fallbacks", "drop_params", "timeout"}
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """An arm's system prompt, its request to a reviewer, settings that describe them, and its answer's schema."""
+
+    system: str
+    review: str
+    settings: dict[str, Any]
+    schema: dict[str, Any]
+
+
+def refuse_secrets(data: Any, path: Path, place: str = "") -> None:
+    """These files are copied into runs and histories, so they hold no key. Messages never quote a value."""
+    for key, value in data.items() if isinstance(data, dict) else ():
+        if key == "api_key_env":
+            if value is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", str(value)):
+                raise InputError(
+                    f"{path}: {place}{key} takes a variable's name, such as MY_KEY, not the key."
+                )
+        elif _SECRET.search(key) and isinstance(value, str):
+            raise InputError(
+                f"{path}: {place}{key}: keys do not belong in this file. "
+                "Put the key in an environment variable, and name that with api_key_env."
+            )
+        elif key == "api_base" and isinstance(value, str):
+            if not re.match(r"https?://[^/\[\]]+(/|$)|https?://\[[\da-fA-F:]+\]", value):
+                raise InputError(f"{path}: {place}{key} must be a URL, such as http://127.0.0.1:11434/v1.")
+            if "@" in value or _SECRET.search(urlsplit(value).query) or re.search(r"[?&](key|token)=", value):
+                raise InputError(f"{path}: {place}{key} holds credentials. Use api_key_env for them.")
+        refuse_secrets(value, path, f"{place}{key}.")
+
+
+def parameters(defaults: Mapping[str, Any], *levels: Parameters, where: str) -> dict[str, Any]:
+    """Later levels override earlier ones, and null leaves a parameter out."""
+    params = dict(defaults)
+    for level in levels:
+        named = {key: getattr(level, key) for key in ("temperature", "top_p", "max_tokens")}
+        params |= {key: value for key, value in named.items() if value is not UNSET} | level.params
+    if reserved := sorted(_RESERVED & params.keys()):
+        raise InputError(f"{where}: params cannot set {quote(reserved[0])}: flowassay controls it.")
+    return {key: value for key, value in params.items() if value is not None}
+
+
+def model_of(file: ModelFile, defaults: Mapping[str, Any], where: str) -> Model:
+    if not file.model:
+        raise InputError(f'{where}: the key "model" is missing.')
+    return Model(
+        file.model, file.api_base, file.api_key_env, parameters(defaults, file, where=where), file.price
+    )
+
+
+def template_of(arm: ArmFile, study: StudyFile, path: Path) -> str | None:
+    name = arm.prompt or study.prompt
+    return read_text(path.parent / name).replace("\r\n", "\n") if name else None
+
+
+def defended_arm(
+    name: str,
+    file: DefendedArmFile,
+    prompt: Prompt,
+    defaults: Mapping[str, Any],
+    check: str | None,
+    where: str,
+) -> Arm:
+    """An arm with no layer switched on has no `defence`, so the schema is no part of its fingerprint."""
+    request, constraint = response_format(prompt.schema) if file.constrained else (None, "")
+    defence = Defence(
+        request,
+        None,
+        check,
+        file.contract,
+        file.repairs,
+        file.repair_example,
+        file.stop_on_loop,
+        file.fallback,
+    )
+    layers: dict[str, Any] = {"constrained": constraint, "repairs": file.repairs}
+    if file.repairs > 1:
+        layers["repair_example"] = file.repair_example
+    if file.contract != Defence().enforced:
+        layers["contract"] = ", ".join(file.contract) or "none"
+    if not file.fallback:
+        layers["fallback"] = "off"
+    return Arm(
+        name=name,
+        model=model_of(file, defaults, where),
+        prompt=prompt.system,
+        reviewer=model_of(file.review, defaults, f"{where}.review") if file.review else None,
+        review_prompt=prompt.review if file.review else "",
+        defence=None if defence == Defence() else replace(defence, schema=prompt.schema),
+        settings=prompt.settings | {key: value for key, value in layers.items() if value},
+    )

@@ -1,0 +1,103 @@
+"""A study's cases: reading them, and drawing a stratified subset."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from flowassay.errors import InputError, quote, suggest
+from flowassay.inputs.files import json_in
+from flowassay.inputs.sheets import Sheet, cell_text, read_sheet
+from flowassay.records import Case, digest
+from flowassay.study.studyfile import Subset
+
+
+def take_json(keys: Collection[str], sheet: Sheet, texts: Collection[str] = ()) -> dict[int, dict[str, Any]]:
+    """Remove these columns from the sheet's rows, and return the JSON that they hold, or the `texts`."""
+    taken = {number: {key: row.pop(key) for key in keys if key in row} for number, row in sheet.rows.items()}
+
+    def parsed(key: str, value: Any, number: int) -> Any:
+        return json_in(value, sheet.path, number) if isinstance(value, str) and key not in texts else value
+
+    return {
+        number: {key: parsed(key, each, number) for key, each in values.items()}
+        for number, values in taken.items()
+    }
+
+
+def read_cases(
+    path: Path,
+    take_expected: Callable[[Sheet], dict[int, dict[str, Any]]],
+    check: Callable[[Case, str], None],
+    setup_keys: Collection[str] = (),
+) -> list[Case]:
+    """The columns that `take_expected` leaves, and that have no other meaning, are tags."""
+    sheet = read_sheet(path, required=("id", "input"))
+    expected = take_expected(sheet)
+    cases: list[Case] = []
+    first_seen: dict[str, int] = {}
+    for number, row in sheet.rows.items():
+        place = sheet.place(number)
+        if empty := next((column for column in ("id", "input") if column not in row), None):
+            raise InputError(f"{place}: the case has no {empty}.")
+        identifier = cell_text(row.pop("id"))
+        if (earlier := first_seen.setdefault(identifier, number)) != number:
+            raise InputError(f"{place}: the id {quote(identifier)} is also on {sheet.row_word} {earlier}.")
+        case = Case(
+            id=identifier,
+            cluster=cell_text(row.pop("cluster", identifier)),
+            input=cell_text(row.pop("input")).replace("\r\n", "\n"),
+            setup={key: expected[number].pop(key) for key in setup_keys if key in expected[number]},
+            expected=expected[number],
+            tags={column: cell_text(value) for column, value in row.items()},
+        )
+        check(case, f"{place} ({identifier})")
+        cases.append(case)
+    if not cases:
+        raise InputError(f"{path}: there are no cases under the header.")
+    return with_tags_spelt_alike(cases)
+
+
+def with_tags_spelt_alike(cases: list[Case]) -> list[Case]:
+    """Billing and billing are one slice, under the spelling that comes first."""
+    first: dict[tuple[str, str], str] = {}
+
+    def spelt(tag: str, value: str) -> str:
+        return first.setdefault((tag, unicodedata.normalize("NFKC", value).casefold()), value)
+
+    return [
+        replace(case, tags={tag: spelt(tag, value) for tag, value in case.tags.items()}) for case in cases
+    ]
+
+
+def draw_subset(cases: list[Case], subset: Subset, where: Path) -> list[Case]:
+    """Draw one case at a time: the one whose tags, alone and combined, lag their shares the most.
+
+    The rest of its cluster comes next, since such cases belong together.
+    """
+    tags = dict.fromkeys(tag for case in cases for tag in case.tags)
+    for tag in subset.by:
+        if tag not in tags:
+            raise InputError(
+                f"{where}: subset.by names {quote(tag)}, which no case has. {suggest(tag, tags)}"
+            )
+    strata = {}
+    for case in cases:
+        values = [(tag, case.tags.get(tag)) for tag in subset.by]
+        strata[case.id] = [*values, tuple(values)]
+    sizes = Counter(stratum for each in strata.values() for stratum in each)
+    taken: Counter[object] = Counter()
+    pool = sorted(strata, key=lambda identifier: digest([subset.seed, identifier]))
+    clusters, open_cluster = {case.id: case.cluster for case in cases}, None
+    for drawn in range(1, min(subset.size, len(cases)) + 1):
+        lag = {stratum: size * drawn - taken[stratum] * len(cases) for stratum, size in sizes.items()}
+        choices = [identifier for identifier in pool if clusters[identifier] == open_cluster] or pool
+        chosen = max(choices, key=lambda identifier: sum(lag[stratum] for stratum in strata[identifier]))
+        pool.remove(chosen)
+        taken.update(strata[chosen])
+        open_cluster = clusters[chosen]
+    left = set(pool)
+    return [case for case in cases if case.id not in left]

@@ -1,0 +1,1 @@
+"""Calling a model: the client, its failures, limits, budget and keys."""

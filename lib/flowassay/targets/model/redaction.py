@@ -1,0 +1,115 @@
+"""Taking keys out of text: whole, encoded, cut short or masked in part."""
+
+import base64
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+from urllib.parse import quote
+
+import msgspec
+
+from flowassay.inputs.jsontext import well_formed
+from flowassay.records import Record
+
+HIDDEN = "[key]"
+SHORTEST_SECRET = 8
+# An answer is data that gets scored, so it takes a longer match to change one.
+PIECE_IN_ANSWER, PIECE_IN_ERROR = 12, 6
+
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL)S?(_|\d|$)", re.IGNORECASE)
+_MASK = re.compile(r"[*•]+|\.{2,}|…|x{4,}|X{4,}|#{4,}")
+
+Span = tuple[int, int]
+R = TypeVar("R", bound=Record)
+
+
+class Redactor:
+    """Knows the variables that are `named`, and any other whose name and value look like a secret's."""
+
+    def __init__(self, named: Iterable[str | None] = ()) -> None:
+        self._keys: set[str] = set()
+        self._short: set[str] = set()
+        self._encoded: set[str] = set()
+        for name in [*named, *(name for name, value in os.environ.items() if _looks_secret(name, value))]:
+            self.learn(name)
+
+    def learn(self, variable: str | None) -> None:
+        key = well_formed(os.environ.get(variable or "", "").strip())
+        if len(key) >= SHORTEST_SECRET:
+            self._keys.add(key)
+            self._encoded |= set(_encodings(key)) - {key}
+        elif key:
+            self._short.add(key)
+
+    def answer(self, text: str | None) -> str | None:
+        return text and _without(well_formed(text), self._spans(text, PIECE_IN_ANSWER))
+
+    def error(self, text: str) -> str:
+        words = [*self._short, *(key[-length:] for key in self._keys for length in (4, 5))]
+        alone = (
+            found.span() for word in words for found in re.finditer(rf"(?<!\w){re.escape(word)}(?!\w)", text)
+        )
+        return _without(well_formed(text), [*self._spans(text, PIECE_IN_ERROR), *alone])
+
+    def record(self, record: R) -> R:
+        """For text that never passed through the client, such as what a tool returned."""
+        if not self._keys:
+            return record
+        original = line = msgspec.json.encode(record)
+        for key in sorted(self._keys, key=len, reverse=True):
+            if not key.isdecimal():  # It could be part of a number, outside any string.
+                line = line.replace(msgspec.json.encode(key)[1:-1], HIDDEN.encode())
+        return record if line == original else msgspec.json.decode(line, type=type(record))
+
+    def _spans(self, text: str, piece: int) -> Iterator[Span]:
+        for form in self._encoded:
+            yield from _pieces(text, form, len(form))
+        for key in self._keys:
+            yield from _pieces(text, key, min(piece, len(key)))
+        for mask in _MASK.finditer(text) if self._keys else ():
+            for key in self._keys:
+                yield from _masked(text, key, *mask.span())
+
+
+def _looks_secret(name: str, value: str) -> bool:
+    """Words and paths are left alone, or SORT_KEY=customer_id would change every answer with that field."""
+    mixed = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
+    unusual = mixed or len(value) >= 20 or (name.endswith("API_KEY") and not value.isalpha())
+    is_path = value.startswith(("/", "~")) and os.path.exists(value)  # noqa: PTH110 (Path raises on a long name)
+    return bool(_SECRET_NAME.search(name) and len(value) >= SHORTEST_SECRET and unusual and not is_path)
+
+
+def _encodings(key: str) -> list[str]:
+    in_base64 = (base64.b64encode(text.encode()).decode().rstrip("=") for text in (key, f"Bearer {key}"))
+    return [quote(key, safe=""), *in_base64]
+
+
+def _pieces(text: str, key: str, length: int) -> Iterator[Span]:
+    # Any piece holds one of these blocks whole, so most text is passed over quickly.
+    half = (length + 1) // 2
+    if not any(key[at : at + half] in text for at in range(0, len(key) - half + 1, half)):
+        return
+    for at in range(len(key) - length + 1):
+        start = -1
+        while (start := text.find(key[at : at + length], start + 1)) >= 0:
+            yield start, start + length
+
+
+def _masked(text: str, key: str, start: int, end: int) -> Iterator[Span]:
+    """The key's head and tail around a mask, as in sk-ab****wxyz."""
+    lengths = range(min(len(key), PIECE_IN_ANSWER), 0, -1)
+    head = next((n for n in lengths if text.endswith(key[:n], 0, start)), 0)
+    tail = next((n for n in lengths if text.startswith(key[-n:], end)), 0)
+    if max(head, tail) >= 4 or min(head, tail) >= 2:
+        yield start - head, end + tail
+
+
+def _without(text: str, spans: Iterable[Span]) -> str:
+    kept: list[str] = []
+    position = 0
+    for start, end in sorted(spans):
+        if start > position or not kept:
+            kept += [text[position:start], HIDDEN]
+        position = max(position, end)
+    return "".join([*kept, text[position:]])

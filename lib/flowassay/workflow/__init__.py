@@ -1,1 +1,0 @@
-"""The workflow kind: reading, checking, running and scoring generated workflows."""
