@@ -44,7 +44,7 @@ def outcome(decision):
             {"a": 70, "b": 90},
             ["--require", "correct=0.95"],
             ("none", None),
-            "no arm reaches 95.0% on “correct”",
+            "no arm clears the bar of 95.0% on “correct”",
         ),
         ({"a": 70, "b": 90}, ["--require", "correct=0.9"], ("ship", "b"), "could miss the bar of 90.0%"),
         (
@@ -223,3 +223,49 @@ def test_a_trade_off_is_named_only_for_the_arm_in_question(imported):
     assert not imported("beside", rows(plain=(50, 60), strict=(70, 50), best=(95, 90))).decide().warnings
     [warning] = imported("chosen", rows(plain=(50, 60), strict=(70, 50))).decide().warnings
     assert "from plain to strict, compliance rises by 20.0 points while correctness falls by 10.0" in warning
+
+
+@pytest.mark.parametrize(("metric", "small", "big"), [("bleu", 30.5, 28.5), ("loss", 2.5, 2.9)])
+def test_an_overflow_is_a_failure_on_a_metric_with_no_known_scale(imported, metric, small, big):
+    rows = [{"case": n, "arm": "big", metric: big + n % 7 / 3} for n in range(100)]
+    rows += [{"case": n, "arm": "small", metric: small + n % 7 / 3} for n in range(40)]
+    rows += [{"case": n, "arm": "small", "error": "context_length_exceeded"} for n in range(40, 100)]
+    assert outcome(imported("run", rows).decide()) == ("ship", "big")
+
+
+def test_a_filter_that_is_down_is_an_outage(imported):
+    rows = passing(a=100, b=90)
+    rows[:20] = [
+        {"case": n, "arm": "a", "error": "503: content filter temporarily unavailable"} for n in range(20)
+    ]
+    assert imported("run", rows).decide().decision == "blocked"
+
+
+def test_scores_on_the_shared_cases_are_not_passed_off_as_the_whole(imported):
+    reason = imported("run", without(passing(a=70, b=10), "b", range(70, 100))).decide().reason
+    assert "for the 70 of 100 cases that every arm has. On all 100 of its own, a scores 70.0%" in reason
+
+
+def test_a_lead_that_comes_from_what_was_left_out_is_blocked(imported):
+    rows = without(passing(40, bad=25, good=30, third=25), "third", range(25, 40))
+    rows[40]["correct"] = 0
+    assert imported("run", rows).decide().decision == "blocked"
+
+
+def test_the_cheapest_arm_is_judged_on_the_same_cases(imported):
+    rows = [
+        row | {"cost": price * (1 + row["case"]) if row["arm"] == "a" or row["case"] < 300 else None}
+        for price, arm in ((1, "a"), (1.2, "b"))
+        for row in passing(500, **{arm: 450})
+    ]
+    assert outcome(imported("run", rows, "--margin", "0.03").decide()) == ("ship", "a")
+
+
+def test_the_bar_can_limit_what_an_answer_takes(imported):
+    run = imported("run", passing(dear=(90, 0.0004), none=(80, 0.0001)))
+    reason = run.decide(require={"cost": 0.0002}).reason
+    assert (
+        reason.startswith("Ship the arm “none”")
+        and "With 0.0004, dear misses the bar of at most 0.0002" in reason
+    )
+    assert run.decide(require={"seconds": 2}).decision == "blocked"

@@ -103,3 +103,22 @@ def test_answers_to_another_schema_are_not_graded_by_the_new_one(sample, cli):
     renamed = {"type": "object", "properties": {"kind": {"type": "string"}}, "required": ["kind"]}
     old, new = sample("old", ["x"] * 9, ["x"] * 9), sample("new", ["x"] * 9, ["z"] * 9, renamed)
     assert "another schema" in cli("compare", old, new, exit=2)
+
+
+def test_rows_that_a_table_lacks_are_missing_answers(compare):
+    assert "could hide a regression" in compare(passing(a=100), passing(91, a=91), exit=2)
+
+
+@pytest.mark.parametrize(("old", "new"), [((4, 5), (20, 100)), ((0.9, 1), (40, 45))])
+def test_scores_on_other_scales_are_refused(compare, old, new):
+    tables = ([{"case": n, "arm": "a", "score": each[n % 2]} for n in range(20)] for each in (old, new))
+    assert "on one scale" in compare(*tables, exit=2)
+
+
+def test_a_scorer_of_ones_own_does_not_stop_labels_being_corrected(server, label_study, cli, tmp_path):
+    (tmp_path / "mine.py").write_text("def short(case, trial):\n    return len(trial.output) < 99")
+    server.reply = lambda request: json.dumps({"label": "x"})
+    for name, labels in (("old", ["y"] * 5 + ["x"] * 15), ("new", ["x"] * 20)):
+        study = label_study(labels, arms={"a": server.arm()}, scorers=["mine.py:short"])
+        cli("run", study, "--run", tmp_path / name)
+    assert "No real regression" in cli("compare", tmp_path / "old", tmp_path / "new")

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 _NOT_THE_INPUT = re.compile(
     r"^(Authentication|NotFound|Setup|Connection)Error|^NotSent|rate.?limit|per min|\b[TR]PM\b|quota|overloaded"
-    r"|your (account|access|api.key)",
+    r"|your (account|access|api.key)|temporar|unavailable|try again later|timed? ?out|\b(code|status|HTTP)\W*50[234]\b",
     re.I,
 )
 _INPUT_ERRORS = {

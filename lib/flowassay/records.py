@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -282,12 +283,22 @@ class Metric:
     @property
     def is_occasional(self) -> bool:
         """Whether an answer has a value only if it gave occasion for one, so that an absent value is no gap."""
-        return self.group in ("habit", "agent", "chain", "experiment", "repair")
+        return self.group in ("habit", "agent", "chain", "experiment", "repair", "measure")
 
 
-def scale_of(lowest: float, highest: float) -> tuple[float, float] | None:
+# What an answer takes. A bar can set a limit on the mean of each.
+MEASURES = {
+    name: Metric(name, top=None, higher_is_better=False, group="measure")
+    for name in ("cost", "tokens", "seconds")
+}
+_AN_AMOUNT = re.compile(
+    r"(^|_)(cost|usd|dollars|tokens|seconds|secs|ms|latency|duration)(_(s|mean|avg|total))?$"
+)
+
+
+def scale_of(name: str, lowest: float, highest: float) -> tuple[float, float] | None:
     """The scale that a metric's values show: rates, or ratings that reach 5, 10 or 100. None if they show none."""
-    if lowest < 0:
+    if lowest < 0 or _AN_AMOUNT.search(name):
         return None
     if highest <= 1:
         return 0, 1
@@ -300,6 +311,7 @@ def policy_problem(
     require: Mapping[str, float], margin: float, headline: Metric, metrics: Mapping[str, Metric]
 ) -> str | None:
     """What is wrong with a bar or a margin, if anything. The usual slip is 90 for a rate of 0.9."""
+    metrics = {**MEASURES, **metrics}
     for name, level in require.items():
         if name not in metrics:
             return f"require names {quote(name)}, which is no metric. {suggest(name, metrics)}"

@@ -8,8 +8,8 @@ import pandas as pd
 from flowassay.analysis import costs, ranking
 from flowassay.analysis.decision import Level, Policy, decide
 from flowassay.errors import InputError
-from flowassay.records import OUTAGE, Metric, policy_problem
-from flowassay.runs.results import Results
+from flowassay.records import MEASURES, OUTAGE, Metric, policy_problem
+from flowassay.runs.results import KEY, Results
 
 
 def policy_of(
@@ -17,16 +17,16 @@ def policy_of(
 ) -> Policy:
     """The study's bar and margin, or these in their place."""
     study, metric = results.study, results.metric
-    if require is not None or margin is not None:
-        for name in require or ():
-            results.metric_named(name)
-        if problem := policy_problem(require or {}, margin or 0, metric, results.metrics):
-            raise InputError(problem)
+    if problem := policy_problem(require or {}, margin or 0, metric, results.metrics):
+        raise InputError(problem)
     if margin is None:
         # The margin is on the scale of the study's own metric.
         margin = study.margin if results.study_metric.scale == metric.scale else 0
     levels = study.require if require is None else require
-    bar = [Level(results.metrics.get(name) or Metric(name), value) for name, value in levels.items()]
+    bar = [
+        Level(results.metrics.get(name) or MEASURES.get(name) or Metric(name), value)
+        for name, value in levels.items()
+    ]
     if not bar and (success := results.success):
         bar = [Level(success, 0.5, exclusive=True)]
     return Policy(metric, tuple(bar), margin, study.compare)
@@ -36,6 +36,13 @@ def planned_scores(results: Results, policy: Policy) -> pd.DataFrame:
     """The scores that the policy reads, with an empty row wherever an arm has no trial of a case."""
     names = [metric.name for metric in policy.metrics]
     scores = results.scores[results.scores["metric"].isin(names)]
+    trials = results.trials.assign(
+        cluster=results.trials["case"].map(results.clusters),
+        source=(results.trials["termination"] == "provider_error").map({True: OUTAGE, False: "automatic"}),
+    )
+    measures = [name for name in names if name in MEASURES and name not in results.metrics]
+    spent = trials.melt([*KEY, "cluster", "source"], measures, var_name="metric")
+    scores = pd.concat([scores, spent]) if measures else scores
     scored_arms = set(scores["arm"].unique())
     tried = {trial.key[:2] for trial in results.run.trials if trial.arm in scored_arms}
     untried = [
@@ -51,10 +58,15 @@ def planned_scores(results: Results, policy: Policy) -> pd.DataFrame:
     )
 
 
+def prices(results: Results, policy: Policy) -> pd.Series:
+    board = ranking.leaderboard(results.scores, [policy.metric]).dropna(subset="mean")
+    return costs.prices(results, list(board["arm"]))
+
+
 def decision(results: Results, policy: Policy) -> pd.DataFrame:
     """The one row of `decide` for this run."""
     tests = ranking.verdicts(results, [policy.metric])
-    return decide(planned_scores(results, policy), tests, policy, costs.prices(results).to_dict())
+    return decide(planned_scores(results, policy), tests, policy, prices(results, policy).to_dict())
 
 
 def by_scenario(results: Results, metric: Metric) -> pd.DataFrame:

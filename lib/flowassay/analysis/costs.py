@@ -1,9 +1,11 @@
 """What was run, and what it cost."""
 
+from collections.abc import Collection
+
 import pandas as pd
 
 from flowassay.analysis.ranking import measured
-from flowassay.records import Metric
+from flowassay.records import MEASURES, Metric
 from flowassay.runs.results import KEY, Results
 
 
@@ -38,10 +40,19 @@ def spending(results: Results, metric: Metric) -> pd.DataFrame:
     return table.reset_index()
 
 
-def prices(results: Results) -> pd.Series:
-    """What an answer takes in each arm. It is named after the first of cost, tokens and seconds that all have."""
-    answered = results.trials[results.trials["termination"] != "provider_error"]
-    answered = answered[answered["error"].isna()]
-    means = answered.groupby("arm", sort=False)[["cost", "tokens", "seconds"]].mean()
-    known = (column for _, column in means.items() if column.notna().all() and column.any())
-    return next(known, pd.Series(dtype=float))
+def prices(results: Results, arms: Collection[str]) -> pd.Series:
+    """What an answer takes in each of these arms, on the cases for which all of them have a figure.
+
+    The result is named after the first of cost, tokens and seconds that they have for half of the cases.
+    """
+    trials = results.trials
+    answered = trials[
+        trials["arm"].isin(arms) & trials["error"].isna() & (trials["termination"] != "provider_error")
+    ]
+    by_case = answered.groupby(["case", "arm"])[list(MEASURES)].mean()
+    common = (by_case.groupby("case").size() == len(arms)).sum()
+    for measure in MEASURES:
+        known = by_case[measure].unstack().reindex(columns=list(arms)).dropna()
+        if 2 * len(known) >= common and known.any(axis=None):
+            return known.mean().rename(measure)
+    return pd.Series(dtype=float)

@@ -93,8 +93,7 @@ def decide(
     those that clear the bar. If it is undecided, the `rivals` could still be best, and `cases_needed` would
     settle a lead of the size `gap` four times in five.
     """
-    scored = set(scores["metric"][scores["value"].notna()].unique())
-    if any(metric.name not in scored for metric in policy.metrics):
+    if unscored_metrics(scores, policy):
         row: dict[str, Any] = {"decision": "blocked", "cause": "no scores"}
     else:
         arms = candidates(scores, tests, policy)
@@ -102,6 +101,17 @@ def decide(
         if row["decision"] != "blocked" and _could_change(row, scores, policy):
             row = {"decision": "blocked", "cause": "missing", "leader": row["leader"]}
     return pd.DataFrame([row | {"metric": policy.metric.name}], columns=COLUMNS)
+
+
+def unscored_metrics(scores: pd.DataFrame, policy: Policy) -> list[str]:
+    """The metrics of the policy that no arm has a value for, or that do not apply to some arm which answered."""
+    arms = scores[scores["value"].notna()].groupby("metric")["arm"].nunique()
+    answering = arms.get(policy.metric.name, 0)
+    return [
+        metric.name
+        for metric in policy.metrics
+        if arms.get(metric.name, 0) < max(1, answering if metric.is_occasional else 1)
+    ]
 
 
 def _on_shared_cases(
@@ -195,4 +205,11 @@ def _could_change(row: Mapping[str, Any], scores: pd.DataFrame, policy: Policy) 
     if row["cause"] == "alone":
         return False
     hopeful = leaderboard(rows.assign(value=hopes), [policy.metric])["arm"][:ARMS_FAVOURED]
-    return any(supposing(rows["arm"] == arm)["good_enough"].any() for arm in hopeful)
+    for arm in dict.fromkeys([row["arm"], *hopeful]):
+        arms = supposing(rows["arm"] == arm)
+        # A lead that the arm loses on all the cases, even at its luckiest, came from what was left out.
+        means = policy.metric.sign * arms["mean"][arms["clears_bar"]]
+        overtaken = arm == row["arm"] and means.get(arm, -inf) < means.max() - 1e-9
+        if overtaken or arms["good_enough"].any():
+            return True
+    return False

@@ -29,6 +29,7 @@ class Changes:
     metrics: dict[str, Metric]
     edited_cases: int
     regraded_cases: int
+    absent_cases: int
     unchecked_metrics: list[str]
 
     @property
@@ -50,16 +51,24 @@ def changes(old: Results, new: Results, metrics: Sequence[str] = (), arms: Seque
     regraded = {name for name in same if can_regrade and old.cases[name].expected != new.cases[name].expected}
     # People arbitrate one run's answers and not the other's, so only automatic scores compare.
     before = (_regraded(old, new, same) if can_regrade else old).automatic_scores
+    absent = old.cases.keys() - new.cases.keys()
+    # A study's cases are removed on purpose. A table's rows go missing when its harness crashes.
+    lost = before[before["case"].isin(absent if new.study.sources else ())]
     before, after = (scores[scores["case"].isin(same)] for scores in (before, new.automatic_scores))
     for metric in chosen:
+        # The user's scorer is not run again, so it has no value for the old answers under the new labels.
+        is_users = (after["source"][after["metric"] == metric.name] == "your scorer").any()
+        excused = regraded if is_users and 2 * len(regraded) <= len(same) else set()
         for pair in paired:
-            _refuse_gaps(old, new, before, after, metric, pair)
+            _refuse_gaps(old, new, before, after, metric, pair, excused)
     table = _with_verdicts(pairs.changes(before, after, chosen, paired), chosen)
     if table.empty:
         raise InputError(f"{old.run.folder} and {new.run.folder} have no scored case in common.")
-    found = Changes(table, {each.name: each for each in chosen}, len(shared - same), len(regraded), unchecked)
+    found = Changes(
+        table, {each.name: each for each in chosen}, len(shared - same), len(regraded), len(absent), unchecked
+    )
     if not found.regressed:
-        _refuse_if_gaps_matter(new, before, after, chosen, paired)
+        _refuse_if_gaps_matter(new, pd.concat([before, lost]), after, chosen, paired)
     return found
 
 
@@ -101,10 +110,23 @@ def _metrics(old: Results, new: Results, names: Sequence[str]) -> list[Metric]:
                 f"On {quote(name)}, lower is better in {lower.run.folder} and higher is better in "
                 f"{higher.run.folder}. Import both with the same direction."
             )
+        if _on_other_scales(old, new, name):
+            raise InputError(
+                f"{quote(name)} seems to be on one scale in {old.folder} and on another in {new.folder}. "
+                f"If it is not, import both with the same --scale {name}=LOW:HIGH."
+            )
         # The scale of an imported metric is read from its values, so it holds only if both runs show it.
         top = before.top if before.scale == after.scale else None
         chosen.append(dataclasses.replace(before, top=top, yes_no=before.yes_no and after.yes_no))
     return chosen
+
+
+def _on_other_scales(old: Results, new: Results, name: str) -> bool:
+    tops = {each.metrics[name].top for each in (old, new)}
+    # A count of faults has no top, whatever one run's values suggest.
+    is_scaled = old.metrics[name].higher_is_better or all(name in each.study.scales for each in (old, new))
+    highest = max(measured(each.scores, each.metrics[name])["value"].max() for each in (old, new))
+    return is_scaled and len(tops) > 1 and (None not in tops or highest > min(filter(None, tops)))
 
 
 def _label(case: Case) -> object:
@@ -130,7 +152,7 @@ def _regraded(old: Results, new: Results, same: set[str]) -> Results:
     ]
     if cases == old.study.cases and old.study.settings == new.study.settings:
         return old
-    study = replace(old.study, cases=[case for case in cases if case.id in same], settings=new.study.settings)
+    study = replace(old.study, cases=cases, settings=new.study.settings)
     regraded = Results(old.folder, study=study)
     form = next(
         (old.metrics[name] for name in ("compliant", "valid", "executable") if name in old.metrics), None
@@ -146,7 +168,13 @@ def _regraded(old: Results, new: Results, same: set[str]) -> Results:
 
 
 def _refuse_gaps(
-    old: Results, new: Results, before: pd.DataFrame, after: pd.DataFrame, metric: Metric, pair: Pair
+    old: Results,
+    new: Results,
+    before: pd.DataFrame,
+    after: pd.DataFrame,
+    metric: Metric,
+    pair: Pair,
+    excused: set[str],
 ) -> None:
     def scored(scores: pd.DataFrame, arm: str) -> set[str]:
         rows = scores[(scores["arm"] == arm) & (scores["metric"] == metric.name)]
@@ -161,7 +189,7 @@ def _refuse_gaps(
         | (scored(after, pair[1]) - scored(before, pair[0]))
         | unanswered
     )
-    left_out = wanted - (scored(before, pair[0]) & scored(after, pair[1]))
+    left_out = wanted - excused - (scored(before, pair[0]) & scored(after, pair[1]))
     if len(left_out) <= MOST_LEFT_OUT * len(wanted):
         return
     comparable = set(after["case"]) | set(before["case"])

@@ -34,7 +34,7 @@ def _range(arms: Mapping[str, set[float]]) -> Scale:
 
 def _scales(study: Study, values: Values) -> dict[str, Scale | None]:
     """Every metric that the run will have, with its scale where that is known."""
-    scales = {name: scale_of(*_range(arms)) for name, arms in values.items()}
+    scales = {name: scale_of(name, *_range(arms)) for name, arms in values.items()}
     if scales.get("compliant") == scales.get("correct") == (0, 1):
         scales.setdefault("usable", (0, 1))
     declared = {metric.name: metric.scale for metric in KINDS[study.kind].metrics} if study.kind else {}

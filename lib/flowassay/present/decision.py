@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from flowassay.analysis import choice, costs, layers, ranking
-from flowassay.analysis.decision import Level, Policy, gaps
+from flowassay.analysis.decision import Level, Policy, gaps, unscored_metrics
 from flowassay.present.display import paragraph, wrapped
 from flowassay.present.words import amount, count, listing, number, p_is, points, printable, rounded
 from flowassay.records import Metric
@@ -56,7 +56,7 @@ def decision_of(
         row["decision"],
         story.arm,
         row["metric"],
-        " ".join(filter(None, reasons[row["decision"]]())),
+        " ".join(filter(None, [*reasons[row["decision"]](), story.basis()])),
         None if pd.isna(row["cases_needed"]) else rounded(row["cases_needed"]),
         [
             *story.trade_offs(),
@@ -72,9 +72,10 @@ class _Story:
     def __init__(self, results: Results, policy: Policy, row: pd.Series) -> None:
         self.results, self.policy, self.row, self.metric = results, policy, row, policy.metric
         self.arm = None if pd.isna(row["arm"]) else str(row["arm"])
-        self.boards = ranking.leaderboard(results.scores, policy.metrics).dropna(subset="mean")
+        self.scores = choice.planned_scores(results, policy)
+        self.boards = ranking.leaderboard(self.scores, policy.metrics).dropna(subset="mean")
         self.board = self.board_of(self.metric)
-        self.prices = costs.prices(results)
+        self.prices = choice.prices(results, policy)
         self.on = f"on “{self.metric.name}”" + ("" if self.metric.higher_is_better else " (lower is better)")
 
     def board_of(self, metric: Metric) -> pd.DataFrame:
@@ -86,8 +87,14 @@ class _Story:
     def ship(self) -> list[str]:
         arm, cause = self.row["arm"], self.row["cause"]
         others = self.board.index.drop(arm)
+        # In an ablation an arm may well be called "none".
+        ship = (
+            f"Ship the arm “{arm}”"
+            if arm.casefold() in ("none", "nothing", "no", "neither")
+            else f"Ship {arm}"
+        )
         if others.empty:
-            return [f"Ship {arm}: it clears the bar, with {self.score(arm)} {self.on}.", self.cost(arm)]
+            return [f"{ship}: it clears the bar, with {self.score(arm)} {self.on}.", self.cost(arm)]
         other = others[0]
         if cause == "margin":
             chosen = "it is" if self.prices.empty else "it is the cheapest arm that is"
@@ -96,9 +103,7 @@ class _Story:
             claim = "it is the best" if self.board.index[0] == arm else "it is the best that clears the bar"
             if (missed := self.missed(other)) and missed.metric != self.metric:
                 claim = "it is the best that clears the bar"
-        text = (
-            f"Ship {arm}: {claim} {self.on}, with {self.score(arm)} against {self.score(other)} for {other}."
-        )
+        text = f"{ship}: {claim} {self.on}, with {self.score(arm)} against {self.score(other)} for {other}."
         return [text, self.shortfall(other), self.cost(arm, other)]
 
     def undecided(self) -> list[str]:
@@ -147,7 +152,9 @@ class _Story:
         elif level:
             leader = self.board_of(level.metric).index[0]
             nearest = amount(self.board_of(level.metric).loc[leader, "mean"], level.metric)
-            asked = "succeeds more often than it fails" if level.exclusive else f"reaches {_bar(level)}"
+            asked = (
+                "succeeds more often than it fails" if level.exclusive else f"clears the bar of {_bar(level)}"
+            )
             text = f"Ship none: no arm {asked}. The nearest is {leader}, with {nearest} on “{level.metric.name}”."
         elif self.missed(leader):
             text = f"Ship none: no arm clears every part of the bar. {self.shortfall(leader)}"
@@ -165,11 +172,9 @@ class _Story:
         if cause == "no scores":
             if not any(not trial.failed for trial in results.run.trials):
                 return ["Blocked: no arm has given an answer.", fix]
-            name = next(each.name for each in self.policy.metrics if each.name not in results.metrics)
-            return [
-                f"Blocked: no answer has a score on “{name}”. Add those scores, or decide on another metric."
-            ]
-        rows = gaps(choice.planned_scores(results, self.policy), self.policy.metrics)
+            name = unscored_metrics(self.scores, self.policy)[0]
+            return [f"Blocked: not every arm has a figure for “{name}”. Add those, or decide without it."]
+        rows = gaps(self.scores, self.policy.metrics)
         lacking = (
             rows[rows["value"].isna()]
             .groupby("arm", sort=False)["case"]
@@ -183,6 +188,19 @@ class _Story:
             f"Of {count(rows['case'].nunique(), 'case')}, answers are missing for {listing(named)}.",
             fix,
         ]
+
+    def basis(self) -> str:
+        """Say so if the figures leave out cases that some arm has."""
+        if self.row["decision"] == "blocked" or self.metric.is_occasional:
+            return ""
+        means = ranking.case_means(self.scores, self.metric)
+        arm, shared = self.arm or self.row["leader"], self.board["cases"].iloc[0]
+        if shared == len(means):
+            return ""
+        text = f"These scores are for the {shared:,} of {len(means):,} cases that every arm has."
+        if means[arm].count() == shared:
+            return text
+        return f"{text} On all {means[arm].count():,} of its own, {arm} scores {amount(means[arm].mean(), self.metric)}."
 
     def met(self, level: Level) -> pd.Series:
         return level.is_met(self.board_of(level.metric)["mean"])
@@ -276,4 +294,5 @@ def unenforced_constraint(arm: str, broken: int) -> str:
 
 
 def _bar(level: Level) -> str:
-    return f"{amount(level.value, level.metric)} on “{level.metric.name}”"
+    limit = "" if level.metric.higher_is_better else "at most "
+    return f"{limit}{amount(level.value, level.metric)} on “{level.metric.name}”"

@@ -89,6 +89,8 @@ def changes_statement(changes: Changes) -> Statement:
         sentences.append(f"Worse, but on too few cases for any test to tell: {listing(falling)}. Add cases.")
     if changes.edited_cases:
         sentences.append(f"Left out: {count(changes.edited_cases, 'case')} whose input or label changed.")
+    if changes.absent_cases:
+        sentences.append(f"Left out: {count(changes.absent_cases, 'case')} that the new run lacks.")
     if changes.unchecked_metrics:
         sentences.append(
             f"Not checked, as only the old run was scored with it: {listing(changes.unchecked_metrics)}."

@@ -97,7 +97,7 @@ class Results:
         metrics = {}
         for name, (lowest, highest) in values.agg(["min", "max"]).iterrows():
             if name not in declared:
-                bottom, top = self.study.scales.get(name) or scale_of(lowest, highest) or (0, None)
+                bottom, top = self.study.scales.get(name) or scale_of(name, lowest, highest) or (0, None)
                 group = "field" if "." in name and name.partition(".")[0] in declared else "main"
                 better = name not in (*self.study.lower_is_better, *self._user_lower)
                 metrics[name] = Metric(name, top=top, higher_is_better=better, group=group, bottom=bottom)
@@ -158,13 +158,15 @@ class Results:
     def _with_errors(self, scores: pd.DataFrame) -> pd.DataFrame:
         """Add what errors mean for each metric. An outage is empty, and a refused input is the worst on its scale."""
         names = scores["metric"].unique()
-        worst = {
-            name: metric.bottom if metric.higher_is_better else metric.top
-            for name, metric in self._undeclared(scores[scores["source"] != "your scorer"]).items()
-            if metric.scale
-            and metric.group == "main"
-            and (metric.higher_is_better or name == self.study.metric)
-        }
+        imported = scores[scores["source"] != "your scorer"]
+        seen = imported.groupby("metric")["value"].agg(["min", "max"])
+        worst = {}
+        for name, metric in self._undeclared(imported).items():
+            least, most = metric.scale or (min(0, seen.loc[name, "min"]), seen.loc[name, "max"])
+            # That no answer came says nothing about, say, its toxicity, unless the decision rests on that.
+            decides = name == self.study.metric or name in self.study.require
+            if metric.group == "main" and (metric.higher_is_better or decides):
+                worst[name] = least if metric.higher_is_better else most
         rows: list[tuple[Any, ...]] = []
         for trial in self.run.trials:
             if trial.failed:
