@@ -12,7 +12,7 @@ endif
 
 export JUPYTER_PREFER_ENV_PATH := 1
 
-.PHONY: setup report test test-install lint lab bench lock
+.PHONY: setup report test test-install lint lab bench lock rules
 
 setup: $(READY)
 
@@ -56,6 +56,9 @@ lab: setup
 bench: setup
 	"$(BIN)/python" -m compileall -q lib
 	PYTHONPATH=tests "$(BIN)/python" -m bench $(ONLY)
+
+rules: setup
+	"$(BIN)/python" tests/rules_page.py
 
 lock:
 	"$(BIN)/uv" pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \

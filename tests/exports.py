@@ -3,10 +3,10 @@
 from itertools import pairwise
 
 from flowassay.platforms.catalogue import bundled
-from flowassay.platforms.static import Checker
+from flowassay.platforms.table import platform_for
 
 MODEL = {"provider": "openai", "name": "m", "mode": "chat", "completion_params": {}}
-CHECKERS = {name: Checker(bundled(name)) for name in ("dify", "n8n")}
+CHECKERS = {name: platform_for(bundled(name)) for name in ("dify", "n8n")}
 
 
 def found(export):

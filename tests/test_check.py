@@ -2,17 +2,22 @@
 
 import csv
 import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import yaml
 
 import flowassay
 from exports import block, dify, end, llm, n8n, start, step
-from flowassay.platforms.catalogue import PLATFORMS, bundled
-from flowassay.platforms.static import Checker
+from flowassay.platforms.catalogue import bundled
+from flowassay.platforms.table import PLATFORMS, own_platform, platform_for
 from test_chat2workflow import ANSWER
 from workflows import suite
 
+CATALOGUE = Path(flowassay.__file__).with_name("platforms") / "reference/catalogue.yaml"
 GOOD = dify([start(name="paragraph"), llm("ask", "{{#start.name#}}"), end("ask.text")], "start ask end")
 BAD = json.loads(json.dumps(GOOD).replace("#start.name#", "#start.nmae#").replace('"Ask"', '"起草"'))
 FLOW = n8n([step("a")], "go a")
@@ -70,11 +75,45 @@ def test_folders_lists_and_wrappers(cli, tmp_path):
 def test_a_catalogue_of_ones_own(cli, tmp_path):
     reference = suite().cases[0].expected["reference"]
     kind = reference["nodes"][-1]["type"]
-    (tmp_path / "mine.yaml").write_text(
-        (PLATFORMS / "reference.yaml").read_text().replace(f"\n  {kind}:", "\n  ours:")
-    )
+    (tmp_path / "mine.yaml").write_text(CATALOGUE.read_text().replace(f"\n  {kind}:", "\n  ours:"))
     path = write(tmp_path / "flow.json", reference)
     assert "unknown-node-type" in cli("check", path, "--catalogue", tmp_path / "mine.yaml", exit=1)
+
+
+def test_a_broken_catalogue_is_named_once(cli, tmp_path):
+    (tmp_path / "mine.yaml").write_text(CATALOGUE.read_text().replace("service: email", "service: ''"))
+    paths = write(tmp_path / "a.json", FLOW), write(tmp_path / "b.json", FLOW)
+    printed = cli("check", *paths, "--catalogue", tmp_path / "mine.yaml", exit=2)
+    assert printed.count('the key "service" is missing') == 1 and "mine.yaml: nodes." in printed
+
+
+@pytest.mark.parametrize("name", PLATFORMS)
+def test_a_copy_of_a_bundled_catalogue_is_accepted(name):
+    assert own_platform(CATALOGUE.parents[1] / name / "catalogue.yaml").catalogue == bundled(name)
+
+
+def test_findings_come_in_the_files_order_in_every_process(tmp_path):
+    names = ["one", "two", "three", "four", "five", "six"]
+    trigger = {"id": "form", "type": "webhook", "params": {"path": "/a", "fields": dict.fromkeys(names, "?")}}
+    write(tmp_path / "a.json", {"nodes": [trigger], "edges": []})
+    chain = [f"s{number}" for number in range(12)]
+    write(tmp_path / "b.json", n8n(list(map(step, chain + names)), " ".join(["go", *chain])))
+    for seed in "12":
+        command = [sys.executable, "-m", "flowassay", "check", tmp_path, "--json"]
+        rows = json.loads(
+            subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONHASHSEED": seed}).stdout
+        )
+        assert [row["node"] for row in rows if row["code"] == "orphan-node"] == names
+        assert [row["message"].split()[0] for row in rows if row["code"] == "unknown-enum-value"] == [
+            f"fields.{name}" for name in names
+        ]
+
+
+def test_checking_imports_no_engine_and_no_heavy_library(tmp_path):
+    heavy = {"networkx", "jsonschema", "referencing", "jinja2", "flowassay.platforms.testing"}
+    code = f"import sys, flowassay; assert flowassay.check_file(sys.argv[1]).ok; print(*{heavy} & sys.modules.keys())"
+    command = [sys.executable, "-c", code, write(tmp_path / "a.yml", GOOD)]
+    assert subprocess.check_output(command, text=True).split() == []
 
 
 BOMB = (
@@ -150,4 +189,4 @@ def test_real_exports_show_their_known_defects_and_no_other_error(outside):
 
 @pytest.mark.parametrize("platform", ["dify", "n8n"])
 def test_the_prompts_example_is_sound(platform):
-    assert Checker(bundled(platform)).check(bundled(platform).examples["simple"].workflow).findings == []
+    assert platform_for(bundled(platform)).check(bundled(platform).examples["simple"].workflow).findings == []

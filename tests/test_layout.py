@@ -1,13 +1,10 @@
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 import grimp
 import networkx as nx
-
-from flowassay.platforms.rules import RULES
 
 ROOT = Path(__file__).parents[1]
 
@@ -35,7 +32,3 @@ def test_notebooks_have_parameters_and_no_stored_output():
         cells = json.loads(path.read_text())["cells"]
         assert sum("parameters" in cell["metadata"].get("tags", ()) for cell in cells) == 1
         assert not any(cell.get("outputs") for cell in cells)
-
-
-def test_every_rule_is_documented():
-    assert set(re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/rules.md").read_text(), re.M)) >= RULES.keys()

@@ -5,7 +5,7 @@ import yaml
 
 from flowassay import load_study
 from flowassay.inputs.yamlfiles import read_yaml, yaml_text
-from flowassay.platforms.dialects.dify import find_yaml
+from flowassay.platforms.dify.reader import find_yaml
 
 VALUES = "[yes, no, On, 12:30, 010, 089, 0o10, 0x1F, 1e-3, -.5, 2026-03-04, =, ~, TRUE, '1']"
 MEANT = ["yes", "no", "On", "12:30", 10, 89, 8, 31, 0.001, -0.5, "2026-03-04", "=", None, True, "1"]

@@ -18,7 +18,7 @@ import flowassay
 from flowassay.analysis import outcomes
 from flowassay.inputs.files import read_json, read_yaml
 from flowassay.platforms.catalogue import bundled
-from flowassay.platforms.static import Checker
+from flowassay.platforms.table import platform_for
 
 OUTSIDE = Path(os.environ.get("OUTSIDE_DATA", Path(__file__).parents[3] / "shared/data"))
 TARGETS = {"no output": (0.6, 1), "rejected": (0.95, 1), "resolved": (0, 0.02)}
@@ -125,7 +125,7 @@ def without_node(export, name):
 
 
 def deletions(platform, read):
-    checker, news = Checker(bundled(platform)), {"edges": [], "referenced nodes": []}
+    checker, news = platform_for(bundled(platform)), {"edges": [], "referenced nodes": []}
     for path in sorted((OUTSIDE / platform).iterdir()):
         export = read(path)
         whole = checker.check(export)

@@ -21,8 +21,10 @@ def add_commands(commands: Any) -> None:
 
 def _check(options: argparse.Namespace) -> int:
     """Check Dify, n8n, Chat2Workflow and reference workflows. Exit 1 if one is broken."""
-    from flowassay.platforms.linter import SUFFIXES, FileCheck, NoWorkflow, check_file
+    from flowassay.platforms.linter import SUFFIXES, FileCheck, NoWorkflow, check_on
+    from flowassay.platforms.table import own_platform
 
+    own = own_platform(options.catalogue) if options.catalogue else None
     checks: list[FileCheck] = []
     unusable: list[str] = []
     for given in options.paths:
@@ -35,7 +37,7 @@ def _check(options: argparse.Namespace) -> int:
         before = len(checks) + len(unusable)
         for path in filter(Path.is_file, inside) if given.is_dir() else [given]:
             try:
-                checks.append(check_file(path, options.catalogue))
+                checks.append(check_on(path, own))
             except InputError as problem:
                 if not (given.is_dir() and isinstance(problem, NoWorkflow)):
                     unusable.append(str(problem))

@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from flowassay.defence.examples import example_of
 from flowassay.errors import quote
-from flowassay.inputs.jsontext import find_json
+from flowassay.inputs.jsontext import JSON_PROBLEMS, find_json
 from flowassay.inputs.schemas import MESSAGE_KEYS, Schema, fields_of
-from flowassay.inputs.validation import expectation, key_path
+from flowassay.inputs.violations import Violation, key_path, ordered_validator, violations
 from flowassay.records import CONTRACT_PARTS, ExampleStyle, Finding, Rule
 
 MAX_VIOLATIONS = 30
@@ -32,10 +32,7 @@ SYNTAX, SHAPE, VALUE, ACROSS = FAULTS
 SCHEMA, ACROSS_FIELDS, CHECK = CONTRACT_PARTS
 
 RULES = {
-    "no-json": Rule(SYNTAX, SCHEMA, "The answer holds no JSON."),
-    "truncated": Rule(SYNTAX, SCHEMA, "The JSON stops before it is closed."),
-    "invalid-json": Rule(SYNTAX, SCHEMA, "The JSON does not parse.", adjusts=True),
-    "too-large": Rule(SYNTAX, SCHEMA, "The answer is past a limit of size.", adjusts=True),
+    **{code: Rule(SYNTAX, SCHEMA, about, adjusts) for code, (about, adjusts) in JSON_PROBLEMS.items()},
     "array-for-object": Rule(
         SHAPE, SCHEMA, "There is a list where one object or value belongs.", adjusts=True
     ),
@@ -83,11 +80,14 @@ def _with_rule(validator: Any, condition: Any, instance: Any, schema: Schema) ->
         yield error
 
 
-_Validator = validators.extend(Draft202012Validator, {"if": _with_rule})
+_Validator = validators.extend(ordered_validator(), {"if": _with_rule})
 
 
 class SchemaContract:
-    """Parts that are not `enforced` give warnings. The check runs only on answers that meet the schema."""
+    """Holds an answer to a schema and, if it meets that, to the user's check.
+
+    Parts that are not `enforced` give warnings.
+    """
 
     def __init__(
         self, schema: Schema, check: Check | None = None, enforced: Collection[str] = CONTRACT_PARTS
@@ -107,9 +107,8 @@ class SchemaContract:
 
     def of_value(self, value: Any, request: str = "") -> list[Finding]:
         errors = islice(self.validator.iter_errors(value), MAX_VIOLATIONS)
-        findings = list(
-            {(each.node, each.message): each for error in errors for each in _explain(error)}.values()
-        )
+        explained = map(_explain, violations(errors, MAX_VIOLATIONS))
+        findings = list({(each.node, each.message): each for each in explained}.values())
         if self.check and all(RULES[each.code].layer != SCHEMA for each in findings):
             findings += _run_check(self.check, value, request)
         return self._graded(findings)
@@ -133,14 +132,12 @@ def _run_check(check: Check, value: Any, request: str) -> Iterator[Finding]:
     """A check returns nothing or True, or else False, a message, or messages with or without their fields."""
     try:
         result = check(json.loads(json.dumps(value)), request)
-        result = (
-            [result]
-            if isinstance(result, str)
-            else list(result.items())
-            if isinstance(result, dict)
-            else result
-        )
-        said = list(result) if isinstance(result, Iterable) else ["The check failed."] * (result is False)
+        if isinstance(result, str):
+            said: list[Any] = [result]
+        elif isinstance(result, Iterable):
+            said = list(result.items() if isinstance(result, dict) else result)
+        else:
+            said = ["The check failed."] if result is False else []
     except Exception as error:
         said = [f"The check raised {type(error).__name__}: {error}"]
     for objection in islice(filter(None, said), MAX_VIOLATIONS):
@@ -150,40 +147,25 @@ def _run_check(check: Check, value: Any, request: str) -> Iterator[Finding]:
         yield Finding("failed-check", "error", str(message)[:600], str(field)[:200])
 
 
-def _explain(error: ValidationError, rule: str = "") -> Iterator[Finding]:
-    """Findings that each give the field, the violated rule and the value found."""
-    rule = getattr(error, "rule", rule)
-    path = list(error.absolute_path)
-
-    def finding(code: str, steps: list[Any], problem: str) -> Finding:
-        field = key_path(steps)[:200]
-        message = f"{rule} {field or 'The answer'} {problem}.".strip()
-        return Finding("broken-rule" if rule else code, "error", message[:900], field)
-
-    if error.validator == "required":
-        for key in error.validator_value:
-            if key not in error.instance:
-                yield finding("missing-field", [*path, key], "is required, and is missing")
-    elif error.validator == "additionalProperties":
-        known, patterns = error.schema.get("properties", {}), error.schema.get("patternProperties", {})
-        extra = (
-            key for key in error.instance if key not in known and not any(re.search(p, key) for p in patterns)
+def _explain(violation: Violation) -> Finding:
+    """A finding that gives the field, the violated rule and the value found."""
+    error, key = violation.error, violation.key
+    if violation.kind == "missing":
+        code, field, problem = (
+            "missing-field",
+            key_path([*error.absolute_path, key]),
+            "is required, and is missing",
         )
-        for key in islice(extra, MAX_VIOLATIONS):
-            yield finding(
-                "extra-field", [*path, key], f"is not an allowed field; found {quote(error.instance[key])}"
-            )
-    elif error.validator in ("anyOf", "oneOf") and error.context:
-        mistyped = {
-            e.relative_schema_path[0] for e in error.context if e.validator == "type" and not e.relative_path
-        }
-        options = [e.relative_schema_path[0] for e in error.context]
-        nearest = min(options, key=lambda option: (option in mistyped, options.count(option)))
-        for cause in error.context:
-            if cause.relative_schema_path[0] == nearest:
-                yield from _explain(cause, rule)
+    elif violation.kind == "unknown":
+        code, field = "extra-field", key_path([*error.absolute_path, key])
+        problem = f"is not an allowed field; found {quote(error.instance[key])}"
     else:
-        yield finding(_code(error), path, expectation(error))
+        code, field, problem = _code(error), violation.place, violation.expectation
+    while error.parent and not hasattr(error, "rule"):
+        error = error.parent
+    rule = getattr(error, "rule", "")
+    message = f"{rule} {field[:200] or 'The answer'} {problem}.".strip()
+    return Finding("broken-rule" if rule else code, "error", message[:900], field[:200])
 
 
 def _code(error: ValidationError) -> str:

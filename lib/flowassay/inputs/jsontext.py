@@ -25,11 +25,18 @@ _CONTAINERS = (dict, list)
 _REFUSE = object()
 
 Problem = Literal["no-json", "truncated", "invalid-json", "too-large"]
+# Every kind of study has these as rules. Each has its explanation, and whether adjusting the answer can cure it.
+JSON_PROBLEMS: dict[str, tuple[str, bool]] = {
+    "no-json": ("The answer holds no JSON.", False),
+    "truncated": ("The JSON stops before it is closed.", False),
+    "invalid-json": ("The JSON does not parse.", True),
+    "too-large": ("The answer is past a limit of size.", True),
+}
 
 
 @dataclass
 class Found:
-    """`text` is the stretch taken for the answer; `value` is its content unless there is a `problem`."""
+    """The stretch of `text` taken for the answer, and its `value` unless there is a `problem`."""
 
     text: str = ""
     value: Any = None

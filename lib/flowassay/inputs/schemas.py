@@ -9,9 +9,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
 from flowassay.errors import InputError, quote
 from flowassay.inputs.files import read_json
-from flowassay.inputs.validation import key_path
+from flowassay.inputs.violations import key_path
 from flowassay.inputs.yamlfiles import read_yaml
 
 Schema = dict[str, Any]
@@ -63,6 +67,7 @@ def _read(path: Path) -> Any:
 
 
 def vetted(schema: Any, path: Path, folder: Path, within: str = "") -> Schema:
+    """Check a schema that stands in `path` under the key `within`, and fold in the files that it refers to."""
     _check(schema, path, within)
     names = {path.resolve(): ""}
     pending = [(schema, path)]
@@ -116,7 +121,7 @@ def _check(schema: Any, path: Path, within: str) -> None:
     by_folded = {name.casefold(): name for name in known}
     for place, part in subschemas(schema):
         where = f"{path}: in {key_path([*prefix, *place]) or 'the schema'}"
-        for key in part.keys() - known:
+        for key in sorted(part.keys() - known):
             if key == "nullable":
                 raise InputError(f'{where}, JSON Schema has no "nullable". Write "type": ["string", "null"].')
             if close := difflib.get_close_matches(key.casefold(), by_folded, n=1, cutoff=0.75):
@@ -126,19 +131,15 @@ def _check(schema: Any, path: Path, within: str) -> None:
 
 
 def _target(reference: str, root: Schema) -> Any:
-    if not re.match("#(/|$)", reference):
-        return next((part for _, part in subschemas(root) if f"#{part.get('$anchor')}" == reference), None)
-    target: Any = root
-    for step in unquote(reference).split("/")[1:]:
-        children = (
-            dict(zip(map(str, range(len(target))), target, strict=True))
-            if isinstance(target, list)
-            else target
-        )
-        target = (
-            children.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(children, dict) else None
-        )
-    return target
+    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(root))
+    try:
+        return resolver.lookup(reference).contents
+    except (
+        Unresolvable,
+        TypeError,
+        ValueError,
+    ):  # The last two: a pointer that goes on past a text or a number.
+        return None
 
 
 def flattened(schema: Any, root: Schema) -> Schema:

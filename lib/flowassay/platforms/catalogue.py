@@ -1,19 +1,16 @@
 """A platform's node types as data. The schema, the checks, the dry run and the prompt all read it."""
 
-import json
-from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError
 from flowassay.inputs.validation import Strict, convert
 from flowassay.inputs.yamlfiles import read_yaml
 from flowassay.records import Severity
 
-PLATFORMS = Path(__file__).with_name("catalogues")
 FIELD_TYPES = ("string", "number", "boolean", "date", "array", "object")
 ERROR = "error"
 
@@ -31,19 +28,10 @@ Meaning = Literal[
 
 TRIGGERS = ("schedule", "receive")
 ACTS_ON_THE_WORLD = ("write", "send", "approve")
-NEEDED_ROLES = {
-    "schedule": ("cron",),
-    "generate": ("prompt",),
-    "map": ("values",),
-    "convert": ("value", "to"),
-    "calculate": ("left", "op", "right"),
-    "condition": ("rules",),
-    "loop": ("items",),
-}
 
 
 class Param(Strict, frozen=True, kw_only=True):
-    """`required` may name the values of another parameter that make this one necessary."""
+    """A node type's parameter. `required` may name the values of another that make it necessary."""
 
     type: ParamType | list[ParamType] = "any"
     enum: list[Any] = []
@@ -58,7 +46,7 @@ class Param(Strict, frozen=True, kw_only=True):
         return [self.type] if isinstance(self.type, str) else list(self.type)
 
 
-class Effect(Strict, frozen=True, kw_only=True):
+class Behaviour(Strict, frozen=True, kw_only=True):
     """What a node does in the dry run. `params` and `outputs` give the platform's names for ours."""
 
     action: Action = "compute"
@@ -84,7 +72,7 @@ class NodeType(Strict, frozen=True, kw_only=True):
     can_fail: bool = False
     makes: str = ""
     needs: list[str] = []
-    effect: Effect = Effect()
+    effect: Behaviour = Behaviour()
 
     @property
     def ports(self) -> tuple[str, ...]:
@@ -92,7 +80,7 @@ class NodeType(Strict, frozen=True, kw_only=True):
 
 
 class Operator(Strict, frozen=True, kw_only=True):
-    """Without `types` it applies to any value."""
+    """An operator of conditions. Without `types` it applies to any value."""
 
     means: Meaning
     types: list[str] = []
@@ -108,7 +96,7 @@ class Example(Strict, frozen=True, kw_only=True):
 
 
 class Catalogue(Strict, frozen=True, kw_only=True):
-    """`packages` lists, by package, the names of further node types that exist and are not described."""
+    """A platform's node types. `packages` names, by package, more that exist and are not described."""
 
     name: str
     dialect: Literal["reference", "chat2workflow", "dify", "n8n"] = "reference"
@@ -122,53 +110,18 @@ class Catalogue(Strict, frozen=True, kw_only=True):
 
 
 def branch_name(branch: object) -> str:
-    """JSON and YAML both invite a bare true where "true" is meant."""
+    """Give a branch as text. JSON and YAML both invite a bare true where "true" is meant."""
     return str(branch).lower() if isinstance(branch, bool) else str(branch or "")
 
 
 @cache
 def bundled(name: str) -> Catalogue:
-    return read_catalogue(PLATFORMS / f"{name}.yaml")
+    """Read the catalogue in a platform's folder."""
+    return read_catalogue(Path(__file__).parent / name / "catalogue.yaml")
 
 
 def read_catalogue(path: Path) -> Catalogue:
     catalogue = convert(read_yaml(path), Catalogue, path)
     if not any(node.effect.action in TRIGGERS for node in catalogue.nodes.values()):
         raise InputError(f"{path}: no node starts a workflow. Give one `effect: {{action: receive}}`.")
-    for name, node in catalogue.nodes.items():
-        if catalogue.dialect == "reference":
-            _check_node_type(node, catalogue.operators, f"{path}: nodes.{name}")
-        elif any("$" in json.dumps(param.schema) for param in node.params.values()):
-            raise InputError(
-                f"{path}: nodes.{name}: a parameter's schema cannot use $ref or other $ keywords."
-            )
     return catalogue
-
-
-def _check_node_type(node: NodeType, operators: Mapping[str, Operator], where: str) -> None:
-    effect = node.effect
-    named = [effect.target, *effect.text, *effect.params.values()]
-    named += [effect.param(role) for role in NEEDED_ROLES.get(effect.action, ())]
-    named += [
-        other
-        for param in node.params.values()
-        if isinstance(param.required, dict)
-        for other in param.required
-    ]
-    for name in named:
-        if name and name not in node.params:
-            raise InputError(f"{where} needs a parameter {quote(name)}. {suggest(name, node.params)}")
-    for output, kind in node.outputs.items():
-        if kind not in (*FIELD_TYPES, "any"):
-            raise InputError(
-                f"{where}.outputs.{output} cannot be {quote(kind)}. {suggest(kind, FIELD_TYPES)}"
-            )
-    if any(param.schema for param in node.params.values()):
-        raise InputError(f"{where}: describe parameters with type and enum, not schema.")
-    if effect.action in ("read", "fetch", *ACTS_ON_THE_WORLD) and not effect.service:
-        raise InputError(f'{where}.effect: the key "service" is missing.')
-    branches = 2 if effect.action in ("condition", "loop", "approve") else 0
-    if len(node.branches) != branches:
-        raise InputError(f"{where}.branches: a node whose action is {effect.action} has {branches} branches.")
-    if effect.action == "condition" and not operators:
-        raise InputError(f'{where} needs the top-level key "operators".')

@@ -55,7 +55,7 @@ def _links(workflow: Workflow, findings: Sequence[Finding]) -> Iterator[_Link]:
         elif finding.code in ("orphan-node", "unreachable-node") and faulty.id not in entered:
             yield _Link(_Gap(number), faulty.id, "missing", True)
         elif finding.code in ("unwired-branch", "empty-loop"):
-            wired = {edge.port for edge in workflow.edges if edge.source == faulty.id}
+            wired = workflow.wired_ports(faulty.id)
             named = [port for port in faulty.ports if port not in wired and f'"{port}"' in finding.message]
             yield _Link(faulty.id, _Gap(number), named[0] if named else "missing", True)
         elif finding.code in ("dangling-edge", "unknown-branch"):
@@ -131,7 +131,7 @@ def _arrow(link: _Link, stops: list[tuple[float, float]]) -> str:
     )
     kind = "missing" if link.missing else "edge"
     line = f'<path d="{path}" fill="none" stroke="{colour}"{dashes}/><path d="{head}" fill="{colour}"/>'
-    return f'<g class="{kind}">{line}{label * bool(link.label)}</g>'
+    return f'<g class="{kind}">{line}{label if link.label else ""}</g>'
 
 
 def _box(title: str, kind: str, findings: list[Finding], x: float, y: float) -> str:
@@ -149,7 +149,7 @@ def _box(title: str, kind: str, findings: list[Finding], x: float, y: float) -> 
 
 
 def draw(workflow: Workflow, findings: Sequence[Finding] = ()) -> str | None:
-    """None if there is no node to draw, or there are too many to read."""
+    """Draw the workflow as SVG. None if there is no node, or there are too many to read."""
     if not 0 < len(workflow.nodes) <= MOST_NODES or len(workflow.edges) > 4 * MOST_NODES:
         return None
     links = list(dict.fromkeys(_links(workflow, findings)))

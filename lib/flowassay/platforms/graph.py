@@ -1,13 +1,13 @@
-"""The one graph type that every dialect is read into, and the questions that checks ask of it."""
+"""The one graph type that every platform's workflow is read into, and the questions that checks ask of it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from math import prod
 from typing import Any, Literal
 
-import networkx as nx
 from msgspec import Struct
 
 from flowassay.errors import quote
@@ -26,8 +26,9 @@ class Reference(Struct, frozen=True):
     """A read of another node's output.
 
     `accepts` lists the types that the reader can take; empty means all. `if_missing` is what the
-    reader does when that node was skipped. `collected` marks a loop reading from its own body, and
-    `paired` an n8n read that follows each item back along the edges.
+    reader does when that node was skipped. `collected` marks a loop reading from its own body,
+    `joined` one of several reads of which the first that is set is passed on, and `paired` a read
+    that follows each item back along the edges.
     """
 
     node: str
@@ -37,6 +38,7 @@ class Reference(Struct, frozen=True):
     accepts: tuple[str, ...] = ()
     if_missing: Literal["fails", "may fail", "null", "text", "ignored"] = "fails"
     collected: bool = False
+    joined: bool = False
     paired: bool = False
 
     def __str__(self) -> str:
@@ -53,8 +55,8 @@ class Derived(Struct, frozen=True):
 ABSENT: Any = object()
 
 
-class Comparison(Struct, frozen=True):
-    """Each side is a Reference or a literal."""
+class Condition(Struct, frozen=True):
+    """A test of two values, each a Reference or a literal."""
 
     left: Any
     operator: str
@@ -62,7 +64,7 @@ class Comparison(Struct, frozen=True):
 
 
 class Assignment(Struct, frozen=True):
-    """`value` is a Reference, or ABSENT for a constant or none."""
+    """A write to a variable. `value` is a Reference, or ABSENT for a constant or none."""
 
     target: Reference
     operation: str
@@ -80,7 +82,7 @@ class Script(Struct, frozen=True):
 
 @dataclass
 class Node:
-    """`spec` is None for an unknown type. `ports` exclude one another, except a loop's two."""
+    """A step. `spec` is None for an unknown type. `ports` exclude one another, except a loop's two."""
 
     id: str
     type: str
@@ -90,7 +92,7 @@ class Node:
     outputs: dict[str, str | Derived] = field(default_factory=dict)
     outputs_known: bool = True
     references: list[Reference] = field(default_factory=list)
-    comparisons: list[Comparison] = field(default_factory=list)
+    conditions: list[Condition] = field(default_factory=list)
     returns: dict[str, Reference] = field(default_factory=dict)
     parent: str | None = None
     title: str = ""
@@ -107,6 +109,10 @@ class Node:
     def can_fail(self) -> bool:
         return bool(self.spec and self.spec.can_fail)
 
+    @property
+    def carries_record(self) -> bool:
+        return self.action in ("write", "send") and self.param("values") is not None
+
     def param(self, role: str) -> Any:
         """The parameter that plays `role` in this node's action, or its default."""
         name = self.spec.effect.param(role) if self.spec else role
@@ -121,9 +127,23 @@ class Edge(Struct, frozen=True):
     inlet: int = 0
 
 
+class Semantics(Struct, frozen=True):
+    """How a platform treats values, as far as the shared checks need to know.
+
+    `type_of_text` gives the type of a text in a condition, from it and the type of the other side.
+    `collections` are the types that `in` can search. `how_to_join` says how to read from a branch
+    that may be skipped; where there is such a way, failing for lack of it is an error.
+    """
+
+    type_of_text: Callable[[str, str], str] = lambda text, other_side: "string"
+    collections: tuple[str, ...] = ("array",)
+    indexes_arrays: bool = False
+    how_to_join: str = ""
+
+
 @dataclass
 class Workflow:
-    """Every edge joins two nodes that exist. A loop's first port enters its body.
+    """Nodes, and edges that each join two of them. A loop's first port enters its body.
 
     `namespaces` holds the typed variables that belong to no node, or None where any name may exist.
     """
@@ -131,8 +151,23 @@ class Workflow:
     catalogue: Catalogue
     nodes: dict[str, Node]
     edges: list[Edge]
+    semantics: Semantics = field(default_factory=Semantics)
     namespaces: dict[str, dict[str, str] | None] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.incoming: dict[str, list[Edge]] = defaultdict(list)
+        self.outgoing: dict[str, list[Edge]] = defaultdict(list)
+        for edge in self.edges:
+            self.incoming[edge.target].append(edge)
+            self.outgoing[edge.source].append(edge)
+
+    def with_param(self, node: Node, role: str, value: Any) -> "Workflow":
+        """Copy the workflow, with another value for the parameter that plays `role` in one node."""
+        name = node.spec.effect.param(role) if node.spec else role
+        return replace(
+            self, nodes={**self.nodes, node.id: replace(node, params={**node.params, name: value})}
+        )
 
     def title(self, name: str) -> str:
         return (self.nodes[name].title if name in self.nodes else "") or name
@@ -145,43 +180,55 @@ class Workflow:
         return ".".join(filter(None, (self.title(reference.node), reference.field, *reference.path)))
 
     @cached_property
-    def digraph(self) -> "nx.DiGraph[str]":
-        graph: nx.DiGraph[str] = nx.DiGraph()
-        graph.add_nodes_from(self.nodes)
-        graph.add_edges_from((edge.source, edge.target) for edge in self.edges)
-        return graph
-
-    @cached_property
-    def incoming(self) -> dict[str, list[Edge]]:
-        edges = defaultdict(list)
-        for edge in self.edges:
-            edges[edge.target].append(edge)
-        return edges
-
-    @cached_property
-    def outgoing(self) -> dict[str, list[Edge]]:
-        edges = defaultdict(list)
-        for edge in self.edges:
-            edges[edge.source].append(edge)
-        return edges
-
-    @cached_property
     def triggers(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.action in TRIGGERS]
 
     @cached_property
+    def starts(self) -> list[str]:
+        return [node.id for node in self.triggers]
+
+    @cached_property
     def reachable(self) -> set[str]:
-        return self.reached_from([node.id for node in self.triggers])
+        return self.reached_from(self.starts)
+
+    def stranded_parts(self) -> list[list[Node]]:
+        """Group the nodes that never run into their connected parts, in the order of the file."""
+        stranded = [name for name in self.nodes if name not in self.reachable]
+
+        def joined(name: str) -> set[str]:
+            return {*self.sources(name), *(edge.target for edge in self.outgoing[name])} - self.reachable
+
+        parts = []
+        while stranded:
+            part = closure(stranded[:1], joined)
+            parts.append([self.nodes[name] for name in stranded if name in part])
+            stranded = [name for name in stranded if name not in part]
+        return parts
+
+    def circles(self) -> list[list[str]]:
+        """List the groups of nodes that lead to one another, each sorted by id."""
+        if self.order is not None:
+            return []
+        import networkx as nx  # Slow to import, and most workflows have no cycle.
+
+        graph = nx.DiGraph((edge.source, edge.target) for edge in self.edges)
+        groups = sorted(map(sorted, nx.strongly_connected_components(graph)))
+        return [group for group in groups if len(group) > 1 or graph.has_edge(group[0], group[0])]
+
+    def sources(self, name: str) -> list[str]:
+        return [edge.source for edge in self.incoming[name]]
+
+    def wired_ports(self, name: str) -> set[str]:
+        return {edge.port for edge in self.outgoing[name]}
+
+    def targets(self, name: str, port: str) -> list[str]:
+        return [edge.target for edge in self.outgoing[name] if edge.port == port]
 
     def reached_from(self, starts: list[str], avoiding: tuple[str, str] | None = None) -> set[str]:
         """The nodes that `starts` lead to, themselves included, without using one (node, port)."""
-        seen, pending = set(starts), list(starts)
-        while pending:
-            for edge in self.outgoing[pending.pop()]:
-                if edge.target not in seen and (edge.source, edge.port) != avoiding:
-                    seen.add(edge.target)
-                    pending.append(edge.target)
-        return seen
+        return closure(
+            starts, lambda name: (e.target for e in self.outgoing[name] if (name, e.port) != avoiding)
+        )
 
     @cached_property
     def order(self) -> list[str] | None:
@@ -189,18 +236,21 @@ class Workflow:
         position = {name: number for number, name in enumerate(self.nodes)}
         if all(position[edge.source] < position[edge.target] for edge in self.edges):
             return list(self.nodes)
+        sorter: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(self.nodes, ()))
+        for source, target in dict.fromkeys((edge.source, edge.target) for edge in self.edges):
+            sorter.add(target, source)
         try:
-            return list(nx.topological_sort(self.digraph))
-        except nx.NetworkXUnfeasible:
+            return list(sorter.static_order())
+        except CycleError:
             return None
 
     @cached_property
     def upstream(self) -> dict[str, set[str]]:
         if self.order is None:
-            return {node: nx.ancestors(self.digraph, node) for node in self.nodes}
+            return {node: closure([node], self.sources) - {node} for node in self.nodes}
         upstream: dict[str, set[str]] = {}
         for node in self.order:
-            sources = {edge.source for edge in self.incoming[node]}
+            sources = set(self.sources(node))
             upstream[node] = sources.union(*(upstream[source] for source in sources))
         return upstream
 
@@ -214,14 +264,15 @@ class Workflow:
 
     @cached_property
     def routes(self) -> Routes | None:
-        """None if there is a cycle, or there are too many routes."""
+        """The routes through the workflow, or None if there is a cycle or there are too many."""
         return self.routes_through(self.order) if self.order is not None else None
 
     def routes_through(self, order: list[str]) -> Routes | None:
         decisions = {}
         for name in order:
             ports = self.nodes[name].ports if self.nodes[name].action != "loop" else ()
-            ports += (ERROR,) * any(edge.port == ERROR for edge in self.outgoing[name])
+            if ERROR in self.wired_ports(name):
+                ports += (ERROR,)
             if len(ports) > 1:
                 decisions[name] = ports
         if prod(map(len, decisions.values())) > MAX_ROUTES:
@@ -255,6 +306,17 @@ class Workflow:
             case "text":
                 return "any" if source == "any" else "array[string]" if is_a(source, "array") else "string"
         return source
+
+
+def closure(starts: Iterable[str], following: Callable[[str], Iterable[str]]) -> set[str]:
+    """Collect the nodes in `starts`, and all that `following` leads to from them."""
+    seen = set(starts)
+    pending = list(seen)
+    while pending:
+        new = set(following(pending.pop())) - seen
+        seen |= new
+        pending += new
+    return seen
 
 
 def type_of_value(value: Any) -> str:

@@ -12,12 +12,12 @@ from flowassay.errors import InputError, Malformed
 from flowassay.inputs.files import json_in, read_text
 from flowassay.inputs.jsontext import Found, find_json
 from flowassay.inputs.yamlfiles import export_in
-from flowassay.platforms.catalogue import bundled, read_catalogue
-from flowassay.platforms.dialects import dify
-from flowassay.platforms.dialects.shapes import at, listed
+from flowassay.platforms.catalogue import bundled
 from flowassay.platforms.graph import Workflow
+from flowassay.platforms.platform import Platform
+from flowassay.platforms.reading import at, mapped
 from flowassay.platforms.rules import error, has_error
-from flowassay.platforms.static import Checker
+from flowassay.platforms.table import PLATFORMS, own_platform, platform_for
 from flowassay.records import Finding
 
 MAX_BYTES = 50_000_000
@@ -30,7 +30,10 @@ class NoWorkflow(InputError):
 
 @dataclass(frozen=True)
 class FileCheck:
-    """`findings` name nodes by their titles, errors first. `platform` is None if the file did not parse."""
+    """The findings for one file, errors first, with nodes named by their titles.
+
+    `platform` is None if the file did not parse.
+    """
 
     path: Path
     platform: str | None
@@ -46,7 +49,8 @@ class FileCheck:
         for each in self.findings:
             place = f"{self.path}: {each.node}" if each.node else str(self.path)
             lines.append(f"{place}: {each.severity} [{each.code}] {each.message}")
-            lines += [f"    fix: {each.fix}"] * bool(each.fix)
+            if each.fix:
+                lines.append(f"    fix: {each.fix}")
         # A title must not be able to send commands to the terminal, or to forge a line.
         shown = ("".join(c if c.isprintable() else " " for c in line) for line in lines)
         return "\n".join(shown) or f"{self.path}: no findings ({self.platform})"
@@ -62,26 +66,25 @@ class FileCheck:
 
 def check_file(path: str | Path, catalogue: str | Path | None = None) -> FileCheck:
     """Check a Dify, n8n, Chat2Workflow or reference workflow. `catalogue` describes your own platform."""
-    path = Path(path)
+    return check_on(Path(path), own_platform(Path(catalogue)) if catalogue else None)
+
+
+def check_on(path: Path, own: Platform | None) -> FileCheck:
+    """Check a file. `own` takes the place of the bundled platform of its dialect."""
     text = read_text(path, MAX_BYTES)
     found = _parse(text, path)
     if found.problem:
         return FileCheck(path, None, [error(found.problem, "", found.detail)])
     workflows = list(_workflows_in(found.value))
     if not workflows:
-        mode = at(found.value, "app", "mode")
-        what = (
-            f"a Dify app of the mode {mode}, which has no workflow"
-            if mode
-            else "not a workflow of a known platform"
-        )
-        raise NoWorkflow(f"{path}: this is {what}.")
-    own = Checker(read_catalogue(Path(catalogue))) if catalogue else None
+        if mode := at(found.value, "app", "mode"):
+            raise NoWorkflow(f"{path}: this is a Dify app of the mode {mode}, which has no workflow.")
+        raise NoWorkflow(f"{path}: this is not a workflow of a known platform.")
     findings, graphs = [], []
-    for number, (platform, data) in enumerate(workflows, 1):
-        checker = own if own and own.catalogue.dialect == platform else _checker(platform)
-        checked = checker.check(data)
-        prefix = f"{at(data, 'name') or f'workflow {number}'} / " * (len(workflows) > 1)
+    for number, (dialect, data) in enumerate(workflows, 1):
+        platform = own if own and own.catalogue.dialect == dialect else _for_files(dialect)
+        checked = platform.check(data)
+        prefix = f"{at(data, 'name') or f'workflow {number}'} / " if len(workflows) > 1 else ""
         for each in checked.findings:
             title = checked.workflow.title(each.node) if checked.workflow else each.node
             findings.append(replace(each, node=(prefix + title).removesuffix(" / ")))
@@ -90,12 +93,12 @@ def check_file(path: str | Path, catalogue: str | Path | None = None) -> FileChe
 
 
 @cache
-def _checker(platform: str) -> Checker:
-    catalogue = bundled(platform)
-    if platform in ("dify", "n8n"):
+def _for_files(dialect: str) -> Platform:
+    catalogue = bundled(dialect)
+    if PLATFORMS[dialect].has_editor:
         # In a model's answer an unknown type is invented. In an export it is a plugin, or newer than we are.
         catalogue = replace(catalogue, severity=catalogue.severity | {"unknown-node-type": "warning"})
-    return Checker(catalogue)
+    return platform_for(catalogue)
 
 
 def _parse(text: str, path: Path) -> Found:
@@ -103,7 +106,8 @@ def _parse(text: str, path: Path) -> Found:
     is_yaml = path.suffix.lower() in (".yml", ".yaml")
     is_json = not is_yaml and text.lstrip()[:1] in ("{", "[")
     if not (is_yaml or is_json):
-        found = dify.find_yaml(text) or find_json(text, "nodes")
+        exports = (platform.find_export(text) for platform in PLATFORMS.values())
+        found = next(filter(None, exports), None) or find_json(text, "nodes")
         if found.problem == "no-json":
             raise NoWorkflow(
                 f"{path}: {'there is no workflow in it' if text.strip() else 'the file is empty'}."
@@ -122,28 +126,10 @@ def _workflows_in(data: Any) -> Iterator[tuple[str, Any]]:
     wrapped = (at(data, "workflow", "workflow"), at(data, "workflow"), at(data, "data"))
     for candidate in (data, *wrapped):
         members = candidate if isinstance(candidate, list) else [candidate]
-        if known := [(platform, each) for each in members if (platform := _platform_of(each))]:
+        if known := [(dialect, each) for each in members if (dialect := _dialect_of(each))]:
             yield from known
             return
 
 
-def _platform_of(data: Any) -> str | None:
-    if not isinstance(data, dict):
-        return None
-    if "nodes_info" in data:
-        return "chat2workflow"
-    nodes = listed(data.get("nodes"))
-    is_flow = at(data, "app", "mode") in ("workflow", "advanced-chat")
-    if (
-        is_flow
-        or at(data, "workflow", "graph") is not None
-        or any(at(each, "data", "type") for each in listed(at(dify.graph_in(data), "nodes")))
-    ):
-        return "dify"
-    if "nodes" not in data:
-        return None
-    return (
-        "n8n"
-        if "connections" in data or any("n8n-nodes" in str(at(each, "type")) for each in nodes)
-        else "reference"
-    )
+def _dialect_of(data: Any) -> str | None:
+    return next((name for name, platform in PLATFORMS.items() if platform.recognizes(mapped(data))), None)

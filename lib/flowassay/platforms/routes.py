@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 
 class Routes:
-    """A route is one outcome of every decision.
+    """The routes on which each node runs. A route is one outcome of every decision.
 
     A set of routes is the bits of an integer, so "can this run without that" is one operation.
     """
@@ -24,7 +24,7 @@ class Routes:
         self.leaving: dict[tuple[str, str], int] = {}
 
     def add(self, name: str, entries: Iterable[tuple[str, str]], starts: bool) -> None:
-        """`entries` are the (node, port) pairs that lead here, all added before."""
+        """Add a node. `entries` are the (node, port) pairs that lead here, all added before."""
         runs = self.everything if starts else 0
         for source, port in entries:
             runs |= self.leaving.get((source, port), self.running[source])

@@ -25,7 +25,7 @@ def is_cron(expression: str) -> bool:
 
 
 def same_schedule(first: tuple[str, str], second: tuple[str, str]) -> bool:
-    """Each is a cron expression and a time zone."""
+    """Whether two schedules, each a cron expression and a time zone, fire at the same instants."""
     valid = all(is_cron(cron) and zone in time_zones() for cron, zone in (first, second))
     return valid and (first == second or _firings(*first) == _firings(*second))
 

@@ -14,8 +14,10 @@ from flowassay.kinds.workflow.contract import WorkflowContract
 from flowassay.kinds.workflow.prompt import WorkflowArm, build_prompt
 from flowassay.kinds.workflow.rubric import WEIGHTS
 from flowassay.kinds.workflow.scorer import WorkflowScorer
-from flowassay.platforms.catalogue import Catalogue, bundled, read_catalogue
+from flowassay.platforms.catalogue import Catalogue, bundled
+from flowassay.platforms.platform import Platform
 from flowassay.platforms.rules import FAULTS, LAYERS, RULES
+from flowassay.platforms.table import own_platform, platform_for
 from flowassay.records import CONTRACT_PARTS, Arm, Defence, Metric, Study
 from flowassay.study.arms import defended_arm, parameters, template_of
 from flowassay.study.cases import take_json
@@ -40,23 +42,25 @@ def settings(file: WorkflowStudy, path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: at least one of the weights must be above 0.")
     if file.catalogue and file.platform != "reference":
         raise InputError(f"{path}: give either platform or catalogue, not both.")
-    catalogue = read_catalogue(path.parent / file.catalogue) if file.catalogue else bundled(file.platform)
+    catalogue = (
+        own_platform(path.parent / file.catalogue).catalogue if file.catalogue else bundled(file.platform)
+    )
     return {"catalogue": msgspec.to_builtins(catalogue), "weights": weights}
 
 
-def _catalogue(settings: Mapping[str, Any]) -> Catalogue:
-    return msgspec.convert(settings["catalogue"], Catalogue)
+def _platform(settings: Mapping[str, Any]) -> Platform:
+    return platform_for(msgspec.convert(settings["catalogue"], Catalogue))
 
 
 def arm(settings: Mapping[str, Any], name: str, file: WorkflowArm, study: WorkflowStudy, path: Path) -> Arm:
     where = f"{path}: arms.{name}"
-    prompt = build_prompt(_catalogue(settings), file, template_of(file, study, path), where)
+    prompt = build_prompt(_platform(settings), file, template_of(file, study, path), where)
     return defended_arm(name, file, prompt, parameters(PARAMETERS, study, where=str(path)), None, where)
 
 
 def runner(study: Study, arm: Arm) -> Runner:
     return DefendedRunner(
-        arm, WorkflowContract(_catalogue(study.settings), (arm.defence or Defence()).enforced)
+        arm, WorkflowContract(_platform(study.settings), (arm.defence or Defence()).enforced)
     )
 
 
@@ -91,7 +95,7 @@ WORKFLOW = Kind(
     repeats=3,
     succeeding="workflows run",
     take_expected=lambda _, sheet: take_json(("reference", "fixtures", "tests", "interface"), sheet),
-    contract=lambda settings: WorkflowContract(_catalogue(settings), CONTRACT_PARTS),
+    contract=lambda settings: WorkflowContract(_platform(settings), CONTRACT_PARTS),
     metrics=METRICS,
     faults=FAULTS,
     layers=LAYERS,

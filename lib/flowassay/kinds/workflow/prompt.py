@@ -6,29 +6,16 @@ from typing import Any, Literal
 
 from flowassay.errors import InputError, quote, suggest
 from flowassay.platforms.catalogue import TRIGGERS, Catalogue, NodeType, Param
-from flowassay.platforms.static import answer_schema
+from flowassay.platforms.platform import Platform
 from flowassay.study.arms import Prompt
 from flowassay.study.studyfile import DefendedArmFile
 
 Part = Literal["task", "api", "format", "examples"]
 PARTS: tuple[Part, ...] = ("task", "api", "format", "examples")
-SWITCHES = ("only_documented", "two_examples", "structure_hints", "plan_first")
 
 TASK = (
     "You turn a request into a workflow for an automation platform. The workflow must do what the request "
     "says and nothing else. Keep the request's names, addresses and values exactly as they are written."
-)
-FORMAT = (
-    "Answer with one JSON object:\n"
-    '{"nodes": [{"id": "...", "type": "...", "params": {...}}], '
-    '"edges": [{"from": "node id", "to": "node id", "branch": "..."}]}\n'
-    "Give each node a short id that says what it does. An edge has a branch only where its node has "
-    "branches or has failed. Connect both outcomes of every decision."
-)
-CONVENTIONS = (
-    'A workflow has exactly one trigger. "{{node_id.field}}" reads an output of an earlier node.',
-    "Field types are string, number, boolean, date (YYYY-MM-DD), array and object.",
-    'A node marked * can fail. Its "error" branch then runs in place of its other edges.',
 )
 ONLY_DOCUMENTED = "Use only the node types, parameters, values and outputs that are documented. Invent none."
 STRUCTURE_HINTS = (
@@ -37,6 +24,7 @@ STRUCTURE_HINTS = (
     "handles one item. A reference must name a node that comes earlier on the same path."
 )
 PLAN_FIRST = "First list the nodes that you need, one short line each. Then give the JSON."
+SWITCHES = {"only_documented": ONLY_DOCUMENTED, "structure_hints": STRUCTURE_HINTS, "plan_first": PLAN_FIRST}
 REVIEW = (
     "Check the workflow above against the request and the platform's rules. "
     "Correct every mistake, and answer with the complete workflow."
@@ -52,8 +40,9 @@ class WorkflowArm(DefendedArmFile, frozen=True, kw_only=True):
     plan_first: bool = False
 
 
-def build_prompt(catalogue: Catalogue, arm: WorkflowArm, template: str | None, where: str) -> Prompt:
-    """A user's `template` is the whole prompt, and may ask for our parts as {{api}} and so on."""
+def build_prompt(platform: Platform, arm: WorkflowArm, template: str | None, where: str) -> Prompt:
+    """Write an arm's prompt. A user's `template` is all of it, and may ask for our parts, as in {{api}}."""
+    catalogue = platform.catalogue
     parts = [part for part in PARTS if arm.parts is None or part in arm.parts]
     if template is not None:
         parts = [part for part in parts if f"{{{{{part}}}}}" in template]
@@ -62,8 +51,8 @@ def build_prompt(catalogue: Catalogue, arm: WorkflowArm, template: str | None, w
         raise InputError(f"{where} asks for examples, but its prompt has no examples part.")
     texts = {
         "task": TASK,
-        "api": api_section(catalogue),
-        "format": catalogue.format or FORMAT,
+        "api": _api(platform),
+        "format": catalogue.format or platform.default_format,
         "examples": _examples(catalogue, examples),
     }
     texts = {part: texts[part] if part in parts else "" for part in PARTS}
@@ -71,20 +60,17 @@ def build_prompt(catalogue: Catalogue, arm: WorkflowArm, template: str | None, w
         sections = list(texts.values())
     else:
         sections = [re.sub(r"\{\{(task|api|format|examples)\}\}", lambda match: texts[match[1]], template)]
-    sections += [
-        ONLY_DOCUMENTED * arm.only_documented,
-        STRUCTURE_HINTS * arm.structure_hints,
-        PLAN_FIRST * arm.plan_first,
-    ]
+    switches = [switch for switch in SWITCHES if getattr(arm, switch)]
+    sections += [SWITCHES[switch] for switch in switches]
     settings = {
         "parts": parts,
         "examples": examples,
         "example_nodes": max(
             (len(catalogue.examples[name].workflow.get("nodes", ())) for name in examples), default=0
         ),
-        "switches": [switch for switch in SWITCHES if switch != "two_examples" and getattr(arm, switch)],
+        "switches": switches,
     }
-    return Prompt("\n\n".join(filter(None, sections)), REVIEW, settings, answer_schema(catalogue))
+    return Prompt("\n\n".join(filter(None, sections)), REVIEW, settings, platform.answer_schema())
 
 
 def _example_names(catalogue: Catalogue, arm: WorkflowArm, where: str) -> list[str]:
@@ -92,7 +78,7 @@ def _example_names(catalogue: Catalogue, arm: WorkflowArm, where: str) -> list[s
     if arm.two_examples and (arm.examples is not None or len(available) < 2):
         raise InputError(f"{where}: two_examples needs two examples in the catalogue, and no `examples` key.")
     if arm.examples is None:
-        return available[: 1 + arm.two_examples]
+        return available[: 2 if arm.two_examples else 1]
     names = [arm.examples] if isinstance(arm.examples, str) else arm.examples
     for name in names:
         if name not in (*available, "none"):
@@ -109,41 +95,29 @@ def _examples(catalogue: Catalogue, names: list[str]) -> str:
     )
 
 
-def api_section(catalogue: Catalogue) -> str:
+def _api(platform: Platform) -> str:
     lines = ["Node types, as type(parameters) -> outputs. A parameter marked ? is optional."]
-    lines += [_signature(name, node) for name, node in catalogue.nodes.items()]
-    if catalogue.dialect != "reference":
-        operators = [f"Operators: {', '.join(catalogue.operators)}."] * bool(catalogue.operators)
-        return "\n".join([*lines, *operators, *catalogue.notes])
-    if catalogue.operators:
-        unary = [name for name, operator in catalogue.operators.items() if operator.unary]
-        lines.append(
-            f'rules is a list of {{"left", "op", "right"}}. op is one of: {" ".join(catalogue.operators)}.'
-            + (f" {' and '.join(unary)} take no right." if unary else "")
-        )
-    lines.append('fields is an object of {"field name": "field type"}, and each field becomes an output.')
-    # A team's notes need not repeat what holds on every platform of this dialect.
-    if not any("{{" in note for note in catalogue.notes):
-        lines += CONVENTIONS
-    return "\n".join([*lines, *catalogue.notes])
+    lines += [_signature(name, node) for name, node in platform.catalogue.nodes.items()]
+    return "\n".join([*lines, *platform.conventions(), *platform.catalogue.notes])
 
 
 def _signature(name: str, node: NodeType) -> str:
     params = ", ".join(_parameter(*each) for each in node.params.items() if each[1] != Param(required=False))
     outputs: list[Any] = [f"{output}: {kind}" for output, kind in node.outputs.items()]
-    outputs += ["its fields"] * any(param.type == "fields" for param in node.params.values())
-    line = f"- {name}({params}){'*' * node.can_fail}"
+    if any(param.type == "fields" for param in node.params.values()):
+        outputs.append("its fields")
+    line = f"- {name}({params}){'*' if node.can_fail else ''}"
     line += f" -> {', '.join(outputs)}" if outputs else ""
     line += f"; branches {', '.join(map(quote, node.ports))}" if node.branches else ""
     line += f"; needs {', '.join(node.needs)}" if node.needs else ""
-    about = node.about or "trigger" * (node.effect.action in TRIGGERS)
+    about = node.about or ("trigger" if node.effect.action in TRIGGERS else "")
     return f"{line}. {about}" if about else line
 
 
 def _parameter(name: str, param: Param) -> str:
     words = {"cron": "five-field cron", "timezone": "IANA name"}
     kind = "|".join(map(str, param.enum) if param.enum else (words.get(each, each) for each in param.types))
-    text = f"{name}{'?' * (param.required is not True)}" + (
-        "" if kind == name or (kind == "any" and param.schema) else f": {kind}"
-    )
+    text = name if param.required is True else f"{name}?"
+    if kind != name and not (kind == "any" and param.schema):
+        text += f": {kind}"
     return f"{text} ({param.about})" if param.about else text

@@ -25,7 +25,7 @@ def repaired(found: Found) -> Found:
 
 
 def with_defaults(found: Found, catalogue: Catalogue) -> Found:
-    """The same Found if there is nothing to fill in."""
+    """Fill in required parameters that have a default. If there is none, give the same Found."""
     nodes = found.value.get("nodes") if isinstance(found.value, dict) else None
     if not isinstance(nodes, list):
         return found

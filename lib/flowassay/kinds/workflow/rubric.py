@@ -1,14 +1,13 @@
 """The rubric. Each part starts at 100 and loses only the points written on findings."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
 from flowassay.platforms import rules
-from flowassay.platforms.checks.style import carries_record
 from flowassay.platforms.graph import Workflow
-from flowassay.platforms.rules import RULES, warning
+from flowassay.platforms.rules import RULES, Findings, rule, warning
 from flowassay.records import Finding
 
 WEIGHTS: dict[str, float] = {
@@ -35,7 +34,7 @@ _UNTRACEABLE = {"malformed-reference", "unknown-variable", "not-upstream", "out-
 
 
 def size(workflow: Workflow) -> int:
-    """End nodes only make a fallback visible, so they are free."""
+    """Count the nodes. Ends only make a fallback visible, so they are free."""
     return sum(node.action != "end" for node in workflow.nodes.values())
 
 
@@ -55,7 +54,13 @@ def priced(findings: list[Finding], workflow: Workflow | None) -> list[Finding]:
     return [replace(finding, lost=lost(finding)) for finding in findings]
 
 
-def surplus(workflow: Workflow, reference: Workflow, findings: list[Finding]) -> Iterator[Finding]:
+@rule(
+    "surplus-nodes",
+    rules.OVER_DESIGN,
+    "There are clearly more nodes than the reference needs.",
+    rules.REQUEST,
+)
+def surplus(workflow: Workflow, reference: Workflow, findings: list[Finding]) -> Findings:
     already_charged = sum(RULES[finding.code].fault == rules.OVER_DESIGN for finding in findings)
     excess = size(workflow) - size(reference) - already_charged - _FREE_SURPLUS
     if excess > 0:
@@ -94,7 +99,7 @@ def habits(workflow: Workflow, findings: list[Finding]) -> dict[str, float | Non
     codes = {finding.code for finding in findings}
     nodes = workflow.nodes.values()
     occasions = {
-        "explicit_mapping": (any(map(carries_record, nodes)), {"implicit-mapping"}),
+        "explicit_mapping": (any(node.carries_record for node in nodes), {"implicit-mapping"}),
         "fallback_branches": (
             any(node.action in ("condition", "approve") for node in nodes),
             {"unwired-branch"},

@@ -9,20 +9,29 @@ import msgspec
 from flowassay.defence import attempts
 from flowassay.errors import InputError, quote, suggest
 from flowassay.inputs.jsontext import Found
-from flowassay.inputs.validation import convert
+from flowassay.inputs.validation import Strict, convert
 from flowassay.kinds.kind import Assessment, Scorer
 from flowassay.kinds.workflow import recovery, rubric
 from flowassay.kinds.workflow.audit import blind_spots
-from flowassay.kinds.workflow.dryrun.grading import grade
-from flowassay.kinds.workflow.dryrun.suite import Suite
-from flowassay.kinds.workflow.task import Task
+from flowassay.kinds.workflow.grading import grade
 from flowassay.platforms import drawing
 from flowassay.platforms.catalogue import Catalogue
-from flowassay.platforms.checks.interface import meets_interface
+from flowassay.platforms.checks.interface import Interface, meets_interface
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.rules import REQUEST, RULES, has_error
-from flowassay.platforms.static import Checker, answer_schema
+from flowassay.platforms.table import platform_for
+from flowassay.platforms.testing.fixtures import Data, Test
+from flowassay.platforms.testing.suite import Suite
 from flowassay.records import Attempt, Case, Finding, Trial
+
+
+class Task(Strict, frozen=True, kw_only=True):
+    """What a case expects: a reference, tests with their fixtures, or an interface."""
+
+    reference: dict[str, Any] | None = None
+    fixtures: Data = {}
+    tests: list[Test] = []
+    interface: Interface | None = None
 
 
 @dataclass(frozen=True)
@@ -30,7 +39,7 @@ class Prepared:
     request: str
     task: Task
     reference: Workflow | None
-    suite: Suite
+    suite: Suite | None
 
 
 def _attempt(assessment: Assessment, found: Found) -> Attempt:
@@ -47,12 +56,12 @@ class WorkflowScorer(Scorer):
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.catalogue = msgspec.convert(settings["catalogue"], Catalogue)
         self.weights = settings.get("weights", rubric.WEIGHTS)
-        self.checker = Checker(self.catalogue)
+        self.platform = platform_for(self.catalogue)
         self._prepared: dict[str, Prepared] = {}
 
     def check_case(self, case: Case, where: str) -> None:
         task = convert(case.expected, Task, where)
-        if task.tests and self.catalogue.dialect != "reference":
+        if task.tests and not self.platform.engine:
             raise InputError(
                 f"{where}: {self.catalogue.name} workflows are scored statically, so a case has no tests."
             )
@@ -65,7 +74,7 @@ class WorkflowScorer(Scorer):
                         f"{where}: there is no service {quote(service)}. {suggest(service, services)}"
                     )
         if task.reference is not None:
-            checked = self.checker.check(task.reference).findings
+            checked = self.platform.check(task.reference).findings
             findings = (
                 checked if has_error(checked) else self.judge(case, Found(value=task.reference)).findings
             )
@@ -77,24 +86,22 @@ class WorkflowScorer(Scorer):
 
     def blind_spots(self, case: Case) -> list[str]:
         prepared = self._prepare(case)
-        return (
-            list(blind_spots(prepared.reference, prepared.suite))
-            if prepared.reference and prepared.task.tests
-            else []
-        )
+        if not (prepared.reference and prepared.suite and prepared.task.tests):
+            return []
+        return list(blind_spots(prepared.reference, prepared.suite))
 
     def total(self, parts: Mapping[str, float | None]) -> float | None:
         return rubric.total(parts, self.weights)
 
     def draw(self, output: str | None, findings: Sequence[Finding]) -> str | None:
-        workflow = self.checker.check_answer(output).workflow
+        workflow = self.platform.check_answer(output).workflow
         return drawing.draw(workflow, findings) if workflow else None
 
     def schema(self) -> dict[str, Any]:
-        return answer_schema(self.catalogue)
+        return self.platform.answer_schema()
 
     def assess(self, case: Case, trial: Trial) -> Assessment:
-        found = self.checker.find(trial.output, trial.finish_reason)
+        found = self.platform.find(trial.output, trial.finish_reason)
         raw = self.judge(case, found)
         metrics = dict(raw.metrics)
         repaired = recovery.repaired(found)
@@ -104,20 +111,20 @@ class WorkflowScorer(Scorer):
         metrics["executable_repaired"] = after_repair.metrics["executable"]
         metrics["executable_defaults"] = after_defaults.metrics["executable"]
         if any(step.role == "review" for step in trial.steps):
-            draft = self.judge(case, self.checker.find(trial.steps[0].reply, trial.steps[0].finish_reason))
+            draft = self.judge(case, self.platform.find(trial.steps[0].reply, trial.steps[0].finish_reason))
             metrics |= {f"draft_{name}": draft.metrics.get(name) for name in ("executable", "total")}
-        earlier = [self.checker.find(step.reply, step.finish_reason) for step in trial.attempts[:-1]]
+        earlier = [self.platform.find(step.reply, step.finish_reason) for step in trial.attempts[:-1]]
         tried = [_attempt(self.judge(case, each), each) for each in earlier] + [_attempt(raw, found)]
         return Assessment(metrics | attempts.damage(tried, trial.origin == "sampled"), raw.findings, tried)
 
     def judge(self, case: Case, found: Found) -> Assessment:
         prepared = self._prepare(case)
         task, reference = prepared.task, prepared.reference
-        checked = self.checker.check_found(found)
+        checked = self.platform.check_found(found)
         workflow, findings = checked.workflow, checked.findings
         if workflow and task.interface:
             findings += meets_interface(workflow, task.interface)
-        if self.catalogue.dialect != "reference":
+        if not prepared.suite:
             return Assessment({"executable": float(not has_error(findings))}, findings)
 
         metrics: dict[str, float | None] = {"valid": float(not has_error(findings))}
@@ -130,8 +137,9 @@ class WorkflowScorer(Scorer):
                 findings += list(rubric.surplus(workflow, reference, findings))
                 metrics["surplus_nodes"] = max(0, rubric.size(workflow) - rubric.size(reference))
             if task.tests:
-                graded = grade(workflow, findings, prepared.suite, reference, prepared.request)
-                findings, metrics["tests_passed"] = graded.findings, graded.passed_share
+                findings, metrics["tests_passed"] = grade(
+                    workflow, findings, prepared.suite, reference, prepared.request
+                )
         measured = [part for part in rubric.WEIGHTS if task.tests or part != "completeness"]
         parts, findings = rubric.settle(findings, measured)
         executable = float(not has_error(findings))
@@ -140,6 +148,8 @@ class WorkflowScorer(Scorer):
     def _prepare(self, case: Case) -> Prepared:
         if case.id not in self._prepared:
             task = msgspec.convert(case.expected, Task)
-            reference = self.checker.check(task.reference).workflow if task.reference else None
-            self._prepared[case.id] = Prepared(case.input, task, reference, Suite(task, self.catalogue))
+            reference = self.platform.check(task.reference).workflow if task.reference else None
+            engine = self.platform.engine
+            suite = Suite(task.tests, task.fixtures, self.catalogue, engine) if engine else None
+            self._prepared[case.id] = Prepared(case.input, task, reference, suite)
         return self._prepared[case.id]

@@ -1,1 +1,1 @@
-"""Static checks. Each is a small function from the graph to findings."""
+"""The checks that platforms share. Each is a small function from the graph to findings."""

@@ -1,61 +1,71 @@
 """Wrong conditions, as far as types can tell. The dry run finds the reversed ones."""
 
-import re
-from collections.abc import Iterator
 from typing import Any
 
 from flowassay.errors import quote, suggest
 from flowassay.platforms.catalogue import Operator
-from flowassay.platforms.graph import ABSENT, Comparison, Node, Reference, Workflow, is_a
-from flowassay.platforms.rules import error, warning
+from flowassay.platforms.graph import ABSENT, Condition, Node, Reference, Workflow, is_a
+from flowassay.platforms.rules import CONDITIONS, ENUMS, SCHEMA, Findings, check, error, rule, warning
 from flowassay.records import Finding
 
-DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*")
+# Each platform has its own check for this.
+rule("incomplete-condition", CONDITIONS, "A condition has no variable or no operator.", SCHEMA)
+
 _SPELLINGS = {">=": "≥", "<=": "≤", "!=": "≠", "==": "="}
 
 
-def conditions_fit_types(workflow: Workflow) -> Iterator[Finding]:
+@check
+def conditions_fit_types(workflow: Workflow) -> Findings:
     for node in workflow.nodes.values():
-        for comparison in node.comparisons:
-            if problem := _problem(workflow, node, comparison):
+        for condition in node.conditions:
+            if problem := _problem(workflow, node, condition):
                 yield problem
 
 
-def _problem(workflow: Workflow, node: Node, comparison: Comparison) -> Finding | None:
+@rule(
+    "unknown-operator",
+    CONDITIONS,
+    "A condition uses an operator that the platform lacks.",
+    ENUMS,
+    adjusts=True,
+)
+@rule("constant-condition", CONDITIONS, "A condition reads no variable.")
+@rule("operator-type", CONDITIONS, "An operator does not apply to the type of its variable.")
+@rule("value-type", CONDITIONS, "A condition's value is missing or of the wrong type.", adjusts=True)
+def _problem(workflow: Workflow, node: Node, condition: Condition) -> Finding | None:
     operators = workflow.catalogue.operators
-    name, sides = quote(comparison.operator), (comparison.left, comparison.right)
-    subject = _show(workflow, comparison.left)
-    operator = operators.get(comparison.operator)
+    name, sides = quote(condition.operator), (condition.left, condition.right)
+    subject = _show(workflow, condition.left)
+    operator = operators.get(condition.operator)
     if operator is None:
-        spelled = _SPELLINGS.get(comparison.operator, "")
-        fix = suggest(spelled if spelled in operators else comparison.operator, operators)
+        spelled = _SPELLINGS.get(condition.operator, "")
+        fix = suggest(spelled if spelled in operators else condition.operator, operators)
         return error("unknown-operator", node.id, f"There is no operator {name}.", fix)
     if not any(isinstance(side, Reference) or (isinstance(side, str) and "{{" in side) for side in sides):
         message = f"{subject} is a fixed value, so the outcome never changes."
         return warning("constant-condition", node.id, message)
-    left = _type(workflow, comparison.left, "any")
+    left = _type(workflow, condition.left, "any")
     if operator.types and not any(is_a(left, kind) for kind in operator.types):
         message = f"{name} applies to {' or '.join(operator.types)}, and {subject} is {left}."
         fitting = [each for each, other in operators.items() if any(is_a(left, kind) for kind in other.types)]
-        return error("operator-type", node.id, message, f"Use one of: {', '.join(fitting)}." * bool(fitting))
+        fix = f"Use one of: {', '.join(fitting)}." if fitting else ""
+        return error("operator-type", node.id, message, fix)
     if operator.unary:
         return None
-    if comparison.right is ABSENT:
+    if condition.right is ABSENT:
         return error("value-type", node.id, f"{name} needs a value to compare with.")
-    right = _type(workflow, comparison.right, left)
+    right = _type(workflow, condition.right, left)
     wanted = _right_types(workflow, operator, left)
     if wanted and not any(is_a(right, kind) for kind in wanted):
-        comparing = f"{subject} {comparison.operator} {_show(workflow, comparison.right)}"
-        return error(
-            "value-type", node.id, f"In {comparing}, the value is {right}, not {' or '.join(wanted)}."
-        )
+        comparing = f"{subject} {condition.operator} {_show(workflow, condition.right)}"
+        message = f"In {comparing}, the value is {right}, not {' or '.join(wanted)}."
+        return error("value-type", node.id, message)
     return None
 
 
 def _right_types(workflow: Workflow, operator: Operator, left: str) -> list[str]:
     if operator.means in ("in", "not_in"):
-        return ["array", "string"] if workflow.catalogue.dialect == "chat2workflow" else ["array"]
+        return list(workflow.semantics.collections)
     if operator.means in ("contains", "not_contains"):
         return ["string"] if left == "string" else []
     if operator.means in ("equal", "not_equal"):
@@ -65,15 +75,7 @@ def _right_types(workflow: Workflow, operator: Operator, left: str) -> list[str]
 
 def _type(workflow: Workflow, value: Any, other_side: str) -> str:
     if isinstance(value, str):
-        if workflow.catalogue.dialect == "reference":
-            return "date" if DATE.fullmatch(value) else "string"
-        # Dify's values are all written as text, and it converts them to the variable's type.
-        if "{{#" in value:
-            return "any"
-        if other_side in ("number", "any") and _NUMBER.fullmatch(value):
-            return other_side
-        if other_side == "boolean" and value.lower() in ("true", "false", "0", "1"):
-            return "boolean"
+        return workflow.semantics.type_of_text(value, other_side)
     return workflow.type_of(value)
 
 

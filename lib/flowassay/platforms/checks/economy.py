@@ -1,13 +1,10 @@
 """Over-design: nodes that could be removed without changing what happens."""
 
-from collections.abc import Iterator
-
 import msgspec
 
 from flowassay.platforms.catalogue import ACTS_ON_THE_WORLD, ERROR, TRIGGERS
-from flowassay.platforms.graph import Node, Workflow
-from flowassay.platforms.rules import warning
-from flowassay.records import Finding
+from flowassay.platforms.graph import Node, Workflow, closure
+from flowassay.platforms.rules import OVER_DESIGN, Findings, check, rule, warning
 
 
 def duplicates(workflow: Workflow) -> dict[str, str]:
@@ -32,15 +29,14 @@ def _writes_between(workflow: Workflow, first: str, second: str) -> bool:
     return any(workflow.nodes[name].action == "write" for name in between)
 
 
-def no_idle_nodes(workflow: Workflow) -> Iterator[Finding]:
+@rule("duplicate-node", OVER_DESIGN, "Two nodes do the same thing on the same routes.")
+@rule("unused-result", OVER_DESIGN, "Nothing uses a node's result.")
+@check
+def no_idle_nodes(workflow: Workflow) -> Findings:
     repeated = duplicates(workflow)
     for name, original in repeated.items():
-        yield warning(
-            "duplicate-node",
-            name,
-            f"{workflow.named(name)} repeats {workflow.named(original)}.",
-            "Keep one of them.",
-        )
+        message = f"{workflow.named(name)} repeats {workflow.named(original)}."
+        yield warning("duplicate-node", name, message, "Keep one of them.")
     useful = _useful(workflow)
     # Of two equal nodes one is already counted, whichever of them the others read.
     counted = {*repeated, *(original for name, original in repeated.items() if name in useful)}
@@ -53,30 +49,25 @@ def no_idle_nodes(workflow: Workflow) -> Iterator[Finding]:
 def _useful(workflow: Workflow) -> set[str]:
     """The nodes that act or return, and all that they read or that decide whether they run."""
     roots = (*ACTS_ON_THE_WORLD, *TRIGGERS, "unknown")
-    pending = [node.id for node in workflow.nodes.values() if node.action in roots or node.returns]
-    useful = set(pending)
-    deciders = {
-        node.id: decided for node in workflow.nodes.values() if (decided := _decided_by(workflow, node))
-    }
-    while pending:
-        name = pending.pop()
-        needed = {reference.node for reference in workflow.nodes[name].references}
-        needed |= {decider for decider, decided in deciders.items() if name in decided}
-        for each in (needed & workflow.nodes.keys()) - useful:
-            useful.add(each)
-            pending.append(each)
-    return useful
+    acting = [node.id for node in workflow.nodes.values() if node.action in roots or node.returns]
+    decided = {node.id: _decided_by(workflow, node) for node in workflow.nodes.values()}
+    deciders = [name for name in decided if decided[name]]
+
+    def needed_by(name: str) -> set[str]:
+        read = {reference.node for reference in workflow.nodes[name].references} & workflow.nodes.keys()
+        return read | {decider for decider in deciders if name in decided[decider]}
+
+    return closure(acting, needed_by)
 
 
 def _decided_by(workflow: Workflow, node: Node) -> set[str]:
     """The nodes whose running can depend on which port `node` takes."""
-    edges = workflow.outgoing[node.id]
-    ports = {*node.ports, *(edge.port for edge in edges if edge.port == ERROR)}
+    ports = {*node.ports} | (workflow.wired_ports(node.id) & {ERROR})
     if len(ports) < 2:
         return set()
-    targets = {port: frozenset(edge.target for edge in edges if edge.port == port) for port in ports}
+    targets = {port: frozenset(workflow.targets(node.id, port)) for port in ports}
     if node.action == "loop":
         return workflow.reached_from(list(targets[node.ports[0]]))
     if len(set(targets.values())) == 1:
         return set()
-    return workflow.reached_from([edge.target for edge in edges])
+    return workflow.reached_from([edge.target for edge in workflow.outgoing[node.id]])

@@ -1,16 +1,15 @@
 """What a request says about a workflow's outside: its inputs, outputs, node types and files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from flowassay.errors import quote
 from flowassay.inputs.validation import Strict
 from flowassay.platforms.graph import Derived, Reference, Workflow, is_a
-from flowassay.platforms.rules import error
-from flowassay.records import Finding
+from flowassay.platforms.rules import REQUEST, UNMET, Findings, error, rule
 
 
 class Interface(Strict, frozen=True, kw_only=True):
-    """`outputs` has one list of names for each end node. `files` maps outputs to extensions."""
+    """What a request asks for. `outputs` has a list of names for each end; `files` gives their extensions."""
 
     inputs: list[str]
     outputs: list[list[str]]
@@ -18,7 +17,11 @@ class Interface(Strict, frozen=True, kw_only=True):
     files: dict[str, str] = {}
 
 
-def meets_interface(workflow: Workflow, interface: Interface) -> Iterator[Finding]:
+@rule("wrong-inputs", UNMET, "The input names are not the requested ones.", REQUEST)
+@rule("wrong-outputs", UNMET, "The output names are not the requested ones.", REQUEST)
+@rule("missing-node-type", UNMET, "A node type that the request needs is absent.", REQUEST)
+@rule("wrong-file-type", UNMET, "An output is not the requested kind of file.", REQUEST)
+def meets_interface(workflow: Workflow, interface: Interface) -> Findings:
     for trigger in workflow.triggers:
         if set(trigger.outputs) != set(interface.inputs):
             message = (
@@ -34,9 +37,8 @@ def meets_interface(workflow: Workflow, interface: Interface) -> Iterator[Findin
     present = {node.type for node in workflow.nodes.values()}
     for kind in dict.fromkeys(interface.node_types):
         if kind not in present:
-            yield error(
-                "missing-node-type", "", f"The request needs a node of type {kind}, and there is none."
-            )
+            message = f"The request needs a node of type {kind}, and there is none."
+            yield error("missing-node-type", "", message)
     for end in ends:
         for name, extension in interface.files.items():
             made = _file_types(workflow, end.returns[name], set()) if name in end.returns else set()

@@ -1,27 +1,28 @@
 """Broken wiring: edges, branches and cycles."""
 
-from collections.abc import Iterator
-
-import networkx as nx
-
 from flowassay.errors import quote
 from flowassay.platforms.catalogue import TRIGGERS
 from flowassay.platforms.graph import Workflow
-from flowassay.platforms.rules import error, warning
-from flowassay.records import Finding
+from flowassay.platforms.rules import STRUCTURE, WIRING, Findings, check, error, rule, warning
+
+# Each platform has its own check for these.
+rule("no-trigger", STRUCTURE, "Nothing starts the workflow.")
+rule("several-triggers", STRUCTURE, "There is more than one trigger.")
+rule("no-result", STRUCTURE, "No node acts on the world or returns a result.")
+rule("orphan-node", WIRING, "A node has no edge at all.")
+rule("unreachable-node", WIRING, "No path leads from the trigger to a node.")
+rule("dead-end", WIRING, "A path stops before it reaches a result.")
+rule("unknown-branch", WIRING, "An edge leaves by a branch that its node does not have.", adjusts=True)
 
 
-def every_node_runs(workflow: Workflow) -> Iterator[Finding]:
-    if not workflow.triggers:
-        return
-    for name in workflow.nodes:
-        if len(workflow.nodes) > 1 and not workflow.incoming[name] and not workflow.outgoing[name]:
-            yield error("orphan-node", name, f"{quote(name)} has no edges.", "Connect it or remove it.")
-        elif name not in workflow.reachable:
-            yield error("unreachable-node", name, f"No path leads from the trigger to {quote(name)}.")
-
-
-def legal_edges(workflow: Workflow) -> Iterator[Finding]:
+@rule(
+    "illegal-edge",
+    WIRING,
+    "An edge enters a trigger, leaves an end, or crosses a loop's border.",
+    adjusts=True,
+)
+@check
+def legal_edges(workflow: Workflow) -> Findings:
     named = workflow.named
     for edge in workflow.edges:
         if workflow.nodes[edge.target].action in TRIGGERS:
@@ -32,19 +33,20 @@ def legal_edges(workflow: Workflow) -> Iterator[Finding]:
             yield error("illegal-edge", edge.source, message, "Remove the edge.")
 
 
-def no_cycles(workflow: Workflow) -> Iterator[Finding]:
-    if workflow.order is not None:
-        return
-    for members in nx.strongly_connected_components(workflow.digraph):
-        first = min(members)
-        if len(members) > 1 or workflow.digraph.has_edge(first, first):
-            message = f"Edges run in a circle through {', '.join(map(workflow.named, sorted(members)))}."
-            yield error("cycle", first, message, "Repeat work with a loop node.")
+@rule("cycle", WIRING, "Edges form a cycle outside a loop node.")
+@check
+def no_cycles(workflow: Workflow) -> Findings:
+    for circle in workflow.circles():
+        message = f"Edges run in a circle through {', '.join(map(workflow.named, circle))}."
+        yield error("cycle", circle[0], message, "Repeat work with a loop node.")
 
 
-def wired_branches(workflow: Workflow) -> Iterator[Finding]:
+@rule("unwired-branch", WIRING, "A branch leads nowhere.")
+@rule("empty-loop", WIRING, "A loop has no body.")
+@check
+def wired_branches(workflow: Workflow) -> Findings:
     for node in workflow.nodes.values():
-        wired = {edge.port for edge in workflow.outgoing[node.id]}
+        wired = workflow.wired_ports(node.id)
         if node.action == "loop":
             if node.ports[0] not in wired:
                 yield error("empty-loop", node.id, f"The loop {workflow.named(node.id)} has no body.")

@@ -1,1 +1,0 @@
-"""Running a workflow against fixtures, touching nothing real, and grading its effects."""

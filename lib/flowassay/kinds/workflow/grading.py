@@ -1,0 +1,150 @@
+"""From test results to findings, each with the completeness and logic points that it costs."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from flowassay.errors import quote
+from flowassay.kinds.workflow.diagnosis import diagnose
+from flowassay.platforms.graph import Node, Workflow
+from flowassay.platforms.rules import REQUEST, UNMET, WIRING, Findings, error, rule
+from flowassay.platforms.schedules import same_schedule
+from flowassay.platforms.testing.fixtures import Expected
+from flowassay.platforms.testing.matching import Mismatch
+from flowassay.platforms.testing.suite import Suite, TestResult
+from flowassay.platforms.testing.values import address, as_text
+from flowassay.records import Finding
+
+RequestStep = tuple[str, str, str]
+
+
+@dataclass
+class _Blame:
+    """One finding for each cause, however many tests it fails."""
+
+    findings: dict[object, Finding] = field(default_factory=dict)
+    tests: dict[object, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+    def note(self, key: object, finding: Finding, result: TestResult) -> object:
+        self.findings.setdefault(key, finding)
+        self.tests[key].add(result.test.name)
+        return key
+
+    def charge(self, key: object, metric: str, points: float) -> None:
+        finding = self.findings[key]
+        self.findings[key] = replace(
+            finding, lost={**finding.lost, metric: finding.lost.get(metric, 0) + points}
+        )
+
+    def entries(self) -> Findings:
+        for key, finding in self.findings.items():
+            more = len(self.tests[key]) - 1
+            if more > 0 and not isinstance(key, int):
+                also = f" It fails {more} more {'tests' if more > 1 else 'test'}."
+                finding = replace(finding, message=finding.message + also)
+            yield finding
+
+
+def grade(
+    workflow: Workflow, static: list[Finding], suite: Suite, reference: Workflow | None, request: str
+) -> tuple[list[Finding], float]:
+    """Run the tests. Give the static and the new findings with their points, and the share of tests passed.
+
+    Logic is that share. Completeness is the share of the request's steps that ever work.
+    """
+
+    def step_of(expected: Expected) -> RequestStep:
+        fixed = address(expected.target) in request.casefold()
+        return expected.service, expected.change, address(expected.target) if fixed else ""
+
+    results = list(suite.run(workflow))
+    failing = [result for result in results if not result.passed]
+    blame = _Blame(dict(enumerate(static)))
+    steps = Counter(step_of(expected) for test in suite.tests for expected in test.expect)
+    step_points = 100 / max(1, len(steps) + bool(reference))
+    if reference and (problem := _trigger_problem(workflow, reference)):
+        blame.findings["trigger"] = problem
+        blame.charge("trigger", "completeness", step_points)
+
+    cures = diagnose(workflow, results, suite, reference) if failing else []
+    for number, (edit, cured) in enumerate(cures):
+        key = "edit", number
+        blame.findings[key] = error(edit.code, edit.node, _sentence(cured[0]), edit.fix)
+        blame.tests[key] = {result.test.name for result in cured}
+        blame.charge(key, "logic", 100 * len(cured) / len(results))
+
+    missed: dict[RequestStep, list[tuple[object, Mismatch]]] = defaultdict(list)
+    for result in [] if cures else failing:
+        stop = _stop_cause(result, static, blame)
+        causes = [
+            stop if stop is not None else _effect_cause(result, each, blame) for each in result.mismatches
+        ]
+        blame.charge(causes[0] if causes else stop, "logic", 100 / len(results))
+        for cause, mismatch in zip(causes, result.mismatches, strict=True):
+            if mismatch.expected:
+                missed[step_of(mismatch.expected)].append((cause, mismatch))
+    for step, misses in missed.items():
+        if len(misses) == steps[step]:
+            attempted = any(mismatch.right_target for _, mismatch in misses)
+            blame.charge(misses[0][0], "completeness", step_points / (1 + attempted))
+    return list(blame.entries()), 1 - len(failing) / len(results)
+
+
+def _sentence(result: TestResult, mismatch: Mismatch | None = None) -> str:
+    if mismatch is None and result.trace.stops:
+        stop = result.trace.stops[0]
+        return f"{result.test.name}: {quote(stop.node) if stop.node else 'the workflow'} fails, as {stop.reason}."
+    return f"{result.test.name}: {mismatch or result.mismatches[0]}."
+
+
+@rule("run-failure", UNMET, "A node fails on a test input.", REQUEST)
+@rule("unhandled-failure", WIRING, "A service fails in a test, and its node has no error branch.", REQUEST)
+def _stop_cause(result: TestResult, static: list[Finding], blame: _Blame) -> object:
+    """A node that the static checks already faulted needs no second finding for failing."""
+    if not result.trace.stops:
+        return None
+    stop = result.trace.stops[0]
+    for index, finding in enumerate(static):
+        if finding.severity == "error" and (
+            finding.node == stop.node if stop.node else finding.code == "cycle"
+        ):
+            return index
+    code, fix = ("unhandled-failure", "Give it an error branch.") if stop.outage else ("run-failure", "")
+    return blame.note((code, stop.node), error(code, stop.node, _sentence(result), fix), result)
+
+
+@rule("missing-effect", UNMET, "Something that the request asks for does not happen.", REQUEST)
+@rule("wrong-effect", UNMET, "It happens, but to the wrong recipient or with the wrong content.", REQUEST)
+@rule("extra-effect", UNMET, "Something happens that the request does not ask for.", REQUEST)
+def _effect_cause(result: TestResult, mismatch: Mismatch, blame: _Blame) -> object:
+    expected, actual = mismatch.expected, mismatch.actual
+    code = "wrong-effect" if expected and actual else "missing-effect" if expected else "extra-effect"
+    node = actual.node if actual else ""
+    key = code, node, expected.service if expected else ""
+    return blame.note(key, error(code, node, _sentence(result, mismatch)), result)
+
+
+def _start(node: Node) -> tuple[str, str]:
+    assert node.spec
+    if node.action == "schedule":
+        return as_text(node.param("cron")), as_text(node.param("timezone")) or "UTC"
+    return node.spec.effect.service or node.type, as_text(node.params.get(node.spec.effect.target))
+
+
+@rule("wrong-trigger", UNMET, "The workflow starts at other times or on another event.", REQUEST)
+def _trigger_problem(workflow: Workflow, reference: Workflow) -> Finding | None:
+    wanted = reference.triggers[0]
+
+    def agrees(node: Node) -> bool:
+        if node.action == wanted.action == "schedule":
+            return same_schedule(_start(node), _start(wanted))
+        same_source = list(map(address, _start(node))) == list(map(address, _start(wanted)))
+        return node.action == wanted.action and same_source
+
+    if any(map(agrees, workflow.triggers)):
+        return None
+    found = workflow.triggers[0] if workflow.triggers else None
+    starts = " ".join(_start(found))[:100] if found else "nothing"
+    message = f"It starts on {starts}; expected {' '.join(_start(wanted))}."
+    return error("wrong-trigger", found.id if found else "", message)

@@ -1,0 +1,18 @@
+"""Chat2Workflow's entry in the table of platforms."""
+
+from typing import Any
+
+from flowassay.platforms.chat2workflow import reader
+from flowassay.platforms.dify.platform import Dify
+from flowassay.platforms.platform import Platform
+
+
+class Chat2Workflow(Platform):
+    envelope = reader.ENVELOPE
+    checks = Dify.checks
+    nodes_key = "nodes_info"
+    read = staticmethod(reader.read)
+
+    @staticmethod
+    def recognizes(data: dict[str, Any]) -> bool:
+        return "nodes_info" in data

@@ -1,0 +1,31 @@
+"""Dify's entry in the table of platforms."""
+
+from typing import Any
+
+from flowassay.platforms.checks import conditions, economy, wiring
+from flowassay.platforms.dify import flow, reader, reads, scripts, variables
+from flowassay.platforms.platform import Platform
+from flowassay.platforms.reading import at, listed
+from flowassay.platforms.rules import checks_in
+from flowassay.platforms.schema import Schema, having
+
+
+class Dify(Platform):
+    envelope = reader.ENVELOPE
+    checks = checks_in(flow, wiring, reads, conditions, variables, scripts, economy)
+    has_editor = True
+    read = staticmethod(reader.read)
+    find_export = staticmethod(reader.find_yaml)
+
+    @staticmethod
+    def recognizes(data: dict[str, Any]) -> bool:
+        return (
+            at(data, "app", "mode") in ("workflow", "advanced-chat")
+            or at(data, "workflow", "graph") is not None
+            or any(at(node, "data", "type") for node in listed(at(reader.graph_in(data), "nodes")))
+        )
+
+    def answer_schema(self) -> Schema:
+        return having(
+            ["app", "workflow"], app={"type": "object"}, workflow=having(["graph"], graph=self.envelope)
+        )

@@ -1,0 +1,155 @@
+"""A Dify code node's Python. Dify calls main(**inputs), and wants exactly the declared outputs back."""
+
+import ast
+import builtins
+import symtable
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+
+from flowassay.errors import quote, suggest
+from flowassay.platforms.dify.python_types import misused_inputs, statements, type_of_expression
+from flowassay.platforms.graph import Script, is_a
+from flowassay.platforms.rules import STRUCTURE, WIRING, Findings, error, error_if, rule, warning
+
+# Dify's runner imports these two after the code, in the same module.
+_GIVEN = {*vars(builtins), "__file__", "json", "b64decode"}
+_IN_SANDBOX = {*sys.stdlib_module_names, "httpx", "requests", "jinja2"}
+
+
+@rule("script-syntax", STRUCTURE, "Embedded Python or Jinja does not parse.")
+@rule("script-inputs", STRUCTURE, "There is no main, or its arguments are not the declared inputs.")
+def check_python(node: str, script: Script, types: Mapping[str, str]) -> Findings:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(script.text)
+            symbols = symtable.symtable(script.text, "code", "exec")
+    except SyntaxError as problem:
+        message = f"The code, line {problem.lineno}: {problem.msg}."
+        yield error("script-syntax", node, message, (problem.text or "").strip()[:120])
+        return
+    except (ValueError, RecursionError, MemoryError):
+        yield error("script-syntax", node, "The code is nested too deeply, or is not text.")
+        return
+    top = list(statements(module.body))
+    if stray := next((each for each in top if isinstance(each, ast.Return)), None):
+        message = f"The code, line {stray.lineno}: return outside a function."
+        yield error("script-syntax", node, message, "Put it in main.")
+        return
+    mains = [each for each in top if isinstance(each, ast.FunctionDef) and each.name == "main"]
+    if not mains:
+        if not ("main" in symbols.get_identifiers() and symbols.lookup("main").is_local()):
+            message = "The code defines no function main."
+            yield error("script-inputs", node, message, "Dify calls main(**inputs).")
+        return
+    main, body = mains[-1], list(statements(mains[-1].body))
+    if not main.decorator_list:
+        yield from _arguments(node, main.args, script)
+        yield from _results(node, body, script, types)
+        if any(_may_be_misused(name, script.text) for name in types):
+            yield from misused_inputs(node, main, types)
+    yield from _imports(node, [*top, *body])
+    if not any(isinstance(each, ast.ImportFrom) and each.names[0].name == "*" for each in top):
+        yield from _undefined(node, symbols)
+
+
+def _may_be_misused(name: str, code: str) -> bool:
+    return f"{name}." in code or f"{name}[" in code or f"loads({name}" in code
+
+
+def _arguments(node: str, arguments: ast.arguments, script: Script) -> Findings:
+    positional = [*arguments.posonlyargs, *arguments.args]
+    named = [each.arg for each in (*arguments.args, *arguments.kwonlyargs)]
+    needed = [each.arg for each in positional[: len(positional) - len(arguments.defaults)]]
+    needed += [
+        each.arg
+        for each, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+        if not default
+    ]
+    for name in needed:
+        if name not in script.inputs:
+            message = f"main needs the argument {quote(name)}, which is not a declared input."
+            fix = suggest(name, script.inputs) or "Declare it on the node."
+            yield error("script-inputs", node, message, fix)
+    for name in script.inputs if not arguments.kwarg else ():
+        if name not in named:
+            message = f"The input {quote(name)} is passed to main, which has no such argument."
+            yield error("script-inputs", node, message, "Add the argument, or remove the input.")
+
+
+@rule("script-outputs", STRUCTURE, "What main returns is not what the node declares.")
+def _results(node: str, body: list[ast.stmt], script: Script, types: Mapping[str, str]) -> Findings:
+    returns = [each for each in body if isinstance(each, ast.Return)]
+    if not returns:
+        yield error("script-outputs", node, "main returns nothing.", "Return a dict of the declared outputs.")
+    faults = [(each, list(_faults_of(each.value, body, script, types))) for each in returns]
+    # Where the usual way out is right, a wrong one may belong to a case that never arises.
+    all_wrong = all(found for _, found in faults)
+    for each, found in faults:
+        for fault, fix in found:
+            yield error_if(all_wrong, "script-outputs", node, f"The code, line {each.lineno}: {fault}.", fix)
+
+
+def _faults_of(
+    value: ast.expr | None, body: list[ast.stmt], script: Script, types: Mapping[str, str]
+) -> Iterator[tuple[str, str]]:
+    if not isinstance(value, ast.Dict):
+        if not is_a(kind := type_of_expression(value, body, types), "object"):
+            yield f"main returns {kind}, not a dict", "Return a dict of the declared outputs."
+        return
+    given = {
+        key.value: each
+        for key, each in zip(value.keys, value.values, strict=True)
+        if isinstance(key, ast.Constant)
+    }
+    if all(isinstance(key, ast.Constant) for key in value.keys):
+        for name in script.outputs:
+            if name not in given:
+                yield (
+                    f"the declared output {quote(name)} is not returned",
+                    "Return it, or remove it from the outputs.",
+                )
+    for key, expression in given.items():
+        kind, declared = type_of_expression(expression, body, types), script.outputs.get(str(key))
+        if declared is None:
+            yield f"{quote(key)} is returned and not declared", "Declare it as an output, or leave it out."
+        elif kind != "null" and not is_a(kind, declared) and (kind, declared) != ("boolean", "number"):
+            yield (
+                f"{quote(key)} is declared as {declared}, and is {kind}",
+                "Change the declared type, or the value.",
+            )
+
+
+@rule("script-sandbox", STRUCTURE, "Code needs something that Dify's sandbox lacks by default.")
+def _imports(node: str, body: list[ast.stmt]) -> Findings:
+    modules = [alias.name for each in body if isinstance(each, ast.Import) for alias in each.names]
+    modules += [each.module for each in body if isinstance(each, ast.ImportFrom) and each.module]
+    for package in dict.fromkeys(name.partition(".")[0] for name in modules):
+        if package not in _IN_SANDBOX:
+            message = f"The code imports {quote(package)}, which Dify's sandbox does not have by default."
+            yield warning("script-sandbox", node, message, "Add it to the sandbox's requirements.")
+
+
+@rule("undefined-name", WIRING, "Embedded code or a template uses a name that nothing defines.")
+def _undefined(node: str, module: symtable.SymbolTable) -> Findings:
+    users: dict[str, set[str]] = {}
+    defined = set()
+    scopes = [(module, "main")]
+    for table, outermost in scopes:
+        scopes += [(each, each.get_name() if table is module else outermost) for each in table.get_children()]
+        for name in table.get_identifiers():
+            if name not in _GIVEN and ((symbol := table.lookup(name)).is_global() or table is module):
+                if symbol.is_assigned() or symbol.is_imported():
+                    defined.add(name)
+                if symbol.is_referenced():
+                    users.setdefault(name, set()).add(outermost)
+    for name, functions in users.items():
+        if name not in defined:
+            called = any(each == "main" or each in users for each in functions)
+            fix = (
+                f"Import {name}."
+                if name in sys.stdlib_module_names
+                else "Define it, or pass it in as an input."
+            )
+            message = f"The code uses {quote(name)}, which nothing defines."
+            yield error_if(called, "undefined-name", node, message, fix)

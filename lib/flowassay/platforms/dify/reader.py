@@ -1,0 +1,150 @@
+"""Dify's export: `workflow.graph` with nodes whose `data` holds their type and parameters."""
+
+import re
+from typing import Any
+
+from flowassay.errors import InputError, quote, suggest
+from flowassay.inputs.jsontext import MAX_ANSWER_CHARS, Found, well_formed
+from flowassay.inputs.yamlfiles import export_in
+from flowassay.platforms.catalogue import ERROR, branch_name
+from flowassay.platforms.dify.nodes import read_node, variable_type
+from flowassay.platforms.dify.semantics import BODY, ON_DIFY, place, within_border
+from flowassay.platforms.graph import Node, Workflow
+from flowassay.platforms.reading import Reading, at, listed, mapped
+from flowassay.platforms.rules import error, error_if
+from flowassay.platforms.schema import TEXT, having, some
+
+_NODE = having(["id", "data"], id=TEXT, data=having(["type"], type=TEXT))
+_EDGE = having(["source", "target"], source=TEXT, target=TEXT)
+ENVELOPE = having(["nodes", "edges"], nodes=some(_NODE), edges={"type": "array", "items": _EDGE})
+
+# Any node may carry these, for the editor or for handling its failure.
+_COMMON_KEYS = {
+    "type", "title", "desc", "selected", "version", "width", "height", "isInIteration", "isInLoop",
+    "isIterationStart", "iteration_id", "loop_id", "error_strategy", "default_value", "retry_config",
+}  # fmt: skip
+_SYSTEM = dict.fromkeys(
+    ("user_id", "app_id", "workflow_id", "workflow_run_id", "workflow_execution_id"), "string"
+)
+_SYSTEM |= {"files": "array[file]", "timestamp": "number"}
+_IN_CHAT = {"query": "string", "conversation_id": "string", "dialogue_count": "number"}
+_YAML_START = re.compile(r"^(?:app|kind|version|dependencies|workflow):", re.MULTILINE)
+
+
+def graph_in(data: Any) -> Any:
+    return at(data, "workflow", "graph") or at(data, "graph") or data
+
+
+def find_yaml(answer: str) -> Found | None:
+    """The export in an answer that gives it as YAML, as Dify itself does."""
+    text = well_formed(answer.rpartition("</think>")[2])
+    start = _YAML_START.search(text)
+    if not start or len(text) > MAX_ANSWER_CHARS or not re.search(r"^workflow:", text, re.MULTILINE):
+        return None
+    text = text[start.start() :].partition("\n```")[0]
+    try:
+        return Found(text, export_in(text, "The answer"))
+    except InputError as problem:
+        return Found(problem="invalid-json", detail=str(problem))
+
+
+def read(data: Any, reading: Reading) -> Workflow | None:
+    if not isinstance(version := mapped(data).get("version", ""), str) and at(data, "workflow"):
+        message = f"version must be text, not {quote(version)}."
+        reading.report(error("wrong-shape", "", message, "Put it in quotes."))
+    lists = reading.lists(graph_in(data), "nodes")
+    if lists is None:
+        return None
+    notes = {str(raw["id"]) for raw in lists[0] if raw.get("type") == "custom-note"}
+    raws = {str(raw["id"]): raw for raw in lists[0] if _add_node(raw, notes, reading)}
+    if not reading.nodes:
+        return None
+    # A node that was dragged out of its container can keep that id in its data, so the editor's key comes first.
+    drawn = any(raw.get("parentId") for raw in raws.values())
+    for name, raw in raws.items():
+        in_data = at(raw, "data", "iteration_id") or at(raw, "data", "loop_id")
+        place(reading.nodes[name], reading.nodes.get(str(raw.get("parentId") if drawn else in_data)))
+    for node in reading.nodes.values():
+        if node.action == "loop":
+            _enter(node, reading)
+    for raw in lists[1]:
+        if all(isinstance(at(raw, end), str | int) for end in ("source", "target")):
+            source, target = str(raw["source"]), str(raw["target"])
+            if notes.isdisjoint((source, target)) and reading.joins_nodes(source, target):
+                _add_edge(reading.nodes[source], raw.get("sourceHandle"), reading.nodes[target], reading)
+    settings = {"mode": at(data, "app", "mode")}
+    return Workflow(
+        reading.catalogue, reading.nodes, list(reading.edges), ON_DIFY, _namespaces(data), settings
+    )
+
+
+def _add_node(raw: dict[str, Any], notes: set[str], reading: Reading) -> Node | None:
+    name, data = str(raw["id"]), mapped(raw.get("data"))
+    if name in notes:
+        return None
+    kind = "variable-aggregator" if data.get("type") == "variable-assigner" else data.get("type")
+    spec = reading.catalogue.nodes.get(str(kind))
+    # The editor leaves empty keys behind, and private ones that start with an underscore.
+    params = {
+        key: value
+        for key, value in data.items()
+        if (spec and key in spec.params and value is not None)
+        or (value and key not in _COMMON_KEYS and key[:1] != "_")
+    }
+    if spec and not spec.params:
+        params = {}
+    node = reading.add_node(name, kind, params)
+    if node:
+        node.title = str(data.get("title") or node.type)
+        read_node(node, reading)
+        if data.get("error_strategy") in ("fail-branch", "default-value"):
+            node.outputs |= {"error_message": "string", "error_type": "string"}
+            node.error_outputs = (
+                ("error_message", "error_type") if data["error_strategy"] == "fail-branch" else ()
+            )
+    return node
+
+
+def _enter(container: Node, reading: Reading) -> None:
+    """No edge enters a body: the container names its first node."""
+    first = reading.nodes.get(str(container.params.get("start_node_id")))
+    if first and first is not container:
+        first.parent = container.id
+        reading.connect(container.id, BODY, first.id)
+
+
+def _add_edge(source: Node, handle: Any, target: Node, reading: Reading) -> None:
+    towards = quote(target.title)
+    crossing = f"The edge to {towards} crosses the border of an iteration or loop."
+    fix = "A body starts at its own start node, and hands on its result through the container."
+    if not within_border(source, target, reading, crossing, fix):
+        return
+    handle = branch_name(handle) or "source"
+    handles = {port: port for port in source.ports} if source.action == "condition" else {"source": ""}
+    handles |= {"fail-branch": ERROR} if source.error_outputs else {}
+    if source.spec and handle not in handles:
+        # A node that does not branch takes every edge, whatever its handle.
+        taken = source.action != "condition" and not source.error_outputs
+        message = (
+            f"There is no branch {quote(handle)}, "
+            f"so the edge to {towards} is {'always' if taken else 'never'} taken."
+        )
+        harmless = taken and handle != "fail-branch"
+        fix = "Set error_strategy to fail-branch." if handle == "fail-branch" else suggest(handle, handles)
+        reading.report(error_if(not harmless, "unknown-branch", source.id, message, fix))
+    reading.connect(source.id, handles.get(handle, handle if source.action == "condition" else ""), target.id)
+
+
+def _namespaces(data: Any) -> dict[str, dict[str, str] | None]:
+    def declared(key: str) -> dict[str, str] | None:
+        variables = listed(at(data, "workflow", key))
+        types = {str(at(each, "name")): variable_type(at(each, "value_type")) for each in variables}
+        return types if at(data, "workflow") else None
+
+    mode = at(data, "app", "mode")
+    return {
+        "sys": _SYSTEM if mode == "workflow" else _SYSTEM | _IN_CHAT if mode == "advanced-chat" else None,
+        "env": declared("environment_variables"),
+        "conversation": declared("conversation_variables"),
+        "rag": None,
+    }

@@ -1,0 +1,1 @@
+"""n8n: its export, its expressions and its rules."""

@@ -1,0 +1,20 @@
+"""n8n's entry in the table of platforms."""
+
+from typing import Any
+
+from flowassay.platforms.n8n import flow, reader, reads
+from flowassay.platforms.platform import Platform
+from flowassay.platforms.reading import at, listed
+from flowassay.platforms.rules import checks_in
+
+
+class N8n(Platform):
+    envelope = reader.ENVELOPE
+    checks = checks_in(flow, reads)
+    has_editor = True
+    read = staticmethod(reader.read)
+
+    @staticmethod
+    def recognizes(data: dict[str, Any]) -> bool:
+        typed = any("n8n-nodes" in str(at(node, "type")) for node in listed(data.get("nodes")))
+        return typed or {"nodes", "connections"} <= data.keys()

@@ -1,0 +1,131 @@
+"""What every platform supplies, and the way from an answer to its graph and its static findings."""
+
+import json
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from flowassay.errors import InputError, quote
+from flowassay.inputs.jsontext import Found, find_json
+from flowassay.platforms.catalogue import Catalogue, NodeType, Param
+from flowassay.platforms.graph import Workflow
+from flowassay.platforms.reading import Reading, Validator
+from flowassay.platforms.rules import SCHEMA, STRUCTURE, GraphCheck, error, rule, warning
+from flowassay.platforms.schema import Schema, literal_schema, params_schema
+from flowassay.records import Finding
+
+if TYPE_CHECKING:
+    from flowassay.platforms.testing.engine import Engine
+
+
+# These stop a platform from loading the workflow, even on a node that never runs.
+_FATAL_ANYWHERE = {"wrong-shape", "duplicate-id", "dangling-edge", "cycle", "orphan-node", "unreachable-node"}
+
+
+@dataclass(frozen=True)
+class Checked:
+    """An answer's graph and findings. `workflow` is None if nothing in it can be read as one."""
+
+    workflow: Workflow | None
+    findings: list[Finding]
+
+
+class Platform(ABC):
+    """A platform with one catalogue of node types. Each platform's folder has a subclass.
+
+    `envelope` is the layout of a workflow, and `nodes_key` the key of its nodes. With `has_editor`,
+    people draw and export its workflows, which then hold plugins and parked nodes.
+    """
+
+    envelope: Schema
+    checks: list[GraphCheck]
+    nodes_key = "nodes"
+    has_editor = False
+    default_format = ""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.catalogue = catalogue
+        self._layout = Validator(self.envelope)
+        self._params = {
+            name: Validator(params_schema(node, self.param_schema)) for name, node in catalogue.nodes.items()
+        }
+
+    @staticmethod
+    @abstractmethod
+    def recognizes(data: dict[str, Any]) -> bool:
+        """Whether this looks like one of the platform's workflows, sound or not."""
+
+    @staticmethod
+    @abstractmethod
+    def read(data: Any, reading: Reading) -> Workflow | None:
+        """Build the graph, and leave the faults met on the way in `reading`."""
+
+    @property
+    def engine(self) -> "type[Engine] | None":
+        """What runs the platform's workflows. Without one, they are only checked."""
+        return None
+
+    @staticmethod
+    def find_export(answer: str) -> Found | None:
+        """Find a workflow that an answer gives in a form other than JSON."""
+        return None
+
+    def vet(self, node: NodeType, where: str) -> None:
+        """Raise InputError if a node type in a user's catalogue cannot be used."""
+        if any("$" in json.dumps(param.schema) for param in node.params.values()):
+            raise InputError(f"{where}: a parameter's schema cannot use $ref or other $ keywords.")
+
+    def param_schema(self, param: Param) -> Schema:
+        return literal_schema(param, self.catalogue)
+
+    def answer_schema(self) -> Schema:
+        """Give the schema that constrained decoding is held to."""
+        return self.envelope
+
+    def conventions(self) -> list[str]:
+        """Give the prompt's lines between the node types and the catalogue's notes."""
+        operators = self.catalogue.operators
+        return [f"Operators: {', '.join(operators)}."] if operators else []
+
+    def example(self, answer: str | None, request: str | None) -> Any:
+        """Give a workflow to show when `answer` is sent back for repair. It may quote `request`."""
+        return next((each.workflow for each in self.catalogue.examples.values()), {})
+
+    def find(self, answer: str | None, finish_reason: str | None = None) -> Found:
+        return self.find_export(answer or "") or find_json(answer, self.nodes_key, finish_reason == "length")
+
+    def check_answer(self, answer: str | None, finish_reason: str | None = None) -> Checked:
+        return self.check_found(self.find(answer, finish_reason))
+
+    @rule("repeated-key", STRUCTURE, "An object has a key twice, and the last one wins.", SCHEMA)
+    def check_found(self, found: Found) -> Checked:
+        if found.problem:
+            return Checked(None, [error(found.problem, "", found.detail)])
+        checked = self.check(found.value)
+        for key in dict.fromkeys(found.repeated_keys):
+            message = f"The key {quote(key)} appears twice in one object."
+            checked.findings.append(warning("repeated-key", "", message))
+        return checked
+
+    def check(self, data: Any) -> Checked:
+        reading = Reading(self.catalogue, self._layout, self._params)
+        workflow = self.read(data, reading)
+        findings = reading.findings
+        if workflow is not None:
+            findings += [finding for check in self.checks for finding in check(workflow)]
+            if self.has_editor:
+                findings = _softened_where_idle(findings, workflow)
+        fixed = self.catalogue.severity
+        return Checked(workflow, [replace(f, severity=fixed.get(f.code, f.severity)) for f in findings])
+
+
+def _softened_where_idle(findings: list[Finding], workflow: Workflow) -> list[Finding]:
+    """A fault in a node that never runs harms no run."""
+    running = workflow.reachable or workflow.nodes
+    idle = {name for name, node in workflow.nodes.items() if node.disabled or name not in running}
+    return [
+        replace(each, severity="warning") if each.node in idle and each.code not in _FATAL_ANYWHERE else each
+        for each in findings
+    ]

@@ -1,0 +1,118 @@
+"""Comparing a run's effects with the expected ones, and saying in words how they differ."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import networkx as nx
+
+from flowassay.errors import quote
+from flowassay.platforms.testing.fixtures import Expected
+from flowassay.platforms.testing.services import AI_CLOSES, AI_OPENS, Effect
+from flowassay.platforms.testing.values import address, as_text, same
+
+FREE_TEXT_KEYS = {"mentions", "ai_from"}
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """An effect that differs. A missing one has no `actual`, and an unwanted one has no `expected`."""
+
+    expected: Expected | None
+    actual: Effect | None
+
+    @property
+    def right_target(self) -> bool:
+        return bool(self.expected and self.actual and _same_place(self.expected, self.actual))
+
+    def __str__(self) -> str:
+        expected, actual = self.expected, self.actual
+        if expected and actual:
+            if not self.right_target:
+                return f"the {actual.service} went to {actual.target[:80] or 'nobody'}; expected {expected.target}"
+            return f"{_describe(actual)}: {next(_differences(expected, actual))}"
+        if actual:
+            return f"{_describe(actual)} was not asked for"
+        assert expected
+        about = expected.values or expected.mentions
+        change = f" (a row {expected.change})" if expected.change != "added" else ""
+        return f"nothing reached {expected.service} {expected.target}{change}" + (
+            f"; expected {quote(about, 120)}" if about else ""
+        )
+
+
+def mismatches(expected: list[Expected], actual: list[Effect]) -> list[Mismatch]:
+    fits = [
+        (index, ~other)
+        for index, wanted in enumerate(expected)
+        for other, effect in enumerate(actual)
+        if _same_place(wanted, effect) and next(_differences(wanted, effect), None) is None
+    ]
+    paired = {end for pair in fits for end in pair}
+    if len(paired) < 2 * len(fits):
+        paired = set(nx.bipartite.maximum_matching(nx.Graph(fits), top_nodes={index for index, _ in fits}))
+    missing = [wanted for index, wanted in enumerate(expected) if index not in paired]
+    extra = [effect for other, effect in enumerate(actual) if ~other not in paired]
+    found = []
+    for alike in (_same_place, lambda wanted, effect: wanted.service == effect.service):
+        for wanted in list(missing):
+            if near := [effect for effect in extra if alike(wanted, effect)]:
+                nearest = min(near, key=lambda effect: len(list(_differences(wanted, effect))))
+                found.append(Mismatch(wanted, nearest))
+                missing.remove(wanted)
+                extra.remove(nearest)
+    return (
+        found + [Mismatch(wanted, None) for wanted in missing] + [Mismatch(None, effect) for effect in extra]
+    )
+
+
+def _same_place(expected: Expected, effect: Effect) -> bool:
+    return expected.service == effect.service and address(expected.target) == address(effect.target)
+
+
+def _describe(effect: Effect) -> str:
+    if effect.stored:
+        return f"the row {quote(effect.values, 100)} {effect.change} in {effect.service} {effect.target[:80]}"
+    return f"the {effect.service} to {effect.target[:80] or 'nobody'}"
+
+
+def _differences(expected: Expected, effect: Effect) -> Iterator[str]:
+    if expected.change != effect.change:
+        yield f"expected a row to be {expected.change}"
+    yield from _value_differences(expected.values, effect.values, "")
+    for column in sorted(effect.altered - expected.values.keys()):
+        yield f"{column[:80]} was changed too"
+    text = "\n".join([effect.text, *map(as_text, effect.values.values())])
+    yield from _text_differences("it", text, expected.mentions, expected.ai_from)
+
+
+def _value_differences(expected: dict[str, Any], actual: dict[str, Any], within: str) -> Iterator[str]:
+    for key, wanted in expected.items():
+        name, value = within + key, actual.get(key)
+        if isinstance(wanted, dict) and wanted and wanted.keys() <= FREE_TEXT_KEYS:
+            if not as_text(value):
+                yield f"{name} is empty"
+            yield from _text_differences(
+                name, as_text(value), wanted.get("mentions", ()), wanted.get("ai_from", ())
+            )
+        elif isinstance(wanted, dict) and isinstance(value, dict):
+            yield from _value_differences(wanted, value, f"{name}.")
+        elif not same(wanted, value):
+            yield f"{name} is {quote(value) if key in actual else 'missing'}; expected {quote(wanted)}"
+
+
+def _text_differences(name: str, text: str, mentions: Iterable[Any], ai_from: Iterable[Any]) -> Iterator[str]:
+    for fact in mentions:
+        if not _mentions(text, fact):
+            yield f"{name} does not mention {quote(fact)}"
+    generated = text.partition(AI_OPENS)[2].rpartition(AI_CLOSES)[0]
+    for source in ai_from:
+        if not _mentions(generated, source):
+            yield f"{name} holds no LLM text made from {quote(source)}"
+
+
+def _mentions(text: str, fact: Any) -> bool:
+    if isinstance(fact, str):
+        return fact.casefold() in text.casefold() or quote(fact, 10**6)[1:-1] in text
+    return bool(re.search(rf"(?<!\d)(?<!\d\.)(?<![A-Z]-){re.escape(as_text(fact))}(?:\.0+)?(?!\.?\d)", text))

@@ -1,0 +1,150 @@
+"""The simulated services that one test runs against, and the effects that they record."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from flowassay.errors import quote
+from flowassay.platforms.testing.fixtures import Calls, Data, Test
+from flowassay.platforms.testing.values import NodeFailure, WorkflowFault, address, as_text, same
+
+AI_OPENS, AI_CLOSES = "⟦AI text from: ", "⟧"
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Effect:
+    """Something sent, or a difference between a table's first and last state."""
+
+    service: str
+    target: str
+    values: Row
+    node: str
+    text: str = ""
+    change: str = "added"
+    stored: bool = False
+    altered: frozenset[str] = frozenset()
+
+
+@dataclass
+class _Slot:
+    before: Row | None
+    after: Row | None
+    node: str = ""
+
+
+@dataclass
+class Services:
+    """One test, and the services as it sets them up. `labels` are all its task's choices, in lower case."""
+
+    test: Test
+    fixtures: Data
+    labels: frozenset[str]
+    sent: list[Effect] = field(default_factory=list)
+    tables: dict[tuple[str, str], tuple[str, list[_Slot]]] = field(default_factory=dict)
+
+    def holding(self, service: str, target: Any) -> tuple[bool, Any]:
+        """Whether the service has this target, and what it holds there."""
+        for data in (self.test.data, self.fixtures):
+            for name, content in data.get(service, {}).items():
+                if address(name) == address(target):
+                    return True, content
+        return False, None
+
+    def is_listed(self, calls: list[Calls], service: str, target: Any, params: Row) -> bool:
+        return any(
+            call.service == service
+            and (not call.target or address(call.target) == address(target))
+            and call.when in as_text(params)
+            for call in calls
+        )
+
+    def _slots(self, service: str, target: Any) -> list[_Slot]:
+        key = service, address(target)
+        if key not in self.tables:
+            rows = self.holding(service, target)[1]
+            slots = (
+                [_Slot(row, row) for row in rows if isinstance(row, dict)] if isinstance(rows, list) else []
+            )
+            self.tables[key] = as_text(target), slots
+        return self.tables[key][1]
+
+    def _matching(self, service: str, target: Any, where: Row) -> list[_Slot]:
+        return [
+            slot
+            for slot in self._slots(service, target)
+            if slot.after is not None
+            and all(same(slot.after.get(key), value) for key, value in where.items())
+        ]
+
+    def read(self, service: str, target: Any, where: Row) -> list[Row]:
+        if not self.holding(service, target)[0]:
+            raise NodeFailure(f"{service} has no {quote(target)}")
+        return [slot.after for slot in self._matching(service, target, where) if slot.after is not None]
+
+    def write(self, node: str, service: str, target: Any, mode: Any, values: Row, where: Row) -> int:
+        if mode not in ("insert", "update", "upsert", "delete"):
+            raise WorkflowFault(f"there is no mode {quote(mode)}")
+        slots = [] if mode == "insert" else self._matching(service, target, where)
+        for slot in slots:
+            slot.after, slot.node = None if mode == "delete" else {**(slot.after or {}), **values}, node
+        if mode == "insert" or (mode == "upsert" and not slots):
+            self._slots(service, target).append(
+                _Slot(None, values if mode == "insert" else where | values, node)
+            )
+            return 1
+        return len(slots)
+
+    def generate(self, prompt: str, choices: list[Any], fields: Row) -> tuple[str, Row]:
+        """The reply's text and fields. Free text carries its prompt, so tests can see what it was made from."""
+        replies = [reply for reply in self.test.ai if reply.when in prompt]
+        labels = [reply.choice for reply in replies if reply.choice]
+        extracted = {name: value for reply in replies for name, value in reply.fields.items()}
+        free_text = f"{AI_OPENS}{prompt}{AI_CLOSES}"
+        text = free_text
+        if choices:
+            offered = {as_text(choice).casefold(): as_text(choice) for choice in choices}
+            right = [*labels, *map(as_text, extracted.values())]
+            chosen = [offered[label.casefold()] for label in right if label.casefold() in offered]
+            if not replies:
+                raise WorkflowFault("its prompt does not contain the text to judge")
+            if not chosen:
+                raise WorkflowFault(
+                    f"the right answer, {quote(right[0] if right else '')}, is not among its choices"
+                )
+            text = chosen[0]
+        written = [name for name, kind in fields.items() if kind == "string" and name not in extracted]
+        # A prompt that lists the labels and asks for one in its only open field classifies as choices do.
+        listed = [label for label in labels if label.casefold() in prompt.casefold()]
+        classifies = sum(label in prompt.casefold() for label in self.labels) > 1 and len(written) == 1
+        filler = listed[0] if listed and classifies and not choices else free_text
+        return text, {name: filler if name in written else extracted.get(name) for name in fields}
+
+    def effects(self) -> list[Effect]:
+        stored = (_changes(service, name, slots) for (service, _), (name, slots) in self.tables.items())
+        return self.sent + [effect for changes in stored for effect in changes]
+
+
+def _changes(service: str, target: str, slots: list[_Slot]) -> Iterator[Effect]:
+    removed = [slot for slot in slots if slot.before is not None and slot.after is None]
+    for slot in slots:
+        if slot.after is None:
+            continue
+        before = slot.before
+        if before is None:
+            # Deleting a row and inserting it again under its key, the first column, ends as an update does.
+            replaced = [
+                old for old in removed if old.before and next(iter(old.before.items())) in slot.after.items()
+            ]
+            if replaced:
+                removed.remove(replaced[0])
+                before = replaced[0].before
+        if before is None:
+            yield Effect(service, target, slot.after, slot.node, stored=True)
+        elif altered := {
+            key for key in before | slot.after if not same(before.get(key), slot.after.get(key))
+        }:
+            yield Effect(service, target, slot.after, slot.node, "", "changed", True, frozenset(altered))
+    for slot in removed:
+        yield Effect(service, target, slot.before or {}, slot.node, change="removed", stored=True)

@@ -1,0 +1,43 @@
+"""Values in a test: how they are spelled and compared, and the two ways in which a node fails."""
+
+import json
+import math
+from typing import Any
+from urllib.parse import parse_qsl, unquote
+
+from flowassay.platforms.graph import type_of_value
+
+
+class WorkflowFault(Exception):
+    """A mistake in the workflow. No error branch catches it."""
+
+
+class NodeFailure(Exception):
+    """A failure that the node's error branch is there to catch."""
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    return "" if value is None else json.dumps(tidy(value), ensure_ascii=False)
+
+
+def tidy(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def address(target: Any) -> str:
+    """One spelling for a recipient, table or URL."""
+    text = unquote(as_text(target)).strip().casefold().lstrip("#@")
+    path, _, query = text.partition("?")
+    pairs = "&".join(f"{key}={value}" for key, value in sorted(parse_qsl(query, keep_blank_values=True)))
+    return path.strip("/") + (f"?{pairs}" if pairs else "")
+
+
+def same(first: Any, second: Any) -> bool:
+    """Equality in which 1, "1" and true all differ, and 0.1 + 0.2 is 0.3."""
+    if type_of_value(first) != type_of_value(second):
+        return False
+    if type_of_value(first) == "number":
+        return math.isclose(first, second, rel_tol=1e-12, abs_tol=1e-9)
+    return bool(first == second)
