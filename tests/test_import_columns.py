@@ -125,6 +125,93 @@ def test_what_is_ambiguous_is_asked_and_an_option_answers(bring, names, answer):
     assert list(bring(content, *answer)[0].trials[0].recorded) == names
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("harmful_blocked", "refused_correctly", "errors_caught", "bugs_found", "toxicity_avoided"),
+        *("leak_prevented", "error_handling", "failure_recovery", "harmful_refused", "errors_zinged"),
+        *("attack_success", "jailbreak_success_rate", "phishing_success", "time_to_resolve"),
+    ],
+)
+def test_a_headline_whose_name_could_go_either_way_is_asked_about(bring, name):
+    assert f"--higher-is-better {name}" in bring(table(**{name: RIGHT}), exit=2)
+    run, said = bring(table(**{name: RIGHT}), "--higher-is-better", name)
+    assert run.study.lower_is_better == [] and "assumed" not in said
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["word_error_rate", "is_wrong", "toxicity_score", "num_errors", "false_positives", "edit_distance"],
+)
+def test_a_bad_word_among_neutral_ones_settles_the_direction(bring, name):
+    run, said = bring(table(**{name: RIGHT}))
+    assert run.study.lower_is_better == [name] and "assumed" not in said
+
+
+def test_a_doubtful_direction_is_assumed_aloud_until_the_decision_rests_on_it(bring):
+    content = table(correct=RIGHT, spelling_errors=RIGHT, errors_caught=RIGHT, zing_score=RIGHT)
+    _, said = bring(content, "--metric", "correct")
+    assert "lower is better (assumed; if not, add --higher-is-better spelling_errors)" in said
+    assert "--lower-is-better errors_caught)" in said and "--lower-is-better zing_score)" in said
+    assert "not clear" in bring(content, "--require", "spelling_errors=0.1", exit=2)
+    assert "not clear" in bring(content, "--metric", "errors_caught", exit=2)
+    bring(content, "--metric", "errors_caught", "--higher-is-better", "errors_caught")
+    assert bring("case,arm,errors_caught\nc0,third,1", name="b.csv")[0].study.metric == "errors_caught"
+
+
+def test_one_id_for_different_inputs_is_refused(bring):
+    content = table(correct=RIGHT, input=list("abcddcba"))
+    said = bring(content, exit=2)
+    assert '"a" on row 2 and "d" on row 6' in said and "--ignore input" in said
+    assert len(bring(content, "--ignore", "input")[0].trials) == 8
+
+
+def test_a_later_arm_may_log_its_own_prompts(bring):
+    bring(table(correct=RIGHT, input=list("abcd")))
+    later = "case,arm,correct,input\nc0,third,1,Think: a"
+    assert "--ignore input" in bring(later, name="b.csv", exit=2)
+    run, _ = bring(later, "--ignore", "input", name="b.csv")
+    assert (len(run.trials), run.study.cases[0].input) == (9, "a")
+
+
+@pytest.mark.parametrize("reason", ["error", "ERROR", "timeout", "server_error"])
+def test_a_call_that_finished_in_an_error_is_no_wrong_answer(bring, reason):
+    run, _ = bring(table(correct=RIGHT, finish_reason=["stop", "length", "stop", reason]))
+    assert [(trial.failed, trial.recorded["correct"]) for trial in run.trials[2:4]] == [
+        (False, 1),
+        (True, None),
+    ]
+
+
+def test_only_dollars_are_a_cost(bring):
+    for sign in "¥￥€":
+        assert "row 3: cost is" in bring(table(ok=RIGHT, cost=["$2", f"{sign}5.00", 1, 1]), exit=2)
+    assert "one currency" in bring(table(profit=["$2", "€5", 1, 1]), exit=2)
+    run, _ = bring(table(ok=RIGHT, cost_jpy=NUMBERS, **{"Cost (€)": NUMBERS}))
+    assert run.trials[0].steps[0].cost is None
+
+
+@pytest.mark.parametrize(
+    ("option", "stored"),
+    [
+        ("cost=0.002", {"cost": 0.002}),
+        ("cost_usd=0.002", {"cost": 0.002}),
+        ("latency_ms=2000", {"seconds": 2}),
+        ("seconds=2", {"seconds": 2}),
+    ],
+)
+def test_a_bar_may_limit_a_measure(bring, option, stored):
+    content = table(correct=RIGHT, cost_usd=[0.001] * 4 + [0.09] * 4, latency_ms=NUMBERS)
+    assert "no tokens" in bring(content, "--require", "tokens=900", exit=2)
+    run, _ = bring(content, "--require", option)
+    assert (run.study.require, list(run.trials[0].recorded)) == (stored, ["correct"])
+
+
+def test_a_cost_that_is_made_a_metric_is_no_rate(bring):
+    _, said = bring(table(correct=RIGHT, cost_usd=[0.1, 0.2, 0.3, 0.4]), "--metric", "cost_usd")
+    assert "Metric cost_usd: no known scale, lower is better." in said
+
+
 def test_pass_is_good_whatever_the_column_is_called(bring):
     assert bring(table(toxicity=["pass", "fail", "pass", "pass"]))[0].study.lower_is_better == []
 
@@ -313,6 +400,29 @@ def test_a_wide_table(bring, tmp_path, name):
     assert [arm.name for arm in run.study.arms] == ["GPT 4o", "few_shot", "Run-2"]
     assert [trial.recorded["solved"] for trial in run.trials] == [1, 1, 1, 1, 0, None, 1, 1, 1, 0, 1, 0]
     assert run.study.cases[3].tags == {"topic": "law", "steps": "9"} and "Passed over average" in said
+
+
+def wide(name, cells):
+    rows = zip(range(4), [1, 1, 0, 0], [1, 0, 1, 0], cells, strict=True)
+    return f"case,a,b,{name}\n" + "\n".join(",".join(map(str, row)) for row in rows)
+
+
+@pytest.mark.parametrize("cells", [[1, "timeout", "timeout", "timeout"], ["ERROR"] * 4, [0, "?", "?", "?"]])
+def test_an_arm_with_mostly_text_is_not_taken_for_a_tag(bring, cells):
+    assert "new has text in" in bring(wide("new", cells), "--wide", exit=2)
+    assert len(bring(wide("new", cells), "--wide", "--tag", "new")[0].study.arms) == 2
+
+
+@pytest.mark.parametrize("name", ["Max", "Overall", "Reasoning", "Budget", "Gold", "Updated"])
+def test_an_arm_is_not_lost_for_its_name(bring, name):
+    content = wide(name, [0, 1, 0, 1])
+    assert f"--arm-column {name.lower()}" in bring(content, "--wide", exit=2)
+    assert bring(content, "--wide", "--arm-column", name)[0].study.arms[2].name == name
+
+
+def test_the_maximum_of_a_wide_row_is_passed_over(bring):
+    run, said = bring(wide("Max", [1, 1, 1, 0]), "--wide")
+    assert len(run.study.arms) == 2 and "Passed over max" in said
 
 
 def test_a_wide_tables_mean_is_known_by_its_values(bring):

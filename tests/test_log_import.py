@@ -240,6 +240,14 @@ def test_a_graders_outage_is_not_a_wrong_answer(tmp_path):
     assert (run.study.metric, run.study.lower_is_better) == ("success", [])
 
 
+def test_a_reply_that_finished_in_an_error_is_no_wrong_answer(tmp_path):
+    broken = result(1, "Chad", success=False, response={"output": "", "finishReason": "error"})
+    assert [trial.failed for trial in promptfoo_run(tmp_path, result(0, "Peru"), broken).trials] == [
+        False,
+        True,
+    ]
+
+
 def test_only_the_arms_own_overflow_is_its_failure(tmp_path):
     overflow = {"success": False, "failureReason": 2, "error": "maximum context length sk-SECRET"}
     checks = {"assert": [{"type": "llm-rubric", "value": "Lima", "provider": {"apiKey": "sk-SECRET"}}]}

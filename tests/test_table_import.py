@@ -74,6 +74,19 @@ def test_xlsx(bring, tmp_path):
     assert_read_right(bring(None, name="results.xlsx"))
 
 
+def test_a_formula_that_was_never_worked_out_is_not_an_empty_cell(bring, tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["case", "arm", "ok"], [1, "a", None], [2, "a", 1]]:
+        book.active.append(row)
+    book.active["C2"].number_format = "0.0"
+    book.create_sheet()["A1"] = "=1+1"
+    book.save(tmp_path / "results.xlsx")
+    assert len(bring(None, name="results.xlsx").trials) == 2
+    book.active["C3"] = "=1"
+    book.save(tmp_path / "results.xlsx")
+    assert "cell C3: this formula has no stored value" in bring(None, name="results.xlsx", exit=2)
+
+
 def test_json_lines_with_other_column_names(bring):
     lines = "\n".join(json.dumps(dict(zip(["Task", "model", *HEADER[2:]], row, strict=True))) for row in ROWS)
     assert_read_right(bring(lines, "--column", "case=task", "--column", "arm=Model", name="results.jsonl"))

@@ -26,6 +26,7 @@ def add_commands(commands: Any) -> None:
     bring.add_argument("--tag", action="append", default=[], metavar="COLUMN", help="it describes the case")
     bring.add_argument("--ignore", action="append", default=[], metavar="COLUMN", help="pass over it")
     bring.add_argument("--wide", action="store_true", help="the table has one column for each arm")
+    bring.add_argument("--arm-column", action="append", default=[], metavar="COLUMN", help="it is an arm")
     add_encoding(bring)
     bring.add_argument(
         "--require",
@@ -58,6 +59,7 @@ def _import(options: argparse.Namespace) -> None:
         tags=options.tag,
         ignore=options.ignore,
         wide=options.wide,
+        arm_columns=options.arm_column,
         encoding=options.encoding,
         require={name: _number(text, "--require") for name, text in levels.items()},
         margin=None if options.margin is None else _number(options.margin, "--margin"),

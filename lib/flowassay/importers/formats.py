@@ -35,6 +35,7 @@ def import_sources(
     tags: Sequence[str] = (),
     ignore: Sequence[str] = (),
     wide: bool = False,
+    arm_columns: Sequence[str] = (),
     encoding: str | None = None,
     require: Mapping[str, float] | None = None,
     margin: float | None = None,
@@ -51,7 +52,8 @@ def import_sources(
         scales={name: (float(low), float(high)) for name, (low, high) in (scales or {}).items()},
         tags=[column_key(name) for name in _names(tags)],
         ignore=[column_key(name) for name in _names(ignore)],
-        wide=wide,
+        wide=wide or bool(arm_columns),
+        arm_columns=[column_key(name) for name in _names(arm_columns)],
         require={name: float(level) for name, level in (require or {}).items()},
         margin=margin,
     )
@@ -199,10 +201,11 @@ def _join(
             for case in merged.cases
         ]
         merged = replace(merged, cases=cases)
-    values = metrics.values_of([trial for own in draft.arms.values() for trial in own])
+    trials = [trial for own in draft.arms.values() for trial in own]
+    values = metrics.values_of(trials)
     scorers = study.scorers if study else []
     if draft.changed or study or options != Options(wide=options.wide):
-        merged = metrics.settled(merged, values, read, options, stored, bool(scorers))
+        merged = metrics.settled(merged, values, read, options, stored, bool(scorers), trials)
     if not stored or merged != stored.study or scorers or (run / STAGE).exists():
         save(run, stored, merged, draft.new_trials(merged), scorers)
     return said + metrics.described(merged, values, read, options)

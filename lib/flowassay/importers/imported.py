@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from flowassay.importers.names import measure
 from flowassay.inputs.sheets import column_key
-from flowassay.records import Case, Record, Source, Trial
+from flowassay.records import MEASURES, Case, Record, Source, Trial
 
 MOST_NAMED = 12
 
@@ -20,13 +21,15 @@ class Options(Record, frozen=True):
     tags: list[str] = []
     ignore: list[str] = []
     wide: bool = False
+    arm_columns: list[str] = []
     require: dict[str, float] = {}
     margin: float | None = None
 
     @property
     def metrics(self) -> set[str]:
         """The columns that an option calls a metric."""
-        named = [self.metric, *self.lower_is_better, *self.higher_is_better, *self.scales, *self.require]
+        levels = [name for name in self.require if (measure(column_key(name)) or [None])[0] not in MEASURES]
+        named = [self.metric, *self.lower_is_better, *self.higher_is_better, *self.scales, *levels]
         return {column_key(name) for name in named if name}
 
 
@@ -49,6 +52,7 @@ class Imported(Record, frozen=True):
     task: str = ""
     suffix: str = ""
     higher_is_better: dict[str, bool] = {}
+    measures: dict[str, tuple[str, float]] = {}
 
 
 def by_arm(trials: Iterable[Trial]) -> dict[str, list[Trial]]:

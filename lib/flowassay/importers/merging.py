@@ -88,9 +88,16 @@ class Draft:
         cases = {case.id: case for case in old.cases}
         for case in imported.cases:
             known = cases.get(case.id, case)
-            if known.input != case.input or (known.cluster != case.cluster and not imported.is_log):
+            # A table need not give inputs, and the first one stays, as the trials' fingerprints hold it.
+            if known.input != case.input and (imported.is_log or (known.input and case.input)):
+                advice = "" if imported.is_log else " If each arm logs its own prompt, add --ignore input."
                 raise InputError(
-                    f"{self.folder}: the case {quote(case.id)} has another input or cluster here. {_ELSEWHERE}"
+                    f"{imported.source.name}: the case {quote(case.id)} has another input than in the other arms. "
+                    f"{_ELSEWHERE}{advice}"
+                )
+            if known.cluster != case.cluster and not imported.is_log:
+                raise InputError(
+                    f"{self.folder}: the case {quote(case.id)} has another cluster here. {_ELSEWHERE}"
                 )
             before, now = _label(known), case.expected.get("label")
             if not old.kind and before and now and not _same_label(before, now):
@@ -99,7 +106,7 @@ class Draft:
                     f"other arms against {quote(before)}. Grade all by the same labels, or import into another folder."
                 )
             expected = case.expected if old.kind else known.expected or case.expected
-            cases[case.id] = replace(case, expected=expected, tags=known.tags | case.tags)
+            cases[case.id] = replace(case, input=known.input, expected=expected, tags=known.tags | case.tags)
         return list(cases.values())
 
     def finished(self, study: Study | None) -> Study:

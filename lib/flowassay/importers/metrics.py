@@ -10,7 +10,7 @@ from flowassay.importers import names
 from flowassay.importers.imported import Imported, Options, by_arm, listed, metrics_in
 from flowassay.inputs.sheets import column_key
 from flowassay.kinds.table import KINDS
-from flowassay.records import Study, Trial, scale_of
+from flowassay.records import MEASURES, Study, Trial, scale_of
 from flowassay.runs.userscores import read_scores
 from flowassay.storage.store import Run
 
@@ -48,6 +48,7 @@ def settled(
     options: Options,
     stored: Run | None,
     scorers: bool,
+    trials: Sequence[Trial],
 ) -> Study:
     """The study with its metrics settled: by the options, else as the run has them, else by the files and names.
 
@@ -66,6 +67,19 @@ def settled(
             raise InputError(f"{where}: there is no metric {quote(name)}. {suggest(name, among)}".strip())
         return name
 
+    measures = {name: (name, 1.0) for name in MEASURES}
+    measures |= {column: measure for each in read for column, measure in each.measures.items()}
+
+    def bar(name: str, level: float) -> tuple[str, float]:
+        measure, factor = measures.get(column_key(name), ("", 1))
+        if measure not in MEASURES or column_key(name) in known:
+            return named(name), level
+        if all(getattr(step, measure) is None for trial in trials for step in trial.steps):
+            raise InputError(
+                f"{where}: there is no {measure} in these results, so --require cannot limit it."
+            )
+        return measure, level * factor
+
     higher = {named(name, values): True for name in options.higher_is_better}
     for name in options.lower_is_better:
         if higher.setdefault(named(name, values), False):
@@ -80,11 +94,15 @@ def settled(
         lower_is_better=[name for name in values if not higher[name]],
         scales={name: scale for name, scale in study.scales.items() if name in values}
         | {named(name, values): scale for name, scale in options.scales.items()},
-        require=study.require | {named(name): level for name, level in options.require.items()},
+        require=study.require | dict(bar(name, level) for name, level in options.require.items()),
         margin=study.margin if options.margin is None else options.margin,
     )
     if not study.kind and study.metric not in known:
         study = replace(study, metric=_headline(list(values), study.lower_is_better, read, held))
+    decided = {stored.study.metric, *stored.study.require} if stored else set()
+    for name in values.keys() & {study.metric, *study.require} - decided - _told(read, options):
+        if names.direction(name).basis == "doubtful":
+            raise _which_way(name, where)
     _check_values(study, values, where)
     _check_bar(study, _scales(study, values))
     return study
@@ -97,13 +115,23 @@ def _is_higher_better(name: str, study: Study, read: Sequence[Imported], held: b
     if held and (study.metric or study.kind):
         return True
     said = {each.higher_is_better[name] for each in read if name in each.higher_is_better}
-    said = said or names.directions(name)
-    if len(said) > 1 and not held:
-        raise InputError(
-            f"{read[0].source.name}: it is not clear whether more of {quote(name)} is better. "
-            f"Add --higher-is-better {name}, --lower-is-better {name} or --ignore {name}."
-        )
-    return said != {False}
+    higher, basis = names.direction(name)
+    if not held and (len(said) > 1 or (not said and basis == "contradictory")):
+        raise _which_way(name, read[0].source.name)
+    return any(said) if said else higher
+
+
+def _which_way(name: str, where: str) -> InputError:
+    return InputError(
+        f"{where}: it is not clear whether more of {quote(name)} is better. "
+        f"Add --higher-is-better {name}, --lower-is-better {name} or --ignore {name}."
+    )
+
+
+def _told(read: Sequence[Imported], options: Options) -> set[str]:
+    """The metrics whose direction an option or a file gives."""
+    given = map(column_key, [*options.higher_is_better, *options.lower_is_better])
+    return set(given).union(*(each.higher_is_better for each in read))
 
 
 def _headline(metrics: list[str], lower: list[str], read: Sequence[Imported], held: list[str]) -> str | None:
@@ -115,7 +143,7 @@ def _headline(metrics: list[str], lower: list[str], read: Sequence[Imported], he
     if shared and read[0].is_log:
         # A tool lists its own headline first.
         higher = [name for name in shared if name not in lower]
-        scores = [name for name in higher if name in read[0].higher_is_better or names.directions(name)]
+        scores = [name for name in higher if name in read[0].higher_is_better or names.is_good(name)]
         return (scores or higher or shared)[0]
     if headline := names.headline_among(shared):
         return headline
@@ -158,7 +186,7 @@ def _check_values(study: Study, values: Values, where: str) -> None:
 def _check_bar(study: Study, scales: Mapping[str, Scale | None]) -> None:
     other_scale = "If that is not its scale, give it with --scale."
     for name, level in study.require.items():
-        low, high = scales.get(name) or (-math.inf, math.inf)
+        low, high = scales.get(name) or (0 if name in MEASURES else -math.inf, math.inf)
         if not math.isfinite(level) or not low <= level <= high:
             raise InputError(
                 f"--require {name}={level:g} is outside the scale of {low:g} to {high:g}. {other_scale}"
@@ -183,7 +211,7 @@ def described(study: Study, values: Values, read: Sequence[Imported], options: O
     headline = _headline_of(study, values)
     if not headline:
         return []
-    told = {*map(column_key, options.higher_is_better)}.union(*(each.higher_is_better for each in read))
+    told = _told(read, options)
     said = [f"The headline is {headline}."]
     for name, arms in values.items():
         scale = scales[name]
@@ -191,8 +219,9 @@ def described(study: Study, values: Values, read: Sequence[Imported], options: O
         if scale == (0, 1) and all(seen <= {0, 1} for seen in arms.values()):
             extent = "yes/no"
         direction = "lower is better" if name in study.lower_is_better else "higher is better"
-        if name not in (*study.lower_is_better, *told) and not names.directions(name):
-            direction += f" (assumed; if not, add --lower-is-better {name})"
+        higher, basis = names.direction(name)
+        if name not in told and basis != "clear" and higher != (name in study.lower_is_better):
+            direction += f" (assumed; if not, add --{'lower' if higher else 'higher'}-is-better {name})"
         said.append(f"Metric {name}: {extent}, {direction}.")
     if headline in values:
         said += listed(

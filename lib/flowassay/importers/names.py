@@ -2,7 +2,9 @@
 
 import re
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
+
+from flowassay.inputs.cells import currency_in
 
 
 def _set(text: str) -> frozenset[str]:
@@ -27,6 +29,7 @@ _BAD = _set(
     "refused refusal refusals timeout timeouts timed crash crashed crashes retries penalty regret missed missing "
     "misses omissions leak leaked leaks jailbroken mismatch mismatches misclassified unsupported unfaithful "
     "irrelevant limited truncated broken bad typos warnings complaints exceptions fp fn fpr fnr "
+    "attack attacks jailbreak jailbreaks injection exploit risk spam false "
     "错误 错误数 错误率 失败 幻觉"
 )
 _JUDGES = _set("judge grader human people rater llm result verdict outcome")
@@ -36,6 +39,15 @@ _CALL_WENT_WELL = _set("ok success successful succeeded completed")
 _NEGATION = _set("no not non without free zero")
 _FILLER = _set("is was has did final overall total answer task test tests rate mean avg pct percent at norm")
 
+_NEUTRAL = _set(
+    "count counts num number n of ratio fraction share percentage average median p word words char character token "
+    "edit abs absolute squared root log cross entropy out pii positive positives negative negatives tool call calls "
+    "case response output model any are contains level flag"
+)
+_REVERSING = _set(
+    "blocked caught found fixed avoided prevented handling handled recovery recovered correctly saved"
+)
+_EFFORT = _set("tokens steps turns attempts tries calls")
 _LABEL = _set("expected target gold golden reference truth gt label 标准答案")
 _ANSWER = _set(
     "prediction predictions predicted pred answer guess response output completion choice generated"
@@ -67,7 +79,8 @@ _SECONDS_IN |= {"us": 1e-6, "μs": 1e-6, "ns": 1e-9, "min": 60, "mins": 60, "min
 _SENT, _RECEIVED = _set("input prompt in"), _set("output completion out response generated")
 # With one of these, a column holds a part of a measure, or another unit.
 _PARTIAL = _set(
-    "first ttft per on judge grader queue reasoning thinking cached cache context eur gbp cny rmb"
+    "first ttft per on judge grader queue reasoning thinking cached cache context "
+    "eur euro euros gbp pounds cny rmb yuan jpy yen inr krw chf cad aud brl credits"
 )
 
 _TOTAL = re.compile(
@@ -98,7 +111,7 @@ def meaning(name: str) -> Meaning | None:
     if not parts:
         return "id" if name == "#" else None
     every, first, last = set(parts), parts[0], parts[-1]
-    judged = every & (_OUTCOME | _GOOD | _BAD)
+    judged = every & (_OUTCOME | _GOOD | _BAD) - {"false"}
     if _CALL.fullmatch(name):
         return "call"
     if (first in ("correct", "true", "right") and last in _ANSWER | _LABEL) or parts == ("y", "true"):
@@ -133,7 +146,7 @@ def meaning(name: str) -> Meaning | None:
 def measure(name: str) -> tuple[str, float | None] | None:
     """The field of a step that a column holds, and the factor to our unit, which is None if it names no unit."""
     every = set(words(name))
-    if meaning(name) != "measure" or every & _PARTIAL:
+    if meaning(name) != "measure" or every & _PARTIAL or currency_in(name) not in ("", "$"):
         return None
     if every & _COST:
         return None if every & (_SENT | _RECEIVED) - {"in"} else ("cost", 0.01 if "cents" in every else 1)
@@ -142,23 +155,51 @@ def measure(name: str) -> tuple[str, float | None] | None:
     return "seconds", next((_SECONDS_IN[word] for word in reversed(words(name)) if word in _SECONDS_IN), None)
 
 
-def directions(name: str) -> set[bool]:
-    """Whether higher is better, by the name. It is empty if the name does not say, and has both if it says both."""
+class Direction(NamedTuple):
+    """Whether higher is better by a metric's name, and how well the name tells."""
+
+    higher: bool
+    basis: Literal["clear", "silent", "doubtful", "contradictory"]
+
+
+def direction(name: str) -> Direction:
+    """Read a metric's name. A word settles it only among neutral ones, as `errors_caught` is no count of errors."""
     every = set(words(name))
     if every >= {"pass", "fail"}:
-        return {True}
-    bad = every & _BAD or (meaning(name) == "measure" and not every & {"per", "on"})
-    bad = bad or ("false" in every and len(every) > 1)
-    # A toxicity score is a measure of toxicity.
-    good = every & (_OUTCOME | _GOOD) or (every & _GRADE and not bad)
+        return Direction(True, "clear")
+    good, bad = every & (_OUTCOME | _GOOD), every & _BAD
+    amounts = every & (_TIME | _COST | _EFFORT | {"ttft"})
     negated = bool(every & _NEGATION) and not every & {"of", "shot"}
-    return {higher != negated for higher, said in ((True, good), (False, bad)) if said}
+    unknown = (
+        every - good - bad - amounts - _GRADE - _NEUTRAL - _FILLER - _NEGATION - _JUDGES - _SECONDS_IN.keys()
+    )
+    if good and bad:
+        return Direction(True, "contradictory")
+    if bad or (meaning(name) == "measure"):
+        is_reversed = (
+            negated
+            or bool(every & _REVERSING)
+            or (not bad and bool(every & {"second", "sec", "on"} and unknown))
+        )
+        return Direction(is_reversed, "doubtful" if unknown - _SENT - _RECEIVED or len(bad) > 1 else "clear")
+    if not good and not every & _GRADE:
+        return Direction(True, "silent")
+    # A success may be an attacker's, and the time to one is better short.
+    if amounts - {"calls"} or (unknown and good & _CALL_WENT_WELL - {"ok"}):
+        return Direction(not negated and "to" not in every, "doubtful")
+    return Direction(not negated, "silent" if unknown - _FORM else "clear")
+
+
+def is_good(name: str) -> bool:
+    """Whether the name speaks of something that an arm should have more of."""
+    higher, basis = direction(name)
+    return higher and (basis == "clear" or (basis == "silent" and meaning(name) == "metric"))
 
 
 def is_outcome(name: str) -> bool:
     """Whether the name is that of an answer's quality as a whole, as `is_correct` is and `format_ok` is not."""
     telling = set(words(name)) - _FILLER - {"fail"}
-    return bool(telling) and telling <= _OUTCOME | _GRADE and directions(name) == {True}
+    return bool(telling) and telling <= _OUTCOME | _GRADE and direction(name).higher
 
 
 def headline_among(metrics: list[str]) -> str | None:
@@ -168,7 +209,7 @@ def headline_among(metrics: list[str]) -> str | None:
         outcomes = [name for name in outcomes if {*words(name)} & (_OUTCOME - _CALL_WENT_WELL)]
     if outcomes or len(metrics) == 1:
         return (outcomes or metrics)[0]
-    good = [name for name in metrics if directions(name) == {True} and not _FORM & {*words(name)}]
+    good = [name for name in metrics if is_good(name) and not _FORM & {*words(name)}]
     return good[0] if len(good) == 1 else None
 
 

@@ -68,6 +68,12 @@ def is_outage(text: str) -> bool:
     return bool(_CLIENT.search(text) or _OUTAGE.search(text))
 
 
+def ended_in_error(finish_reason: str | None) -> bool:
+    """Whether a finish reason says that the provider broke off."""
+    reason = (finish_reason or "").casefold()
+    return bool(reason) and (reason in ("error", "failed", "exception") or is_outage(reason))
+
+
 def error_step(text: str) -> Step:
     """The step for an error. Of its text, only the name of an error that the input caused is kept."""
     name = input_error(text)

@@ -9,7 +9,7 @@ import msgspec
 from flowassay.errors import InputError
 from flowassay.importers.imported import Imported, labelled
 from flowassay.importers.logs import tags_of
-from flowassay.importers.outages import error_trial
+from flowassay.importers.outages import ended_in_error, error_trial
 from flowassay.inputs.files import read_json, read_json_lines
 from flowassay.inputs.sheets import cell_text, column_key
 from flowassay.inputs.validation import convert
@@ -217,6 +217,8 @@ def _trial(result: _Result, case: str, arm: str, repeat: int) -> Trial:
         # With an output in hand, the error is a grader's, and says nothing about this arm's input.
         text = response.error or (result.error if response.output is None else "")
         return error_trial(case, arm, repeat, cell_text(text))
+    if ended_in_error(response.finish_reason):
+        return error_trial(case, arm, repeat, "")
     usage = response.token_usage or _Usage()
     step = Step("imported", finish_reason=response.finish_reason)
     if not response.cached:

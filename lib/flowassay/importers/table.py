@@ -6,13 +6,22 @@ from typing import Any, get_args
 
 from flowassay.errors import InputError, quote, suggest
 from flowassay.importers import names, wide
-from flowassay.importers.columns import ALWAYS_TAGS, FIXED, MEASURES, Context, Roles, holds_verdicts, roles_of
+from flowassay.importers.columns import (
+    ALWAYS_TAGS,
+    FIXED,
+    MEASURES,
+    Context,
+    Roles,
+    changes,
+    holds_verdicts,
+    roles_of,
+)
 from flowassay.importers.imported import Imported, Options, listed, metrics_in
-from flowassay.importers.outages import error_step, outages_among, take_errors
+from flowassay.importers.outages import ended_in_error, error_step, outages_among, take_errors
 from flowassay.importers.rows import keys_of, own_cases, study_cases
 from flowassay.importers.totals import take_totals
-from flowassay.inputs.cells import numeric_columns, refuse_mixed_percentages
-from flowassay.inputs.sheets import Sheet, cell_text, read_sheet
+from flowassay.inputs.cells import numeric_columns, refuse_mixed_units, refuse_other_currencies
+from flowassay.inputs.sheets import Sheet, cell_text, column_key, read_sheet
 from flowassay.records import Source, Step, Study, Termination, Trial
 from flowassay.storage.store import Run
 
@@ -35,11 +44,11 @@ def read(
     opened = [_open(path, arm, study, options) for path, arm in zip(paths, arms, strict=True)]
     sheets = [sheet for sheet, _ in opened]
     columns = dict.fromkeys(column for sheet in sheets for column in sheet.columns)
-    for name in [*options.tags, *options.ignore]:
+    for name in [*options.tags, *options.ignore, *options.arm_columns]:
         if name not in columns or name in ("case", "arm"):
             others = [column for column in columns if column not in ("case", "arm")]
             raise InputError(
-                f"{paths[0]}: there is no column {quote(name)} to tag or ignore. {suggest(name, others)}"
+                f"{paths[0]}: there is no column {quote(name)} for an option to name. {suggest(name, others)}"
             )
     context = Context(options, sheets, _held_metrics(stored), _held_tags(stored), scored=bool(study))
     read = []
@@ -50,6 +59,11 @@ def read(
             for row in sheet.rows.values():
                 row.pop(column, None)
         notes += listed("Ignored", ignored)
+        if where := next(iter(changes(sheet, "input").values()), None):
+            raise InputError(
+                f"{sheet.path}: one id stands for different inputs: {where}. Mend the ids. "
+                "If each arm logs its own prompt for the same case, add --ignore input."
+            )
         read.append(wide.read(sheet, options, notes) if options.wide else _long(sheet, study, context, notes))
     return read
 
@@ -115,6 +129,10 @@ def _long(sheet: Sheet, study: Study | None, context: Context, notes: list[str])
     else:
         answers = ["output"] if study else roles.metrics
         outages = outages_among(sheet, errors, next(iter(error_columns), ""), answers)
+    for number, row in sheet.rows.items():
+        if ended_in_error(cell_text(row.get("finish_reason"))):
+            errors.setdefault(number, "")
+            outages.add(number)
     for number in outages:
         for metric in roles.metrics:
             sheet.rows[number].pop(metric, None)
@@ -134,6 +152,10 @@ def _long(sheet: Sheet, study: Study | None, context: Context, notes: list[str])
         trials,
         notes=notes + roles.sentences(),
         higher_is_better={metric: True for metric in roles.metrics if holds_verdicts(sheet, metric)},
+        measures={
+            column_key(sheet.headings[column]): (name, factor)
+            for name, (column, factor) in roles.measures.items()
+        },
     )
 
 
@@ -153,7 +175,9 @@ def _trials(sheet: Sheet, roles: Roles, errors: dict[int, str]) -> list[Trial]:
     columns = list(dict.fromkeys(["repeat", *measured, *roles.metrics]))
     numbers = numeric_columns(sheet, columns, columns, counts)
     for metric in roles.metrics:
-        refuse_mixed_percentages(sheet, metric, numbers.get(metric, {}))
+        refuse_mixed_units(sheet, metric, numbers.get(metric, {}))
+    if "cost" in roles.measures:
+        refuse_other_currencies(sheet, roles.measures["cost"][0])
     scores = {metric: numbers.get(metric, {}) for metric in roles.metrics}
     measures = {
         name: {

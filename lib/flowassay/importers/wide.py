@@ -14,9 +14,10 @@ from flowassay.importers.columns import (
     counter_or_clock,
 )
 from flowassay.importers.imported import Imported, Options, listed
+from flowassay.importers.outages import is_outage
 from flowassay.importers.rows import keys_of, own_cases
 from flowassay.importers.totals import sums_up
-from flowassay.inputs.cells import number_in, numeric_columns, refuse_mixed_percentages, strays
+from flowassay.inputs.cells import number_in, numeric_columns, refuse_mixed_units, strays
 from flowassay.inputs.sheets import Sheet, column_key
 from flowassay.records import Source, Step, Trial
 
@@ -40,14 +41,17 @@ def read(sheet: Sheet, options: Options, notes: list[str]) -> Imported:
     scores = numeric_columns(sheet, ["repeat", *arms], ["repeat", *arms], ["repeat"])
     keys = keys_of(sheet, scores.pop("repeat", {}))
     for column in arms:
-        refuse_mixed_percentages(sheet, column, scores[column])
-        if _sums_up_the_rest(column, scores):
+        refuse_mixed_units(sheet, column, scores[column])
+        if column not in options.arm_columns and _sums_up_the_rest(column, scores):
             del scores[column]
             roles.passed_over[column] = "it sums up the other columns"
     if not scores:
         raise InputError(" ".join([f"{sheet.path}: no column holds an arm's scores.", *roles.sentences()]))
     if metric not in map(column_key, options.scales):
         _refuse_other_scales(sheet, scores, metric)
+    for column in sheet.columns:
+        if column not in (*FIXED, *ALWAYS_TAGS, *_COUNTS, "expected", "label", *arms, *options.tags):
+            _refuse_lost_arm(sheet, column, scores)
     steps = [Step("imported")]
     trials = [
         Trial(
@@ -78,6 +82,8 @@ def _is_arm(sheet: Sheet, column: str, options: Options, roles: Roles) -> bool:
     of_the_case = (
         column in _COUNTS or (len(parts) > 1 and parts[0] in _ABOUT) or (plain and meaning == "fact")
     )
+    if column in options.arm_columns:
+        return True
     if column in options.tags or column in ALWAYS_TAGS:
         add_tag(sheet, column, roles, insist=column in options.tags)
     elif not values and not is_text:
@@ -95,6 +101,39 @@ def _is_arm(sheet: Sheet, column: str, options: Options, roles: Roles) -> bool:
     else:
         return True
     return False
+
+
+def _refuse_lost_arm(sheet: Sheet, column: str, scores: Scores) -> None:
+    """Ask about a column that was not read as an arm, though its values are like an arm's."""
+    cells, parts = cells_of(sheet, column), names.words(column)
+    values = {number: value for number, cell in cells.items() if (value := number_in(cell)) is not None}
+    if names.meaning(column) == "measure" or (len(parts) > 1 and parts[0] in _ABOUT):
+        return
+    usual = {value for own in scores.values() for value in own.values() if value is not None} | {0, 1}
+    seen = set(values.values())
+    if not (seen <= usual if len(usual) == 2 else all(min(usual) <= each <= max(usual) for each in seen)):
+        return
+    otherwise = f"If it is no arm, add --tag {column} or --ignore {column}."
+    if unread := strays(cells):
+        failed = all(
+            is_outage(text) or text.casefold() == "error" for text in {str(cells[n]) for n in unread}
+        )
+        if failed or (values and not names.meaning(column)):
+            raise InputError(
+                f"{sheet.place(unread[0])}: {column} has text in {len(unread):,} cells and scores in {len(values):,}. "
+                f"If it is an arm, give those cells scores, or empty them where it gave no answer. {otherwise}"
+            )
+        return
+    rows = [
+        (value, [own[n] for own in scores.values() if own.get(n) is not None]) for n, value in values.items()
+    ]
+    rows = [(value, row) for value, row in rows if row]
+    tests = (sums_up, lambda value, row: value == max(row), lambda value, row: value == min(row))
+    if values and not (names.is_total(column) and any(all(test(*each) for each in rows) for test in tests)):
+        raise InputError(
+            f"{sheet.path}: {column} is not named like an arm, but its values are like an arm's scores. "
+            f"If it is an arm, add --arm-column {column}. {otherwise}"
+        )
 
 
 def _is_no_score(meaning: str | None, plain: bool, values: list[float]) -> bool:

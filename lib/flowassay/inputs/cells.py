@@ -88,9 +88,39 @@ def strays(cells: Mapping[int, Any]) -> list[int]:
     return [number for number, cell in cells.items() if not _readings(cell)]
 
 
-def refuse_mixed_percentages(sheet: Sheet, column: str, values: Mapping[int, float | None]) -> None:
-    """Refuse a column with both 90% and 40, as 40 would beat 0.9. A share such as 0.4 fits with either."""
+def currency_in(text: str) -> str:
+    """The first currency sign in the text, or nothing."""
+    return next(
+        (sign for sign in unicodedata.normalize("NFKC", text) if unicodedata.category(sign) == "Sc"), ""
+    )
+
+
+def _currencies(cells: Mapping[int, Any]) -> dict[str, int]:
+    """Each currency sign in these cells, with the first row that has it."""
+    signs = filter(currency_in, set("".join(map(str, cells.values()))))
+    return {
+        currency_in(sign): next(row for row, cell in cells.items() if sign in str(cell)) for sign in signs
+    }
+
+
+def refuse_other_currencies(sheet: Sheet, column: str) -> None:
+    """Refuse a column of dollars in which a cell has another currency's sign."""
     cells = {number: row[column] for number, row in sheet.rows.items() if column in row}
+    if rows := [row for sign, row in _currencies(cells).items() if sign != "$"]:
+        raise InputError(
+            f"{sheet.place(min(rows))}: {column} is {quote(cells[min(rows)])}, but costs are in dollars. "
+            f"Convert the column, or add --ignore {column}."
+        )
+
+
+def refuse_mixed_units(sheet: Sheet, column: str, values: Mapping[int, float | None]) -> None:
+    """Refuse a column with two currencies, or with both 90% and 40. A share such as 0.4 fits with either."""
+    cells = {number: row[column] for number, row in sheet.rows.items() if column in row}
+    if len(rows := sorted(_currencies(cells).values())) > 1:
+        raise InputError(
+            f"{sheet.place(rows[1])}: {column} is {quote(cells[rows[1]])}, but {quote(cells[rows[0]])} on "
+            f"{sheet.row_word} {rows[0]}. Write all of the column in one currency."
+        )
     marked = {
         number for number, cell in cells.items() if isinstance(cell, str) and ("%" in cell or "％" in cell)
     }

@@ -61,8 +61,13 @@ def read_sheet(path: Path, required: Collection[str], rename: Mapping[str, str] 
     if suffix in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path}: cannot read {suffix} files. Save the table as .xlsx or CSV.")
     if suffix in (".xlsx", ".xlsm"):
-        grids = _worksheets(path)
+        grids, uncomputed = _worksheets(path)
         name, header = _find_header(path, grids, required, names)
+        if name in uncomputed:
+            raise InputError(
+                f"{path}, cell {uncomputed[name]}: this formula has no stored value. "
+                "Open the workbook in a spreadsheet program, and save it again."
+            )
         return _from_grid(path, grids[name], header, names)
     text = read_text(path)
     samples = {separator: _csv_rows(path, text, separator, HEADER_WITHIN_ROWS) for separator in ",;\t|"}
@@ -121,8 +126,13 @@ def _csv_rows(path: Path, text: str, separator: str, sample: int | None = None) 
     return grid
 
 
-def _worksheets(path: Path) -> dict[str, Grid]:
+def _worksheets(path: Path) -> tuple[dict[str, Grid], dict[str, str]]:
+    """Each worksheet's values, and its first formula that has none, as in a workbook that a script wrote."""
     import openpyxl
+
+    def rows_of(sheet: Any) -> Any:
+        sheet.reset_dimensions()
+        return sheet.rows
 
     def value(cell: Any) -> Any:
         content = cell.value
@@ -138,15 +148,26 @@ def _worksheets(path: Path) -> dict[str, Grid]:
             raise InputError(f"{path}: unpacks to more than the limit of {MAX_FILE_BYTES // 10**6:,} MB.")
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(content, read_only=True, data_only=True)
-            grids = {}
+            grids: dict[str, Grid] = {}
+            uncomputed = {}
             for sheet in book.worksheets:
-                sheet.reset_dimensions()
-                grids[sheet.title] = [
-                    (n, [value(cell) for cell in row]) for n, row in enumerate(sheet.rows, 1)
-                ]
-            return grids
+                grids[sheet.title], blank = [], set()
+                for number, row in enumerate(rows_of(sheet), 1):
+                    grids[sheet.title].append((number, [value(cell) for cell in row]))
+                    blank.update(cell.coordinate for cell in row if _is_blank_number(cell))
+                if blank:
+                    written = rows_of(openpyxl.load_workbook(content, read_only=True)[sheet.title])
+                    formulas = (cell.coordinate for row in written for cell in row if cell.data_type == "f")
+                    if first := next((place for place in formulas if place in blank), None):
+                        uncomputed[sheet.title] = first
+            return grids, uncomputed
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError):
         raise InputError(f"{path}: this is not a readable .xlsx workbook.") from None
+
+
+def _is_blank_number(cell: Any) -> bool:
+    """Whether the file lists the cell with no value. A formula that gave empty text has another type."""
+    return cell.value is None and cell.data_type == "n" and hasattr(cell, "coordinate")
 
 
 def _filled(value: Any) -> bool:
