@@ -3,10 +3,11 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from flowassay import load
 from flowassay.errors import input_error
-from flowassay.storage.store import open_run
+from flowassay.storage.store import open_run, save_study
 
 DATE = "2026-01-21T03-44-18.458309"
 
@@ -138,3 +139,13 @@ def test_a_real_tau2_folder_without_rewards_is_not_scored(bring, outside):
     run, said = bring(outside / "logs/tau2", "tau-bench")
     assert [trial.recorded for trial in run.trials] == [{"completed": None}] * 3
     assert "no reward are not scored: 3" in said
+
+
+def test_a_log_that_an_earlier_release_read_otherwise_is_never_added_twice(bring, tmp_path):
+    evaluate(tmp_path, "m", {"arc": [sample(0, acc=1, f1=0.5)]})
+    run, _ = bring(tmp_path / "m", "lm-eval", "--ignore", "f1")
+    assert "already holds" in bring(tmp_path / "m", "lm-eval")[1]
+    save_study(run.folder, replace(run.study, arms=[replace(arm, files=[]) for arm in run.study.arms]))
+    assert "earlier release" in bring(tmp_path / "m", "lm-eval", exit=2)
+    evaluate(tmp_path, "m", {"arc": [sample(0, acc=0)]})
+    assert len(bring(tmp_path / "m", "lm-eval", "--arm", "new")[0].trials) == 2

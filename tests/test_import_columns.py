@@ -252,6 +252,7 @@ def test_scores_on_two_scales_are_refused(bring):
         "Average,good,75%\nAverage,poor,25%",
         ",good Total,3",
         "TOTAL,,4",
+        "Std dev,good,0.5",
         "sum,good,3",
         "c0,Total,1\nc1,Total,2\nc2,Total,1\nc3,Total,0",
     ],
@@ -352,11 +353,11 @@ def test_an_edited_file_is_not_taken_for_the_same_one(bring):
     ("options", "complaint"),
     [
         ("--metric corect", 'Did you mean "correct"?'),
-        ("--require correct=90", "outside the scale of 0 to 1"),
+        ("--require correct=90", "runs from 0 to 1"),
         ("--require speed=1", 'no metric "speed"'),
         ("--require correct", "METRIC=LEVEL"),
-        ("--margin 2", "whole scale"),
-        ("--margin -0.1", "0 or more"),
+        ("--margin 2", "margin cannot be 2"),
+        ("--margin -0.1", "margin cannot be -0.1"),
         ("--margin nan", "needs a number"),
         ("--scale correct=1:5", 'is 0 in the arm "good"'),
         ("--scale correct=1:0", "from a lower number"),
@@ -407,7 +408,15 @@ def wide(name, cells):
     return f"case,a,b,{name}\n" + "\n".join(",".join(map(str, row)) for row in rows)
 
 
-@pytest.mark.parametrize("cells", [[1, "timeout", "timeout", "timeout"], ["ERROR"] * 4, [0, "?", "?", "?"]])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [1, "timeout", "timeout", "timeout"],
+        ["ERROR"] * 4,
+        [0, "?", "?", "?"],
+        ["Correct (seen)", "Wrong (seen)"] * 2,
+    ],
+)
 def test_an_arm_with_mostly_text_is_not_taken_for_a_tag(bring, cells):
     assert "new has text in" in bring(wide("new", cells), "--wide", exit=2)
     assert len(bring(wide("new", cells), "--wide", "--tag", "new")[0].study.arms) == 2

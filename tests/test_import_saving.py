@@ -126,6 +126,8 @@ def test_a_run_of_the_last_release_takes_the_same_file_and_further_arms(cli, tmp
         )
         return cli("import", tmp_path / f"{arm}.csv", "--format", "table", "--run", run, exit=exit)
 
-    assert "already holds" in bring("a", "x") and files(run) == before
+    read_otherwise = "id" in recorded
+    said = bring("a", "x", exit=2 if read_otherwise else 0)
+    assert "already holds" in said and ("earlier release" in said) == read_otherwise and files(run) == before
     assert 'graded against "y"' in bring("b", "y", exit=2)
     assert "The headline is correct" in bring("b", "x") and len(store.open_run(run).trials) == 2

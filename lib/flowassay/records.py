@@ -93,7 +93,7 @@ class ToolCall(Record, frozen=True):
 
 
 class Arm(Record, frozen=True):
-    """One thing to compare. An imported arm has `imported`, a digest of its rows, and no model.
+    """One thing to compare. An imported arm has no model, but digests of its rows (`imported`) and `files`.
 
     `procedure` holds whatever else decides an answer, such as a skill's chunking. `settings` only describe.
     """
@@ -108,6 +108,7 @@ class Arm(Record, frozen=True):
     procedure: dict[str, Any] = {}
     settings: dict[str, Any] = {}
     imported: str = ""
+    files: list[str] = []
 
     @property
     def description(self) -> dict[str, Any]:

@@ -1,3 +1,3 @@
-"""Readers of results that were produced elsewhere. Each format has a module with a function `read`."""
+"""Readers of results that were produced elsewhere. Each format but `table` has a module in `logs`."""
 
 FORMATS = ("table", "chat2workflow", "tau-bench", "inspect", "promptfoo", "lm-eval")

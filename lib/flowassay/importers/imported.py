@@ -1,58 +1,74 @@
-"""What every reader is given, and what it returns."""
+"""What every reader returns, and how it makes its cases, trials and notes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from flowassay.importers.names import measure
-from flowassay.inputs.sheets import column_key
-from flowassay.records import MEASURES, Case, Record, Source, Trial
+from flowassay.importers.outages import ended_in_error, error_step
+from flowassay.inputs.sheets import cell_text, column_key
+from flowassay.records import Case, Record, Source, Step, Trial, TrialKey
 
 MOST_NAMED = 12
+LONGEST_TAG = 80
 
-
-class Options(Record, frozen=True):
-    """The user's answers to what a file leaves open. `columns` maps our names to the file's."""
-
-    columns: dict[str, str] = {}
-    metric: str | None = None
-    lower_is_better: list[str] = []
-    higher_is_better: list[str] = []
-    scales: dict[str, tuple[float, float]] = {}
-    tags: list[str] = []
-    ignore: list[str] = []
-    wide: bool = False
-    arm_columns: list[str] = []
-    require: dict[str, float] = {}
-    margin: float | None = None
-
-    @property
-    def metrics(self) -> set[str]:
-        """The columns that an option calls a metric."""
-        levels = [name for name in self.require if (measure(column_key(name)) or [None])[0] not in MEASURES]
-        named = [self.metric, *self.lower_is_better, *self.higher_is_better, *self.scales, *levels]
-        return {column_key(name) for name in named if name}
+Recorded = dict[str, float | None]
 
 
 class Imported(Record, frozen=True):
-    """One file's results. With a `kind`, outputs are scored by it. The trials have no fingerprints yet.
+    """One file's results, with `notes` on how it was read. With a `kind`, outputs are scored by it.
 
-    In a log, the ids of cases and the names of arms are a tool's choice, so they may be changed to fit a run:
-    ids are unique only within the `task`, and `suffix` tells an arm from an earlier one of the same name.
-    `higher_is_better` has the directions that the file itself gives, and `notes` say how it was read.
+    A log's ids are unique only within its `task`, and `suffix` tells its arm from an earlier one of that name.
+    `higher_is_better` has the directions that the file gives, `measures` each heading's field and factor,
+    and `file` a digest of the file. The trials have no fingerprints yet.
     """
 
     source: Source
     cases: list[Case]
     trials: list[Trial]
+    notes: list[str] = []
     kind: str | None = None
     settings: dict[str, Any] = {}
     title: str = ""
-    notes: list[str] = []
-    is_log: bool = False
     task: str = ""
     suffix: str = ""
     higher_is_better: dict[str, bool] = {}
     measures: dict[str, tuple[str, float]] = {}
+    file: str = ""
+
+    @property
+    def is_log(self) -> bool:
+        """Whether a tool chose the ids of cases and the names of arms, so that they may change to fit a run."""
+        return self.source.format not in ("table", "chat2workflow")
+
+
+def make_case(id: str, cluster: str, text: str, label: str, tags: dict[str, str]) -> Case:
+    """Make a case that keeps the label which its results were graded against."""
+    return Case(id, cluster or id, text, {"label": label} if label else {}, tags)
+
+
+def make_trial(key: TrialKey, recorded: Recorded, output: str | None = None, **step: Any) -> Trial:
+    """Make the trial of one answer. The keywords are its step's, such as `seconds` and `finish_reason`."""
+    if ended_in_error(step.get("finish_reason")):
+        return error_trial(key, "")
+    return Trial(*key, "", "imported", [Step("imported", **step)], output or None, None, recorded)
+
+
+def error_trial(key: TrialKey, text: str) -> Trial:
+    """Make the trial of a call that ended in an error with this text."""
+    return Trial(*key, "", "imported", [error_step(text)], None, "provider_error")
+
+
+def text_at(value: Any, *keys: str) -> str:
+    """Give the text that lies under these nested keys, or "" if one is absent."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return cell_text(value)
+
+
+def tags_of(metadata: Mapping[str, Any] | None) -> dict[str, str]:
+    """Take a log's short metadata as tags."""
+    plain = {key: value for key, value in (metadata or {}).items() if isinstance(value, str | int)}
+    texts = {column_key(key): cell_text(value) for key, value in plain.items() if not key.startswith("_")}
+    return {tag: text for tag, text in texts.items() if 0 < len(text) <= LONGEST_TAG}
 
 
 def by_arm(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
@@ -62,22 +78,19 @@ def by_arm(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
     return grouped
 
 
-def metrics_in(trials: Iterable[Trial]) -> list[str]:
-    """The recorded metrics that have a value, in the file's order."""
-    measured: dict[str, bool] = {}
-    for trial in trials:
-        for name, value in trial.recorded.items():
-            measured[name] = value is not None or measured.get(name, False)
-    return [name for name, has_value in measured.items() if has_value]
-
-
-def labelled(label: str) -> dict[str, str]:
-    """A case's `expected`, for the label that its results were graded against."""
-    return {"label": label} if label else {}
+def metrics_in(trials: list[Trial]) -> list[str]:
+    """List the recorded metrics that have a value, in the file's order."""
+    every = dict.fromkeys(name for trial in trials for name in trial.recorded)
+    return [name for name in every if any(trial.recorded.get(name) is not None for trial in trials)]
 
 
 def listed(heading: str, items: Iterable[str]) -> list[str]:
-    """One sentence that names the items, or none if there are none."""
+    """Give one sentence that names the items, or none if there are none."""
     names = list(items)
     more = f", and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
     return [f"{heading}: {', '.join(names[:MOST_NAMED])}{more}."] if names else []
+
+
+def counted(heading: str, count: int) -> list[str]:
+    """Give one sentence with the count, or none if it is zero."""
+    return [f"{heading}: {count:,}."] if count else []

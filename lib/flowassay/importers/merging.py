@@ -1,7 +1,7 @@
 """Joining imported results to a run, in memory."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -9,147 +9,153 @@ from msgspec.structs import replace
 
 from flowassay.defence.contracts import objections
 from flowassay.errors import InputError, quote
-from flowassay.importers import names
-from flowassay.importers.imported import Imported, by_arm
+from flowassay.importers.imported import Imported, by_arm, metrics_in
+from flowassay.importers.options import Options
 from flowassay.inputs.cells import number_in
 from flowassay.kinds.table import KINDS
-from flowassay.records import Arm, Case, Study, Trial, digest, fingerprints
+from flowassay.records import Arm, Case, Source, Study, Trial, digest, fingerprints
 from flowassay.storage.store import Run
 
 _ELSEWHERE = "Import into another folder."
 
 
 class Draft:
-    """A run as it will be. `changed` names the arms whose trials are not on disk yet.
+    """A run as it will be, under the study file if one is `given`. `changed` has the arms that are not on disk."""
 
-    With `reread`, results that the run already holds are replaced by their new reading.
-    """
-
-    def __init__(self, folder: Path, stored: Run | None, reread: bool) -> None:
+    def __init__(self, folder: Path, stored: Run | None, given: Study | None, options: Options) -> None:
         if stored and not stored.study.sources:
             raise InputError(f"{folder}: this run holds sampled trials. {_ELSEWHERE}")
-        self.folder, self.reread = folder, reread
+        self.folder, self.stored, self.given, self.options = folder, stored, given, options
         self.study = stored.study if stored else None
-        self.arms = by_arm(stored.trials) if stored else {}
+        self.arms = {arm.name: arm for arm in stored.study.arms} if stored else {}
+        self.trials = by_arm(stored.trials) if stored else {}
         self.changed: dict[str, None] = {}
-        self._digests = {arm.name: arm.imported for arm in stored.study.arms} if stored else {}
-        # An earlier release, which stored no headline, scored some errors as wrong answers.
-        self._may_blank = reread or bool(stored and not stored.study.metric and not stored.study.kind)
-        self._rated = {rating.score.arm for rating in stored.ratings} if stored else set()
 
-    def add(self, imported: Imported, study: Study | None) -> tuple[list[str], bool]:
-        """Add a file's arms. Returns their names in the run, and whether it held all of them already."""
-        new = _study_of(imported, study)
-        old = self.study or replace(new, cases=[], sources=[])
-        if (old.kind, digest(old.settings)) != (new.kind, digest(new.settings)):
+    def add(self, imported: Imported) -> dict[str, bool]:
+        """Add a file's arms. Return their names in the run, each with whether that changed it."""
+        scoring, options = self.given or imported, self.options
+        title = imported.title or imported.task or Path(imported.source.name).stem
+        name = self.given.name if self.given else title
+        old = self.study or Study(name, scoring.kind, [], [], 1, settings=scoring.settings)
+        if (old.kind, digest(old.settings)) != (scoring.kind, digest(scoring.settings)):
             raise InputError(f"{self.folder}: this run is scored in another way. {_ELSEWHERE}")
-        cases = self._cases(old, imported)
-        seen = any(
-            (each.format, each.name) == (new.sources[0].format, new.sources[0].name) for each in old.sources
-        )
-        placed = dict(self._place(name, own, imported, seen) for name, own in by_arm(imported.trials).items())
-        held = not any(placed.values())
-        self.study = replace(
-            old,
-            cases=old.cases if held and not self.reread else cases,
-            sources=old.sources if seen or held else old.sources + new.sources,
-        )
-        return list(placed), held
-
-    def _place(self, name: str, trials: list[Trial], imported: Imported, seen: bool) -> tuple[str, bool]:
-        """Put an arm's trials in the run. Returns the arm's name there, and whether that changed it."""
-        cases = {trial.case for trial in trials}
-        for choice in _names_for(name, imported):
-            held = self.arms.get(choice, [])
-            # One model's logs of different tasks are one arm.
-            rest = [trial for trial in held if trial.case not in cases] if imported.task else []
-            rivals = [trial for trial in held if trial.case in cases] if imported.task else held
-            if rivals and _content(trials) in (self._digests.get(choice), _content(rivals)):
-                return choice, False
-            if rivals and not (seen and _alike(rivals, trials, imported.is_log, self._may_blank)):
-                continue
-            if rivals and not self.reread:
-                return choice, False
-            if choice in self._rated:
-                raise InputError(
-                    f"{self.folder}: the arm {quote(choice)} has ratings, so it cannot change. {_ELSEWHERE}"
-                )
-            self.arms[choice] = rest + (
-                trials if choice == name else [replace(each, arm=choice) for each in trials]
-            )
-            self.changed[choice] = None
-            return choice, True
-        raise InputError(
-            f"{self.folder}: this run already has other results for the arm {quote(name)}. "
-            f"Name the new ones with --arm."
-        )
-
-    def _cases(self, old: Study, imported: Imported) -> list[Case]:
         cases = {case.id: case for case in old.cases}
         for case in imported.cases:
-            known = cases.get(case.id, case)
-            # A table need not give inputs, and the first one stays, as the trials' fingerprints hold it.
-            if known.input != case.input and (imported.is_log or (known.input and case.input)):
-                advice = "" if imported.is_log else " If each arm logs its own prompt, add --ignore input."
-                raise InputError(
-                    f"{imported.source.name}: the case {quote(case.id)} has another input than in the other arms. "
-                    f"{_ELSEWHERE}{advice}"
-                )
-            if known.cluster != case.cluster and not imported.is_log:
-                raise InputError(
-                    f"{self.folder}: the case {quote(case.id)} has another cluster here. {_ELSEWHERE}"
-                )
-            before, now = _label(known), case.expected.get("label")
-            if not old.kind and before and now and not _same_label(before, now):
-                raise InputError(
-                    f"{imported.source.name}: the case {quote(case.id)} was graded against {quote(now)}, and the "
-                    f"other arms against {quote(before)}. Grade all by the same labels, or import into another folder."
-                )
-            expected = case.expected if old.kind else known.expected or case.expected
-            cases[case.id] = replace(case, input=known.input, expected=expected, tags=known.tags | case.tags)
-        return list(cases.values())
+            cases[case.id] = _joined(cases.get(case.id, case), case, imported, bool(old.kind))
+        held = metrics_in(self.stored.trials) if self.stored else []
+        promoted = options.metrics & imported.trials[0].recorded.keys() - {*held}
+        reread = bool(promoted or options.tags or options.ignore or options.columns or options.encoding)
+        placed = dict(self._place(arm, own, imported, reread) for arm, own in by_arm(imported.trials).items())
+        if any(placed.values()) and not _lists(old, imported.source):
+            old = replace(old, sources=[*old.sources, imported.source])
+        self.study = replace(old, cases=list(cases.values())) if reread or any(placed.values()) else old
+        return placed
 
-    def finished(self, study: Study | None) -> Study:
-        """The run's study with all of its arms. The study file, if there is one, sets the bar."""
+    def _place(self, name: str, trials: list[Trial], imported: Imported, reread: bool) -> tuple[str, bool]:
+        """Put an arm's trials in the run. With `reread`, they replace an earlier reading of the same file."""
+        cases, content = {trial.case for trial in trials}, _content(trials)
+        described = {arm.name: arm.description for arm in self.given.arms} if self.given else {}
+        for choice in _names_for(name, imported):
+            arm, held = self.arms.get(choice, Arm(choice)), self.trials.get(choice, [])
+            # One model's logs of different tasks are one arm.
+            rest = [trial for trial in held if imported.task and trial.case not in cases]
+            rivals = [trial for trial in held if not imported.task or trial.case in cases]
+            same_file = imported.file in arm.files
+            if rivals and ((same_file and not reread) or content in (arm.imported, _content(rivals))):
+                return choice, False
+            if rivals or (imported.is_log and not self.options.arms):
+                self._refuse_if_read_by_an_earlier_release(imported)
+            if rivals and not same_file:
+                continue
+            if self.stored and any(rating.score.arm == choice for rating in self.stored.ratings):
+                raise InputError(f"{self.folder}: {quote(choice)} has ratings and must stay. {_ELSEWHERE}")
+            if rest or choice != name:
+                trials = rest + [replace(trial, arm=choice) for trial in trials]
+                content = _content(trials)
+            files = arm.files if same_file else [*arm.files, imported.file]
+            self.arms[choice] = Arm(choice, settings=described.get(choice, {}), imported=content, files=files)
+            self.trials[choice], self.changed[choice] = trials, None
+            return choice, True
+        raise InputError(f"{self.folder} has other results for the arm {quote(name)}. Name these with --arm.")
+
+    def _refuse_if_read_by_an_earlier_release(self, imported: Imported) -> None:
+        """Refuse a file that the run may hold. Such a release's arms name no files, so there is no telling."""
+        files = [arm.files for arm in self.arms.values()]
+        is_new = not any(imported.file in own for own in files)
+        if self.stored and _lists(self.stored.study, imported.source) and [] in files and is_new:
+            raise InputError(
+                f"{self.folder} already holds a file named {imported.source.name}, as an earlier release read it. "
+                "To read it anew, import into another folder. If these are other results, name them with --arm."
+            )
+
+    def finished(self) -> Study:
+        """Give the run's study with all of its arms. The study file, if there is one, sets the bar."""
         assert self.study
-        arms = {arm.name: arm for arm in self.study.arms}
-        described = {arm.name: arm.description for arm in study.arms} if study else {}
-        repeats = self.study.repeats
-        for name in self.changed:
-            arms[name] = Arm(name, settings=described.get(name, {}), imported=_content(self.arms[name]))
-            repeats = max(repeats, *Counter(trial.case for trial in self.arms[name]).values())
-        merged = replace(self.study, arms=list(arms.values()), repeats=repeats)
-        if study is None:
-            return merged
-        pairs = [pair for pair in study.compare if set(pair) <= arms.keys()]
-        return replace(
-            merged,
-            metric=study.metric or merged.metric,
-            compare=list(dict.fromkeys(merged.compare + pairs)),
-            require=study.require,
-            margin=study.margin,
-        )
+        trials = Counter((trial.case, arm) for arm in self.changed for trial in self.trials[arm])
+        repeats = max([self.study.repeats, *trials.values()])
+        study = replace(self.study, arms=list(self.arms.values()), repeats=repeats)
+        if not (given := self.given):
+            return replace(study, cases=[_untagged(case, self.options.ignore) for case in study.cases])
+        planned = [pair for pair in given.compare if set(pair) <= self.arms.keys()]
+        pairs, metric = list(dict.fromkeys(study.compare + planned)), given.metric or study.metric
+        return replace(study, metric=metric, compare=pairs, require=given.require, margin=given.margin)
 
     def new_trials(self, study: Study) -> list[Trial]:
-        """The trials to write, as they are stored."""
+        """List the trials to write, each answer held to the study's contract as a sampled one would have been."""
         prints = fingerprints(study)
-        trials = [
-            replace(trial, fingerprint=prints[trial.case, name])
-            for name in self.changed
-            for trial in self.arms[name]
-        ]
-        return _with_terminations(trials, study)
+        trials = [trial for arm in self.changed for trial in self.trials[arm]]
+        trials = [replace(trial, fingerprint=prints[trial.case, trial.arm]) for trial in trials]
+        make = KINDS[study.kind].contract if study.kind else None
+        if make is None:
+            return trials
+        contract, requests = make(study.settings), {case.id: case.input for case in study.cases}
+
+        def judged(trial: Trial) -> Trial:
+            found = contract.violations(trial.output, trial.finish_reason, requests[trial.case])
+            if checked := objections(found):
+                trial = replace(trial, steps=[*trial.steps[:-1], replace(trial.steps[-1], checked=checked)])
+            broken = any(each.severity == "error" for each in found)
+            return replace(trial, termination=trial.termination or ("rejected" if broken else "first_pass"))
+
+        return list(map(judged, trials))
 
 
-def _study_of(imported: Imported, study: Study | None) -> Study:
-    if study:
-        return Study(study.name, study.kind, [], [], 1, settings=study.settings, sources=[imported.source])
-    name = imported.title or imported.task or Path(imported.source.name).stem
-    return Study(name, imported.kind, [], [], 1, settings=imported.settings, sources=[imported.source])
+def _lists(study: Study, source: Source) -> bool:
+    return any((each.format, each.name) == (source.format, source.name) for each in study.sources)
+
+
+def _untagged(case: Case, ignored: Sequence[str]) -> Case:
+    return replace(case, tags={tag: text for tag, text in case.tags.items() if tag not in ignored})
+
+
+def _joined(known: Case, case: Case, imported: Imported, has_kind: bool) -> Case:
+    """Join two accounts of one case. The first input stays, as the trials' fingerprints hold it."""
+    where = f"{imported.source.name}: the case {quote(case.id)}"
+    # A table need not give inputs.
+    if known.input != case.input and (imported.is_log or (known.input and case.input)):
+        advice = "" if imported.is_log else " If each arm logs its own prompt, add --ignore input."
+        raise InputError(f"{where} has another input than in the other arms. {_ELSEWHERE}{advice}")
+    if known.cluster != case.cluster and not imported.is_log:
+        raise InputError(f"{where} has another cluster than in the other arms. {_ELSEWHERE}")
+    # Earlier releases kept the label as a tag.
+    tagged = (text for tag, text in known.tags.items() if tag in ("expected", "target", "gold", "reference"))
+    before, now = known.expected.get("label") or next(tagged, None), case.expected.get("label")
+    if not has_kind and before and now and _plain(before) != _plain(now):
+        raise InputError(
+            f"{where} was graded against {quote(now)}, and the other arms against {quote(before)}. "
+            "Grade all by the same labels, or import into another folder."
+        )
+    expected = case.expected if has_kind else known.expected or case.expected
+    return replace(case, input=known.input, expected=expected, tags=known.tags | case.tags)
+
+
+def _plain(label: str) -> str | float:
+    """Undo a spreadsheet's spelling, which saves 7 as 7.0 and true as TRUE."""
+    return label.casefold() if (number := number_in(label)) is None else number
 
 
 def _names_for(name: str, imported: Imported) -> Iterator[str]:
-    """Two logs of one model are two arms. The later one is told apart by its file's name."""
+    """Offer names for an arm. Two logs of one model are two arms, told apart by the later one's file."""
     yield name
     if imported.is_log:
         suffix = imported.suffix or Path(imported.source.name).stem
@@ -158,69 +164,5 @@ def _names_for(name: str, imported: Imported) -> Iterator[str]:
 
 
 def _content(trials: list[Trial]) -> str:
-    return digest(
-        [replace(trial, arm="", fingerprint="") for trial in sorted(trials, key=lambda trial: trial.key)]
-    )
-
-
-def _alike(held: list[Trial], trials: list[Trial], is_log: bool, may_blank: bool) -> bool:
-    """Whether these are the held results, read with other options or by another release.
-
-    A reading may leave out columns, totals, a log's cached repeats and, with `may_blank`, single scores.
-    It changes no value.
-    """
-    new = {(trial.case, trial.repeat): trial for trial in trials}
-    cases = {trial.case for trial in trials}
-    held = [trial for trial in held if trial.case in cases or not names.is_total(trial.case)]
-    if cases != {trial.case for trial in held} or (len(held) != len(new) and not is_log):
-        return False
-    compared = False
-    for old in held:
-        trial = new.get((old.case, old.repeat))
-        if trial is None or (old.termination == "provider_error" and trial.termination != "provider_error"):
-            return False
-        before, now = _facts(old), _facts(trial)
-        shared = [
-            name for name, value in now.items() if name in before and (value is not None or not may_blank)
-        ]
-        if any(before[name] != now[name] for name in shared):
-            return False
-        compared = compared or bool(shared)
-    return compared
-
-
-def _facts(trial: Trial) -> dict[str, object]:
-    facts: dict[str, object] = {"output": trial.output}
-    for step in trial.steps[-1:]:
-        facts |= {"seconds": step.seconds, "tokens": step.tokens, "cost": step.cost}
-    return {name: value for name, value in facts.items() if value is not None} | trial.recorded
-
-
-def _label(case: Case) -> str | None:
-    """The case's label. Earlier releases kept it as a tag."""
-    tagged = (value for tag, value in case.tags.items() if tag in ("expected", "target", "gold", "reference"))
-    return case.expected.get("label") or next(tagged, None)
-
-
-def _same_label(one: str, other: str) -> bool:
-    """A spreadsheet saves 7 as 7.0, and true as TRUE."""
-    return one.casefold() == other.casefold() or (
-        number_in(one) is not None and number_in(one) == number_in(other)
-    )
-
-
-def _with_terminations(trials: list[Trial], study: Study) -> list[Trial]:
-    """Each answer held to the study's contract, as a sampled one would have been."""
-    make = KINDS[study.kind].contract if study.kind else None
-    if make is None:
-        return trials
-    contract, requests = make(study.settings), {case.id: case.input for case in study.cases}
-
-    def judged(trial: Trial) -> Trial:
-        found = contract.violations(trial.output, trial.finish_reason, requests[trial.case])
-        if checked := objections(found):
-            trial = replace(trial, steps=[*trial.steps[:-1], replace(trial.steps[-1], checked=checked)])
-        broken = any(each.severity == "error" for each in found)
-        return replace(trial, termination=trial.termination or ("rejected" if broken else "first_pass"))
-
-    return list(map(judged, trials))
+    ordered = sorted(trials, key=lambda trial: trial.key)
+    return digest([replace(trial, arm="", fingerprint="") for trial in ordered])

@@ -10,38 +10,41 @@ from typing import Any
 from flowassay.errors import InputError, quote
 from flowassay.inputs.sheets import Sheet
 
-YES = {"true", "yes", "y", "t", "pass", "passed", "ok", "success", "correct", "是", "对", "通过", "✓", "✔"}
-YES |= {"wahr", "vrai", "verdadero", "ja", "oui", "sí"}
-NO = {
+_PASSED = {"pass", "passed", "ok", "success", "correct", "通过"}
+_FAILED = {"fail", "failed", "failure", "incorrect", "不通过"}
+# These say which way is good, as yes and no do not.
+VERDICTS = _PASSED | _FAILED
+YES = _PASSED | {
+    "true",
+    "yes",
+    "y",
+    "t",
+    "是",
+    "对",
+    "✓",
+    "✔",
+    "wahr",
+    "vrai",
+    "verdadero",
+    "ja",
+    "oui",
+    "sí",
+}
+NO = _FAILED | {
     "false",
     "no",
     "n",
     "f",
-    "fail",
-    "failed",
-    "failure",
-    "incorrect",
     "否",
     "错",
-    "不通过",
     "未通过",
     "✗",
     "✘",
-}
-NO |= {"falsch", "faux", "falso", "nein", "non"}
-# These say which way is good, as yes and no do not.
-VERDICTS = {
-    "pass",
-    "passed",
-    "ok",
-    "success",
-    "correct",
-    "fail",
-    "failed",
-    "failure",
-    "incorrect",
-    "通过",
-    "不通过",
+    "falsch",
+    "faux",
+    "falso",
+    "nein",
+    "non",
 }
 MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "not recorded"}
 
@@ -56,7 +59,7 @@ _PLAIN = str.maketrans({"−": "-", **dict.fromkeys("$€£¥")})
 
 def _readings(cell: Any) -> dict[str, float | None]:
     """What the cell would mean under each decimal mark that it fits."""
-    if isinstance(cell, int | float):
+    if isinstance(cell, (int, float)):
         return dict.fromkeys(_SPELLINGS, float(cell))
     text = str(cell).strip()
     return _text_readings(text) if len(text) < 200 else {}
@@ -78,18 +81,30 @@ def _text_readings(cell: str) -> dict[str, float | None]:
 
 
 def number_in(value: Any) -> float | None:
-    """One value as a number, with the point as its decimal mark where both would fit."""
+    """Read one value as a number, with the point as its decimal mark where both would fit."""
     readings = _readings(value)
     return readings.get(".", readings.get(","))
 
 
+def is_filled(cell: Any) -> bool:
+    """Tell whether a cell holds more than a mark for a missing value."""
+    return cell is not None and str(cell).strip().casefold() not in MISSING
+
+
+def are_verdicts(cells: Iterable[Any]) -> bool:
+    """Tell whether the cells say "pass" and "fail". Passing is then better, even under the name `toxicity`."""
+    return all(str(cell).strip().casefold() in VERDICTS or not is_filled(cell) for cell in cells)
+
+
 def strays(cells: Mapping[int, Any]) -> list[int]:
-    """The rows whose cell is not a number, yes/no or a mark for a missing value."""
-    return [number for number, cell in cells.items() if not _readings(cell)]
+    """List the rows whose cell is not a number, yes/no or a mark for a missing value."""
+    texts = {number: str(cell) for number, cell in cells.items() if not isinstance(cell, (int, float))}
+    unread = {text for text in set(texts.values()) if not _readings(text)}
+    return [number for number, text in texts.items() if text in unread]
 
 
 def currency_in(text: str) -> str:
-    """The first currency sign in the text, or nothing."""
+    """Find the first currency sign in the text, if it has one."""
     return next(
         (sign for sign in unicodedata.normalize("NFKC", text) if unicodedata.category(sign) == "Sc"), ""
     )
@@ -105,7 +120,7 @@ def _currencies(cells: Mapping[int, Any]) -> dict[str, int]:
 
 def refuse_other_currencies(sheet: Sheet, column: str) -> None:
     """Refuse a column of dollars in which a cell has another currency's sign."""
-    cells = {number: row[column] for number, row in sheet.rows.items() if column in row}
+    cells = sheet.cells(column)
     if rows := [row for sign, row in _currencies(cells).items() if sign != "$"]:
         raise InputError(
             f"{sheet.place(min(rows))}: {column} is {quote(cells[min(rows)])}, but costs are in dollars. "
@@ -115,7 +130,7 @@ def refuse_other_currencies(sheet: Sheet, column: str) -> None:
 
 def refuse_mixed_units(sheet: Sheet, column: str, values: Mapping[int, float | None]) -> None:
     """Refuse a column with two currencies, or with both 90% and 40. A share such as 0.4 fits with either."""
-    cells = {number: row[column] for number, row in sheet.rows.items() if column in row}
+    cells = sheet.cells(column)
     if len(rows := sorted(_currencies(cells).values())) > 1:
         raise InputError(
             f"{sheet.place(rows[1])}: {column} is {quote(cells[rows[1]])}, but {quote(cells[rows[0]])} on "
@@ -135,14 +150,14 @@ def refuse_mixed_units(sheet: Sheet, column: str, values: Mapping[int, float | N
 def numeric_columns(
     sheet: Sheet, columns: Iterable[str], required: Collection[str] = (), counts: Collection[str] = ()
 ) -> dict[str, dict[int, float | None]]:
-    """The columns that hold numbers or yes/no, each by row number.
+    """Read the columns that hold numbers or yes/no, each by row number.
 
     A column that is mostly numbers, or `required`, must be all numbers. `counts` are whole numbers,
     which settles what 1,234 means.
     """
     texts, read = {}, {}
     for column in columns:
-        cells = {number: row[column] for number, row in sheet.rows.items() if column in row}
+        cells = sheet.cells(column)
         # Each spelling is read once. A number that the file holds as a number needs no reading.
         texts[column] = {
             number: str(cell) for number, cell in cells.items() if not isinstance(cell, int | float)

@@ -31,7 +31,7 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
 
 
 def in_the_way(path: Path) -> Path | None:
-    """What stops a new file from being made at `path`: whatever is there, or a file in place of a folder."""
+    """Find what stops a new file from being made at `path`: whatever is there, or a file in place of a folder."""
     nearest = next(each for each in (path, *path.parents) if os.path.lexists(each))
     return nearest if nearest == path or not nearest.is_dir() else None
 
@@ -84,7 +84,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object with its line number."""
+    """Read each object, with its line number."""
     return _objects_in(read_text(path), path)
 
 

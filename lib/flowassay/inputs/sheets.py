@@ -34,6 +34,10 @@ class Sheet:
     row_word: str = "row"
     headings: dict[str, str] = field(default_factory=dict)
 
+    def cells(self, column: str) -> dict[int, Any]:
+        """Give a column's filled cells by their rows' numbers."""
+        return {number: row[column] for number, row in self.rows.items() if column in row}
+
     def place(self, number: int) -> str:
         return f"{self.path}, {self.row_word} {number}"
 
@@ -43,7 +47,9 @@ def column_key(header: object) -> str:
 
 
 def cell_text(value: Any) -> str:
-    """A cell as text. Spreadsheets turn the id 7 into 7.0."""
+    """Give a cell as text. Spreadsheets turn the id 7 into 7.0."""
+    if isinstance(value, str):
+        return value.strip()
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     if isinstance(value, dict | list):
@@ -52,7 +58,7 @@ def cell_text(value: Any) -> str:
 
 
 def read_sheet(path: Path, required: Collection[str], rename: Mapping[str, str] | None = None) -> Sheet:
-    """The table under the first row that has the `required` columns, after `rename` (theirs to ours)."""
+    """Read the table under the first row that has the `required` columns, after `rename` (theirs to ours)."""
     names = {column_key(theirs): ours for theirs, ours in (rename or {}).items()}
     suffix = path.suffix.lower()
     if suffix in JSON_SUFFIXES:
@@ -151,7 +157,8 @@ def _worksheets(path: Path) -> tuple[dict[str, Grid], dict[str, str]]:
             grids: dict[str, Grid] = {}
             uncomputed = {}
             for sheet in book.worksheets:
-                grids[sheet.title], blank = [], set()
+                grids[sheet.title] = []
+                blank: set[str] = set()
                 for number, row in enumerate(rows_of(sheet), 1):
                     grids[sheet.title].append((number, [value(cell) for cell in row]))
                     blank.update(cell.coordinate for cell in row if _is_blank_number(cell))

@@ -1,15 +1,15 @@
 """What long and wide tables share: their rows' keys, and the cases that they describe."""
 
 from flowassay.errors import InputError, quote, suggest
-from flowassay.importers.columns import Roles
-from flowassay.importers.imported import labelled
+from flowassay.importers.imported import make_case
+from flowassay.importers.table.columns import Column, Role, Roles
 from flowassay.inputs.sheets import Sheet, cell_text
 from flowassay.records import Case, Study, TrialKey
 from flowassay.study.cases import with_tags_spelt_alike
 
 
 def keys_of(sheet: Sheet, repeats: dict[int, float | None]) -> dict[int, TrialKey]:
-    """Each row's case, arm and repeat, which no other row may have."""
+    """Give each row's case, arm and repeat, which no other row may have."""
     first_row: dict[TrialKey, int] = {}
     spellings: dict[str, str] = {}
     for number, row in sheet.rows.items():
@@ -32,38 +32,29 @@ def keys_of(sheet: Sheet, repeats: dict[int, float | None]) -> dict[int, TrialKe
 
 
 def study_cases(sheet: Sheet, study: Study) -> list[Case]:
+    """Pick the study's cases that the rows name."""
     known = {case.id: case for case in study.cases}
-    used = set()
-    for number, row in sheet.rows.items():
-        if (name := cell_text(row["case"])) not in known:
-            raise InputError(
-                f"{sheet.place(number)}: the study has no case {quote(name)}. {suggest(name, known)}"
-            )
-        used.add(name)
+    used = {cell_text(cell): number for number, cell in sheet.cells("case").items()}
+    if name := next((name for name in used if name not in known), None):
+        place = sheet.place(used[name])
+        raise InputError(f"{place}: the study has no case {quote(name)}. {suggest(name, known)}")
     return [case for case in study.cases if case.id in used]
 
 
 def own_cases(sheet: Sheet, roles: Roles) -> list[Case]:
+    """Make the cases that the rows describe. A label in words that groups them is also a tag."""
+    if change := Column(sheet, "cluster").change:
+        raise InputError(f"{sheet.path}: a case is in one cluster, but {change}.")
+    label = Column(sheet, next(iter(roles.having(Role.LABEL)), ""))
+    tags = roles.having(Role.TAG) + ([label.name] if label.strays and label.groups_cases() else [])
     seen: dict[str, dict[str, str]] = {}
-    columns = [column for column in ("cluster", "input", roles.label, *roles.tags) if column in sheet.columns]
-    for number, row in sheet.rows.items():
-        name = cell_text(row["case"])
-        facts = seen.setdefault(name, {})
-        for column in columns:
-            if column in row and column not in facts:
-                facts[column] = cell_text(row[column])
-        if "cluster" in row and facts["cluster"].casefold() != cell_text(row["cluster"]).casefold():
-            raise InputError(
-                f"{sheet.place(number)}: case {quote(name)} is in the cluster {quote(facts['cluster'])} above."
-            )
-    cases = [
-        Case(
-            id=name,
-            cluster=facts.get("cluster", name),
-            input=facts.get("input", ""),
-            expected=labelled(facts.get(roles.label, "")),
-            tags={tag: facts[tag] for tag in roles.tags if tag in facts},
-        )
-        for name, facts in seen.items()
-    ]
+    columns = [name for name in ("cluster", "input", label.name, *tags) if name in sheet.columns]
+    for row in sheet.rows.values():
+        facts = seen.setdefault(cell_text(row["case"]), {})
+        facts |= {name: cell_text(row[name]) for name in columns if name in row and name not in facts}
+    cases = []
+    for case, facts in seen.items():
+        cluster, text, expected = (facts.get(name, "") for name in ("cluster", "input", label.name))
+        own = {tag: facts[tag] for tag in tags if tag in facts}
+        cases.append(make_case(case, cluster, text, expected, own))
     return with_tags_spelt_alike(cases)

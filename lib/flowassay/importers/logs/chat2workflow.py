@@ -16,7 +16,7 @@ from flowassay.inputs.files import read_json
 from flowassay.inputs.sheets import cell_text
 from flowassay.inputs.validation import convert
 from flowassay.platforms.catalogue import bundled
-from flowassay.records import Case, Source, Study, Trial
+from flowassay.records import Case, Source, Trial
 
 ANSWERS = "experiment_run_example"
 CREDIT = "The requests, answers and recorded outcomes are the work of the Chat2Workflow authors (ZJUNLP)."
@@ -55,33 +55,26 @@ class _Answer(msgspec.Struct):
         if tests == (None, None, None):
             return None
         outputs = (self.llm_output_test1, self.llm_output_test2, self.llm_output_test3)
-        return (
-            "resolved" if any(tests) else "no output" if outputs == (msgspec.UNSET,) * 3 else "wrong output"
-        )
+        if any(tests):
+            return "resolved"
+        return "no output" if outputs == (msgspec.UNSET,) * 3 else "wrong output"
 
 
-def read(source: Path, study: Study | None) -> Imported:
-    """`source` is the clone, a folder of result files inside it, or one such file."""
-    if study:
-        raise InputError("chat2workflow brings its own cases, so it takes no --study.")
+def read(source: Path) -> Imported:
+    """Read the clone, a folder of result files inside it, or one such file."""
     if not source.exists():
         raise InputError(f"{source}: there is no such file or folder.")
     start = source.resolve()
-    root = next(
-        (folder for folder in (start, *start.parents) if (folder / "dataset/query.json").is_file()), None
-    )
+    root = next((each for each in (start, *start.parents) if (each / "dataset/query.json").is_file()), None)
     if root is None:
         raise InputError(f"{source}: this is not in a Chat2Workflow clone, which has dataset/query.json.")
     folder = source / ANSWERS if start == root else source
     files = [source] if source.is_file() else sorted(folder.glob("*.json"))
     cases = {case.id: case for case in _cases(root / "dataset")}
     trials = [trial for file in files for trial in _trials(file, cases)]
-    if not trials:
-        raise InputError(f"{folder}: there are no answers here.")
+    origin = Source("chat2workflow", "Chat2Workflow", CREDIT)
     settings = {"catalogue": msgspec.to_builtins(bundled("chat2workflow"))}
-    return Imported(
-        Source("chat2workflow", "Chat2Workflow", CREDIT), list(cases.values()), trials, "workflow", settings
-    )
+    return Imported(origin, list(cases.values()), trials, kind="workflow", settings=settings)
 
 
 def _load(path: Path, shape: Any) -> Any:
@@ -110,13 +103,10 @@ def _cases(dataset: Path) -> Iterator[Case]:
 
 
 def _trials(file: Path, cases: Mapping[str, Case]) -> Iterator[Trial]:
-    seen = set()
     for position, answer in enumerate(_load(file, list[_Answer]), 1):
         name = f"{answer.task}_{answer.round}"
-        if name not in cases or name in seen:
-            problem = "is answered twice" if name in seen else "is not in dataset/query.json"
-            raise InputError(f"{file}, item {position}: {quote(name)} {problem}.")
-        seen.add(name)
+        if name not in cases:
+            raise InputError(f"{file}, item {position}: {quote(name)} is not in dataset/query.json.")
         tests = [answer.test1, answer.test2, answer.test3]
         # An answer that failed the gate was never run, and counts as unresolved. One not yet run is unknown.
         ran = answer.valid is False or any(test is not None for test in tests)
@@ -124,13 +114,5 @@ def _trials(file: Path, cases: Mapping[str, Case]) -> Iterator[Trial]:
             "recorded_pass": None if answer.valid is None else float(answer.valid),
             "recorded_resolve": sum(map(bool, tests)) / len(tests) if ran else None,
         }
-        yield Trial(
-            name,
-            file.stem,
-            1,
-            "",
-            "imported",
-            output=cell_text(answer.workflow) or None,
-            recorded=recorded,
-            outcome=answer.outcome,
-        )
+        output = cell_text(answer.workflow) or None
+        yield Trial(name, file.stem, 1, "", "imported", [], output, None, recorded, answer.outcome)

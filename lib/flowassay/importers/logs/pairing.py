@@ -11,18 +11,17 @@ from flowassay.records import Case, Study
 
 
 def on_study(imported: Imported, study: Study) -> Imported:
-    """The log on the study's cases, which must hold all of its own."""
+    """Put the log on the study's cases, which must hold all of its own."""
     found, by_id = _matches(imported.cases, study.cases), {case.id: case for case in study.cases}
     for case in imported.cases:
         if case.id not in found and case.id not in by_id:
-            raise InputError(
-                f"{imported.source.name}: the study has no case with the id or input of {quote(case.id)}."
-            )
+            name = imported.source.name
+            raise InputError(f"{name}: the study has no case with the id or input of {quote(case.id)}.")
     return _renamed(imported, {case.id: found.get(case.id) or by_id[case.id] for case in imported.cases})
 
 
 def on_run(imported: Imported, run: Study | None, several_tasks: bool) -> Imported:
-    """The log with the ids that its cases have in the run. Among several tasks, a case is a task and an id."""
+    """Give the log the ids that its cases have in the run. Among several tasks, a case is a task and an id."""
     known, task = run.cases if run else [], imported.task
     of_task = [case for case in known if run and _task_of(case, run.name) == task]
     found = _matches(imported.cases, known)
@@ -30,19 +29,12 @@ def on_run(imported: Imported, run: Study | None, several_tasks: bool) -> Import
     # A task of another name on the same inputs is a variant to compare, so its cases are the same ones.
     clashes = {case.id for case in known} & {case.id for case in imported.cases} - found.keys()
     new_task = bool(known) and not of_task and (not found or bool(clashes))
-    if not task or not (several_tasks or named_by_task or new_task):
-        cases = {case.id: case for case in imported.cases}
-    else:
+    cases = {case.id: case for case in imported.cases}
+    if task and (several_tasks or named_by_task or new_task):
         found = _matches(imported.cases, of_task, f"{task}/")
-        cases = {
-            case.id: replace(
-                case,
-                id=f"{task}/{case.id}",
-                cluster=f"{task}/{case.cluster}",
-                tags=case.tags | {"task": task},
-            )
-            for case in imported.cases
-        }
+        for name, case in cases.items():
+            tags = case.tags | {"task": task}
+            cases[name] = replace(case, id=f"{task}/{name}", cluster=f"{task}/{case.cluster}", tags=tags)
     for name, old in found.items():
         new = cases[name]
         # A log that names clusters knows better than one that did not.
@@ -57,7 +49,7 @@ def _task_of(case: Case, otherwise: str) -> str:
 
 
 def _matches(cases: Collection[Case], known: Collection[Case], prefix: str = "") -> dict[str, Case]:
-    """The known case for each id. Inputs pair them where the ids disagree, as they do after a shuffle."""
+    """Find the known case for each id. Inputs pair them where the ids disagree, as they do after a shuffle."""
     by_id = {case.id: case for case in known}
     by_input: dict[str, list[Case]] = {}
     for case in known:
@@ -76,8 +68,6 @@ def _matches(cases: Collection[Case], known: Collection[Case], prefix: str = "")
 
 def _renamed(imported: Imported, cases: dict[str, Case]) -> Imported:
     if len({case.id for case in cases.values()}) < len(cases):
-        raise InputError(
-            f"{imported.source.name}: its ids belong to other inputs than those of the cases before."
-        )
+        raise InputError(f"{imported.source.name}: its ids belong to other inputs in the cases before.")
     trials = [replace(trial, case=cases[trial.case].id) for trial in imported.trials]
     return replace(imported, cases=list(cases.values()), trials=trials)

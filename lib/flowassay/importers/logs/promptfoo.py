@@ -7,25 +7,22 @@ from typing import Any
 import msgspec
 
 from flowassay.errors import InputError
-from flowassay.importers.imported import Imported, labelled
-from flowassay.importers.logs import tags_of
-from flowassay.importers.outages import ended_in_error, error_trial
+from flowassay.importers.imported import (
+    Imported,
+    counted,
+    error_trial,
+    make_case,
+    make_trial,
+    tags_of,
+    text_at,
+)
 from flowassay.inputs.files import read_json, read_json_lines
 from flowassay.inputs.sheets import cell_text, column_key
 from flowassay.inputs.validation import convert
-from flowassay.records import Case, Source, Step, Study, Trial, digest
+from flowassay.records import Case, Source, Trial, TrialKey, digest
 
 LONGEST_NAME = 60
 _ERROR = 2
-
-
-class _Provider(msgspec.Struct):
-    id: str = "provider"
-    label: str | None = None
-
-
-class _Prompt(msgspec.Struct):
-    label: str | None = None
 
 
 class _Usage(msgspec.Struct):
@@ -69,8 +66,8 @@ class _Grade(msgspec.Struct, rename={"passed": "pass", "parts": "componentResult
 
 class _Result(msgspec.Struct, rename="camel"):
     success: bool
-    provider: _Provider
-    prompt: _Prompt
+    provider: dict[str, Any]
+    prompt: dict[str, Any]
     score: float | None = None
     vars: dict[str, Any] = {}
     test_case: _Test = msgspec.field(default_factory=_Test)
@@ -85,30 +82,25 @@ class _Result(msgspec.Struct, rename="camel"):
     cost: float | None = None
 
 
-def read(source: Path, study: Study | None) -> Imported:
-    """An arm is a provider with a prompt. Tests with the same variables and assertions are one case."""
+def read(source: Path) -> Imported:
+    """Read the results. An arm is a provider with a prompt, and tests that ask and assert alike are one case."""
     title, rows = _rows(source)
     results = sorted(convert(rows, list[_Result], source), key=lambda each: each.test_idx)
-    if not results:
-        raise InputError(f"{source}: there are no results in this file.")
     arms, cases = _arms(results), _cases(results)
     repeats: Counter[tuple[str, str]] = Counter()
     trials = []
     for result in results:
         cell = cases[_identity(result)].id, arms[_column(result)]
         repeats[cell] += 1
-        trials.append(_trial(result, *cell, repeats[cell]))
-    notes = []
-    if ungraded := sum(bool(_outages(result)) for result in results):
-        notes.append(f"Answers whose grader failed are not scored by it: {ungraded:,}.")
-    if cached := sum(bool(result.response and result.response.cached) for result in results):
-        notes.append(f"Cached replies are kept, without time, tokens or cost: {cached:,}.")
+        trials.append(_trial(result, (*cell, repeats[cell])))
+    cached = sum(bool(result.response and result.response.cached) for result in results)
+    ungraded = sum(bool(_outages(result)) for result in results)
+    notes = counted("Answers whose grader failed are not scored by it", ungraded)
+    notes += counted("Cached replies are kept, without time, tokens or cost", cached)
     origin = Source("promptfoo", source.name, " ".join(notes))
     # An assertion scores higher when it passes, even if its metric is called `toxicity`.
     higher = {name: True for trial in trials for name in trial.recorded}
-    return Imported(
-        origin, list(cases.values()), trials, title=title, notes=notes, is_log=True, higher_is_better=higher
-    )
+    return Imported(origin, list(cases.values()), trials, notes, title=title, higher_is_better=higher)
 
 
 def _rows(source: Path) -> tuple[str, Any]:
@@ -118,11 +110,8 @@ def _rows(source: Path) -> tuple[str, Any]:
     while isinstance(rows, dict):
         rows = rows.get("results")
     if not isinstance(rows, list):
-        raise InputError(
-            f"{source}: these are not promptfoo's results. Write them with `promptfoo eval -o FILE.json`."
-        )
-    config = data.get("config") if isinstance(data, dict) else None
-    return cell_text(config.get("description")) if isinstance(config, dict) else "", rows
+        raise InputError(f"{source}: these are not results. Write them with `promptfoo eval -o FILE.json`.")
+    return text_at(data, "config", "description"), rows
 
 
 def _short(text: str) -> str:
@@ -131,7 +120,8 @@ def _short(text: str) -> str:
 
 
 def _column(result: _Result) -> tuple[int, str, str]:
-    return result.prompt_idx, result.provider.label or result.provider.id, result.prompt.label or ""
+    provider = result.provider.get("label") or result.provider.get("id", "provider")
+    return result.prompt_idx, str(provider), str(result.prompt.get("label") or "")
 
 
 def _arms(results: list[_Result]) -> dict[tuple[int, str, str], str]:
@@ -143,10 +133,9 @@ def _arms(results: list[_Result]) -> dict[tuple[int, str, str], str]:
 
 
 def _variables(result: _Result) -> dict[str, Any]:
-    """Without those that promptfoo adds, which change from one repeat to the next."""
-    return {
-        name: value for name, value in sorted(result.vars.items()) if name[:1] != "_" and name != "sessionId"
-    }
+    """Give a test's variables, without those that promptfoo adds, which change from one repeat to the next."""
+    given = sorted(result.vars.items())
+    return {name: value for name, value in given if not name.startswith("_") and name != "sessionId"}
 
 
 def _identity(result: _Result) -> str:
@@ -154,38 +143,30 @@ def _identity(result: _Result) -> str:
 
 
 def _cases(results: list[_Result]) -> dict[str, Case]:
-    """Tests of the same variables share a cluster, since they judge the same request."""
+    """Make a case of each test. Those of the same variables share a cluster, since they judge the same request."""
     cases: dict[str, Case] = {}
     uses: Counter[str] = Counter()
-    for result in results:
-        if _identity(result) not in cases:
-            variables = _variables(result)
-            texts = [
-                f"{name}: {cell_text(value)}" if len(variables) > 1 else cell_text(value)
-                for name, value in variables.items()
-            ]
-            request = "\n".join(texts)
-            label = f"{_short(result.test_case.description or request or 'test')} [{digest(variables)[:6]}]"
-            uses[label] += 1
-            name = label if uses[label] == 1 else f"{label} #{uses[label]}"
-            cases[_identity(result)] = Case(
-                name,
-                digest(variables) if variables else name,
-                request,
-                labelled("; ".join(_assertions(result.test_case.checks))),
-                tags_of(result.test_case.metadata),
-            )
+    for identity, result in {_identity(each): each for each in results}.items():
+        test, variables = result.test_case, _variables(result)
+        request = "\n".join(
+            f"{name}: {cell_text(value)}" if len(variables) > 1 else cell_text(value)
+            for name, value in variables.items()
+        )
+        title = f"{_short(test.description or request or 'test')} [{digest(variables)[:6]}]"
+        uses[title] += 1
+        name = title if uses[title] == 1 else f"{title} #{uses[title]}"
+        cluster, label = digest(variables) if variables else "", "; ".join(_assertions(test.checks))
+        cases[identity] = make_case(name, cluster, request, label, tags_of(test.metadata))
     return cases
 
 
 def _assertions(checks: Any) -> list[str]:
-    """What a test expects. An assertion's other fields are left out, as its provider may hold a key."""
+    """List what a test expects. An assertion's other fields are left out, as its provider may hold a key."""
     found = []
     for check in checks if isinstance(checks, list) else ():
         if isinstance(check, dict):
-            found += _assertions(check.get("assert")) or [
-                f"{check.get('type')} {cell_text(check.get('value'))}".strip()
-            ]
+            own = f"{check.get('type')} {cell_text(check.get('value'))}".strip()
+            found += _assertions(check.get("assert")) or [own]
     return sorted(found)
 
 
@@ -194,7 +175,7 @@ def _outages(result: _Result) -> list[_Grade]:
 
 
 def _scores(result: _Result) -> dict[str, float | None]:
-    """The scores, without those that a grader's outage made zero."""
+    """Give the scores, without those that a grader's outage made zero."""
     recorded: dict[str, float | None] = {"success": float(result.success), "score": result.score}
     for name, value in (result.named_scores or {}).items():
         recorded.setdefault(column_key(name), value)
@@ -203,33 +184,24 @@ def _scores(result: _Result) -> dict[str, float | None]:
         # Another assertion that failed settles it, unless a threshold could have made up for that.
         parts = [part for part in result.grading_result.parts or () if part]
         all_must_pass = result.test_case.threshold is None and not any(part.parts for part in parts)
-        if not result.success and not (
-            all_must_pass and any(not each.passed and not each.is_outage for each in parts)
-        ):
+        is_settled = all_must_pass and any(not each.passed and not each.is_outage for each in parts)
+        if not result.success and not is_settled:
             lost.add("success")
         recorded = {name: None if name in lost else value for name, value in recorded.items()}
     return recorded
 
 
-def _trial(result: _Result, case: str, arm: str, repeat: int) -> Trial:
+def _trial(result: _Result, key: TrialKey) -> Trial:
     response = result.response or _Response()
     if result.failure_reason == _ERROR or response.error or (result.response is None and not result.success):
         # With an output in hand, the error is a grader's, and says nothing about this arm's input.
         text = response.error or (result.error if response.output is None else "")
-        return error_trial(case, arm, repeat, cell_text(text))
-    if ended_in_error(response.finish_reason):
-        return error_trial(case, arm, repeat, "")
-    usage = response.token_usage or _Usage()
-    step = Step("imported", finish_reason=response.finish_reason)
+        return error_trial(key, cell_text(text))
+    usage, step = response.token_usage or _Usage(), {}
     if not response.cached:
         # promptfoo writes 0 for a count or a price that it does not know.
-        step = msgspec.structs.replace(
-            step,
-            input_tokens=usage.prompt or None,
-            output_tokens=usage.completion or None,
-            tokens=usage.total or None,
-            seconds=None if result.latency_ms is None else result.latency_ms / 1000,
-            cost=result.cost or None,
-        )
-    output = cell_text(response.output) or None
-    return Trial(case, arm, repeat, "", "imported", [step], output, recorded=_scores(result))
+        amounts = {"input_tokens": usage.prompt, "output_tokens": usage.completion, "tokens": usage.total}
+        step = {name: amount or None for name, amount in (amounts | {"cost": result.cost}).items()}
+        step["seconds"] = None if result.latency_ms is None else result.latency_ms / 1000
+    output = cell_text(response.output)
+    return make_trial(key, _scores(result), output, finish_reason=response.finish_reason, **step)

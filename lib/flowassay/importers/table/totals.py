@@ -10,16 +10,14 @@ from flowassay.inputs.cells import number_in
 from flowassay.inputs.sheets import Sheet, cell_text
 
 _KEYS = ("case", "arm", "repeat")
-_NO_CASE_IS_CALLED = re.compile(
-    r"\W*(grand |sub)?(totals?|average|avg|overall|合计|总计|小计|平均值?)\W*", re.I
-)
+_UNLIKELY_CASE = re.compile(r"\W*(grand |sub)?(totals?|average|avg|overall|合计|总计|小计|平均值?)\W*", re.I)
 
 # The ordinary rows' numbers, by column and then by the group that a total would sum up.
 Numbers = dict[str, dict[str, list[float]]]
 
 
 def sums_up(value: float, others: Sequence[float]) -> bool:
-    """Whether the value is the others' sum, mean, median or percentage, to the decimals that it shows."""
+    """Tell whether the value is the others' sum, mean, median or percentage, to the decimals that it shows."""
     rounding = 0.51 / 10 ** len(f"{value:.6f}".rstrip("0").partition(".")[2])
     mean = fmean(others)
     return any(abs(value - figure) <= rounding for figure in (sum(others), mean, 100 * mean, median(others)))
@@ -27,13 +25,11 @@ def sums_up(value: float, others: Sequence[float]) -> bool:
 
 def take_totals(sheet: Sheet) -> list[int]:
     """Remove the rows of totals and averages, over an arm's cases or a case's arms, and return their numbers."""
-    found: list[int] = []
+    found = []
     for key, within in (("case", "arm"), ("arm", "case")):
-        if key in sheet.columns:
-            totals = _totals(sheet, key, within)
-            for number in totals:
-                del sheet.rows[number]
-            found += totals
+        for number in _totals(sheet, key, within) if key in sheet.columns else ():
+            del sheet.rows[number]
+            found.append(number)
     return sorted(found)
 
 
@@ -41,11 +37,8 @@ def _totals(sheet: Sheet, key: str, within: str) -> list[int]:
     groups: dict[str, list[int]] = {}
     for number, row in sheet.rows.items():
         groups.setdefault(cell_text(row.get(key)), []).append(number)
-    totals = [
-        number
-        for number in groups.get("", ())
-        if any(is_total(cell_text(cell)) for cell in sheet.rows[number].values())
-    ]
+    texts = {number: map(cell_text, sheet.rows[number].values()) for number in groups.get("", ())}
+    totals = [number for number, own in texts.items() if any(map(is_total, own))]
     suspects = [numbers for name, numbers in groups.items() if is_total(name)]
     if not 0 < len(suspects) < len(groups):
         return totals
@@ -64,23 +57,21 @@ def _totals(sheet: Sheet, key: str, within: str) -> list[int]:
 
 
 def _are_totals(rows: list[dict[str, Any]], ordinary: Numbers, within: str) -> bool:
-    """A case may really be called "sum". It then has values like any other's, which do not add up."""
+    """Tell totals from a case that is called "sum", whose values are like any other's and do not add up."""
     like_a_case = False
     for column, groups in ordinary.items():
         values = [value for row in rows if (value := number_in(row.get(column))) is not None]
         if len(values) < len(rows):
             continue
         seen = {value for group in groups.values() for value in group}
-        others = [groups.get(cell_text(row.get(within))) for row in rows]
-        add_up = all(group and sums_up(value, group) for value, group in zip(values, others, strict=True))
+        pairs = list(zip(values, (groups.get(cell_text(row.get(within))) for row in rows), strict=True))
+        add_up = all(group and sums_up(value, group) for value, group in pairs)
         are_new = not seen.issuperset(values)
         breaks_yes_no = within == "arm" and seen <= {0, 1} and not {*values} <= {0, 1}
         if (add_up and are_new) or breaks_yes_no:
             return True
         # Any value of a yes/no column is some rounded mean, so only an exact one counts against it.
-        exact = all(
-            group and value in (sum(group), fmean(group)) for value, group in zip(values, others, strict=True)
-        )
+        exact = all(group and value in (sum(group), fmean(group)) for value, group in pairs)
         like_a_case = like_a_case or not (exact or are_new)
     name = cell_text(rows[0].get("case"))
-    return within == "arm" and not like_a_case and bool(_NO_CASE_IS_CALLED.fullmatch(name))
+    return within == "arm" and not like_a_case and bool(_UNLIKELY_CASE.fullmatch(name))

@@ -1,0 +1,59 @@
+"""The user's answers to what a file leaves open."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from flowassay.errors import InputError, quote
+from flowassay.importers import names
+from flowassay.inputs.sheets import column_key
+from flowassay.records import MEASURES
+
+
+@dataclass
+class Options:
+    """The options of `flowassay import`. `columns` maps our names to the file's."""
+
+    arms: Sequence[str] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)
+    metric: str | None = None
+    lower_is_better: Sequence[str] = ()
+    higher_is_better: Sequence[str] = ()
+    scales: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    tags: Sequence[str] = ()
+    ignore: Sequence[str] = ()
+    wide: bool = False
+    arm_columns: Sequence[str] = ()
+    encoding: str | None = None
+    require: Mapping[str, float] = field(default_factory=dict)
+    margin: float | None = None
+
+    def __post_init__(self) -> None:
+        self.arms = _several(self.arms)
+        for option in ("lower_is_better", "higher_is_better", "tags", "ignore", "arm_columns"):
+            setattr(self, option, [column_key(name) for name in _several(getattr(self, option))])
+        self.scales = {column_key(name): (low, high) for name, (low, high) in self.scales.items()}
+        self.wide = self.wide or bool(self.arm_columns)
+        if not all(map(math.isfinite, self.require.values())):
+            raise InputError("--require needs finite numbers.")
+        if both := (self.metrics & {*self.tags, *self.ignore}) | ({*self.tags} & {*self.ignore}):
+            raise InputError(f"{quote(min(both))} can be only one of a metric, a tag and ignored.")
+        if both := {*self.lower_is_better} & {*self.higher_is_better}:
+            raise InputError(f"{quote(min(both))} cannot be both --lower-is-better and --higher-is-better.")
+
+    def arms_for(self, count: int) -> Sequence[str]:
+        """Give each source's name from `--arm`, or "" if there are none."""
+        if len(self.arms) not in (0, count):
+            raise InputError(f"Give --arm once for each source: {count} times, not {len(self.arms)}.")
+        return self.arms or [""] * count
+
+    @property
+    def metrics(self) -> set[str]:
+        """The columns that an option calls a metric. A limit on a measure leaves it a measure."""
+        levels = [name for name in self.require if names.measure(column_key(name))[0] not in MEASURES]
+        named = [self.metric, *self.lower_is_better, *self.higher_is_better, *self.scales, *levels]
+        return {column_key(name) for name in named if name}
+
+
+def _several(given: Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)

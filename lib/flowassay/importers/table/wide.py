@@ -1,0 +1,132 @@
+"""A wide table of results: one row for each case, and one column of scores for each arm."""
+
+import re
+from statistics import median
+
+from flowassay.errors import InputError
+from flowassay.importers import names
+from flowassay.importers.imported import Imported, listed, make_trial
+from flowassay.importers.options import Options
+from flowassay.importers.outages import ended_in_error
+from flowassay.importers.table.columns import ALWAYS_TAGS, FIXED, Column, Role, Roles
+from flowassay.importers.table.rows import keys_of, own_cases
+from flowassay.importers.table.totals import sums_up
+from flowassay.inputs.cells import numeric_columns, refuse_mixed_units
+from flowassay.inputs.sheets import Sheet, column_key
+from flowassay.records import Source
+
+_SUMS_UP = "it sums up the other columns"
+_VERDICT = re.compile(r"\W*((in)?correct|right|wrong|pass(ed)?|fail(ed)?|partial)\b", re.I)
+
+Scores = dict[str, dict[int, float | None]]
+
+
+def read_wide(sheet: Sheet, notes: list[str], options: Options) -> Imported:
+    """Read the scores as one metric, which `options.metric` names."""
+    # A footnote, or a heading between groups of cases.
+    blank = [number for number, row in sheet.rows.items() if row.keys() == {"case"}]
+    for number in blank:
+        del sheet.rows[number]
+    notes += listed(f"Passed over these {sheet.row_word}s, which have no scores", map(str, blank))
+    roles, metric = Roles(), column_key(options.metric or "score")
+    columns = [Column(sheet, name) for name in sheet.columns if name not in FIXED]
+    for column in columns:
+        roles.of[column.name] = _role(column, roles, options)
+    if not (arms := roles.having(Role.SCORES)):
+        problem = f"{sheet.path}: no column holds an arm's scores."
+        raise InputError(" ".join([problem, *roles.sentences(), "Name one with --arm-column."]))
+    scores = numeric_columns(sheet, ["repeat", *arms], ["repeat", *arms], ["repeat"])
+    keys = keys_of(sheet, scores.pop("repeat", {}))
+    for column in (column for column in columns if column.name in scores):
+        refuse_mixed_units(sheet, column.name, scores[column.name])
+        if column.name not in options.arm_columns and _sums_up_the_rest(column, scores):
+            del scores[column.name]
+            roles.of[column.name] = _SUMS_UP
+    if metric not in options.scales:
+        _refuse_other_scales(sheet, scores, metric)
+    settled = {*arms, *options.tags, "expected", "label", *filter(_is_of_the_case, sheet.columns)}
+    for column in columns:
+        if column.name not in settled:
+            _refuse_lost_arm(column, scores)
+    trials = [
+        make_trial((case, sheet.headings[name].strip(), repeat), {metric: own.get(number)})
+        for name, own in scores.items()
+        for number, (case, _, repeat) in keys.items()
+    ]
+    notes += roles.sentences()
+    return Imported(Source("table", sheet.path.name), own_cases(sheet, roles), trials, notes)
+
+
+def _is_of_the_case(name: str) -> bool:
+    parts = names.words(name)
+    is_about = len(parts) > 1 and parts[0] in ("is", "has", "n", "num", "question", "input")
+    return is_about or name in (*ALWAYS_TAGS, "steps", "turns")
+
+
+def _role(column: Column, roles: Roles, options: Options) -> Role | str:
+    name, is_tag, is_text = column.name, column.name in options.tags, len(column.values) < len(column.strays)
+    if name in options.arm_columns and column.values:
+        return Role.SCORES
+    if not column.values and not is_text:
+        return "it is empty"
+    if names.is_total(name) and not is_tag:
+        return _SUMS_UP
+    # Arms have names such as `few_shot`, `run_2` and `gpt-4o-hard`, so only a plain name tells against one.
+    name_tells = is_text or is_tag or (name != "reference" and (name.isalpha() or column.meaning == "label"))
+    if column.meaning in ("id", "time", "call", "measure") and not {*column.values.values()} <= {0, 1}:
+        name_tells = True
+    if name_tells and (role := roles.by_name(column, is_tag)):
+        return role
+    if is_text or _is_of_the_case(name) or (name_tells and column.meaning == "fact"):
+        return column.as_tag()
+    return column.counter_or_clock() or Role.SCORES
+
+
+def _rows(column: Column, scores: Scores) -> list[tuple[float, list[float]]]:
+    """Pair each of the column's values with the other arms' scores in its row, where there are any."""
+    others = [own for name, own in scores.items() if name != column.name]
+    rows = {row: [score for own in others if (score := own.get(row)) is not None] for row in column.values}
+    return [(column.values[row], beside) for row, beside in rows.items() if beside]
+
+
+def _sums_up_the_rest(column: Column, scores: Scores) -> bool:
+    """Tell whether each value is its row's mean or sum. An arm may agree with the others, so some must be new."""
+    rows = [(value, row) for value, row in _rows(column, scores) if len(row) > 1]
+    return sum(value not in row for value, row in rows) > 2 and all(sums_up(*each) for each in rows)
+
+
+def _refuse_other_scales(sheet: Sheet, scores: Scores, metric: str) -> None:
+    """Ask about a column of some other number, which would be taken for the best arm."""
+    highest = {name: max(value or 0 for value in own.values()) for name, own in scores.items()}
+    usual = median(sorted(top for top in highest.values() if top > 0)[:-1] or [0])
+    for name, top in highest.items():
+        if usual and (top > 5 * usual or usual <= 1 < top):
+            raise InputError(
+                f"{sheet.path}: {name} reaches {top:g}, and other columns only {usual:g}. If it is no arm, add "
+                f"--tag {name} or --ignore {name}. If it is one, add --scale {metric}=LOW:HIGH."
+            )
+
+
+def _refuse_lost_arm(column: Column, scores: Scores) -> None:
+    """Ask about a column that was not read as an arm, though its values are like an arm's."""
+    name, seen, strays = column.name, set(column.values.values()), column.strays
+    usual = {value for own in scores.values() for value in own.values() if value is not None} | {0.0, 1.0}
+    fits = seen <= usual or (len(usual) > 2 and min(usual) <= min(seen) and max(seen) <= max(usual))
+    if not fits or column.meaning == "measure":
+        return
+    otherwise = f"If it is no arm, add --tag {name} or --ignore {name}."
+    texts = {str(column.cells[row]) for row in strays}
+    are_outcomes = all(ended_in_error(text) or _VERDICT.match(text) for text in texts)
+    if strays and (are_outcomes or (seen and column.meaning in (None, "metric"))):
+        raise InputError(
+            f"{column.sheet.place(strays[0])}: {name} has text in {len(strays):,} cells and scores in "
+            f"{len(column.values):,}. If it is an arm, give them scores, or empty those with no answer. {otherwise}"
+        )
+    rows = _rows(column, scores)
+    is_extreme = any(all(value == pick(row) for value, row in rows) for pick in (min, max))
+    is_total = names.is_total(name) and (is_extreme or all(sums_up(*each) for each in rows))
+    if seen and not strays and not is_total:
+        raise InputError(
+            f"{column.sheet.path}: {name} is not named like an arm, but its values are like an arm's scores. "
+            f"If it is an arm, add --arm-column {name}. {otherwise}"
+        )
