@@ -149,3 +149,4 @@ def test_a_log_that_an_earlier_release_read_otherwise_is_never_added_twice(bring
     assert "earlier release" in bring(tmp_path / "m", "lm-eval", exit=2)
     evaluate(tmp_path, "m", {"arc": [sample(0, acc=0)]})
     assert len(bring(tmp_path / "m", "lm-eval", "--arm", "new")[0].trials) == 2
+    assert "earlier release" in bring(tmp_path / "m", "lm-eval", exit=2)

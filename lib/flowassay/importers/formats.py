@@ -92,9 +92,11 @@ def _checked(log: Imported, file: Path, study: Study | None) -> Imported:
     (case, arm, repeat), uses = Counter(trial.key for trial in log.trials).most_common(1)[0]
     if uses > 1:
         raise InputError(f"{file}: case {quote(case)}, arm {quote(arm)}, repeat {repeat} is there twice.")
-    if not (log.kind or study or metrics_in(log.trials)):
-        log.notes.append(f"{file.name} has no scores. Score it with its own tool, or with --study.")
-    return log
+    if log.kind or study or metrics_in(log.trials):
+        return log
+    note = f"{file.name} has no scores. Score it with its own tool, or with --study."
+    source = replace(log.source, credit=f"{log.source.credit} {note}".strip())
+    return replace(log, source=source, notes=[*log.notes, note])
 
 
 def _stamped(imported: Imported, file: Path) -> Imported:

@@ -63,10 +63,11 @@ class Draft:
             same_file = imported.file in arm.files
             if rivals and ((same_file and not reread) or content in (arm.imported, _content(rivals))):
                 return choice, False
-            if rivals or (imported.is_log and not self.options.arms):
-                self._refuse_if_read_by_an_earlier_release(imported)
             if rivals and not same_file:
                 continue
+            is_users_name = bool(self.options.arms) and choice == name
+            if imported.is_log and not same_file and not is_users_name:
+                self._refuse_if_read_by_an_earlier_release(imported.source)
             if self.stored and any(rating.score.arm == choice for rating in self.stored.ratings):
                 raise InputError(f"{self.folder}: {quote(choice)} has ratings and must stay. {_ELSEWHERE}")
             if rest or choice != name:
@@ -76,15 +77,15 @@ class Draft:
             self.arms[choice] = Arm(choice, settings=described.get(choice, {}), imported=content, files=files)
             self.trials[choice], self.changed[choice] = trials, None
             return choice, True
+        self._refuse_if_read_by_an_earlier_release(imported.source)
         raise InputError(f"{self.folder} has other results for the arm {quote(name)}. Name these with --arm.")
 
-    def _refuse_if_read_by_an_earlier_release(self, imported: Imported) -> None:
+    def _refuse_if_read_by_an_earlier_release(self, source: Source) -> None:
         """Refuse a file that the run may hold. Such a release's arms name no files, so there is no telling."""
-        files = [arm.files for arm in self.arms.values()]
-        is_new = not any(imported.file in own for own in files)
-        if self.stored and _lists(self.stored.study, imported.source) and [] in files and is_new:
+        is_earlier = not all(arm.files for arm in self.arms.values())
+        if is_earlier and self.stored and _lists(self.stored.study, source):
             raise InputError(
-                f"{self.folder} already holds a file named {imported.source.name}, as an earlier release read it. "
+                f"{self.folder} already holds a file named {source.name}, as an earlier release read it. "
                 "To read it anew, import into another folder. If these are other results, name them with --arm."
             )
 

@@ -174,7 +174,7 @@ def _trials(sheet: Sheet, roles: Roles, outages: dict[int, str]) -> list[Trial]:
     trials = []
     for number, key in keys_of(sheet, numbers["repeat"]).items():
         row = sheet.rows[number]
-        termination: Any = cell_text(row.get("termination")).casefold() or None
+        termination: Any = cell_text(row["termination"]).casefold() if "termination" in row else None
         if termination and termination not in _TERMINATIONS:
             advice = suggest(termination, _TERMINATIONS)
             raise InputError(f"{sheet.place(number)}: termination cannot be {quote(termination)}. {advice}")
@@ -187,6 +187,8 @@ def _trials(sheet: Sheet, roles: Roles, outages: dict[int, str]) -> list[Trial]:
             trial = replace(error_trial(key, outages[number]), recorded=recorded, output=output)
         else:
             trial = make_trial(key, recorded, output, finish_reason=reason, **step)
-        termination = trial.termination or termination
-        trials.append(replace(trial, termination=termination, call=cell_text(row.get(call))))
+        if termination or call:
+            termination = trial.termination or termination
+            trial = replace(trial, termination=termination, call=cell_text(row.get(call)))
+        trials.append(trial)
     return trials
