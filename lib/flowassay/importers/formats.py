@@ -39,38 +39,47 @@ def import_sources(
         raise InputError("There is nothing to import. Name at least one file.")
     if format != "table" and (options.columns or options.tags or options.wide):
         raise InputError(f"{format} brings its own columns, so it takes no --column, --tag or --wide.")
-    with text_encoding(options.encoding), ExitStack() as stack:
+    scorers = study.scorers if study else []
+    with ExitStack() as stack:
         # Rows hold no cycles, and looking for them takes a third of the time that a large table needs.
         if gc.isenabled():
             gc.disable()
             stack.callback(gc.enable)
         stored = store.open_run(run) if store.is_run(run) else None
-        if format == "table":
-            arms = options.arms_for(len(sources))
-            tables = zip(read_tables(list(sources), study, options, stored), sources, arms, strict=True)
-            read = [_named([_stamped(table, file)], arm)[0] for table, file, arm in tables]
-        else:
-            read = _read_logs(sources, format, study, options)
-    draft = Draft(run, stored, study, options)
+        with text_encoding(options.encoding):
+            read = _read(list(sources), format, study, options, stored)
+        draft = Draft(run, stored, study, options)
+        said = _add(read, draft, study)
+        merged = draft.finished()
+        metrics = Metrics([trial for own in draft.trials.values() for trial in own], read, options)
+        if draft.changed or study or options != Options(options.arms, wide=options.wide):
+            merged = metrics.settle(merged, stored, bool(scorers))
+        trials = draft.new_trials(merged)
+    if not stored or merged != stored.study or scorers or (run / STAGE).exists():
+        save(run, stored, merged, trials, scorers)
+    return said + metrics.describe(merged)
+
+
+def _add(read: list[Imported], draft: Draft, study: Study | None) -> list[str]:
     tasks = {(each.trials[0].arm, each.task) for each in read}
     several_tasks = len(tasks) > len({arm for arm, _ in tasks})
     said = []
     for each in read:
         if each.is_log:
             each = on_study(each, study) if study else on_run(each, draft.study, several_tasks)
-        said.append(_summary(each, run, draft.add(each)))
+        said.append(_summary(each, draft.folder, draft.add(each)))
     if several_tasks:
         said.append("A model's tasks are one arm. To compare the tasks instead, name each log with --arm.")
-    merged, scorers = draft.finished(), study.scorers if study else []
-    metrics = Metrics([trial for own in draft.trials.values() for trial in own], read, options)
-    if draft.changed or study or options != Options(options.arms, wide=options.wide):
-        merged = metrics.settle(merged, stored, bool(scorers))
-    if not stored or merged != stored.study or scorers or (run / STAGE).exists():
-        save(run, stored, merged, draft.new_trials(merged), scorers)
-    return said + metrics.describe(merged)
+    return said
 
 
-def _read_logs(sources: Sequence[Path], format: str, study: Study | None, options: Options) -> list[Imported]:
+def _read(
+    sources: list[Path], format: str, study: Study | None, options: Options, stored: store.Run | None
+) -> list[Imported]:
+    if format == "table":
+        arms = options.arms_for(len(sources))
+        tables = zip(read_tables(sources, study, options, stored), sources, arms, strict=True)
+        return [_named([_stamped(table, file)], arm)[0] for table, file, arm in tables]
     reader = import_module(f"flowassay.importers.logs.{format.replace('-', '_')}")
     has_folders = hasattr(reader, "files_in")
     groups = [reader.files_in(source) if has_folders and source.is_dir() else [source] for source in sources]
