@@ -18,6 +18,13 @@ from scripted import RESET, Raw, failure
 AGENT = "def agent(messages, tools):\n    {}\n"
 LAZY = AGENT.format("import core; return core.ANSWER")
 EAGER = "import core\n" + AGENT.format("return core.ANSWER")
+
+
+def loading(expression):
+    head = "import importlib.util, pathlib, runpy\nHERE = pathlib.Path(__file__).parent\n"
+    return {"mine.py": f"{head}ANSWER = {expression}\n" + AGENT.format("return ANSWER")}
+
+
 LAYOUTS = {
     "direct": ("core.py", {"mine.py": EAGER}),
     "in a function": ("core.py", {"mine.py": LAZY}),
@@ -34,6 +41,23 @@ LAYOUTS = {
     "by name": (
         "core.py",
         {"mine.py": "import importlib\n" + AGENT.format("return importlib.import_module('core').ANSWER")},
+    ),
+    "relative name": ("pkg/rel.py", loading("importlib.import_module('.rel', 'pkg').ANSWER")),
+    "own package": (
+        "pkg/rel.py",
+        loading("__import__('pkg').ANSWER")
+        | {
+            "pkg/__init__.py": "import importlib\nANSWER = importlib.import_module('.rel', package=__package__).ANSWER"
+        },
+    ),
+    "fromlist": ("pkg/rel.py", loading("__import__('pkg', fromlist=['rel']).rel.ANSWER")),
+    "run by name": ("core.py", loading("runpy.run_module('core')['ANSWER']")),
+    "run by path": ("pkg/rel.py", loading("runpy.run_path(str(HERE / 'pkg' / 'rel.py'))['ANSWER']")),
+    "spec of a path": (
+        "pkg/rel.py",
+        loading(
+            "importlib.util.spec_from_file_location('x', HERE / 'pkg/rel.py').loader.get_source('x')[10:-1]"
+        ),
     ),
     "on sys.path": (
         "src/core.py",

@@ -3,9 +3,11 @@
 import ast
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
-from pathlib import Path
+from importlib.util import resolve_name
+from pathlib import Path, PurePath
 
 from flowassay.inputs.files import read_bytes
 
@@ -75,9 +77,35 @@ def _named_by(node: ast.AST) -> list[str]:
             return [each.name for each in names]
         case ast.ImportFrom(module=module, names=names, level=level):
             return ["." * level + (f"{module}.{each.name}" if module else each.name) for each in names]
-        case ast.Call(
-            func=ast.Name(id="import_module" | "__import__") | ast.Attribute(attr="import_module"),
-            args=[ast.Constant(value=str(name)), *_],
-        ):
-            return [name]
+        case ast.Call(func=ast.Name(id=function) | ast.Attribute(attr=function)):
+            return _loaded_by(function, node)
     return []
+
+
+def _loaded_by(function: str, call: ast.Call) -> list[str]:
+    """The names that a call to importlib or runpy may load, as far as its arguments spell them out."""
+
+    def argument(position: int, *keywords: str) -> ast.AST | None:
+        named = (each.value for each in call.keywords if each.arg in keywords)
+        return call.args[position] if position < len(call.args) else next(named, None)
+
+    if function in ("run_path", "spec_from_file_location"):
+        path = argument(0, "path_name") if function == "run_path" else argument(1, "location")
+        name = ".".join(PurePath(*_texts_in(path)).parts).removesuffix(".py")
+        return [name, f".{name}"]  # A path may start at the project's folder, or beside the file.
+    literal, package = argument(0, "name", "mod_name"), argument(1, "package")
+    if function not in ("import_module", "__import__", "run_module") or not isinstance(literal, ast.Constant):
+        return []
+    name = str(literal.value)
+    if function == "__import__":
+        return [name, *(f"{name}.{member}" for member in _texts_in(argument(3, "fromlist")))]
+    if isinstance(package, ast.Constant):
+        with suppress(ImportError):
+            return [resolve_name(name, str(package.value))]
+    return [name]
+
+
+def _texts_in(node: ast.AST | None) -> list[str]:
+    if isinstance(node, ast.Constant):
+        return [node.value] if isinstance(node.value, str) else []
+    return [text for child in ast.iter_child_nodes(node) for text in _texts_in(child)] if node else []
