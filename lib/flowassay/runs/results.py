@@ -1,6 +1,6 @@
 """A scored run as tidy DataFrames."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +37,16 @@ class Results:
         self.assessments = assess_run(run, keep=study is None)
         self.user_scores, self._user_lower = read_scores(run)
         self._headline = self.metric_named(metric).name if metric else ""
+        self._derived: dict[str, pd.DataFrame] = {}
+
+    def derived(self, name: str, build: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+        """Give the table of this name, which `build` makes once for each state of the run.
+
+        The table must depend on the run alone, so put any parameter, the headline metric too, in its name.
+        """
+        if name not in self._derived:
+            self._derived[name] = build()
+        return self._derived[name]
 
     def metric_named(self, name: str) -> Metric:
         if name not in self.metrics:
