@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -352,3 +354,10 @@ def test_reviews_go_out_blinded_and_come_back(run, server, cli, tmp_path):
         {"tool": "refund_order", "lost memory": 1, "network": 1}
     ]
     assert agents.time_to_trace(results).iloc[0][["reviews", "minutes"]].tolist() == [2, 6]
+
+
+def test_the_generator_names_its_extra(tmp_path):
+    code = "import sys; sys.modules['cn2an'] = None; from flowassay.cli import main; sys.exit(main(sys.argv[1:]))"
+    command = [sys.executable, "-c", code, "agent-suite", "--out", tmp_path / "fresh.jsonl"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 2 and 'pip install ".[suite]"' in done.stderr and "Traceback" not in done.stderr

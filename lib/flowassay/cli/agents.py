@@ -20,7 +20,12 @@ def _agent_suite(options: argparse.Namespace) -> None:
     import json
 
     from flowassay.inputs.files import refuse_existing
-    from flowassay.kinds.agent.suite.generate import generate
+
+    try:
+        from flowassay.kinds.agent.suite.generate import generate
+    except ModuleNotFoundError as error:
+        advice = 'Install the "suite" extra: pip install ".[suite]" in a clone of flowassay.'
+        raise InputError(f"Writing agent cases needs {error.name}. {advice}") from None
 
     refuse_existing(options.out)
     if not 1 <= options.each <= 5000:
