@@ -7,11 +7,11 @@ from typing import Any
 
 from flowassay.defence.contracts import SchemaContract
 from flowassay.errors import InputError, quote
-from flowassay.inputs.cells import numeric_columns
-from flowassay.inputs.files import JSON_SUFFIXES, json_in, read_json_rows, read_text
+from flowassay.inputs.files import JSON_SUFFIXES, read_json_rows, read_text
 from flowassay.inputs.jsontext import find_json
 from flowassay.inputs.schemas import Schema, fields_of, types_of
 from flowassay.inputs.sheets import cell_text, column_key, read_sheet
+from flowassay.inputs.typedcells import typed_rows
 from flowassay.records import Record
 
 MOST_PROBLEMS = 10
@@ -33,7 +33,7 @@ class Item(Record, frozen=True):
 
 
 def as_record(value: Any, schema: Schema) -> Any:
-    """Plain text is the record's first required field, unless it spells out a whole record."""
+    """Make a record of plain text: it is the first required field, unless it spells out a whole record."""
     if not isinstance(value, str):
         return value
     names = [name for name in [*schema.get("required", ()), *fields_of(schema, schema)] if name != "id"]
@@ -43,7 +43,7 @@ def as_record(value: Any, schema: Schema) -> Any:
 
 
 def checked_items(rows: Iterable[tuple[str, str, Any]], schema: Schema) -> list[Item]:
-    """Each row is its place, the id to use if it has none, and the record. Undeclared fields are not sent."""
+    """Check rows of a place, an id to fall back on and a record. Undeclared fields are not sent."""
     contract, declared = SchemaContract(schema), fields_of(schema, schema)
     items, places, problems = [], dict[str, str](), []
     for place, default_id, value in rows:
@@ -61,7 +61,7 @@ def checked_items(rows: Iterable[tuple[str, str, Any]], schema: Schema) -> list[
             problems.append(f"{place}: the id {quote(item.id)} is also at {places[item.id]}.")
         items.append(item)
     if problems:
-        more = [f"… and {len(problems) - MOST_PROBLEMS:,} more."] * (len(problems) > MOST_PROBLEMS)
+        more = [f"… and {len(problems) - MOST_PROBLEMS:,} more."] if len(problems) > MOST_PROBLEMS else []
         raise InputError("\n".join([*problems[:MOST_PROBLEMS], *more, "No call was made."]))
     return items
 
@@ -86,25 +86,18 @@ def read_items(path: Path, schema: Schema) -> list[Item]:
 
 def _sheet_records(path: Path, schema: Schema) -> Iterable[tuple[int, dict[str, Any]]]:
     """Cells typed as the schema says. Other columns are the spreadsheet's own business."""
-    fields = {column_key(name): (name, types_of(field)) for name, field in fields_of(schema, schema).items()}
+    fields = {column_key(name): (name, field) for name, field in fields_of(schema, schema).items()}
     sheet = read_sheet(path, [column_key(name) for name in schema.get("required", ())] or list(fields)[:1])
-    numeric = [
-        key
-        for key, (_, types) in fields.items()
-        if "string" not in types and {"number", "integer", "boolean"} & {*types}
-    ]
-    numbers = numeric_columns(
-        sheet, numeric, numeric, [key for key in numeric if "integer" in fields[key][1]]
-    )
-    for number, row in sheet.rows.items():
+    # What may be text is sent as it was written, even "n/a".
+    others = {
+        key: field for key, (_, field) in fields.items() if "string" not in (types_of(field) or ["string"])
+    }
+    for number, typed in typed_rows(sheet, others, schema).items():
+        row = sheet.rows[number]
         record: dict[str, Any] = {"id": cell_text(row["id"])} if "id" in row else {}
-        for key, (name, types) in fields.items():
-            if key in numeric:
-                if (value := numbers.get(key, {}).get(number)) is not None:
-                    record[name] = (
-                        bool(value) if "boolean" in types else int(value) if value.is_integer() else value
-                    )
-            elif key in row:
-                text = cell_text(row[key]).replace("\r\n", "\n")
-                record[name] = json_in(text, path, number) if types and "string" not in types else text
+        for key, (name, _) in fields.items():
+            if key in typed:
+                record[name] = typed[key]
+            elif key in row and key not in others:
+                record[name] = cell_text(row[key]).replace("\r\n", "\n")
         yield number, record

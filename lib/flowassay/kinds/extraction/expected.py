@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from flowassay.errors import InputError, quote, suggest
-from flowassay.inputs.cells import MISSING, number_in, numeric_columns
+from flowassay.inputs.cells import MISSING, number_in
 from flowassay.inputs.files import json_in
 from flowassay.inputs.schemas import Schema, fields_of, flattened, types_of
 from flowassay.inputs.sheets import Sheet, cell_text, column_key
+from flowassay.inputs.typedcells import typed_rows
 from flowassay.kinds.extraction.dates import spell_dates
 
 PREFIX = "expected."
@@ -50,9 +51,14 @@ def take_expected(settings: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[s
         for column in sheet.columns
         if column.startswith((PREFIX, "expected_"))
     }
-    numeric = [name for name, (_, field, _) in columns.items() if _is_numeric(field)]
-    whole = [name for name in numeric if "integer" in types_of(columns[name][1])]
-    numbers = numeric_columns(sheet, numeric, required=numeric, counts=whole)
+    matchers = tuple(f'{{"{name}"' for name in MATCHERS)
+    for number, row in sheet.rows.items():
+        for column in columns:
+            if isinstance(cell := row.get(column), str) and cell.strip().startswith(matchers):
+                row[column] = json_in(cell, sheet.path, number)
+    typed = typed_rows(
+        sheet, {column: field for column, (_, field, _) in columns.items()}, settings["schema"]
+    )
     taken = {}
     for number, row in sheet.rows.items():
         place, given = sheet.place(number), row.pop("expected", {})
@@ -60,16 +66,9 @@ def take_expected(settings: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[s
         if not isinstance(given, dict):
             raise InputError(f"{place}: expected must be an object of fields and their values.")
         expected = {field_for(name, place)[0]: value for name, value in given.items()}
-        for column, (path, field, optional) in columns.items():
-            cell = row.pop(column, None)
-            if column in numeric:
-                value = numbers.get(column, {}).get(number)
-                cell = bool(value) if value is not None and "boolean" in types_of(field) else value
-            elif isinstance(cell, str):
-                cell = _from_text(cell.strip(), field, sheet, number)
-            elif "string" in types_of(field) and isinstance(cell, int | float):
-                cell = cell_text(cell)
-            if cell is not None or optional:
+        for column, (path, _, optional) in columns.items():
+            row.pop(column, None)
+            if (cell := typed[number].get(column)) is not None or optional:
                 expected[path] = cell
         taken[number] = expected
     for path, field, _ in fields.values():
@@ -77,25 +76,8 @@ def take_expected(settings: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[s
     return taken
 
 
-def _is_numeric(field: Schema) -> bool:
-    return bool({*types_of(field)} & {"number", "integer", "boolean"}) and "string" not in types_of(field)
-
-
-def _from_text(text: str, field: Schema, sheet: Sheet, number: int) -> Any:
-    types = types_of(field)
-    if text.startswith(tuple(f'{{"{name}"' for name in MATCHERS)) or (
-        "string" not in types and text[0] in "[{"
-    ):
-        return json_in(text, sheet.path, number)
-    if "array" in types:
-        return [item.strip() for item in text.split(";" if ";" in text else ",")]
-    return (
-        None if "null" in types and text.casefold() in MISSING and text not in field.get("enum", ()) else text
-    )
-
-
 def value_at(answer: Any, path: str) -> Any:
-    """A list of records stands for one, as far as they agree."""
+    """Find the value at a dotted path. A list of records stands for one, as far as they agree."""
     if isinstance(answer, list):
         values = [value_at(item, path) for item in answer]
         return values[0] if values and all(value == values[0] for value in values) else values
@@ -111,23 +93,17 @@ def value_at(answer: Any, path: str) -> Any:
 def label(value: Any) -> str:
     """A value with the differences removed that make it no less right."""
     if isinstance(value, list):
-        return (
-            label(value[0])
-            if len(value) == 1
-            else json.dumps(sorted(map(label, value)), ensure_ascii=False)
-            if value
-            else ""
-        )
+        labels = sorted(map(label, value))
+        return json.dumps(labels, ensure_ascii=False) if len(labels) > 1 else "".join(labels)
     if isinstance(value, dict):
         return json.dumps(
             {key: label(each) for key, each in value.items()}, ensure_ascii=False, sort_keys=True
         )
-    text = " ".join(unicodedata.normalize("NFKC", cell_text(value)).casefold().replace("_", " ").split())
-    return text
+    return " ".join(unicodedata.normalize("NFKC", cell_text(value)).casefold().replace("_", " ").split())
 
 
 def matches(expected: Any, value: Any) -> bool:
-    """Form is the contract's business, so "Refund" matches "refund", and "12" matches 12."""
+    """Tell whether a value is as expected, whatever its form: "Refund" matches "refund", and "12" matches 12."""
     if isinstance(expected, dict) and len(expected) == 1 and (name := next(iter(expected))) in MATCHERS:
         options = expected[name] if isinstance(expected[name], list) else [expected[name]]
         if name == "any_of":
