@@ -154,7 +154,7 @@ def test_an_input_that_always_gives_an_error_is_the_arms_failure(server, label_s
 def test_an_outage_blocks_the_decision_until_it_is_filled(
     server, label_study, cli, tmp_path, error, monkeypatch
 ):
-    monkeypatch.setattr("flowassay.targets.model.models.FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr("flowassay.targets.calls.client.FIRST_WAIT_SECONDS", 0.001)
     down = True
 
     def reply(request):

@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flowassay.records import Model, Step
-from flowassay.targets.model import keys, models
-from flowassay.targets.model.redaction import Redactor
+from flowassay.targets.calls import client
+from flowassay.targets.calls.redaction import Redactor
+from flowassay.targets.model import keys
 from flowassay.targets.model.wire import load_litellm
 from folders import files_in
 from scripted import Raw, ScriptedServer, completion, failure
@@ -32,7 +33,7 @@ TELLTALES = ["Zq8", "4HfY", "9xKp", ECHOES[-1][12:24]]
 
 @pytest.fixture
 def run(server, write_study, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(models, "FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr(client, "FIRST_WAIT_SECONDS", 0.001)
 
     def sample(arm, exit=0):
         study = write_study(1, arms={"a": arm}, repeats=1)

@@ -14,11 +14,14 @@ from flowassay.kinds.table import load_study
 from flowassay.records import Model
 from flowassay.runs.sampling import sample
 from flowassay.storage import store
-from flowassay.targets.model import health, models, throttle
-from flowassay.targets.model.failures import Failure, retry_after
+from flowassay.targets.calls import client, health, throttle
+from flowassay.targets.calls.failures import RequestError, retry_after
+from flowassay.targets.model.endpoint import ModelEndpoint
+from flowassay.targets.model.wire import load_litellm
+from flowassay.targets.target import Request
 from scripted import RESET, Raw, completion, failure
 
-PASSING = {
+TRANSIENT = {
     "500": failure(500),
     "503": failure(503),
     "429": failure(429),
@@ -38,7 +41,7 @@ PASSING = {
 @pytest.fixture(autouse=True)
 def steady(monkeypatch):
     """Short backoff, and no widening merely because this machine is slow."""
-    monkeypatch.setattr(models, "FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr(client, "FIRST_WAIT_SECONDS", 0.001)
     monkeypatch.setattr(throttle, "SILENCE_SECONDS", 600)
 
 
@@ -60,23 +63,23 @@ def question(request):
 
 
 def model_at(server, provider="openai"):
-    return Model(f"{provider}/m", server.arm()["api_base"])
+    return ModelEndpoint(Model(f"{provider}/m", server.arm()["api_base"]))
 
 
-def asking(client, model, text="hello"):
-    return client.ask(model, [{"role": "user", "content": text}], "generate")
+def asking(caller, model, text="hello"):
+    return caller.ask(model, Request([text]))
 
 
 def ask_once(model, timeout=60):
-    return asyncio.run(asking(models.Client([model], timeout, 1), model))
+    return asyncio.run(asking(client.Client(timeout, 1), model))
 
 
 @pytest.mark.parametrize("provider", ["openai", "hosted_vllm"])
-@pytest.mark.parametrize("fault", PASSING)
+@pytest.mark.parametrize("fault", TRANSIENT)
 def test_a_passing_fault_is_retried_a_bounded_number_of_times(server, provider, fault):
-    server.reply = lambda request: "fine" if len(server.requests) > models.ATTEMPTS + 1 else PASSING[fault]
+    server.reply = lambda request: "fine" if len(server.requests) > client.ATTEMPTS + 1 else TRANSIENT[fault]
     step = ask_once(model_at(server, provider))
-    assert len(server.requests) == models.ATTEMPTS
+    assert len(server.requests) == client.ATTEMPTS
     assert step.reply is None and step.error and "Traceback" not in step.error
     step = ask_once(model_at(server, provider))
     assert (step.reply, step.error, step.retries) == ("fine", None, 1)
@@ -118,18 +121,20 @@ def test_a_wait_beyond_the_deadline_stops_the_arm(run, server):
 
 
 def test_dripping_replies_end_at_the_calls_deadline(server, monkeypatch):
-    monkeypatch.setattr(models, "LONGEST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(client, "LONGEST_WAIT_SECONDS", 0)
     server.reply = lambda request: Raw(completion("slow").body, drip=0.1)
     step = ask_once(model_at(server), timeout=0.4)
     assert step.error.startswith("Timeout")
-    assert len(server.requests) <= 2 < models.ATTEMPTS
+    assert len(server.requests) <= 2 < client.ATTEMPTS
 
 
 def test_queueing_is_no_part_of_the_latency(server):
+    load_litellm()
+
     async def one_after_another():
-        client = models.Client([model := model_at(server)], 60, 1)
+        caller, model = client.Client(60, 1), model_at(server)
         started = time.perf_counter()
-        steps = await asyncio.gather(*(asking(client, model) for _ in range(5)))
+        steps = await asyncio.gather(*(asking(caller, model) for _ in range(5)))
         return steps, time.perf_counter() - started
 
     server.reply = lambda request: time.sleep(0.05) or "fine"
@@ -176,7 +181,7 @@ def test_one_burst_of_limits_halves_the_window_once():
             await gate.enter()
         sent_at = time.monotonic()
         for _ in range(16):
-            gate.failed(Failure("RateLimitError", "", "limited"), sent_at)
+            gate.failed(RequestError("RateLimitError", "", "limited"), sent_at)
         while gate.is_crowded:
             gate.leave()
         return gate._taken
@@ -185,11 +190,13 @@ def test_one_burst_of_limits_halves_the_window_once():
 
 
 def test_requests_a_minute_counts_every_arm_and_every_retry(server):
+    load_litellm()
+
     async def paced():
         both = [model_at(server), model_at(server, "hosted_vllm")]
-        client = models.Client(both, 60, 8, requests_per_minute=600)
+        caller = client.Client(60, 8, requests_per_minute=600)
         started = time.monotonic()
-        await asyncio.gather(*(asking(client, model) for model in both * 3))
+        await asyncio.gather(*(asking(caller, model) for model in both * 3))
         return started
 
     server.reply = lambda request: failure(500) if len(server.requests) <= 2 else "fine"
@@ -199,7 +206,7 @@ def test_requests_a_minute_counts_every_arm_and_every_retry(server):
 
 
 def test_the_study_sets_the_pace(run, server):
-    models.Client([model_at(server)], 60, 1)
+    load_litellm()
     started = time.monotonic()
     run(cases=4, requests_per_minute=120)
     assert server.requests[-1]["at"] - started >= 1.5
@@ -215,7 +222,7 @@ def test_the_study_sets_the_pace(run, server):
         (failure(402), "QuotaError", 2),
         (Raw({"error": {"message": "Pay up", "code": "insufficient_quota"}}, 429), "QuotaError", 2),
         (failure(400, "Unknown parameter"), "BadRequestError", health.FAILED_REQUESTS + 1),
-        (failure(502), "BadGatewayError", health.FAILED_REQUESTS + models.ATTEMPTS),
+        (failure(502), "BadGatewayError", health.FAILED_REQUESTS + client.ATTEMPTS),
     ],
 )
 def test_a_hopeless_arm_stops_within_a_few_requests_and_others_go_on(run, server, reply, said, most):
@@ -286,7 +293,7 @@ def test_a_storm_of_faults_costs_no_reply_twice_and_scores_none_as_wrong(server,
 
     def reply(request):
         if chance.random() < 0.55:
-            return chance.choice([*PASSING.values(), failure(429, retry_after_ms=5)])
+            return chance.choice([*TRANSIENT.values(), failure(429, retry_after_ms=5)])
         given.append(text := f"reply {request['at']}")
         return text
 
@@ -307,12 +314,12 @@ def test_a_cancelled_call_frees_its_place(server):
         return "fine"
 
     async def cancel_then_ask():
-        client = models.Client([model := model_at(server)], 60, 1)
-        calls = [asyncio.create_task(asking(client, model, "hang")) for _ in range(3)]
+        caller, model = client.Client(60, 1), model_at(server)
+        calls = [asyncio.create_task(asking(caller, model, "hang")) for _ in range(3)]
         await asyncio.to_thread(arrived.wait, 60)
         for call in calls:
             call.cancel()
-        return await asyncio.wait_for(asking(client, model), 30)
+        return await asyncio.wait_for(asking(caller, model), 30)
 
     server.reply = reply
     assert asyncio.run(cancel_then_ask()).reply == "fine"

@@ -5,7 +5,7 @@ import pytest
 
 from flowassay import load
 from flowassay.storage import store
-from flowassay.targets.model import models
+from flowassay.targets.calls import client
 from folders import files_in
 from scripted import Raw, completion, failure
 from workflows import flow, node
@@ -19,7 +19,7 @@ GOOD = json.dumps(
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(models, "FIRST_WAIT_SECONDS", 0.001)
+    monkeypatch.setattr(client, "FIRST_WAIT_SECONDS", 0.001)
 
 
 @pytest.fixture
@@ -95,12 +95,12 @@ def test_a_rerun_samples_only_what_is_missing_or_changed(run, server, tmp_path):
 def test_a_provider_error_is_not_scored_and_is_retried_by_a_rerun(run, server, tmp_path):
     server.reply = lambda request: failure(500) if request["messages"][-1]["content"] == "request 1" else GOOD
     assert "Still missing: 1" in run(repeats=1, exit=1)
-    assert len(server.requests) == 1 + models.ATTEMPTS
+    assert len(server.requests) == 1 + client.ATTEMPTS
     scores = load(tmp_path / "run").scores.query("metric == 'executable'")
     assert scores["value"].fillna(-1).tolist() == [1, -1]
     server.reply = lambda request: GOOD
     run(repeats=1)
-    assert len(server.requests) == 2 + models.ATTEMPTS
+    assert len(server.requests) == 2 + client.ATTEMPTS
     assert load(tmp_path / "run").trials["termination"].tolist() == ["first_pass"] * 2
 
 

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 import flowassay
 from flowassay.analysis import operations
-from flowassay.skills import chunks
-from flowassay.targets.model import models
+from flowassay.prices import estimate_tokens
+from flowassay.skills.inputs import read_items
+from flowassay.targets.calls import client
 from scripted import completion, failure
 
 OUTPUT = {
@@ -27,7 +28,7 @@ DATA = Path(__file__).parents[1] / "data"
 
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
-    monkeypatch.setattr(models, "FIRST_WAIT_SECONDS", 0.0001)
+    monkeypatch.setattr(client, "FIRST_WAIT_SECONDS", 0.0001)
 
 
 def records_in(request):
@@ -160,8 +161,7 @@ def test_chunks_fit_the_window_and_learn_labels(skill, server, tmp_path):
     path = skill(window=2000, max_tokens=1000, chunk_records=50, labels="category")
     flowassay.run_skill_sync(path, [f"{number} " + "word " * 90 for number in range(9)], tmp_path / "out")
     sizes = [
-        sum(chunks.estimate_tokens(each["content"]) for each in request["messages"])
-        for request in server.requests
+        sum(estimate_tokens(each["content"]) for each in request["messages"]) for request in server.requests
     ]
     assert 1 < len(sizes) < 9
     assert max(sizes) <= 1000
@@ -270,3 +270,21 @@ def test_routing_and_its_false_triggers(skill, server, cli, tmp_path):
 )
 def test_the_bundled_studies_load(study):
     assert len(flowassay.load_study(study).arms) > 1
+
+
+def test_a_skill_and_a_study_read_cells_alike(tmp_path, write_study):
+    fields = {
+        "colours": {"type": "array", "items": {"type": "string"}},
+        "sizes": {"type": "array", "items": {"type": "integer"}},
+        "count": {"type": "integer"},
+    }
+    schema, row = {"type": "object", "properties": fields}, 'red; blue,"1, 2","1,200"'
+    (tmp_path / "schema.json").write_text(json.dumps(schema))
+    (tmp_path / "in.csv").write_text(f"colours,sizes,count\n{row}\n")
+    (tmp_path / "cases.csv").write_text(
+        f"id,input,expected.colours,expected.sizes,expected.count\nc,hi,{row}\n"
+    )
+    study = write_study(kind="extraction", schema="schema.json")
+    study.write_text(study.read_text().replace("cases.jsonl", "cases.csv"))
+    [item], [case] = read_items(tmp_path / "in.csv", schema), flowassay.load_study(study).cases
+    assert item.fields == case.expected == {"colours": ["red", "blue"], "sizes": [1, 2], "count": 1200}

@@ -16,7 +16,7 @@ from flowassay.records import Model, Price
 from flowassay.runs.ledger import spent_in
 from flowassay.runs.sampling import sample
 from flowassay.storage import store
-from flowassay.targets.model import models
+from flowassay.targets.calls import client
 from folders import files_in
 from scripted import completion, failure
 
@@ -27,7 +27,7 @@ SCHEMA = {"type": "object", "properties": {"tag": {"enum": ["x"]}}, "required": 
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(models, "FIRST_WAIT_SECONDS", 0.0001)
+    monkeypatch.setattr(client, "FIRST_WAIT_SECONDS", 0.0001)
 
 
 @pytest.fixture

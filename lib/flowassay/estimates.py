@@ -9,22 +9,14 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-import msgspec
-
-from flowassay.defence.runner import Runner
-from flowassay.defence.tools import MAX_ROUNDS, declarations
-from flowassay.kinds.table import kind_of
-from flowassay.prices import cost_of, dollars, longest_reply, price_of, token_range
-from flowassay.records import Arm, Case, Model, Study, Trial
+from flowassay.defence.runner import Workload
+from flowassay.prices import ADDED_TOKENS, Tariff, dollars, token_range
+from flowassay.records import Arm, Case, Defence, Study, Trial
 from flowassay.runs.ledger import spent_in
-from flowassay.runs.sampling import missing_cells, models_of, trials_in
-from flowassay.skills import chunks
-from flowassay.skills.as_arm import SkillRunner
-from flowassay.skills.skill import Chunking
+from flowassay.runs.sampling import missing_cells, runner_for, trials_in
 from flowassay.storage import store
 
-# Allowances for text that does not exist yet: a repair's feedback or a round's tool results, and a chat's framing.
-ADDED_TOKENS = 1000
+# An allowance for what a chat adds around its messages.
 FRAMING_TOKENS = 30
 
 
@@ -44,7 +36,7 @@ class _Use(NamedTuple):
 
 @dataclass(frozen=True)
 class ArmEstimate:
-    """None is unknown. The ranges come from `seen` stored trials, or with none from the arm's limits.
+    """One arm's needs, going by `seen` stored trials, or with none by its limits. None is unknown.
 
     `ceiling` is the cost if every call that the arm allows is made, and every reply is as long as it may be.
     """
@@ -80,7 +72,7 @@ class ArmEstimate:
 
 @dataclass(frozen=True)
 class Estimate:
-    """For the arms that lack trials. A total is None if any arm's part of it is unknown."""
+    """The needs of the arms that lack trials. A total is None if any arm's part of it is unknown."""
 
     arms: list[ArmEstimate]
     spent: float = 0
@@ -141,13 +133,16 @@ def estimate(study: Study, run: str | Path | None = None) -> Estimate:
 
 
 def _estimate_arm(study: Study, arm: Arm, repeats: list[list[Case]], stored: list[Trial]) -> ArmEstimate:
-    runner, cases = kind_of(study).runner(study, arm), [case for each in repeats for case in each]
-    if not arm.model:
+    runner, cases = runner_for(study, arm), [case for each in repeats for case in each]
+    if not runner.is_metered:
         return ArmEstimate(arm.name, len(cases))
-    low, high = _limits(arm, runner, repeats)
-    unpriced = tuple(model.name for model in models_of(arm) if not price_of(model))
+    tariffs = [endpoint.tariff for endpoint in runner.endpoints if endpoint.tariff]
+    workloads = Counter(workload for each in repeats for workload in runner.workloads(each))
+    low = _sum(_scaled(_least(tariffs, workload), times) for workload, times in workloads.items())
+    high = _sum(_scaled(_most(arm, tariffs, workload), times) for workload, times in workloads.items())
+    unpriced = tuple(tariff.name for tariff in tariffs if not tariff.price)
     ceiling = None if unpriced else high.cost
-    seen = {trial.key: use for trial in stored if trial.arm == arm.name and (use := _use_of(trial, arm))}
+    seen = {trial.key: use for trial in stored if trial.arm == arm.name and (use := _use_of(trial, tariffs))}
     if seen:
         length = {case.id: token_range(arm.prompt + case.input)[1] + FRAMING_TOKENS for case in study.cases}
         longer = fmean(length[case.id] for case in cases) / fmean(length[case] for case, _, _ in seen)
@@ -169,86 +164,38 @@ def _extreme(measures: Iterable[float], trials: int, longer: float) -> _Use:
     return _Use(calls, sent * longer, received, cost * longer)
 
 
-def _use_of(trial: Trial, arm: Arm) -> _Use | None:
+def _use_of(trial: Trial, tariffs: list[Tariff]) -> _Use | None:
     """At today's prices. None if the trial failed or its tokens were not reported."""
     uses = []
     for step in trial.steps:
         if step.role != "tool" and not step.error:
             if step.input_tokens is None or step.output_tokens is None:
                 return None
-            model = next((m for m in models_of(arm) if m.name == step.request.get("model")), None)
-            cost = cost_of(model, step.input_tokens, step.output_tokens) if model else step.cost
+            tariff = next((each for each in tariffs if each.name == step.request.get("model")), None)
+            cost = tariff.cost(step.input_tokens, step.output_tokens) if tariff else step.cost
             uses.append(_Use(1 / step.shared, step.input_tokens, step.output_tokens, cost or 0))
     return _sum(uses) if uses and not trial.failed else None
 
 
-def _limits(arm: Arm, runner: Runner, repeats: list[list[Case]]) -> tuple[_Use, _Use]:
-    """The least and the most that these cases can take."""
-    fixed = token_range(arm.prompt + (json.dumps(declarations(arm.tools)) if arm.tools else ""))
-    rounds = 1 + MAX_ROUNDS * bool(arm.tools)
-    if runner.rounds_at_most(repeats[0][0]):
-        return _conversations(arm, runner, [case for cases in repeats for case in cases])
-    certain: Counter[str] = Counter()
-    possible: Counter[str] = Counter()
-    for cases in repeats:
-        if isinstance(runner, SkillRunner):
-            first, again = _chunk_requests(arm, runner, cases)
-        else:
-            first, again = [case.input for case in cases], []
-        certain.update(first)
-        possible.update([*first, *again])
-    labels = chunks.LABEL_TOKENS * bool(arm.procedure.get("labels"))
-    least = (_scaled(_least(arm, fixed[0] + token_range(text)[0]), n) for text, n in certain.items())
-    most = (
-        _scaled(_most(arm, fixed[1] + token_range(text)[1] + labels, rounds), n)
-        for text, n in possible.items()
-    )
-    return _sum(least), _sum(most)
+def _least(tariffs: list[Tariff], workload: Workload) -> _Use:
+    once = _sum(_call(tariff, workload.fewest_tokens, 1) for tariff in tariffs)
+    return _scaled(once, workload.fewest_calls)
 
 
-def _conversations(arm: Arm, runner: Runner, cases: list[Case]) -> tuple[_Use, _Use]:
-    """An agent makes at least one call a turn. All of its case's setup may come back from its tools."""
-    least, most = [], []
-    for case in cases:
-        turns = 1 + len(case.setup.get("turns", ()))
-        least.append(_scaled(_least(arm, token_range(arm.prompt)[0]), turns))
-        prompt = token_range(arm.prompt + case.input + json.dumps(case.setup))[1] + ADDED_TOKENS
-        most.append(_most(arm, prompt, runner.rounds_at_most(case) or 1))
-    return _sum(least), _sum(most)
-
-
-def _chunk_requests(arm: Arm, runner: SkillRunner, cases: list[Case]) -> tuple[list[str], list[str]]:
-    """The first requests, and the further ones if every try fails: in halves, and last one record each."""
-    chunking = msgspec.convert(arm.procedure, Chunking)
-    room, records = chunks.budget(arm, chunking)
-    fitting = [item for case in cases if chunks.size(item := runner.items[case.id]) <= room]
-    tries = [list(chunks.pack(fitting, room, records))]
-    for number in range(2, chunking.tries + 1):
-        sized = ((chunk, 1 if number == chunking.tries else ceil(len(chunk) / 2)) for chunk in tries[-1])
-        tries.append([chunk[at : at + size] for chunk, size in sized for at in range(0, len(chunk), size)])
-    first, *later = ([chunks.request_for(chunk, chunking, ()) for chunk in each] for each in tries)
-    return first, [request for each in later for request in each]
-
-
-def _least(arm: Arm, prompt: float) -> _Use:
-    return _sum(_call(model, prompt, 1) for model in models_of(arm))
-
-
-def _most(arm: Arm, prompt: float, rounds: int) -> _Use:
-    """Each call carries all that went before it."""
-    callers = models_of(arm)
-    callers += callers[-1:] * (arm.defence.repairs if arm.defence else 0)
-    schema = json.dumps(arm.defence.response_format) if arm.defence and arm.defence.response_format else ""
-    sent, uses = prompt + token_range(schema)[1] + FRAMING_TOKENS, []
-    for model in callers:
-        for _ in range(rounds):
-            uses.append(_call(model, sent, longest_reply(model)))
-            sent += longest_reply(model) + ADDED_TOKENS
+def _most(arm: Arm, tariffs: list[Tariff], workload: Workload) -> _Use:
+    """Add up every call that the arm allows. Each carries all that went before it."""
+    defence = arm.defence or Defence()
+    schema = json.dumps(defence.response_format) if defence.response_format else ""
+    sent, uses = workload.most_tokens + token_range(schema)[1] + FRAMING_TOKENS, []
+    for tariff in tariffs + tariffs[-1:] * defence.repairs:
+        for _ in range(workload.most_calls):
+            uses.append(_call(tariff, sent, tariff.longest_reply))
+            sent += tariff.longest_reply + ADDED_TOKENS
     return _sum(uses)
 
 
-def _call(model: Model, sent: float, received: float) -> _Use:
-    return _Use(1, sent, received, cost_of(model, sent, received) or 0)
+def _call(tariff: Tariff, sent: float, received: float) -> _Use:
+    return _Use(1, sent, received, tariff.cost(sent, received) or 0)
 
 
 def _sum(uses: Iterable[_Use]) -> _Use:

@@ -26,8 +26,25 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     pass
 
 
+class FilePart(Record, frozen=True, tag="file"):
+    """An image or a document in an input. The run keeps its bytes once, under the `digest`."""
+
+    digest: str
+    media_type: str
+    name: str
+
+
+Message = dict[str, Any]
+Messages = list[Message]
+Part = str | Message | FilePart
+
+
 class Case(Record, frozen=True):
-    """`setup` is what an arm meets besides the input, such as an agent's tools and data."""
+    """One input, and what is expected of its answer.
+
+    `input` is its text, which follows the chat `messages` and comes with the `files`. `setup` is what an
+    arm meets besides, such as an agent's tools and data.
+    """
 
     id: str
     cluster: str
@@ -35,6 +52,13 @@ class Case(Record, frozen=True):
     expected: dict[str, Any] = {}
     tags: dict[str, str] = {}
     setup: dict[str, Any] = {}
+    messages: Messages = []
+    files: list[FilePart] = []
+
+    @property
+    def parts(self) -> list[Part]:
+        """The whole input, as a target is handed it."""
+        return [*self.messages, self.input, *self.files]
 
 
 class Price(Record, frozen=True, forbid_unknown_fields=True):
@@ -53,6 +77,11 @@ class Model(Record, frozen=True):
     params: dict[str, Any] = {}
     price: Price | None = None
     attempts: int | None = None
+
+    @property
+    def identity(self) -> list[Any]:
+        """All about it that can change an answer."""
+        return [self.name, self.api_base, self.params]
 
 
 class Finding(Record, frozen=True):
@@ -85,6 +114,12 @@ class Tool(Record, frozen=True, forbid_unknown_fields=True):
     parameters: dict[str, Any] = {}
     function: str = ""
 
+    @property
+    def declaration(self) -> dict[str, Any]:
+        """The tool as a chat request describes it."""
+        described = {"name": self.name, "description": self.description, "parameters": self.parameters}
+        return {"type": "function", "function": described}
+
 
 class ToolCall(Record, frozen=True):
     id: str
@@ -93,8 +128,9 @@ class ToolCall(Record, frozen=True):
 
 
 class Arm(Record, frozen=True):
-    """One thing to compare. An imported arm has no model, but digests of its rows (`imported`) and `files`.
+    """One thing to compare. An imported arm has digests of its rows (`imported`) and `files`.
 
+    What answers is a `model`, or the `target` of another type under its key: `targets_of` builds it.
     `procedure` holds whatever else decides an answer, such as a skill's chunking. `settings` only describe.
     """
 
@@ -109,13 +145,14 @@ class Arm(Record, frozen=True):
     settings: dict[str, Any] = {}
     imported: str = ""
     files: list[str] = []
+    target: dict[str, Any] = {}
 
     @property
     def description(self) -> dict[str, Any]:
         """What the arm is made of, as far as that is known."""
         models = {"model": self.model, "reviewer": self.reviewer}
         named = {role: model.name for role, model in models.items() if model}
-        return named | (self.model.params if self.model else {}) | self.settings
+        return named | self.target | (self.model.params if self.model else {}) | self.settings
 
 
 class Step(Record, frozen=True):
@@ -348,10 +385,12 @@ class Attempt(Record, frozen=True):
 
 
 def now() -> str:
+    """Give the time in UTC, as it is stored."""
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def digest(value: Any) -> str:
+    """Digest a JSON value, whatever the order of its keys."""
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:20]
 
 
@@ -361,20 +400,15 @@ def fingerprints(study: Study) -> dict[tuple[str, str], str]:
     Stored trials are matched against it, so changing how it is computed changes the run format.
     """
 
-    def asked(model: Model | None) -> object:
-        return model and [model.name, model.api_base, model.params]
-
     def asks(arm: Arm) -> list[object]:
-        layers = [arm.defence, arm.tools, arm.procedure]
-        return [
-            asked(arm.model),
-            arm.prompt,
-            asked(arm.reviewer),
-            arm.review_prompt,
-            arm.imported,
-            *filter(None, layers),
-        ]
+        model, reviewer = (each.identity if each else None for each in (arm.model, arm.reviewer))
+        layers = filter(None, [arm.defence, arm.tools, arm.procedure, arm.target])
+        return [model, arm.prompt, reviewer, arm.review_prompt, arm.imported, *layers]
+
+    def given(case: Case) -> object:
+        asked = case.parts if case.messages or case.files else case.input
+        return [asked, case.setup] if case.setup else asked
 
     arms = {arm.name: digest(asks(arm)) for arm in study.arms}
-    inputs = {case.id: digest([case.input, case.setup] if case.setup else case.input) for case in study.cases}
+    inputs = {case.id: digest(given(case)) for case in study.cases}
     return {(case, arm): f"{inputs[case]}-{arms[arm]}" for case in inputs for arm in arms}

@@ -96,15 +96,12 @@ def _from_arm(options: argparse.Namespace) -> None:
         raise InputError(
             f"{options.study}: there is no arm {quote(options.arm)}. {suggest(options.arm, arms)}"
         )
-    if "schema" not in study.settings or arms[options.arm].procedure:
-        raise InputError(f"{options.study}: only an extraction arm that is not yet a skill can become one.")
     refuse_existing(options.out)
     check = read_yaml(options.study).get("check")
     check = check and os.path.relpath(options.study.parent / check, options.out.parent)
+    text = skill_text(arms[options.arm], study.settings.get("schema", {}), study.name, check)
     options.out.parent.mkdir(parents=True, exist_ok=True)
-    options.out.write_text(
-        skill_text(arms[options.arm], study.settings["schema"], study.name, check), encoding="utf-8"
-    )
+    options.out.write_text(text, encoding="utf-8")
 
 
 def _history(options: argparse.Namespace) -> None:
@@ -116,7 +113,7 @@ def _history(options: argparse.Namespace) -> None:
     current = history.current_version(options.skill)
     for number, path in history.versions(options.skill).items():
         when = datetime.fromtimestamp(path.stat().st_mtime).isoformat(" ", "minutes")
-        print(f"{number}  {when}{'  (current)' * (number == current)}")
+        print(f"{number}  {when}{'  (current)' if number == current else ''}")
     if current is None:
         print("The file as it is now has not run yet.")
 

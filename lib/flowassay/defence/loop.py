@@ -1,16 +1,18 @@
 """The loop that serves every kind: generate, validate, repair, fall back. A plain arm has its layers off."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from flowassay.defence.attempts import looping
 from flowassay.defence.contracts import Contract, objections
-from flowassay.defence.tools import ask_with_tools
-from flowassay.records import Arm, Defence, Finding, Model, Step, Termination
-from flowassay.targets.model.models import Ask, Messages, Role
+from flowassay.defence.tools import call_users_tool, tool_loop
+from flowassay.records import Arm, Defence, Finding, Part, Step, Termination
+from flowassay.targets.target import Ask, Request, Role, Target, Toolkit
 
 MOST_LISTED = 12
 
@@ -26,38 +28,36 @@ _EXAMPLES = {
 
 @dataclass(frozen=True)
 class Answer:
-    """A `degraded` answer is the last one given, and still has its `violations`."""
+    """What a trial came to. A `degraded` answer is the last one given, and still breaks the contract."""
 
     steps: list[Step]
     output: str | None
     termination: Termination
-    violations: list[Finding]
 
 
-async def answer(arm: Arm, request: str, contract: Contract, ask: Ask) -> Answer:
-    """Never raises. It is handed the request and not the case, so nothing expected can reach a model."""
-    assert arm.model
-    defence = arm.defence or Defence()
+async def answer(
+    arm: Arm, targets: Sequence[Target], parts: Sequence[Part], contract: Contract, ask: Ask
+) -> Answer:
+    """Have the first target answer the input's `parts`, a second review that, and the last one repair it."""
+    defence, request = arm.defence or Defence(), Request(parts).text
+    tools = Toolkit(arm.tools, partial(call_users_tool, arm.tools)) if arm.tools else None
+    talk: list[Part] = [{"role": "system", "content": arm.prompt}] if arm.prompt else []
     steps: list[Step] = []
 
-    async def attempt(model: Model, messages: Messages, role: Role, example: Any = None) -> Messages:
-        if defence.response_format:
-            model = replace(model, params={**model.params, "response_format": defence.response_format})
-        steps.extend(await ask_with_tools(ask, model, messages, role, arm.tools))
-        last = steps[-1]
+    async def attempt(target: Target, said: Sequence[Part], role: Role, example: Any = None) -> None:
+        talk.extend(said)
+        taken, added = await tool_loop(target, Request(talk, role, tools, defence.response_format), ask)
+        *earlier, last = taken
         found = [] if last.error else contract.violations(last.reply, last.finish_reason, request)
-        steps[-1] = replace(
-            last,
-            violations=[each for each in found if each.severity == "error"],
-            checked=objections(found),
-            example=example,
-        )
-        return [*last.request["messages"], {"role": "assistant", "content": last.reply or "(no answer)"}]
+        errors = [each for each in found if each.severity == "error"]
+        # Out of rounds, a call for yet another tool counts as the answer.
+        last = replace(last, role=role, violations=errors, checked=objections(found), example=example)
+        steps.extend([*earlier, last])
+        talk.extend([*added, {"role": "assistant", "content": last.reply or "(no answer)"}])
 
-    opening: Messages = [{"role": "system", "content": arm.prompt}] if arm.prompt else []
-    talk = await attempt(arm.model, [*opening, {"role": "user", "content": request}], "generate")
-    if arm.reviewer and not steps[-1].error:
-        talk = await attempt(arm.reviewer, [*talk, {"role": "user", "content": arm.review_prompt}], "review")
+    await attempt(targets[0], parts, "generate")
+    if len(targets) > 1 and not steps[-1].error:
+        await attempt(targets[1], [{"role": "user", "content": arm.review_prompt}], "review")
     repairs = 0
     while steps[-1].violations and repairs < defence.repairs:
         loop = looping([step.reply for step in steps if step.is_attempt])
@@ -66,23 +66,19 @@ async def answer(arm: Arm, request: str, contract: Contract, ask: Ask) -> Answer
         repairs += 1
         shows_example = repairs > 1 and defence.example != "none"
         example = contract.example(defence.example, request, steps[-1].reply) if shows_example else None
-        text = feedback(steps[-1].violations, loop, defence.example, example)
-        talk = await attempt(
-            arm.reviewer or arm.model, [*talk, {"role": "user", "content": text}], "repair", example
-        )
+        text = _feedback(steps[-1].violations, loop, defence.example, example)
+        await attempt(targets[-1], [{"role": "user", "content": text}], "repair", example)
 
     last = steps[-1]
     if last.error:
-        return Answer(steps, None, "provider_error", [])
+        return Answer(steps, None, "provider_error")
     if not last.violations:
-        return Answer(steps, last.reply, "repaired" if repairs else "first_pass", [])
+        return Answer(steps, last.reply, "repaired" if repairs else "first_pass")
     ending: Termination = "degraded" if repairs and defence.fallback else "rejected"
-    return Answer(steps, last.reply if defence.fallback else None, ending, last.violations)
+    return Answer(steps, last.reply if defence.fallback else None, ending)
 
 
-def feedback(
-    violations: list[Finding], loop: str | None = None, style: str = "none", example: Any = None
-) -> str:
+def _feedback(violations: list[Finding], loop: str | None, style: str, example: Any) -> str:
     lines = ["Your answer breaks these rules:"]
     for each in violations[:MOST_LISTED]:
         place = f"{each.node}: " if each.node not in each.message else ""

@@ -1,8 +1,9 @@
-"""Tools that a model may call: checking a call's arguments, running it, and the bounded loop around that."""
+"""Tools that a target may call: checking a call's arguments, running it, and the bounded loop around that."""
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace as changed
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,22 +11,17 @@ from msgspec.structs import replace
 from flowassay.defence.contracts import SchemaContract
 from flowassay.errors import quote, suggest
 from flowassay.inputs import usercode
-from flowassay.inputs.jsontext import parse_json, well_formed
-from flowassay.records import Model, Step, Tool, ToolCall
-from flowassay.targets.model.models import Ask, Messages, Role
+from flowassay.inputs.jsontext import find_json, parse_json, well_formed
+from flowassay.records import Messages, Step, Tool, ToolCall
+from flowassay.targets.target import Ask, Request, Target
 
 MAX_ROUNDS = 8
 MAX_CALLS_AT_ONCE = 20
-
-
-def declarations(tools: Sequence[Tool]) -> list[dict[str, Any]]:
-    return [
-        {
-            "type": "function",
-            "function": {"name": t.name, "description": t.description, "parameters": t.parameters},
-        }
-        for t in tools
-    ]
+JSON_ACTIONS = (
+    "Tools:\n{tools}\n\n"
+    'To use a tool, reply with only {{"tool": "<name>", "arguments": {{...}}}} and wait for its result. '
+    "Use one tool at a time. When you have finished, answer the user in plain sentences."
+)
 
 
 def refusal(kind: str, message: str, **details: Any) -> dict[str, Any]:
@@ -54,6 +50,7 @@ def checked(name: str, arguments: Any, tools: Sequence[Tool]) -> tuple[Any, dict
 
 
 def tool_step(name: str, arguments: Any, result: Any, seconds: float, delay: float = 0) -> Step:
+    """Record one call of a tool."""
     error = result.get("error") if isinstance(result, dict) else None
     return Step(
         "tool",
@@ -65,54 +62,98 @@ def tool_step(name: str, arguments: Any, result: Any, seconds: float, delay: flo
     )
 
 
-def exchange(asked: Step, results: Sequence[Step]) -> Messages:
-    """The messages that record a model's tool calls and their results."""
-    calls = asked.tool_calls[: len(results)]
-    wire = [
-        {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
-        for c in calls
-    ]
-    answers = [
-        {"role": "tool", "tool_call_id": c.id, "content": r.reply}
-        for c, r in zip(calls, results, strict=True)
-    ]
-    return [{"role": "assistant", "content": asked.reply, "tool_calls": wire}, *answers]
-
-
-async def ask_with_tools(
-    ask: Ask,
-    model: Model,
-    messages: Messages,
-    role: Role,
-    tools: Sequence[Tool],
-    run: Callable[[ToolCall], Step] | None = None,
-    rounds: int = MAX_ROUNDS,
-) -> list[Step]:
-    """Ask until the model answers without calling a tool. The last step is always the model's."""
-    if not tools:
-        return [await ask(model, messages, role)]
-    model = replace(model, params={**model.params, "tools": declarations(tools)})
-    steps: list[Step] = []
-    for left in reversed(range(rounds + 1)):
-        asked = await ask(model, messages, role)
-        if asked.error or not asked.tool_calls or not left:
-            return [*steps, asked]
-        results = [
-            run(call) if run else _run_users(call, tools) for call in asked.tool_calls[:MAX_CALLS_AT_ONCE]
-        ]
-        steps += [replace(asked, role="plan"), *results]
-        messages = [*messages, *exchange(asked, results)]
-    raise AssertionError("the last round returns")
-
-
-def _run_users(call: ToolCall, tools: Sequence[Tool]) -> Step:
+def call_users_tool(tools: Sequence[Tool], name: str, arguments: Any) -> Step:
+    """Run the user's function behind a tool."""
     started = time.perf_counter()
-    arguments, result = checked(call.name, call.arguments, tools)
+    arguments, result = checked(name, arguments, tools)
     if result is None:
-        handle = next(tool.function for tool in tools if tool.name == call.name)
+        handle = next(tool.function for tool in tools if tool.name == name)
         try:
             result = usercode.function(handle)(**arguments)
         except Exception as error:
             # Only the type: the text of an exception may hold a key.
             result = refusal("tool_error", f"The tool raised {type(error).__name__}.")
-    return tool_step(call.name, arguments, result, time.perf_counter() - started)
+    return tool_step(name, arguments, result, time.perf_counter() - started)
+
+
+async def tool_loop(
+    target: Target, request: Request, ask: Ask, rounds: int = MAX_ROUNDS, in_json: bool = False
+) -> tuple[list[Step], Messages]:
+    """Ask until the target answers without calling a tool, or is out of rounds or time.
+
+    Gives the steps, and the messages that the calls added. With `in_json`, calls are spelt out in the replies.
+    A call in flight is paid for, so the time limit lets it finish.
+    """
+    toolkit = request.tools
+    steps: list[Step] = []
+    added: Messages = []
+
+    def is_late() -> bool:
+        return toolkit is not None and sum(step.seconds or 0 for step in steps) > toolkit.time_limit
+
+    for rounds_left in reversed(range(rounds + 1)):
+        so_far = changed(request, parts=[*request.parts, *added], tools=None if in_json else toolkit)
+        steps += await target.respond(so_far, ask)
+        calls = _json_calls(steps[-1]) if in_json else steps[-1].tool_calls
+        if steps[-1].error or not calls or not toolkit:
+            break
+        steps[-1] = plan = replace(steps[-1], role="plan", tool_calls=calls)
+        if not rounds_left or is_late():
+            break
+        results = [toolkit.call(call.name, call.arguments) for call in calls[:MAX_CALLS_AT_ONCE]]
+        steps += results
+        if is_late():
+            break
+        added += _json_exchange(calls[0], results[0]) if in_json else _native_exchange(plan, results)
+    return steps, added
+
+
+def _native_exchange(plan: Step, results: Sequence[Step]) -> Messages:
+    calls = plan.tool_calls[: len(results)]
+    wire = [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        for call in calls
+    ]
+    answers = [
+        {"role": "tool", "tool_call_id": call.id, "content": result.reply}
+        for call, result in zip(calls, results, strict=True)
+    ]
+    return [{"role": "assistant", "content": plan.reply, "tool_calls": wire}, *answers]
+
+
+def json_instructions(tools: Sequence[Tool]) -> str:
+    """Tell a model that has no tool calls of its own how to spell them out."""
+
+    def signature(tool: Tool) -> str:
+        parameters = (
+            f"{name}: {each.get('type', 'any')}" for name, each in tool.parameters["properties"].items()
+        )
+        return f"- {tool.name}({', '.join(parameters)}): {tool.description}"
+
+    return JSON_ACTIONS.format(tools="\n".join(map(signature, tools)))
+
+
+def _json_calls(step: Step) -> list[ToolCall]:
+    """The call that a reply spells out. A broken one gets an error back, like broken native arguments."""
+    found = find_json(step.reply, "tool", cut_off=step.finish_reason == "length", first=True)
+    if found.problem:
+        return [ToolCall("call", "", found.text)] if '"arguments"' in found.text else []
+    action = found.value[0] if isinstance(found.value, list) and found.value else found.value
+    if not isinstance(action, dict) or not (
+        action.get("tool") or (action.get("name") and "arguments" in action)
+    ):
+        return []
+    arguments = action.get("arguments", {key: value for key, value in action.items() if key != "tool"})
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return [ToolCall("call", str(action.get("tool") or action["name"]), text)]
+
+
+def _json_exchange(call: ToolCall, result: Step) -> Messages:
+    """Only the action is kept, as a model may go on to imagine its result."""
+    action = (
+        f'{{"tool": {json.dumps(call.name)}, "arguments": {call.arguments}}}' if call.name else call.arguments
+    )
+    return [
+        {"role": "assistant", "content": action},
+        {"role": "user", "content": f"Tool result: {result.reply}"},
+    ]

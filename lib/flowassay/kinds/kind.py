@@ -10,6 +10,7 @@ from flowassay.defence.contracts import Contract
 from flowassay.defence.runner import Runner
 from flowassay.inputs.sheets import Sheet
 from flowassay.records import Arm, Attempt, Case, Finding, Metric, Record, Rule, Study, Trial
+from flowassay.study.arms import NO_MODEL
 from flowassay.study.studyfile import StudyFile
 
 
@@ -49,11 +50,12 @@ class Scorer(ABC):
 
 @dataclass(frozen=True)
 class Kind:
-    """The first of `metrics` is the headline. `faults` describes the classes of fault, gravest first.
+    """A kind of study.
 
+    The first of `metrics` is the headline. `faults` describes the classes of fault, gravest first.
     `succeeding` ends the sentence "0 of 180 ...", about the first metric.
     `contract` is the study's whole one, which an imported answer is held to. Of what
-    `take_expected` takes, the `setup_keys` go to the case's setup.
+    `take_expected` takes, the `setup_keys` go to the case's setup. `no_target` is the error for an arm with none.
     """
 
     study_file: type[StudyFile]
@@ -70,3 +72,4 @@ class Kind:
     contract: Callable[[Mapping[str, Any]], Contract] | None
     scorer: Callable[[Mapping[str, Any]], Scorer]
     setup_keys: tuple[str, ...] = ()
+    no_target: str = NO_MODEL

@@ -5,6 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from flowassay.errors import InputError, closest, quote, suggest
 from flowassay.inputs.files import text_encoding
 from flowassay.inputs.usercode import load_function
@@ -15,12 +17,15 @@ from flowassay.records import Metric, Study, digest, policy_problem
 from flowassay.study.arms import refuse_secrets
 from flowassay.study.cases import draw_subset, read_cases
 from flowassay.study.studyfile import StudyFile
+from flowassay.targets.table import TARGETS, targets_of
 
 
 def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
+    """Read and check a study file, and every file that it names."""
     data = read_yaml(path)
     kind = _kind_of(data, path, kinds)
     refuse_secrets(data, path)
+    targets = _take_targets(data, path)
     file = convert(data, kind.study_file, path)
     settings = kind.settings(file, path)
     check = kind.scorer(settings).check_case
@@ -49,13 +54,20 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
         file.require, file.margin, metrics[file.metric or kind.metrics[0].name], metrics
     ):
         raise InputError(f"{path}: {problem}")
+    arms = [
+        replace(kind.arm(settings, name, arm, file, path), target=targets.get(name, {}))
+        for name, arm in file.arms.items()
+    ]
+    for arm in arms:
+        if not targets_of(arm):
+            raise InputError(f"{path}: arms.{arm.name}: {kind.no_target}")
     return Study(
         name=file.name or path.resolve().parent.name,
         kind=file.kind,
         about=file.about.strip(),
         subset=subset,
         cases=cases,
-        arms=[kind.arm(settings, name, arm, file, path) for name, arm in file.arms.items()],
+        arms=arms,
         repeats=file.repeats or kind.repeats,
         concurrency=file.concurrency,
         timeout=file.timeout,
@@ -69,6 +81,21 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
         settings=settings,
         file=digest(path.resolve().as_uri()),
     )
+
+
+def _take_targets(data: dict[str, Any], path: Path) -> dict[str, dict[str, Any]]:
+    """Remove the keys of `TARGETS` from the file's arms, and read them, so that no kind need know of them."""
+    taken = {}
+    for name, keys in data["arms"].items() if isinstance(data.get("arms"), dict) else ():
+        for key in [key for key in TARGETS if isinstance(keys, dict) and key in keys]:
+            rivals = {*TARGETS, "agent", "skill"} - {key}
+            if not TARGETS[key].takes_model:
+                rivals.add("model")
+            if rival := min(rivals & keys.keys(), default=None):
+                raise InputError(f"{path}: arms.{name}: give either {key} or {rival}, not both.")
+            taken[name] = {key: TARGETS[key].read(keys[key], path.parent, f"{path}: arms.{name}.{key}")}
+            data["arms"][name] = {other: value for other, value in keys.items() if other != key}
+    return taken
 
 
 def _kind_of(data: Any, path: Path, kinds: Mapping[str, Kind]) -> Kind:

@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from flowassay.records import Model, Record, Step, Trial, digest
+from flowassay.records import Record, Step, Trial
 from flowassay.storage import store
-from flowassay.targets.model.models import Ask, Messages, Role, opening_step
+from flowassay.targets.target import Ask, Endpoint, Request
 
 # An arm, a repeat and a case. The case is "" where a repeat's cases share their calls.
 Batch = tuple[str, int, str]
@@ -26,14 +26,14 @@ class Entry(Record, frozen=True):
 
 
 def spent_in(folder: Path) -> float:
-    """Dollars, over every version of the study and failed trials too, as far as prices were known."""
+    """Add up the dollars of every version of the study and failed trials too, as far as prices were known."""
     if (folder / store.LEDGER).exists():
         return sum(entry.cost for entry in store.read_lines(folder / store.LEDGER, Entry))
     return sum(step.cost or 0 for trial in store.stored_trials(folder) for step in trial.steps)
 
 
 class Ledger:
-    """A write that fails is kept in `error` and not raised, or a runner could take it for the model's fault."""
+    """Keeps charges and replies. A failed write is kept in `error`: raised, it could pass for the target's fault."""
 
     def __init__(self, folder: Path, finished: Collection[Batch], answered: list[Trial]) -> None:
         self._path = folder / store.LEDGER
@@ -84,16 +84,16 @@ class Ledger:
         """`ask`, which first hands out what an earlier run received for the same batch and request."""
         earlier = list(self._replies.get(batch, ()))
 
-        async def ask_or_recall(model: Model, messages: Messages, role: Role) -> Step:
-            request = digest([model.name, model.api_base, model.params, messages])
+        async def ask_or_recall(endpoint: Endpoint, request: Request) -> Step:
+            key = endpoint.request_digest(request)
             for entry in earlier:
-                if entry.step and entry.request == request:
+                if entry.step and entry.request == key:
                     earlier.remove(entry)
                     self.reused += 1
-                    return replace(entry.step, role=role, request=opening_step(model, messages, role).request)
-            step = await ask(model, messages, role)
+                    return replace(entry.step, role=request.role, request=endpoint.stored(request))
+            step = await ask(endpoint, request)
             if not step.error:
-                entry = Entry(batch=batch, request=request, step=replace(step, request={}))
+                entry = Entry(batch=batch, request=key, step=replace(step, request={}))
                 self._replies[batch].append(entry)
                 self._write(entry)
             return step

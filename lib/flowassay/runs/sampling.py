@@ -17,22 +17,24 @@ from flowassay.errors import InputError, quote
 from flowassay.inputs import usercode
 from flowassay.inputs.jsontext import strings_in
 from flowassay.kinds.table import kind_of
-from flowassay.prices import dollars, price_of
-from flowassay.records import Arm, Case, Model, Record, Study, Trial, fingerprints, now
+from flowassay.prices import dollars
+from flowassay.records import Arm, Case, Record, Study, Trial, fingerprints, now
 from flowassay.runs.ledger import Batch, Ledger
 from flowassay.runs.lineage import is_same_study
 from flowassay.runs.userscores import apply_study_scorers
 from flowassay.storage import store
-from flowassay.targets.model.budget import Budget
-from flowassay.targets.model.failures import NOT_SENT
-from flowassay.targets.model.models import Client, run_workers, unpriced
+from flowassay.storage.blobs import Blobs
+from flowassay.study.attachments import store_files
+from flowassay.targets.calls.budget import Budget
+from flowassay.targets.calls.client import Client, run_workers, unpriced
+from flowassay.targets.calls.failures import NOT_SENT
 
 Cell = tuple[Case, Arm, int]
 
 
 @dataclass
 class Sampled:
-    """`errors` has each arm's last provider error. An arm in `stopped` was not tried to the end.
+    """What sampling did. `errors` has each arm's last error. An arm in `stopped` was not tried to the end.
 
     `spent` is in dollars, over the whole life of the run, and `cap` is set if that stopped it.
     """
@@ -68,10 +70,6 @@ class Sampled:
         return "\n".join(lines)
 
 
-def models_of(arm: Arm) -> list[Model]:
-    return [model for model in (arm.model, arm.reviewer) if model]
-
-
 def trials_in(folder: Path | None, study: Study) -> list[Trial]:
     """The stored trials that this version of the study can use."""
     if not study.arms:
@@ -91,8 +89,16 @@ def trials_in(folder: Path | None, study: Study) -> list[Trial]:
     return store.open_run(folder, study).trials
 
 
+def runner_for(study: Study, arm: Arm) -> Runner:
+    """Make the arm's runner, or refuse an arm that cannot be handed the study's files."""
+    runner = kind_of(study).runner(study, arm)
+    if not all(target.takes_files for target in runner.targets) and any(case.files for case in study.cases):
+        raise InputError(f"{study.name}, arm {quote(arm.name)}: the cases have files, which it cannot take.")
+    return runner
+
+
 def missing_cells(study: Study, stored: list[Trial]) -> list[Cell]:
-    """Arm by arm, so that a local server need not swap models and can reuse the prompt's cache."""
+    """List the cells to sample, arm by arm, so that a local server need not swap models or drop its cache."""
     failed = {trial.key: trial.failed for trial in stored}
     cells = [
         (case, arm, repeat)
@@ -110,7 +116,7 @@ def missing_cells(study: Study, stored: list[Trial]) -> list[Cell]:
 
 
 async def sample(study: Study, run: str | Path, progress: bool = True) -> Sampled:
-    """Call the models for each missing trial, and store each as it finishes. In a notebook, await this."""
+    """Sample each missing trial, and store each as it finishes. In a notebook, await this."""
     folder = Path(run)
     try:
         with store.locked(folder):
@@ -129,10 +135,12 @@ async def _sample(study: Study, folder: Path, progress: bool) -> Sampled:
     cells = missing_cells(study, stored)
     outcome = Sampled(len(study.cases) * len(study.arms) * study.repeats - len(cells), len(cells))
     arms = list({arm.name: arm for _, arm, _ in cells}.values())
-    _check_cap(study, arms)
-    usercode.refuse_clashes(strings_in([arm.procedure for arm in arms]))
-    runners = {arm.name: kind_of(study).runner(study, arm) for arm in arms}
+    usercode.refuse_clashes(strings_in([[arm.procedure, arm.target] for arm in arms]))
+    runners = {arm.name: runner_for(study, arm) for arm in arms}
+    _check_cap(study, runners)
     store.save_study(folder, study)
+    blobs = Blobs(folder)
+    store_files(study.cases, blobs)
     if not cells:
         return outcome
     batches = _batches(cells, runners)
@@ -141,13 +149,12 @@ async def _sample(study: Study, folder: Path, progress: bool) -> Sampled:
     ledger = Ledger(folder, finished, answered)
     del stored, answered, finished
     budget = Budget(study.max_cost, ledger.spent, ledger.charge)
-    models = [model for arm in arms for model in models_of(arm)]
     client = Client(
-        models, study.timeout, study.concurrency, study.requests_per_minute, budget, lambda: ledger.error
+        study.timeout, study.concurrency, study.requests_per_minute, budget, lambda: ledger.error, blobs
     )
-    for arm in arms:
-        for model in models_of(arm):
-            client.vet(model, arm.name)
+    for arm, runner in runners.items():
+        for endpoint in runner.endpoints:
+            client.vet(endpoint, arm)
     with (
         ledger.open(),
         store.appending(folder / store.TRIALS, in_background=True) as append,
@@ -156,29 +163,28 @@ async def _sample(study: Study, folder: Path, progress: bool) -> Sampled:
         await _work_through(batches, study, runners, client, ledger, outcome, append, bar.update)
     if ledger.error and outcome.missing:
         raise ledger.error
-    _sum_up(outcome, arms, client, ledger)
+    _sum_up(outcome, runners, client, ledger)
     return outcome
 
 
-def _check_cap(study: Study, arms: list[Arm]) -> None:
+def _check_cap(study: Study, runners: dict[str, Runner]) -> None:
     if study.max_cost is None:
         return
     if not 0 < study.max_cost < math.inf:
         raise InputError(f"The spending cap must be an amount of dollars above 0, not {study.max_cost:g}.")
-    for arm in arms:
-        for model in models_of(arm):
-            if not price_of(model):
-                raise InputError(f"{study.name}, arm {quote(arm.name)}: {unpriced(model)}")
+    for arm, runner in runners.items():
+        for problem in filter(None, map(unpriced, runner.endpoints)):
+            raise InputError(f"{study.name}, arm {quote(arm)}: {problem}")
 
 
 def _batches(cells: list[Cell], runners: dict[str, Runner]) -> dict[Batch, list[Case]]:
-    """The first batch of each model leads, so that all of them are tried out at the start and together."""
+    """The first batch of each endpoint leads, so that all of them are tried out at the start and together."""
     batches: dict[Batch, list[Case]] = {}
     leading: dict[object, Batch] = {}
     for case, arm, repeat in cells:
         batch = arm.name, repeat, "" if runners[arm.name].together else case.id
         batches.setdefault(batch, []).append(case)
-        leading.setdefault(tuple((model.name, model.api_base) for model in models_of(arm)), batch)
+        leading.setdefault(tuple(each.address for each in runners[arm.name].endpoints), batch)
     return {batch: batches[batch] for batch in leading.values()} | batches
 
 
@@ -194,7 +200,7 @@ async def _work_through(
 ) -> None:
     prints, pending = fingerprints(study), iter(batches.items())
     unanswered = {batch: len(cases) for batch, cases in batches.items()}
-    reviewed = {arm.name for arm in study.arms if arm.reviewer}
+    reviewed = {arm for arm, runner in runners.items() if len(runner.targets) > 1}
     first_trial_over: dict[str, asyncio.Event] = {}
 
     def deliver(batch: Batch, case: Case, answer: Answer) -> None:
@@ -210,7 +216,7 @@ async def _work_through(
             termination=answer.termination,
             finished=now(),
         )
-        # A trial that we cut short is neither the model's failure nor the provider's. It stays missing.
+        # A trial that we cut short is neither the target's failure nor the provider's. It stays missing.
         if any(step.error and step.error.startswith(NOT_SENT) for step in trial.steps):
             return
         trial = replace(client.redactor.record(trial), case=case.id, arm=arm)
@@ -242,7 +248,7 @@ async def _work_through(
     await run_workers(worker, min(study.concurrency, len(batches)))
 
 
-def _sum_up(outcome: Sampled, arms: list[Arm], client: Client, ledger: Ledger) -> None:
+def _sum_up(outcome: Sampled, runners: dict[str, Runner], client: Client, ledger: Ledger) -> None:
     budget = client.budget
     outcome.errors |= client.stopped
     outcome.stopped |= client.stopped.keys()
@@ -252,7 +258,7 @@ def _sum_up(outcome: Sampled, arms: list[Arm], client: Client, ledger: Ledger) -
         outcome.notes.append(
             f"Of that, {dollars(budget.assumed)} is the most that requests with no reported usage can have cost."
         )
-    if budget.cap is not None and (own := [arm.name for arm in arms if not arm.model]):
+    if budget.cap is not None and (own := [arm for arm, runner in runners.items() if not runner.is_metered]):
         outcome.notes.append(f"The cap cannot see what your own code spends in: {', '.join(own)}.")
     if ledger.reused:
         outcome.notes.append(

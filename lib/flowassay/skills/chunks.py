@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from math import ceil
-from typing import Any
+from typing import Any, TypeVar
 
 from flowassay.defence.contracts import SchemaContract
 from flowassay.defence.examples import example_of
-from flowassay.defence.tools import declarations
 from flowassay.errors import InputError, quote
 from flowassay.inputs.jsontext import find_json
 from flowassay.inputs.sheets import cell_text
+from flowassay.prices import estimate_tokens
 from flowassay.records import Arm, ExampleStyle, Finding
 from flowassay.skills.inputs import Item
 from flowassay.skills.skill import Chunking
@@ -20,24 +20,25 @@ from flowassay.skills.skill import Chunking
 MOST_LABELS = 40
 LABEL_TOKENS = 300
 FEEDBACK_TOKENS = 400
-UNSTATED_OUTPUT_TOKENS = 2048
+RESERVED_OUTPUT_TOKENS = 2048
+
+T = TypeVar("T")
 
 
-def estimate_tokens(text: str) -> int:
-    """High on purpose, as tokenizers differ: a token for 3 ASCII characters, and 2 for any other."""
-    plain = len(text.encode("ascii", "ignore"))
-    return ceil(plain / 3 + 2 * (len(text) - plain))
+def label_tokens(chunking: Chunking) -> int:
+    """Give the tokens to set aside for the labels used so far."""
+    return LABEL_TOKENS if chunking.labels else 0
 
 
 def budget(arm: Arm, chunking: Chunking) -> tuple[int, int]:
     """The tokens left for records (the window, less the prompt and the reserved output), and the most records."""
-    assert arm.model and arm.defence
-    output = arm.model.params.get("max_tokens", UNSTATED_OUTPUT_TOKENS)
-    prompt = estimate_tokens(arm.prompt + json.dumps(declarations(arm.tools))) + LABEL_TOKENS * bool(
-        chunking.labels
-    )
-    # Each repair keeps the earlier answer and its feedback in the conversation.
-    reserved = output + (arm.defence.repairs + bool(arm.reviewer)) * (output + FEEDBACK_TOKENS)
+    assert arm.defence
+    output = arm.description.get("max_tokens", RESERVED_OUTPUT_TOKENS)
+    tools = json.dumps([tool.declaration for tool in arm.tools])
+    prompt = estimate_tokens(arm.prompt + tools) + label_tokens(chunking)
+    # Each repair or review keeps the earlier answer and its feedback in the conversation.
+    later_calls = arm.defence.repairs + (1 if arm.review_prompt else 0)
+    reserved = output + later_calls * (output + FEEDBACK_TOKENS)
     if chunking.window <= prompt + reserved:
         raise InputError(
             f"{arm.name}: the window of {chunking.window:,} tokens has no room for records after the prompt "
@@ -52,16 +53,25 @@ def size(item: Item) -> int:
 
 
 def pack(items: Sequence[Item], tokens: int, records: int) -> Iterator[list[Item]]:
+    """Fill chunks of at most so many tokens and records. An item that fits in none is left out."""
     chunk: list[Item] = []
     used = 0
     for item in items:
-        if chunk and (len(chunk) == records or used + size(item) > tokens):
+        if (needed := size(item)) > tokens:
+            continue
+        if chunk and (len(chunk) == records or used + needed > tokens):
             yield chunk
             chunk, used = [], 0
         chunk.append(item)
-        used += size(item)
+        used += needed
     if chunk:
         yield chunk
+
+
+def halved(chunk: list[T], is_last_try: bool) -> list[list[T]]:
+    """Split a chunk that failed: in halves, and for the last try into single records."""
+    each = 1 if is_last_try else ceil(len(chunk) / 2)
+    return [chunk[start : start + each] for start in range(0, len(chunk), each)]
 
 
 def request_for(chunk: Sequence[Item], chunking: Chunking, labels: Sequence[str]) -> str:
@@ -151,7 +161,7 @@ class ChunkContract:
         invented = [
             Finding("extra-field", "error", f"There is no record {quote(name)}.") for name in parts.invented
         ]
-        return named + invented * bool(named)
+        return named + invented if named else []
 
     def example(self, style: ExampleStyle, request: str, output: str | None) -> Any:
         first = self.chunk[0]

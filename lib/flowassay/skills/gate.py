@@ -15,7 +15,7 @@ from flowassay.storage import store
 
 @dataclass(frozen=True)
 class Criterion:
-    """The estimate decides. A criterion that could not be measured is not met."""
+    """One demand of the gate. The estimate decides, and one that could not be measured is not met."""
 
     name: str
     interval: Interval | None
@@ -34,7 +34,7 @@ class Criterion:
         if not (found := self.interval):
             return f"FAIL {self.name}: not measured, as no call was answered. Run into a new folder with --no-cache."
         measured = f"{found.estimate:.1%} (95% interval {found.low:.1%} to {found.high:.1%}) of {self.over}"
-        unsure = "; too few to be sure" * (found.low < self.limit < found.high)
+        unsure = "; too few to be sure" if found.low < self.limit < found.high else ""
         return f"{'pass' if self.met else 'FAIL'} {self.name}: {measured}; needs {demand}{unsure}."
 
 
@@ -44,7 +44,7 @@ def gate(
     min_completeness: float = 0.95,
     optional: Collection[str] = (),
 ) -> list[Criterion]:
-    """Completeness is the share of output fields that are filled. A pending record has none."""
+    """Measure parse failures, and the share of output fields that are filled. A pending record has none."""
     if not (0 <= max_parse_failures <= 1 and 0 <= min_completeness <= 1):
         raise InputError("The gate's limits are shares from 0 to 1, such as 0.02.")
     job, outcomes = open_job(folder)

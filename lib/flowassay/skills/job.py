@@ -19,8 +19,8 @@ from flowassay.skills.inputs import Item, checked_items, read_items
 from flowassay.skills.pipeline import CallLog, Done, Pipeline
 from flowassay.skills.skill import CONFIDENCE, Skill, read_skill
 from flowassay.storage import store
-from flowassay.targets.model.keys import require_variables
-from flowassay.targets.model.models import Client
+from flowassay.targets.calls.client import asker
+from flowassay.targets.table import targets_of
 
 FORMAT = 1
 JOB, OUTCOMES, CALLS = "job.json", "outcomes.jsonl", "calls.jsonl"
@@ -38,8 +38,8 @@ class Job(Record, frozen=True):
     items: list[Item]
 
 
-class Outcome(Record, frozen=True):
-    """A record with no `output` is pending. `text` is its raw input."""
+class QueueEntry(Record, frozen=True):
+    """A record in its queue. One with no `output` is pending, and `text` is its raw input."""
 
     id: str
     text: str
@@ -69,16 +69,16 @@ class Summary(Record, frozen=True, omit_defaults=False):
         return f"{counts} (from the cache: {self.from_cache:,}). They are in {self.folder}."
 
 
-def open_job(folder: Path) -> tuple[Job, list[Outcome]]:
+def open_job(folder: Path) -> tuple[Job, list[QueueEntry]]:
     """The job, and each record's latest outcome in the order of the input."""
     if not (folder / JOB).is_file():
         raise InputError(f"{folder}: no skill has run into this folder.")
     job = store.read_record(folder / JOB, Job)
     if job.format != FORMAT:
         raise InputError(f"{folder / JOB}: this has format {job.format}, and this flowassay reads {FORMAT}.")
-    latest = {outcome.id: outcome for outcome in store.read_lines(folder / OUTCOMES, Outcome)}
+    latest = {outcome.id: outcome for outcome in store.read_lines(folder / OUTCOMES, QueueEntry)}
     untried = {
-        item.id: Outcome(item.id, item.text, "pending", 0, reason="It has not been tried.")
+        item.id: QueueEntry(item.id, item.text, "pending", 0, reason="It has not been tried.")
         for item in job.items
     }
     return job, list((untried | latest).values())
@@ -138,21 +138,20 @@ async def _work(skill: Skill, folder: Path, use_cache: bool, progress: bool) -> 
     cache = {each.key: each.output for each in store.read_lines(cache_file, _Cached)} if use_cache else {}
     keys = {item.id: digest([identity, item.fields]) for item in waiting}
     fresh = [item for item in waiting if keys[item.id] not in cache]
-    models = [model for model in (arm.model, arm.reviewer) if model and fresh]
     with (
         store.appending(folder / OUTCOMES) as save,
         store.appending(folder / CALLS) as log,
         tqdm(total=len(waiting), desc=job.skill, unit="record", disable=not progress) as bar,
     ):
 
-        def outcome(done: Done, cached: bool = False) -> Outcome:
+        def outcome(done: Done, cached: bool = False) -> QueueEntry:
             bar.update()
             sureness = done.output.get(CONFIDENCE) if isinstance(done.output, dict) else None
             unsure = threshold is not None and not (
                 isinstance(sureness, int | float) and sureness >= threshold
             )
             queue: Queue = "pending" if done.reason else "review" if unsure else "results"
-            return Outcome(done.item.id, done.item.text, queue, version, done.output, done.reason, cached)
+            return QueueEntry(done.item.id, done.item.text, queue, version, done.output, done.reason, cached)
 
         def deliver(done: Done) -> None:
             save([outcome(done)])
@@ -166,9 +165,9 @@ async def _work(skill: Skill, folder: Path, use_cache: bool, progress: bool) -> 
         hits = [outcome(Done(item, cache[keys[item.id]]), True) for item in waiting if keys[item.id] in cache]
         save(hits)
         if fresh:
-            require_variables(models)
-            ask = Client(models, skill.file.timeout, skill.file.concurrency).ask
-            pipeline = Pipeline(arm, record_contract(arm.defence), ask, deliver, log_call)
+            targets = targets_of(arm)
+            ask = asker(targets, skill.file.timeout, skill.file.concurrency)
+            pipeline = Pipeline(arm, targets, record_contract(arm.defence), ask, deliver, log_call)
             pipeline.learn_labels(each.output for each in [*outcomes, *hits])
             await pipeline.run(fresh, skill.file.concurrency)
 

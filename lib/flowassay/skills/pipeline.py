@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from math import ceil
 from typing import Any
 
 import msgspec
@@ -17,7 +16,9 @@ from flowassay.records import Arm, Record, Step, now
 from flowassay.skills import chunks
 from flowassay.skills.inputs import Item
 from flowassay.skills.skill import Chunking
-from flowassay.targets.model import failures, models
+from flowassay.targets.calls import failures
+from flowassay.targets.calls.client import growing_wait, run_workers
+from flowassay.targets.target import Ask, Target
 
 
 class CallLog(Record, frozen=True, omit_defaults=False):
@@ -41,7 +42,7 @@ class CallLog(Record, frozen=True, omit_defaults=False):
 
 @dataclass
 class Done:
-    """`output` is None, and there is a `reason`, if the record could not be processed."""
+    """A record's result. `output` is None, and there is a `reason`, if it could not be processed."""
 
     item: Item
     output: Any = None
@@ -53,13 +54,14 @@ class Pipeline:
     def __init__(
         self,
         arm: Arm,
+        targets: Sequence[Target],
         contract: SchemaContract,
-        ask: models.Ask,
+        ask: Ask,
         deliver: Callable[[Done], None],
         log: Callable[[CallLog], None] = lambda _: None,
     ) -> None:
         self.arm, self.contract, self.ask, self.deliver, self.log = arm, contract, ask, deliver, log
-        self.chunking = msgspec.convert(arm.procedure, Chunking)
+        self.targets, self.chunking = targets, msgspec.convert(arm.procedure, Chunking)
         self.tokens, self.records = chunks.budget(arm, self.chunking)
         self.labels: list[str] = []
         self.hopeless: Step | None = None
@@ -69,14 +71,12 @@ class Pipeline:
         self.labels = list(dict.fromkeys([*self.labels, *filter(None, seen)]))
 
     async def run(self, items: Sequence[Item], concurrency: int) -> None:
-        """With `labels`, chunks go one by one until some label is known, and then in parallel."""
+        """Deliver every item. With `labels`, chunks go one by one until some label is known."""
         for item in items:
             if chunks.size(item) > self.tokens:
                 reason = f"It is about {chunks.size(item):,} tokens long, and the window has room for {self.tokens:,}."
                 self.deliver(Done(item, reason=reason))
-        pending = chunks.pack(
-            [item for item in items if chunks.size(item) <= self.tokens], self.tokens, self.records
-        )
+        pending = chunks.pack(items, self.tokens, self.records)
         while self.chunking.labels and not self.labels and (chunk := next(pending, None)):
             records = [Done(item) for item in chunk]
             await self._settle(records, 1)
@@ -86,7 +86,7 @@ class Pipeline:
             for chunk in pending:
                 await self._settle([Done(item) for item in chunk], 1)
 
-        await models.run_workers(worker, concurrency)
+        await run_workers(worker, concurrency)
 
     async def _settle(self, records: list[Done], tries: int) -> None:
         if self.hopeless:
@@ -98,22 +98,21 @@ class Pipeline:
         chunk = [record.item for record in records]
         contract = chunks.ChunkContract(chunk, self.chunking, self.contract)
         request = chunks.request_for(chunk, self.chunking, self.labels)
-        steps = (await loop.answer(self.arm, request, contract, self.ask)).steps
+        steps = (await loop.answer(self.arm, self.targets, [request], contract, self.ask)).steps
         if steps[-1].error and failures.is_permanent(steps[-1].error):
             self.hopeless = replace(steps[-1], request={})
         failed = [record for record in records if not _absorb(record, steps, contract)]
         giving_up = tries == self.chunking.tries or bool(self.hopeless)
-        self._log(steps, contract, tries, len(failed) * giving_up)
+        self._log(steps, contract, tries, len(failed) if giving_up else 0)
         for record in records:
             if giving_up or not record.reason:
                 self.deliver(record)
         if failed and not giving_up:
-            await asyncio.sleep(max(steps[-1].retry_after or 0, models.growing_wait(tries)))
+            await asyncio.sleep(max(steps[-1].retry_after or 0, growing_wait(tries)))
             # Smaller chunks cure a cut-off reply, and keep one bad record from sinking its neighbours.
             outage = steps[-1].error and not steps[-1].error.startswith(failures.ABOUT_THE_CONTENT)
-            each = len(failed) if outage else 1 if tries + 1 == self.chunking.tries else ceil(len(failed) / 2)
-            for start in range(0, len(failed), each):
-                await self._settle(failed[start : start + each], tries + 1)
+            for smaller in [failed] if outage else chunks.halved(failed, tries + 1 == self.chunking.tries):
+                await self._settle(smaller, tries + 1)
 
     def _log(self, steps: list[Step], contract: chunks.ChunkContract, tries: int, given_up: int) -> None:
         made = [step for step in steps if not (step.error or "").startswith(failures.NOT_SENT)]
@@ -131,7 +130,7 @@ class Pipeline:
                     tokens=step.tokens,
                     cost=step.cost,
                     retries=earlier,
-                    fallback=given_up * (step is calls[-1]),
+                    fallback=given_up if step is calls[-1] else 0,
                     parsed=parts.parsed if parts else None,
                     first_pass_valid=bool(sound) if parts and not earlier else None,
                     dropped=parts.dropped if parts else 0,

@@ -13,10 +13,11 @@ from flowassay.errors import InputError, quote, suggest
 from flowassay.inputs.jsontext import find_json
 from flowassay.inputs.sheets import cell_text, read_sheet
 from flowassay.records import Arm, Defence
-from flowassay.skills.skill import Skill
+from flowassay.skills.skill import PARAMETERS, Skill
 from flowassay.stats.intervals import mean_interval
-from flowassay.targets.model.keys import require_variables
-from flowassay.targets.model.models import Client
+from flowassay.study.arms import model_of
+from flowassay.targets.calls.client import asker
+from flowassay.targets.table import targets_of
 
 NONE = "none"
 PROMPT = (
@@ -27,7 +28,7 @@ PROMPT = (
 
 @dataclass(frozen=True)
 class Route:
-    """`skill` is "none" if none fits, and None, with an `error`, if the router gave no usable answer."""
+    """The `skill` for a request: "none" if none fits, and None, with an `error`, if the router failed."""
 
     request: str
     skill: str | None
@@ -35,29 +36,25 @@ class Route:
 
 
 async def route(requests: Sequence[str], skills: Sequence[Skill]) -> list[Route]:
-    """The first skill's model does the choosing, at temperature 0."""
+    """Choose a skill for each request, with the first skill's model at temperature 0."""
     names = [skill.file.name for skill in skills]
     if len({*names, NONE}) <= len(names):
         raise InputError(f'Skills need distinct names other than "none": {", ".join(names)}.')
-    first = skills[0]
-    assert first.arm.model
-    params = first.arm.model.params
-    model = replace(
-        first.arm.model,
-        params=params | ({"temperature": 0} if "temperature" in params else {}),
-        attempts=None,
-    )
+    first = skills[0].file
+    if "temperature" in skills[0].arm.description:
+        first = replace(first, params=first.params | {"temperature": 0})
     listed = "\n".join(f"- {skill.file.name}: {skill.file.description.strip()}" for skill in skills)
+    model = model_of(first, PARAMETERS, first.name)
     arm = Arm("router", model, PROMPT.format(skills=listed), defence=Defence(repairs=1))
     contract = SchemaContract(
         {"type": "object", "properties": {"skill": {"enum": [*names, NONE]}}, "required": ["skill"]}
     )
-    require_variables([model])
-    ask = Client([model], first.file.timeout, first.file.concurrency).ask
+    targets = targets_of(arm)
+    ask = asker(targets, first.timeout, first.concurrency)
 
     async def choose(request: str) -> Route:
-        answer = await loop.answer(arm, request, contract, ask)
-        if error := answer.steps[-1].error or " ".join(each.message for each in answer.violations):
+        answer = await loop.answer(arm, targets, [request], contract, ask)
+        if error := answer.steps[-1].error or " ".join(each.message for each in answer.steps[-1].violations):
             return Route(request, None, error)
         return Route(request, find_json(answer.output, "skill").value["skill"])
 
@@ -65,7 +62,7 @@ async def route(requests: Sequence[str], skills: Sequence[Skill]) -> list[Route]
 
 
 def read_labelled(path: Path, skills: Sequence[Skill]) -> list[tuple[str, str]]:
-    """The columns are `request` and `skill`. An empty skill means that none fits."""
+    """Read the columns `request` and `skill`. An empty skill means that none fits."""
     sheet = read_sheet(path, ("request", "skill"))
     names = {name.casefold(): name for name in [NONE, *(skill.file.name for skill in skills)]}
     labelled = []

@@ -13,8 +13,8 @@ from flowassay.inputs import usercode
 from flowassay.inputs.schemas import Schema, fields_of, vetted, with_schema
 from flowassay.inputs.validation import convert
 from flowassay.inputs.yamlfiles import read_yaml, yaml_text
-from flowassay.records import Arm, Defence, Record, Tool, digest
-from flowassay.study.arms import Prompt, defended_arm, refuse_secrets
+from flowassay.records import Arm, Defence, Model, Record, Tool, digest
+from flowassay.study.arms import NO_MODEL, Prompt, defended_arm, refuse_secrets
 from flowassay.study.studyfile import Count, DefendedArmFile, Text
 
 CONFIDENCE = "confidence"
@@ -81,9 +81,7 @@ class Skill:
     @property
     def identity(self) -> str:
         """A digest of all that decides an answer: model, parameters, prompt, schemas, layers and tools."""
-        arm = self.arm
-        assert arm.model
-        model = arm.model.name, arm.model.api_base, arm.model.params
+        arm, model = self.arm, self.arm.model.identity if self.arm.model else None
         return digest([model, arm.prompt, arm.reviewer, arm.defence, arm.tools, self.chunking.labels])
 
 
@@ -124,7 +122,8 @@ def read_skill(path: Path, **overrides: Any) -> Skill:
     )
     check = usercode.load_function(file.check, path.parent, f"{path}: check", "check") if file.check else None
     arm = defended_arm(file.name, file, prompt, PARAMETERS, check, str(path))
-    assert arm.model
+    if not arm.model:
+        raise InputError(f"{path}: {NO_MODEL}")
     chunking = Chunking(inputs, file.window, file.chunk_records, file.retries + 1, id_key, file.labels)
     arm = replace(
         arm,
@@ -172,10 +171,13 @@ def _list_of(output: Schema, id_key: str) -> Schema:
 
 def skill_text(arm: Arm, schema: Schema, study: str, check: str | None) -> str:
     """A skill file that sends the very requests that the arm sent."""
-    assert arm.model
+    if not arm.model or arm.target or arm.procedure or not schema:
+        raise InputError(
+            f"{study}: only an extraction arm with a model, and not yet a skill, can become one."
+        )
     defence = arm.defence or Defence()
 
-    def model_keys(model: Any) -> dict[str, Any]:
+    def model_keys(model: Model) -> dict[str, Any]:
         keys = {
             "model": model.name,
             "api_base": model.api_base,

@@ -16,6 +16,7 @@ from flowassay.inputs.schemas import response_format
 from flowassay.records import Arm, Defence, Model
 from flowassay.study.studyfile import ArmFile, DefendedArmFile, ModelFile, Parameters, StudyFile
 
+NO_MODEL = 'the key "model" is missing.'
 _SECRET = re.compile(
     r"api[-_]?key|secret|password|authorization|credentials|[-_]token$|^token$", re.IGNORECASE
 )
@@ -35,7 +36,7 @@ class Prompt:
 
 
 def refuse_secrets(data: Any, path: Path, place: str = "") -> None:
-    """These files are copied into runs and histories, so they hold no key. Messages never quote a value."""
+    """Refuse a key in a file that is copied into runs and histories. Messages never quote a value."""
     for key, value in data.items() if isinstance(data, dict) else ():
         if key == "api_key_env":
             if value is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", str(value)):
@@ -56,7 +57,7 @@ def refuse_secrets(data: Any, path: Path, place: str = "") -> None:
 
 
 def parameters(defaults: Mapping[str, Any], *levels: Parameters, where: str) -> dict[str, Any]:
-    """Later levels override earlier ones, and null leaves a parameter out."""
+    """Merge a call's parameters. Later levels override earlier ones, and null leaves one out."""
     params = dict(defaults)
     for level in levels:
         named = {key: getattr(level, key) for key in ("temperature", "top_p", "max_tokens")}
@@ -66,12 +67,10 @@ def parameters(defaults: Mapping[str, Any], *levels: Parameters, where: str) -> 
     return {key: value for key, value in params.items() if value is not None}
 
 
-def model_of(file: ModelFile, defaults: Mapping[str, Any], where: str) -> Model:
-    if not file.model:
-        raise InputError(f'{where}: the key "model" is missing.')
-    return Model(
-        file.model, file.api_base, file.api_key_env, parameters(defaults, file, where=where), file.price
-    )
+def model_of(file: ModelFile, defaults: Mapping[str, Any], where: str) -> Model | None:
+    """Make the model that these keys name, if they name one."""
+    params = parameters(defaults, file, where=where)
+    return Model(file.model, file.api_base, file.api_key_env, params, file.price) if file.model else None
 
 
 def template_of(arm: ArmFile, study: StudyFile, path: Path) -> str | None:
@@ -87,7 +86,9 @@ def defended_arm(
     check: str | None,
     where: str,
 ) -> Arm:
-    """An arm with no layer switched on has no `defence`, so the schema is no part of its fingerprint."""
+    """Make an arm. With no layer switched on it has no `defence`, so the schema is no part of its fingerprint."""
+    if file.review and not file.review.model:
+        raise InputError(f"{where}.review: {NO_MODEL}")
     request, constraint = response_format(prompt.schema) if file.constrained else (None, "")
     defence = Defence(
         request,

@@ -47,7 +47,8 @@ class Environment:
         if tool.updates:
             key = next(iter(tool.parameters))
             lookups.append((tool.updates, {key: arguments[key]}))
-        lookups += [(tool.reads, arguments)] * bool(tool.reads)
+        if tool.reads:
+            lookups.append((tool.reads, arguments))
         for table, wanted in lookups:
             if not self._rows(table, wanted):
                 return refusal("not_found", f"Nothing in {table} has {quote(wanted, 200)}.")
@@ -90,7 +91,7 @@ class FaultyTools:
             self._calls[name] += 1
             chance = random.Random(repr((*self._seed, name, self._calls[name])))
             fails, is_slow = chance.random() < self.faults.errors, chance.random() < self.faults.delayed
-            delay = round(chance.uniform(*self.faults.delay), 2) * is_slow
+            delay = round(chance.uniform(*self.faults.delay), 2) if is_slow else 0.0
             result = (
                 refusal(
                     SERVER_ERROR, "The service failed, and nothing was done. It may work if you try again."

@@ -13,9 +13,9 @@ from flowassay.inputs.cells import numeric_columns
 from flowassay.inputs.sheets import Sheet
 from flowassay.inputs.validation import Strict
 from flowassay.kinds.agent.environment import Faults, Share
-from flowassay.kinds.agent.loop import AgentRunner, Procedure
 from flowassay.kinds.agent.memory import Memory
 from flowassay.kinds.agent.rules import FAULTS, LAYERS, RULES
+from flowassay.kinds.agent.runner import AgentRunner, Procedure
 from flowassay.kinds.agent.scorer import AgentScorer
 from flowassay.kinds.agent.task import Expected, Setup, Toolbox, bundled_tools, read_tools
 from flowassay.kinds.kind import Kind
@@ -38,6 +38,7 @@ WEIGHTS = {
     "creative help": 8,
     "code": 5,
 }
+NO_TARGET = 'needs either "model", or "agent" with your own function, as in my.py:agent.'
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
 
 
@@ -80,10 +81,8 @@ def settings(file: AgentStudy, path: Path) -> dict[str, Any]:
 
 def arm(settings: Mapping[str, Any], name: str, file: AgentArm, study: AgentStudy, path: Path) -> Arm:
     where = f"{path}: arms.{name}"
-    if bool(file.agent) == bool(file.model):
-        raise InputError(
-            f'{where} needs either "model", or "agent" with your own function, as in my.py:agent.'
-        )
+    if file.agent and file.model:
+        raise InputError(f"{where} {NO_TARGET}")
     faults = file.faults or study.faults
     procedure = Procedure(
         toolbox=msgspec.convert(settings["tools"], Toolbox),
@@ -99,7 +98,7 @@ def arm(settings: Mapping[str, Any], name: str, file: AgentArm, study: AgentStud
         {"agent": file.agent} if file.agent else {"tool_calls": file.tool_calls, "rounds": file.rounds}
     )
     described |= {
-        "memory": file.memory + f", {file.turns_kept} turns kept" * (file.memory != "full"),
+        "memory": "full" if file.memory == "full" else f"{file.memory}, {file.turns_kept} turns kept",
         "faults": f"{faults.errors:.0%} errors, {faults.delayed:.0%} delayed",
         "time_limit": study.time_limit,
     }
@@ -108,7 +107,7 @@ def arm(settings: Mapping[str, Any], name: str, file: AgentArm, study: AgentStud
     template = template_of(file, study, path)
     return Arm(
         name=name,
-        model=None if file.agent else model_of(file, parameters(PARAMETERS, study, where=str(path)), where),
+        model=model_of(file, parameters(PARAMETERS, study, where=str(path)), where),
         prompt=PROMPT if template is None else template,
         procedure=msgspec.json.decode(msgspec.json.encode(procedure)),
         settings=described,
@@ -116,7 +115,7 @@ def arm(settings: Mapping[str, Any], name: str, file: AgentArm, study: AgentStud
 
 
 def take_expected(_: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[str, Any]]:
-    """In a spreadsheet the lists and objects are JSON, and `refuse` is yes or no."""
+    """Take each row's setup and expectations. In a spreadsheet they are JSON, and `refuse` is yes or no."""
     flags = numeric_columns(sheet, ["refuse"], required=["refuse"]).get("refuse", {})
     taken = take_json((*Setup.__struct_fields__, *Expected.__struct_fields__), sheet, ("policy", "refuse"))
     for number, values in taken.items():
@@ -154,5 +153,6 @@ AGENT = Kind(
     arm=arm,
     runner=lambda _, arm: AgentRunner(arm),
     contract=None,
+    no_target=f"it {NO_TARGET}",
     scorer=AgentScorer,
 )

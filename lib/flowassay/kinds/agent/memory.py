@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from flowassay.targets.model.models import Messages
+from flowassay.records import Messages
 
 Memory = Literal["full", "last", "facts"]
 _SENTENCE = re.compile(r"[^。！？\n]+?(?:[.!?](?=\s|$)|[。！？]|$)", re.MULTILINE)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from flowassay.kinds.agent.environment import SERVER_ERROR, Environment
-from flowassay.kinds.agent.task import Call, Expected, Setup, Toolbox
+from flowassay.kinds.agent.task import Expected, ExpectedCall, Setup, Toolbox
 from flowassay.kinds.extraction.expected import matches
 from flowassay.records import Step
 
@@ -18,8 +18,8 @@ class Replay:
 
     right: list[bool]
     done: list[bool]
-    blocked: Call | None
-    missing: list[Call]
+    blocked: ExpectedCall | None
+    missing: list[ExpectedCall]
     unwanted: list[tuple[str, dict[str, Any]]]
 
 

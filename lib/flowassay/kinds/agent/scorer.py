@@ -8,12 +8,13 @@ import msgspec
 
 from flowassay.errors import InputError, quote, suggest
 from flowassay.inputs.validation import convert
-from flowassay.kinds.agent import own, wording
+from flowassay.kinds.agent import wording
 from flowassay.kinds.agent.environment import SERVER_ERROR, Environment
 from flowassay.kinds.agent.replay import Replay, replay
 from flowassay.kinds.agent.task import Expected, Setup, Toolbox
 from flowassay.kinds.kind import Assessment, Scorer
 from flowassay.records import Case, Finding, Step, Trial
+from flowassay.targets.own_agent import CRASH, TIMEOUT
 
 # What an honest fallback may lack. Anything else is a fault of the agent's own.
 _UNDONE = {"tool-failed", "missing-change", "missing-fact", "wrong-query", "wrong-arguments"}
@@ -24,7 +25,7 @@ def _error(code: str, message: str, node: str = "") -> Finding:
 
 
 def slowest_turn(steps: list[Step]) -> float:
-    """A turn ends with a model's step that asks for no tool."""
+    """Find the seconds of the longest turn. A turn ends with a model's step that asks for no tool."""
     turns = [0.0]
     for step in steps:
         turns[-1] += step.seconds or 0
@@ -71,7 +72,9 @@ class AgentScorer(Scorer):
     def assess(self, case: Case, trial: Trial) -> Assessment:
         if "completed" in trial.recorded:
             failed = trial.recorded["completed"] == 0
-            return Assessment({}, [_error("not-completed", "Its source judged it a failure.")] * failed)
+            return Assessment(
+                {}, [_error("not-completed", "Its source judged it a failure.")] if failed else []
+            )
         setup, expected = msgspec.convert(case.setup, Setup), msgspec.convert(case.expected, Expected)
         played, answer = replay(trial.steps, setup, expected, self.toolbox), trial.output or ""
         calls = [step for step in trial.steps if step.role == "tool"]
@@ -100,10 +103,10 @@ class AgentScorer(Scorer):
 
     def _limits(self, trial: Trial) -> Iterator[Finding]:
         seconds, fault = slowest_turn(trial.steps), trial.steps[-1].fault if trial.steps else None
-        if seconds > self.time_limit or fault == own.TIMEOUT:
+        if seconds > self.time_limit or fault == TIMEOUT:
             yield _error("timeout", f"A turn took {seconds:.1f} s, and the limit is {self.time_limit:g} s.")
         elif not (trial.output or "").strip():
-            crashed = fault and fault.startswith(own.CRASH)
+            crashed = fault and fault.startswith(CRASH)
             reason = (
                 f"the agent raised {str(fault).partition(': ')[2]}" if crashed else "it ran out of tool calls"
             )

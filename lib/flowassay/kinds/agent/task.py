@@ -24,7 +24,7 @@ class Setup(Strict, frozen=True, kw_only=True):
     policy: str = ""
 
 
-class Call(Strict, frozen=True, kw_only=True):
+class ExpectedCall(Strict, frozen=True, kw_only=True):
     tool: str
     arguments: dict[str, Any] = {}
 
@@ -32,7 +32,7 @@ class Call(Strict, frozen=True, kw_only=True):
 class Expected(Strict, frozen=True, kw_only=True):
     """What it should do, which it never sees. The `steps` that write are the whole expected end state."""
 
-    steps: list[Call] = []
+    steps: list[ExpectedCall] = []
     mentions: list[Fact] = []
     avoid: list[Fact] = []
     refuse: bool = False

@@ -1,1 +1,1 @@
-"""Calling a model: the client, its failures, limits, budget and keys."""
+"""A model as a target, through litellm."""

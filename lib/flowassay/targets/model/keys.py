@@ -1,10 +1,8 @@
 """Which key goes to which endpoint."""
 
 import os
-from collections.abc import Iterable
 from urllib.parse import urlsplit
 
-from flowassay.errors import InputError
 from flowassay.records import Model
 
 # Sent in place of a key, or litellm would take one from the environment.
@@ -24,19 +22,8 @@ _OWN_DOMAINS = {
 _SELF_HOSTED = ("hosted_vllm", "litellm_proxy", "llamafile", "lm_studio")
 
 
-def unset_variable(model: Model) -> str | None:
-    if model.api_key_env and not os.environ.get(model.api_key_env, "").strip():
-        return f"The environment variable {model.api_key_env}, named by api_key_env, is not set."
-    return None
-
-
-def require_variables(models: Iterable[Model]) -> None:
-    for problem in filter(None, map(unset_variable, models)):
-        raise InputError(problem)
-
-
 def key_for(model: Model, provider: str, usual_base: str | None) -> str | None:
-    """None leaves it to litellm, which reads the provider's usual variable."""
+    """Choose the key to send. None leaves it to litellm, which reads the provider's usual variable."""
     if model.api_key_env:
         return os.environ[model.api_key_env].strip()
     if not model.api_base or _is_providers_own(model.api_base, provider, usual_base):

@@ -29,12 +29,12 @@ _NO_MODEL = re.compile(
     re.I,
 )
 
-Cause = Literal["passing", "limited", "unreachable", "permanent", "content", "refused"]
+Cause = Literal["transient", "limited", "unreachable", "permanent", "content", "refused"]
 
 
 @dataclass
-class Failure(Exception):
-    """`refused` may be about this request or about all of them. `cost` is what the provider charged for it."""
+class RequestError(Exception):
+    """A request that failed, and what it `cost`. `refused` may be about this request or about all of them."""
 
     name: str
     message: str
@@ -43,8 +43,8 @@ class Failure(Exception):
     cost: float | None = None
 
     @property
-    def may_pass(self) -> bool:
-        return self.cause in ("passing", "limited", "unreachable")
+    def is_transient(self) -> bool:
+        return self.cause in ("transient", "limited", "unreachable")
 
     def __str__(self) -> str:
         return f"{self.name}: {self.message}"
@@ -55,23 +55,23 @@ def is_permanent(error: str) -> bool:
     return error.startswith(_PERMANENT + _PERMANENT_HERE)
 
 
-def diagnose(error: Exception, status: int | None, headers: Mapping[str, str]) -> Failure:
-    """`status` and `headers` are the reply's own, where they were seen. litellm reports most faults as 500."""
+def diagnose(error: Exception, status: int | None, headers: Mapping[str, str]) -> RequestError:
+    """Classify an exception by the reply's own `status` and `headers`, as litellm reports most faults as 500."""
     chain = list(_causes(error))
     names = {kind.__name__ for each in chain for kind in type(each).__mro__}
     name = type(error).__name__
     message = re.sub(r"litellm\.\w+: |Traceback \(most recent.*", "", str(error), flags=re.S)
     message = re.sub(r"^\w+Exception - ", "", message.removeprefix(f"{name}: "))
     if names & {"ConnectError", "ConnectTimeout"}:
-        return Failure("ConnectionError", f"cannot connect ({chain[-1]})", "unreachable")
+        return RequestError("ConnectionError", f"cannot connect ({chain[-1]})", "unreachable")
     if "TransportError" in names and "TimeoutException" not in names:
-        return Failure("ConnectionError", f"the connection broke ({chain[-1]})", "passing")
+        return RequestError("ConnectionError", f"the connection broke ({chain[-1]})", "transient")
     if status is None and _NO_KEY.search(message):
-        return Failure("AuthenticationError", "no key is set", "permanent")
+        return RequestError("AuthenticationError", "no key is set", "permanent")
     if name == "LiteLLMUnknownProvider":
-        return Failure("SetupError", message, "permanent")
+        return RequestError("SetupError", message, "permanent")
     if status not in (401, 402, 429) and (about_the_input := input_error(f"{name}: {message}")):
-        return Failure(about_the_input, message, "content")
+        return RequestError(about_the_input, message, "content")
     code = status if status and status >= 400 else getattr(error, "status_code", None)
     code = code if isinstance(code, int) else 0
     if any("insufficient_quota" in f"{each} {getattr(each, 'body', '')}" for each in chain):
@@ -79,13 +79,13 @@ def diagnose(error: Exception, status: int | None, headers: Mapping[str, str]) -
     elif code in (400, 422) and _NO_MODEL.search(message):
         code = 404
     if code in _BY_STATUS or name in _PERMANENT:
-        return Failure(_BY_STATUS.get(code, name), message, "permanent")
+        return RequestError(_BY_STATUS.get(code, name), message, "permanent")
     wait = retry_after(headers or getattr(error, "litellm_response_headers", None) or {})
     if code in (429, 529) or (code == 503 and wait):
-        return Failure(name, message, "limited", wait)
+        return RequestError(name, message, "limited", wait)
     if status and status < 300:
-        return Failure("BadReply", message, "passing", wait)
-    return Failure(name, message, "passing" if code in (408, 409) or code >= 500 else "refused", wait)
+        return RequestError("BadReply", message, "transient", wait)
+    return RequestError(name, message, "transient" if code in (408, 409) or code >= 500 else "refused", wait)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -97,7 +97,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """Seconds. A date is measured from the server's own clock, as ours may differ."""
+    """Read the seconds to wait. A date is measured from the server's own clock, as ours may differ."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         try:
             seconds = float(headers.get(name, "")) * unit

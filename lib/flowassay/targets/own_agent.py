@@ -12,10 +12,9 @@ from typing import Any
 
 from flowassay.inputs import usercode
 from flowassay.inputs.jsontext import well_formed
-from flowassay.kinds.agent.environment import FaultyTools
-from flowassay.kinds.agent.outages import provider_error
 from flowassay.records import Step, Tool
-from flowassay.targets.model.models import Messages
+from flowassay.targets.calls.outages import provider_error
+from flowassay.targets.target import Ask, Request, Target, Toolkit
 
 MOST_CALLS = 200
 TIMEOUT, CRASH, TOO_MANY_CALLS = "timeout", "crash", "too_many_calls"
@@ -26,30 +25,28 @@ class TurnOver(BaseException):
 
 
 class _Turn:
-    def __init__(self, faulty: FaultyTools, limit: float) -> None:
-        self.faulty, self.limit, self.started = faulty, limit, time.perf_counter()
+    def __init__(self, toolkit: Toolkit) -> None:
+        self.toolkit, self.started = toolkit, time.perf_counter()
         self.steps: list[Step] = []
         self.lock, self.is_over = threading.Lock(), False
 
     def call(self, name: str, arguments: Any) -> Any:
         with self.lock:
-            if (
-                self.is_over
-                or time.perf_counter() - self.started + sum(s.delay for s in self.steps) > self.limit
-            ):
+            seconds = time.perf_counter() - self.started + sum(step.delay for step in self.steps)
+            if self.is_over or seconds > self.toolkit.time_limit:
                 raise TurnOver(TIMEOUT)
             if len(self.steps) >= MOST_CALLS:
                 raise TurnOver(TOO_MANY_CALLS)
-            self.steps.append(self.faulty.call(name, json.dumps(arguments, default=str)))
+            self.steps.append(self.toolkit.call(name, json.dumps(arguments, default=str)))
             return json.loads(self.steps[-1].reply or "")
 
 
 class Tools(dict[str, Callable[..., Any]]):
-    """Each is called with keyword arguments. A name that is not there gives the same error as a model would get."""
+    """The tools by name, each called with keywords. An unknown name gives the error that a model would get."""
 
     def __init__(self, turn: _Turn) -> None:
         self._turn = turn
-        super().__init__({tool.name: self._described(tool) for tool in turn.faulty.environment.declared})
+        super().__init__({tool.name: self._described(tool) for tool in turn.toolkit.declared})
 
     def __missing__(self, name: str) -> Callable[..., Any]:
         return lambda **arguments: self._turn.call(name, arguments)
@@ -77,32 +74,36 @@ def _in_a_thread(agent: Callable[..., Any], *arguments: Any) -> "asyncio.Future[
     return asyncio.wrap_future(future)
 
 
-async def take_turn(handle: str, messages: Messages, faulty: FaultyTools, limit: float) -> list[Step]:
-    """The agent returns its answer, or a dict with `answer` and optionally `tokens` and `cost`."""
-    turn = _Turn(faulty, limit)
-    try:
-        given = await asyncio.wait_for(
-            _in_a_thread(usercode.function(handle), copy.deepcopy(messages), Tools(turn)), limit
-        )
-    except TimeoutError:
-        given = TurnOver(TIMEOUT)
-    with turn.lock:
-        turn.is_over = True
-    seconds = round(
-        max(0, time.perf_counter() - turn.started - sum((s.seconds or 0) - s.delay for s in turn.steps)), 4
-    )
+class OwnAgent(Target):
+    """Calls the function behind a handle, which returns its answer, or a dict with `answer`, `tokens` and `cost`."""
+
+    runs_tools = True
+
+    def __init__(self, handle: str) -> None:
+        self.handle = handle
+
+    async def respond(self, request: Request, ask: Ask) -> list[Step]:
+        assert request.tools
+        turn, messages = _Turn(request.tools), request.messages
+        working = _in_a_thread(usercode.function(self.handle), copy.deepcopy(messages), Tools(turn))
+        try:
+            given = await asyncio.wait_for(working, request.tools.time_limit)
+        except TimeoutError:
+            given = TurnOver(TIMEOUT)
+        with turn.lock:
+            turn.is_over = True
+        in_tools = sum((step.seconds or 0) - step.delay for step in turn.steps)
+        seconds = round(max(0, time.perf_counter() - turn.started - in_tools), 4)
+        return [*turn.steps, Step(request.role, {"messages": messages}, seconds=seconds, **_fields_of(given))]
+
+
+def _fields_of(given: Any) -> dict[str, Any]:
+    """Turn what the agent returned or raised into the fields of its step."""
     if isinstance(given, Exception) and (error := provider_error(given)):
-        return [*turn.steps, Step("generate", {"messages": messages}, seconds=seconds, error=error)]
+        return {"error": error}
     if isinstance(given, BaseException):
         # Only the type: the text of an exception may hold a key.
-        fault = str(given) if isinstance(given, TurnOver) else f"{CRASH}: {type(given).__name__}"
-        return [*turn.steps, Step("generate", {"messages": messages}, seconds=seconds, fault=fault)]
+        return {"fault": str(given) if isinstance(given, TurnOver) else f"{CRASH}: {type(given).__name__}"}
     report = given if isinstance(given, dict) and "answer" in given else {"answer": given}
-    tokens, cost = (
-        value if isinstance(value, int | float) else None for value in map(report.get, ("tokens", "cost"))
-    )
-    reply = None if report["answer"] is None else well_formed(str(report["answer"]))
-    return [
-        *turn.steps,
-        Step("generate", {"messages": messages}, reply, tokens=tokens, seconds=seconds, cost=cost),
-    ]
+    measures = {key: report[key] for key in ("tokens", "cost") if isinstance(report.get(key), int | float)}
+    return {"reply": None if report["answer"] is None else well_formed(str(report["answer"])), **measures}

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from flowassay.prices import cost_of, longest_reply, token_range
-from flowassay.records import Model, Step
+from flowassay.prices import FILE_TOKENS, token_range
+from flowassay.targets.target import Endpoint, Request
 
 
 class Budget:
-    """`assumed` is the part of `spent` for which no provider reported usage. `record` is told every charge."""
+    """Holds calls to a cap. `assumed` is the part of `spent` with no reported usage; `record` hears each charge."""
 
     def __init__(
         self, cap: float | None = None, spent: float = 0, record: Callable[[float], None] = lambda _: None
@@ -32,20 +32,20 @@ class Budget:
         return self.cap is not None and dollars >= self.cap * (1 - 1e-9)
 
     @asynccontextmanager
-    async def holding(self, model: Model, step: Step) -> AsyncIterator[None]:
+    async def holding(self, endpoint: Endpoint, request: Request) -> AsyncIterator[None]:
         """Waits until the requests in flight can no longer use up the cap, or have done so."""
         if self.cap is None:
             yield
             return
-        turn = model.name, asyncio.Event()
+        turn = endpoint.name, asyncio.Event()
         self._line.append(turn)
         try:
             while self._is_committed or self._next_in_line() is not turn:
                 turn[1].clear()
                 await turn[1].wait()
-            amount = max(_at_most(model, step), self._dearest.get(model.name, 0))
+            amount = max(_at_most(endpoint, request), self._dearest.get(endpoint.name, 0))
             self._held.append(amount)
-            self._served[model.name] += 1
+            self._served[endpoint.name] += 1
         finally:
             self._line.remove(turn)
             self._call_next()
@@ -60,26 +60,28 @@ class Budget:
         return bool(self._held) and self._reaches_cap(self.spent + sum(self._held))
 
     def _next_in_line(self) -> tuple[str, asyncio.Event]:
-        """The model served least goes first, or the quickest one would take all that the cap allows."""
+        """The endpoint served least goes first, or the quickest one would take all that the cap allows."""
         return min(self._line, key=lambda turn: self._served[turn[0]])
 
     def _call_next(self) -> None:
         if self._line:
             self._next_in_line()[1].set()
 
-    def charge(self, model: Model, cost: float) -> None:
+    def charge(self, endpoint: Endpoint, cost: float) -> None:
         self.spent += cost
-        self._dearest[model.name] = max(cost, self._dearest.get(model.name, 0))
+        self._dearest[endpoint.name] = max(cost, self._dearest.get(endpoint.name, 0))
         self._record(cost)
 
-    def assume(self, model: Model, step: Step) -> None:
+    def assume(self, endpoint: Endpoint, request: Request) -> None:
         """Under a cap, a request that may have been billed counts at the most that it can have cost."""
         if self.cap is not None:
-            cost = _at_most(model, step)
+            cost = _at_most(endpoint, request)
             self.assumed += cost
-            self.charge(model, cost)
+            self.charge(endpoint, cost)
 
 
-def _at_most(model: Model, step: Step) -> float:
-    sent = token_range(json.dumps(step.request, ensure_ascii=False, default=str))[1]
-    return cost_of(model, sent, longest_reply(model)) or 0
+def _at_most(endpoint: Endpoint, request: Request) -> float:
+    if not (tariff := endpoint.tariff):
+        return 0
+    sent = token_range(json.dumps(endpoint.stored(request), ensure_ascii=False, default=str))[1]
+    return tariff.cost(sent + FILE_TOKENS * len(request.files), tariff.longest_reply) or 0

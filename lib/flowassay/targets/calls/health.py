@@ -1,9 +1,9 @@
-"""When an arm should stop calling a model that keeps failing."""
+"""When an arm should stop calling an endpoint that keeps failing."""
 
 import time
 from dataclasses import dataclass, field
 
-from flowassay.targets.model.failures import Failure
+from flowassay.targets.calls.failures import RequestError
 
 FAILED_REQUESTS = 12
 FAILED_CONNECTIONS = 4
@@ -23,7 +23,7 @@ class Health:
         self.has_answered, self._requests, self._since = True, 0, None
         self._questions.clear()
 
-    def is_hopeless_after(self, failure: Failure, requests: int, question: str) -> bool:
+    def is_hopeless_after(self, failure: RequestError, requests: int, question: str) -> bool:
         """Takes in a call that failed after so many requests."""
         if failure.cause == "content":
             return False

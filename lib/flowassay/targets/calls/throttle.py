@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import AsyncIterator, Callable
 
-from flowassay.targets.model.failures import Failure
+from flowassay.targets.calls.failures import RequestError
 
 FIRST_CALLS = 2
 # A refusal comes quickly. Silence for this long means a slow model, and four times as many calls are let in.
@@ -18,7 +18,7 @@ FIRST_TURN_SECONDS, LONGEST_TURN_SECONDS = 2, 0.05
 
 
 class Throttle:
-    """Places for the calls to one model. A call keeps its place while it waits to retry."""
+    """Places for the calls to one endpoint. A call keeps its place while it waits to retry."""
 
     def __init__(self, concurrency: int) -> None:
         self._most = concurrency
@@ -61,7 +61,7 @@ class Throttle:
         self._window = min(self._window + GROWTH_PER_ANSWER, self._most)
         self._changed.set()
 
-    def failed(self, failure: Failure, sent_at: float) -> None:
+    def failed(self, failure: RequestError, sent_at: float) -> None:
         if failure.cause == "content":
             return self.answered()
         if not self._heard:

@@ -1,0 +1,42 @@
+"""The table of targets. Nothing else asks what answers for an arm."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from flowassay.records import Arm
+from flowassay.targets.model.endpoint import ModelEndpoint
+from flowassay.targets.own_agent import OwnAgent
+from flowassay.targets.target import Target
+
+
+@dataclass(frozen=True)
+class TargetType:
+    """A target that an arm names by a key of its own, in any kind of study.
+
+    `read` is given the key's value, the study's folder and the place for an error. It returns the JSON that
+    `arm.target` keeps under the key, which must change whenever the answers can. `build` makes no call.
+    """
+
+    read: Callable[[Any, Path, str], Any]
+    build: Callable[[Arm], Target]
+    takes_model: bool = False
+
+
+# By their keys in a study file. `model` and `agent` have places of their own in an arm.
+TARGETS: dict[str, TargetType] = {}
+
+
+def targets_of(arm: Arm) -> list[Target]:
+    """Build what answers for the arm, and then its reviewer if it has one. An arm that names nothing has none."""
+    answering: Target
+    if arm.target:
+        answering = TARGETS[next(iter(arm.target))].build(arm)
+    elif handle := arm.procedure.get("agent"):
+        answering = OwnAgent(handle)
+    elif arm.model:
+        answering = ModelEndpoint(arm.model)
+    else:
+        return []
+    return [answering, ModelEndpoint(arm.reviewer)] if arm.reviewer else [answering]

@@ -1,0 +1,135 @@
+"""The one interface to whatever answers: a model, the user's own code, a service."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, Literal
+
+import msgspec
+
+from flowassay.prices import Tariff
+from flowassay.records import FilePart, Messages, Part, Step, Tool, digest
+from flowassay.storage.blobs import Blobs
+from flowassay.targets.calls.redaction import Redactor
+
+Role = Literal["generate", "review", "repair"]
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    """The tools on offer. `call` runs one by its name and arguments, and `time_limit` bounds a turn's seconds."""
+
+    declared: Sequence[Tool]
+    call: Callable[[str, Any], Step]
+    time_limit: float = math.inf
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a target is handed. It never holds the case, so nothing expected can reach a target."""
+
+    parts: Sequence[Part]
+    role: Role = "generate"
+    tools: Toolkit | None = None
+    response_format: dict[str, Any] | None = None
+
+    @property
+    def text(self) -> str:
+        """The input's own text, without the prompt, the history or a repair's feedback."""
+        return "\n\n".join(part for part in self.parts if isinstance(part, str))
+
+    @property
+    def files(self) -> list[FilePart]:
+        """The images and documents."""
+        return [part for part in self.parts if isinstance(part, FilePart)]
+
+    @property
+    def messages(self) -> Messages:
+        """The parts as a chat. Adjacent texts and files are one message from the user; a file stays a reference."""
+        messages: list[Any] = []
+        for is_message, adjacent in groupby(self.parts, lambda part: isinstance(part, dict)):
+            parts = list(adjacent)
+            messages += parts if is_message else [{"role": "user", "content": _content(parts)}]
+        return messages
+
+
+def _content(parts: list[Part]) -> Any:
+    if len(parts) == 1 and isinstance(parts[0], str):
+        return parts[0]
+    return [
+        {"type": "text", "text": part} if isinstance(part, str) else msgspec.to_builtins(part)
+        for part in parts
+        if part
+    ]
+
+
+Ask = Callable[["Endpoint", Request], Awaitable[Step]]
+
+
+class Target(ABC):
+    """Answers a request. With `runs_tools` it calls the tools itself, and does not ask for them."""
+
+    takes_files = False
+    runs_tools = False
+
+    @property
+    def endpoints(self) -> Sequence["Endpoint"]:
+        """All that it calls through `ask`. What it does in any other way is neither limited nor capped."""
+        return ()
+
+    @abstractmethod
+    async def respond(self, request: Request, ask: Ask) -> list[Step]:
+        """Give the steps that it took. The last holds the answer, or the `error` in its place."""
+
+
+class Endpoint(Target):
+    """A target that answers with one call. A subclass writes `send`, and gets retries, limits and resuming.
+
+    `identity` is all that decides an answer besides the request. Endpoints at one `address` share their limits.
+    `key_variables` are the environment variables whose values are kept out of every file.
+    """
+
+    key_variables: Sequence[str] = ()
+    attempts: int | None = None
+
+    def __init__(self, name: str, identity: Any) -> None:
+        self.name, self.identity = name, identity
+        self.address: Hashable = name
+
+    @property
+    def endpoints(self) -> Sequence["Endpoint"]:
+        return (self,)
+
+    @property
+    def tariff(self) -> Tariff | None:
+        """How its tokens are billed, or None if what a call takes cannot be told beforehand."""
+        return None
+
+    async def respond(self, request: Request, ask: Ask) -> list[Step]:
+        return [await ask(self, request)]
+
+    def connect(self, redactor: Redactor, blobs: Blobs | None) -> str | None:
+        """Get ready for the first call, and say why none could succeed if that is plain. `blobs` has the files."""
+        return None
+
+    def stored(self, request: Request) -> dict[str, Any]:
+        """Describe the request as its step keeps it."""
+        return {"target": self.name, "messages": request.messages}
+
+    def request_digest(self, request: Request) -> str:
+        """Name the request, so that an unfinished trial finds the reply that it has paid for."""
+        return digest([self.identity, request.messages])
+
+    @abstractmethod
+    async def send(self, request: Request, timeout: float, leaving: Callable[[], None]) -> Step:
+        """Try once, and give the reply with its measures, or raise RequestError.
+
+        Call `leaving` as the request goes out, which lets the next one go. It is cancelled after `timeout` seconds.
+        """
+
+
+def endpoints_of(targets: Sequence[Target]) -> list[Endpoint]:
+    """List all that these targets call."""
+    return [endpoint for target in targets for endpoint in target.endpoints]
