@@ -31,7 +31,7 @@ def looping(replies: Sequence[str | None]) -> str | None:
 
 
 def damage(attempts: Sequence[Attempt], sampled: bool) -> dict[str, float | None]:
-    """Unknown for an imported trial, whose attempts were not seen, and for a case with nothing expected."""
+    """Measure what repair hid or broke. That is unknown for an imported trial, and with nothing expected."""
     first, last = attempts[0], attempts[-1]
     if not sampled or last.correct is None:
         return {"masked": None, "corrupted": None}

@@ -20,7 +20,7 @@ def is_placeholder(value: Any) -> bool:
 
 
 def example_of(schema: Schema, text: str | None = None) -> Any:
-    """With `text`, values are taken from it. A value that it does not hold stays a placeholder, never a guess."""
+    """Build an example of the schema, with values from `text` if given. The rest are placeholders, never guesses."""
 
     def build(part: Any, name: str, depth: int) -> Any:
         part = flattened(part, schema)

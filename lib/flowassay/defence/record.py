@@ -7,6 +7,6 @@ from flowassay.records import Defence
 
 
 def record_contract(defence: Defence, schema: Schema | None = None) -> SchemaContract:
-    """`schema` serves an arm that has none of its own."""
+    """Make the contract that a defence enforces. `schema` serves an arm that has none of its own."""
     check = usercode.function(defence.check) if defence.check else None
     return SchemaContract(defence.schema or schema or {}, check, defence.enforced)

@@ -14,7 +14,7 @@ from flowassay.inputs.files import read_bytes
 
 @dataclass(frozen=True)
 class Module:
-    """A package has the `folders` of its members. One with no `__init__.py` has no `file`."""
+    """A local module. A package has the `folders` of its members, and no `file` without an `__init__.py`."""
 
     file: Path | None
     source: bytes

@@ -32,4 +32,5 @@ def kind_of(study: Study) -> Kind:
 
 
 def load_study(path: str | Path) -> Study:
+    """Read and check a study file, and every file that it names."""
     return read_study(Path(path), KINDS)

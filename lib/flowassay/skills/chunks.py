@@ -75,6 +75,7 @@ def halved(chunk: list[T], is_last_try: bool) -> list[list[T]]:
 
 
 def request_for(chunk: Sequence[Item], chunking: Chunking, labels: Sequence[str]) -> str:
+    """Write the request for a chunk, with as many of the labels used so far as fit."""
     if chunking.records == 1:
         text = chunk[0].text
     else:
@@ -107,6 +108,8 @@ class Parts:
 
 
 class ChunkContract:
+    """Holds each record of a chunk to the record's contract."""
+
     def __init__(self, chunk: Sequence[Item], chunking: Chunking, record: SchemaContract) -> None:
         self.chunk, self.chunking, self.record = chunk, chunking, record
         self._parts: dict[tuple[str | None, str | None], Parts] = {}

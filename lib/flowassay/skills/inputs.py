@@ -67,6 +67,7 @@ def checked_items(rows: Iterable[tuple[str, str, Any]], schema: Schema) -> list[
 
 
 def read_items(path: Path, schema: Schema) -> list[Item]:
+    """Read and check the records in a file of lines, JSON or a sheet."""
     suffix = path.suffix.lower()
     rows: Iterable[tuple[int, Any]]
     if suffix in (".txt", ".log", ".md"):

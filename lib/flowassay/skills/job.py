@@ -194,5 +194,5 @@ def _notify(command: list[str], summary: Summary) -> Summary:
 
 
 def run_skill_sync(*arguments: Any, **options: Any) -> Summary:
-    """`run_skill` for scripts. In a notebook, await `run_skill`."""
+    """Run `run_skill` to its end, in a script. In a notebook, await `run_skill`."""
     return asyncio.run(run_skill(*arguments, **options))

@@ -51,6 +51,8 @@ class Done:
 
 
 class Pipeline:
+    """Sends records in chunks, and tries the ones that fail again in smaller chunks."""
+
     def __init__(
         self,
         arm: Arm,

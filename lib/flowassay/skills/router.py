@@ -82,6 +82,7 @@ def read_labelled(path: Path, skills: Sequence[Skill]) -> list[tuple[str, str]]:
 
 
 def routing_report(routes: Sequence[Route], labels: Sequence[str]) -> str:
+    """Describe how often the routes differ from their labels, and list those that do."""
     judged = [(route, label) for route, label in zip(routes, labels, strict=True) if route.skill]
     rates = {
         "Right": [route.skill == label for route, label in judged],

@@ -53,7 +53,7 @@ class SkillFile(DefendedArmFile, frozen=True, kw_only=True):
 
 
 class Chunking(Record, frozen=True):
-    """An arm's `procedure`. With one record a chunk, the request is the record's text and nothing else."""
+    """How records are sent: a skill arm's `procedure`. With one record a chunk, the request is its text alone."""
 
     input_schema: Schema
     window: int
@@ -86,6 +86,7 @@ class Skill:
 
 
 def read_skill(path: Path, **overrides: Any) -> Skill:
+    """Read a skill file, with `overrides` in the place of its keys."""
     data = read_yaml(path)
     refuse_secrets(data, path)
     file = replace(convert(data, SkillFile, path), **overrides)
@@ -170,7 +171,7 @@ def _list_of(output: Schema, id_key: str) -> Schema:
 
 
 def skill_text(arm: Arm, schema: Schema, study: str, check: str | None) -> str:
-    """A skill file that sends the very requests that the arm sent."""
+    """Write a skill file that sends the very requests that the arm sent."""
     if not arm.model or arm.target or arm.procedure or not schema:
         raise InputError(
             f"{study}: only an extraction arm with a model, and not yet a skill, can become one."

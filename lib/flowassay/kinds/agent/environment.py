@@ -78,7 +78,7 @@ class Environment:
 
 
 class FaultyTools:
-    """The nth valid call of a tool meets the same fault in every arm. A delay is counted, and not waited for."""
+    """Runs tools with faults, the same for the nth valid call in every arm. A delay is counted, not waited for."""
 
     def __init__(self, environment: Environment, faults: Faults, case: str, repeat: int) -> None:
         self.environment, self.faults = environment, faults

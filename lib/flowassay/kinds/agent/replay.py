@@ -11,7 +11,7 @@ from flowassay.records import Step
 
 @dataclass(frozen=True)
 class Replay:
-    """`right` has a verdict for each call, and `done` one for each expected step.
+    """What a trial's calls did. `right` has a verdict for each call, and `done` one for each expected step.
 
     `blocked` is an expected step that was tried, met a server error, and never succeeded.
     """

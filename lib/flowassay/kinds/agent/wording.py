@@ -60,7 +60,7 @@ def _same(first: float, second: float) -> bool:
 
 
 def states(answer: str, fact: Fact) -> bool:
-    """A list stands for any one of its members. A number may be written in any usual way."""
+    """Tell whether the answer has the fact, or any one of a list. A number may be written in any usual way."""
     if isinstance(fact, list):
         return any(states(answer, each) for each in fact)
     if isinstance(fact, str):

@@ -61,7 +61,7 @@ def settings(file: ExtractionStudy, path: Path) -> dict[str, Any]:
 def arm(
     settings: Mapping[str, Any], name: str, file: ExtractionArm, study: ExtractionStudy, path: Path
 ) -> Arm:
-    """An arm's own schema is what it is shown and held to. Every arm is scored by the study's."""
+    """Make an arm. Its own schema is what it is shown and held to, but the study's scores it."""
     where = f"{path}: arms.{name}"
     if file.skill:
         return _skill_arm(settings, name, file, path.parent / file.skill, where)

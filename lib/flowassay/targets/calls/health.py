@@ -12,7 +12,7 @@ OUTAGE_SECONDS = 120
 
 @dataclass
 class Health:
-    """Failures since the last answer. One case that always fails is no sign, so different questions are counted."""
+    """Counts failures since the last answer, by question, as one case that always fails is no sign."""
 
     has_answered: bool = False
     _requests: int = 0

@@ -25,7 +25,7 @@ R = TypeVar("R", bound=Record)
 
 
 class Redactor:
-    """Knows the variables that are `named`, and any other whose name and value look like a secret's."""
+    """Hides the keys in the variables that are `named`, and in any other that looks like a secret's."""
 
     def __init__(self, named: Iterable[str | None] = ()) -> None:
         self._keys: set[str] = set()
