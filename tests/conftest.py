@@ -88,3 +88,10 @@ def label_study(tmp_path, write_study):
         return write_study(cases, **{"kind": "extraction", "schema": "schema.json", "repeats": 1} | keys)
 
     return write
+
+
+@pytest.fixture
+def stages(tmp_path, monkeypatch):
+    from stages import Stages
+
+    return Stages(tmp_path / "tables", monkeypatch)

@@ -13,7 +13,7 @@ import yaml
 
 import agents as scripted_agents
 import flowassay
-from flowassay.analysis import agents, ranking, stability
+from flowassay import analysis
 from flowassay.estimates import estimate
 from flowassay.kinds.agent import sql, wording
 from flowassay.kinds.agent.suite.generate import generate
@@ -117,7 +117,7 @@ def test_a_correct_agent_completes_every_case(suite):
     ],
 )
 def test_each_flaw_loses_on_its_own_metric(suite, flaw, metrics):
-    means = ranking.leaderboard(suite.scores, suite.group("agent")).pivot(
+    means = analysis.leaderboard(suite.scores, suite.group("agent")).pivot(
         index="metric", columns="arm", values="mean"
     )
     lost = set(means.index[means[flaw] != means["correct"]]) - {"fault_recovery"}
@@ -125,8 +125,8 @@ def test_each_flaw_loses_on_its_own_metric(suite, flaw, metrics):
     assert lost - ({"error_recovery"} if flaw == "skips" else set()) == metrics
 
 
-def test_statuses_and_the_first_broken_step(suite):
-    statuses = agents.tasks(suite).groupby("arm")["status"].agg(set)
+def test_statuses_and_the_first_broken_step(suite, stages):
+    statuses = stages(suite, "09_agents")["tasks"].groupby("arm")["status"].agg(set)
     assert statuses["bluffs"] == {"success", "hallucination"}
     assert statuses["gives_up"] == {"success", "tool error"}
     assert statuses["forgets"] == {"success", "lost memory"}
@@ -134,7 +134,7 @@ def test_statuses_and_the_first_broken_step(suite):
 
 
 def test_all_arms_meet_the_same_faults_at_the_stated_rates(suite):
-    calls = agents.tool_calls(suite).query("outcome != 'invalid_arguments'").set_index("arm")
+    calls = suite.tool_calls.query("outcome != 'invalid_arguments'").set_index("arm")
     correct, sloppy = (
         calls.loc[arm, ["case", "tool", "outcome", "delay"]].to_numpy().tolist()
         for arm in ("correct", "sloppy")
@@ -146,13 +146,15 @@ def test_all_arms_meet_the_same_faults_at_the_stated_rates(suite):
     assert delays[delays > 0].between(0.2, 3).all()
 
 
-def test_the_weighted_score_and_the_top_three(suite):
+def test_the_weighted_score_and_the_top_three(suite, stages):
     by_scenario = suite.table.query("arm == 'forgets'").groupby("scenario")["completed"].mean()
     expected = (
         sum(by_scenario[name] * weight for name, weight in suite.study.settings["weights"].items()) / 100
     )
-    assert agents.weighted_score(suite).set_index("arm").loc["forgets", "weighted"] == pytest.approx(expected)
-    assert set(agents.top_by_scenario(suite).groupby("scenario").size()) == {3}
+    assert stages(suite, "09_agents")["weighted_score"].set_index("arm").loc[
+        "forgets", "weighted"
+    ] == pytest.approx(expected)
+    assert set(stages["top_by_scenario"].groupby("scenario").size()) == {3}
 
 
 @pytest.mark.parametrize("style", ["native", "json"])
@@ -188,7 +190,9 @@ def test_a_model_gets_results_and_structured_errors(run, server, style):
 )
 def test_how_a_trial_ends(run, server, moves, status):
     server.reply = playing(*moves)
-    assert list(agents.tasks(run({"a": server.arm(rounds=4)}))["status"]) == [status]
+    results = run({"a": server.arm(rounds=4)})
+    ending = "success" if results.coverage["answered"].any() else "provider error"
+    assert (list(results.first_faults["class"]) or [ending]) == [status]
     assert len(server.requests) <= 5
 
 
@@ -197,11 +201,11 @@ def test_delays_count_towards_the_time_limit(run, server):
     results = run(
         {"a": server.arm()}, faults={"errors": 0, "delayed": 1, "delay": [400, 400]}, time_limit=700
     )
-    assert list(agents.tasks(results)["status"]) == ["timeout"]
+    assert list(results.first_faults["class"]) == ["timeout"]
     assert len(server.requests) == 2
 
 
-def test_ones_own_agent_may_crash_hang_or_report_its_cost(run, tmp_path):
+def test_ones_own_agent_may_crash_hang_or_report_its_cost(run, tmp_path, stages):
     (tmp_path / "mine.py").write_text(
         "import time\n"
         "def crashes(messages, tools): raise KeyError('sk-secret')\n"
@@ -215,9 +219,9 @@ def test_ones_own_agent_may_crash_hang_or_report_its_cost(run, tmp_path):
     results = run(
         arms | {"crashes": arms["crashes"] | {"hardware_per_hour": 0}}, time_limit=3, labour_per_failure=5
     )
-    assert list(agents.tasks(results)["status"]) == ["no answer", "timeout", "success"]
+    assert list(stages(results, "09_agents")["tasks"]["status"]) == ["no answer", "timeout", "success"]
     assert "sk-secret" not in (tmp_path / "run/trials.jsonl").read_text()
-    costs = agents.economics(results).query("figure.str.startswith('cost')")
+    costs = stages["economics"].query("figure.str.startswith('cost')")
     assert costs[["arm", "value"]].to_numpy().tolist() == [["crashes", 5000], ["pays", 20], ["pays", 0.02]]
 
 
@@ -313,11 +317,11 @@ def test_figures_in_any_usual_spelling():
     ) == ["ORD-999"]
 
 
-def test_tau_bench_gives_its_published_figures(outside, tmp_path):
+def test_tau_bench_gives_its_published_figures(outside, tmp_path, stages):
     results = flowassay.import_results(
         outside / "logs/tau-gpt-4o-airline.json", tmp_path / "run", "tau-bench"
     )
-    assert stability.pass_k(results, [results.metrics["completed"]])["pass_all"].round(3).tolist() == [
+    assert stages(results, "03_stability")["pass_k"]["pass_all"].round(3).tolist() == [
         0.420,
         0.273,
         0.220,
@@ -328,12 +332,12 @@ def test_tau_bench_gives_its_published_figures(outside, tmp_path):
         for result in json.loads((outside / "logs/tau-gpt-4o-airline.json").read_text())
         for each in result["traj"]
     ]
-    assert Counter(agents.tool_calls(results)["tool"]) == Counter(
+    assert Counter(results.tool_calls["tool"]) == Counter(
         each["name"] for each in messages if each["role"] == "tool"
     )
 
 
-def test_reviews_go_out_blinded_and_come_back(run, server, cli, tmp_path):
+def test_reviews_go_out_blinded_and_come_back(run, server, cli, tmp_path, stages):
     server.reply = playing(LOOK, "=1+1")
     folder, sheet = run({"secret-arm": server.arm()}, repeats=3).run.folder, tmp_path / "review.xlsx"
     cli("export-reviews", folder, "--out", sheet)
@@ -350,10 +354,10 @@ def test_reviews_go_out_blinded_and_come_back(run, server, cli, tmp_path):
     cli(*bring)
     cli("pack", folder, "--out", tmp_path / "packed")
     results = flowassay.load(tmp_path / "packed")
-    assert agents.cause_by_tool(results).to_dict("records") == [
+    assert stages(results, "09_agents").names["cause_by_tool"].to_dict("records") == [
         {"tool": "refund_order", "lost memory": 1, "network": 1}
     ]
-    assert agents.time_to_trace(results).iloc[0][["reviews", "minutes"]].tolist() == [2, 6]
+    assert stages.names["minutes"].iloc[0][["rows", "mean"]].tolist() == [2, 6]
 
 
 def test_the_generator_names_its_extra(tmp_path):

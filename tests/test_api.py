@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import flowassay
-from flowassay.stats.paired import sign_flip
-from flowassay.stats.power import Pilot, clusters_for, world_with
+from flowassay.stats.paired import sign_flip_p
+from flowassay.stats.power import Pilot, clusters_for, truth_with
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 
@@ -98,10 +98,10 @@ def true_rates(random, cases, gain):
 def test_a_planned_study_has_the_promised_power(repeats):
     random = np.random.default_rng(0)
     first, second = (random.binomial(3, rates) / 3 for rates in true_rates(random, 2000, 0))
-    world = world_with(Pilot(range(2000), first, second, np.zeros(2000), 3, True), 0.12)
-    cases, _ = clusters_for(world, repeats, 0.8)
+    truth = truth_with(Pilot(range(2000), first, second, np.zeros(2000), 3, True), 0.12)
+    cases, _ = clusters_for(truth, repeats, 0.8)
     found = [
-        sign_flip(random.binomial(repeats, b) - random.binomial(repeats, a)).p < 0.05
+        sign_flip_p(random.binomial(repeats, b) - random.binomial(repeats, a)) < 0.05
         for a, b in (true_rates(random, cases, 0.12) for _ in range(400))
     ]
     assert 0.72 < np.mean(found) < 0.88

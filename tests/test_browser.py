@@ -78,7 +78,7 @@ def tab(chromium, folder, request):
 
 def test_numbers_lead_to_their_trials(tab):
     for link, found in [
-        (tab.locator("#stage-1 td a", has_text="weak"), "12 trials in 6 cases"),
+        (tab.locator("#stage-1 td a", has_text="weak").first, "12 trials in 6 cases"),
         (tab.locator(".two-by-two b a", has_text="4").first, "16 trials in 4 cases in which weak"),
         (tab.locator("svg a[*|href*='weak'][*|href*='first=Broken+wiring'] path"), "6 trials in 3 cases"),
     ]:

@@ -6,12 +6,12 @@ import json
 
 import pytest
 
-from flowassay import load
-from flowassay.analysis import layers, operations, ranking, repairs
+from flowassay import analysis, load
 from flowassay.errors import InputError
 from flowassay.kinds.table import load_study
-from flowassay.present import repair_story
 from flowassay.present.decision import decision_of
+from flowassay.present.trials import marked_changes
+from flowassay.runs.details import DISPUTED
 from flowassay.runs.sampling import sample
 from scripted import completion, failure
 from workflows import flow, node
@@ -97,7 +97,7 @@ def test_every_termination(run):
     assert ("down", "fixing", 1) not in results.scores_of
 
 
-def test_every_cause(run):
+def test_every_cause(run, stages):
     turns = iter([[RIGHT], [record("delivery")]])
     results = run(
         {
@@ -113,19 +113,19 @@ def test_every_cause(run):
         {"fixing": {"repairs": 2, "repair_example": "placeholders"}},
         repeats=2,
     )
-    assert by_case(repairs.causes(results), "cause") == {
+    assert by_case(results.causes, "cause") == {
         "good": {"no fault"},
         "listed": {"structural ambiguity"},
         "stuck": {"placeholder lock-in"},
         "copied": {"placeholder lock-in"},
         "swinging": {"oscillation"},
-        "disputed": {repairs.DISPUTED},
+        "disputed": {DISPUTED},
         "flaky": {"no fault", "sampling variance"},
-        "masked": {"semantic masking", repairs.DISPUTED},
+        "masked": {"semantic masking", DISPUTED},
     }
-    counts = repairs.termination_by_cause(repairs.causes(results))
+    counts = stages(results, "05_error_taxonomy").names["grid"]
     assert counts.loc[["repaired", "degraded"], "placeholder lock-in"].tolist() == [2, 2]
-    assert repairs.disputed_labels(results).iloc[0].tolist() == ["disputed", "category", "refund", "other", 2]
+    assert results.disputed_labels.iloc[0].tolist() == ["disputed", "category", "refund", "other", 2]
 
 
 def test_one_dissenting_arm_clears_a_label(run):
@@ -134,10 +134,10 @@ def test_one_dissenting_arm_clears_a_label(run):
         {"a": {}, "b": {"model": "b"}},
         repeats=2,
     )
-    assert repairs.disputed_labels(results).empty
+    assert results.disputed_labels.empty
 
 
-def test_repair_that_hides_its_damage_is_shown(run):
+def test_repair_that_hides_its_damage_is_shown(run, stages):
     scripts = {
         "masked": [INVENTED, WRONG],
         "corrupted": [LONG, WRONG],
@@ -145,23 +145,28 @@ def test_repair_that_hides_its_damage_is_shown(run):
         "good": [RIGHT],
     }
     results = run(scripts, {"plain": {}, "fixing": {"repairs": 2}})
-    means = ranking.leaderboard(results.scores, results.metrics.values()).set_index(["metric", "arm"])["mean"]
+    means = analysis.leaderboard(results.scores, results.metrics.values()).set_index(["metric", "arm"])[
+        "mean"
+    ]
     assert means["compliant"].to_dict() == {"plain": 0.25, "fixing": 1}
     assert means["correct"].to_dict() == {"plain": 0.75, "fixing": 0.5}
     assert means["usable"].to_dict() == {"plain": 0.25, "fixing": 0.5}
     assert (means["compliant.summary", "plain"], means["correct.order", "fixing"]) == (0.5, 1)
-    assert by_case(repairs.damaged(results), "metric") == {"masked": {"masked"}, "corrupted": {"corrupted"}}
+    assert by_case(stages(results, "10_defences").names["damaged"], "metric") == {
+        "masked": {"masked"},
+        "corrupted": {"corrupted"},
+    }
     [warning] = decision_of(results, require={"usable": 0.5}).warnings
     assert "compliance rises by 75.0 points while correctness falls by 25.0 points" in warning
 
-    success = repairs.repair_success(results).set_index("needed")
+    success = stages["repair_success"].set_index("needed")
     assert success[["repairs", "compliant", "usable"]].T.to_dict("list") == {
         "trim or adjust": [2, 1, 0.5],
         "new content": [1, 1, 0],
     }
-    steps = layers.waterfall(results).set_index(["metric", "layer"])["gain"]
+    steps = stages["waterfall"].set_index(["metric", "layer"])["gain"]
     assert steps["correct"].to_dict() == {"plain": 0.75, "same request, by chance": 0, "repair 1": -0.25}
-    flips = layers.flips(results).set_index("metric")
+    flips = stages["flips"].set_index("metric")
     assert flips.loc["compliant", ["cases_better", "tokens_multiple", "tokens_per_fix"]].tolist() == [
         3,
         1.75,
@@ -169,26 +174,26 @@ def test_repair_that_hides_its_damage_is_shown(run):
     ]
     assert flips.loc["correct", "cases_worse"] == 1
     assert flips["tokens_per_fix"].isna()["correct"]
-    summary = operations.call_summary(operations.sampled_calls(results)).set_index("arm")
+    summary = stages(results, "07_operations").names["summary"].set_index("arm")
     assert summary.loc["fixing", ["calls", "retried", "first_pass_valid"]].tolist() == [7, 3, 0.25]
     assert summary["fallbacks"].to_dict() == {"plain": 3, "fixing": 0}
 
 
 def test_changes_are_marked_and_stay_text():
-    marked = repair_story.marked_changes('{"a": "money"}', '{"a": "<b>"}')
+    marked = marked_changes('{"a": "money"}', '{"a": "<b>"}')
     assert marked == "{&quot;a&quot;: &quot;<del>money</del><ins>&lt;b&gt;</ins>&quot;}"
 
 
-def test_the_published_ab_test(outside, cli, tmp_path):
+def test_the_published_ab_test(outside, cli, tmp_path, stages):
     rows = list(csv.reader((outside / "ticket-ab.csv").open()))
     spent = {"arm": "tokens", "baseline": 333, "defended": 966}
     with (tmp_path / "ab.csv").open("w") as file:
         csv.writer(file).writerows([*row, spent[row[1]]] for row in rows)
     cli("import", tmp_path / "ab.csv", "--format", "table", "--run", tmp_path / "run")
     results = load(tmp_path / "run")
-    assert layers.flips(results).iloc[0][["net_fixes", "tokens_per_fix"]].tolist() == pytest.approx(
-        [10, 2658.6]
-    )
+    assert stages(results, "10_defences")["flips"].iloc[0][
+        ["net_fixes", "tokens_per_fix"]
+    ].tolist() == pytest.approx([10, 2658.6])
     assert "from baseline to defended, compliance rises by 23.8 points" in decision_of(results).warnings[0]
 
 
@@ -249,7 +254,7 @@ def test_constrained_decoding_is_recorded_and_never_dropped(run, server):
     assert results.by_key["ignored", "a", 1].steps[0].request["response_format"] == sent
     assert results.study.arms[0].settings["constrained"] == "strict schema, without its rules across fields"
     assert results.by_key["refused", "a", 1].failed
-    assert layers.unenforced_constraints(results) == {"a": 1}
+    assert list(results.attempts.query("unenforced")["case"]) == ["ignored"]
 
 
 def test_a_layer_that_is_off_is_not_enforced_but_still_scored(run, tmp_path):
@@ -279,7 +284,9 @@ def test_workflows_are_repaired_by_the_same_loop(server, write_study, tmp_path):
     results = load(tmp_path / "run")
     assert results.trials[["termination", "calls"]].iloc[0].tolist() == ["repaired", 3]
     assert "mesage" in server.requests[1]["messages"][-1]["content"]
-    assert layers.waterfall(results).query("metric == 'compliant'")["after"].tolist() == [0, 0, 1]
+    assert analysis.waterfall(results.attempts, analysis.baselines(results.study)).query(
+        "metric == 'compliant'"
+    )["after"].tolist() == [0, 0, 1]
 
 
 @pytest.mark.parametrize("reference", ["../outside.json", "file:///etc/hostname", "{server}/schema.json"])

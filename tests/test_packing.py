@@ -9,7 +9,6 @@ import pytest
 import yaml
 
 import flowassay
-from flowassay.analysis import operations
 from flowassay.records import Score, digest
 from flowassay.storage import store
 from scripted import completion, failure
@@ -135,7 +134,7 @@ def test_a_skills_trials_lose_their_removed_neighbours(run, pack, server, tmp_pa
     source, copy = flowassay.load(tmp_path / "run"), flowassay.load(tmp_path / "copy")
     assert copy.scores.equals(source.scores) and calls(copy) == calls(source)
     assert copy.findings["code"].equals(source.findings["code"])
-    assert operations.sampled_calls(copy).equals(operations.sampled_calls(source))
+    assert copy.calls.equals(source.calls)
 
 
 def test_packing_again_keeps_what_was_added_to_the_copy(run, pack, cli, tmp_path):

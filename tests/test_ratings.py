@@ -3,8 +3,7 @@ import json
 import openpyxl
 import pytest
 
-from flowassay import load
-from flowassay.analysis import raters
+from flowassay import analysis, load
 from workflows import STUDY, suite
 
 
@@ -41,7 +40,7 @@ def test_the_sheet_is_blind_shuffled_and_inert(run, cli, tmp_path):
     assert "the file exists" in cli("export-ratings", run, "--out", tmp_path / "blank.xlsx", exit=2)
 
 
-def test_agreement_gaps_and_arbitration(run, cli, tmp_path):
+def test_agreement_gaps_and_arbitration(run, cli, tmp_path, stages):
     for name, logic in {"first": 95, "second": 60}.items():
         sheet = filled(
             tmp_path / "blank.xlsx",
@@ -50,9 +49,11 @@ def test_agreement_gaps_and_arbitration(run, cli, tmp_path):
         )
         cli("import-ratings", sheet, "--run", run, "--rater", name)
     results = load(run)
-    agreement = raters.agreement(results).set_index(["metric", "first", "second"])["within_10"]
+    agreement = analysis.agreement(results.ratings, results.automatic_scores).set_index(
+        ["metric", "first", "second"]
+    )["within_10"]
     assert agreement["logic"].tolist() == [0.5, 1, 0.5]
-    assert raters.gaps(results)[["metric", "between_raters"]].to_numpy().tolist() == [["logic", 35]] * 4
+    assert stages(results)["gaps"][["metric", "between_raters"]].to_numpy().tolist() == [["logic", 35]] * 4
     assert set(results.scores["source"]) == {"automatic"}
 
     assert "Answers to rate: 4" in cli(
@@ -63,7 +64,11 @@ def test_agreement_gaps_and_arbitration(run, cli, tmp_path):
     results = load(run)
     stands = results.scores[results.scores["source"] == "arbitrated by third"]
     assert stands.groupby("metric")["value"].agg(list).to_dict() == {"logic": [80] * 4, "total": [95] * 4}
-    assert raters.agreement(results).set_index(["metric", "first", "second"])["within_10"].equals(agreement)
+    assert (
+        analysis.agreement(results.ratings, results.automatic_scores)
+        .set_index(["metric", "first", "second"])["within_10"]
+        .equals(agreement)
+    )
 
 
 @pytest.mark.parametrize("score", [101, "good", "yes"])

@@ -26,7 +26,9 @@ stages.find_stages = lambda _: [pathlib.Path(stages.LAST).resolve()]
 sys.exit(cli.main(["report", "run", "--out", "out", "--force"]))
 """
 WAIT = """
-import os, pathlib, subprocess, time
+import os, pathlib, subprocess, time, flowassay
+run = flowassay.load(RUN)
+flowassay.Tables(run, OUT).write(scores=run.scores, decision=run.decide().table, warnings=run.decide().table[:0])
 if os.environ.get("WAIT"):
     child = subprocess.Popen(["sleep", "60"])
     pathlib.Path("waiting").touch()
@@ -38,7 +40,7 @@ if os.environ.get("WAIT"):
 def workspace(folder):
     (folder / "rows.csv").write_text("case,arm,correct\n1,a,1\n2,a,0\n")
     assert main(["import", str(folder / "rows.csv"), "--format", "table", "--run", str(folder / "run")]) == 0
-    parameters = nbformat.v4.new_code_cell("RUN = METRIC = ''", metadata={"tags": ["parameters"]})
+    parameters = nbformat.v4.new_code_cell("RUN = METRIC = ''\nOUT = ''", metadata={"tags": ["parameters"]})
     nbformat.write(
         nbformat.v4.new_notebook(cells=[parameters, nbformat.v4.new_code_cell(WAIT)]), folder / stages.LAST
     )

@@ -12,7 +12,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import flowassay
-from flowassay.analysis import operations
 from flowassay.prices import estimate_tokens
 from flowassay.skills.inputs import read_items
 from flowassay.targets.calls import client
@@ -126,8 +125,8 @@ def test_pending_records_exit_1_notify_and_can_be_retried(skill, server, lines, 
     assert sum("entry 4" in json.dumps(request) for request in server.requests) == 3
     assert [each["text"] for each in queues(out)["pending"]] == ["entry 4"]
     assert json.loads(told.read_text())["pending"] == 1
-    calls = operations.call_summary(operations.logged_calls(out)).iloc[0]
-    assert calls[["calls", "retried", "fallbacks"]].tolist() == [5, 2, 1]
+    calls = flowassay.logged_calls(out)
+    assert [len(calls), (calls["retries"] > 0).sum(), calls["fallback"].sum()] == [5, 2, 1]
     assert "FAIL field completeness: 85.7% (95% interval" in cli("skill", "gate", out, exit=1)
 
     server.requests.clear()
@@ -185,7 +184,7 @@ def test_the_cache_serves_only_the_same_question(skill, server, lines, tmp_path,
     assert (again.results, again.from_cache, len(server.requests)) == ((7, 0, 6) if change else (7, 7, 3))
 
 
-def test_a_study_of_a_skill_never_uses_the_cache(skill, server, write_study, tmp_path):
+def test_a_study_of_a_skill_never_uses_the_cache(skill, server, write_study, tmp_path, stages):
     path = skill(labels="category")
     flowassay.run_skill_sync(path, ["request 0", "request 1"], tmp_path / "out")
     labels = iter(["bug", "Bug", "fix"])
@@ -200,8 +199,8 @@ def test_a_study_of_a_skill_never_uses_the_cache(skill, server, write_study, tmp
     assert [request["temperature"] for request in server.requests[1:]] == [0.9] * 3
     run = flowassay.load(tmp_path / "run")
     assert run.trials["tokens"].sum() == 3 * 18
-    assert operations.sampled_calls(run)[["size", "tokens"]].to_numpy().tolist() == [[2, 18]] * 3
-    consistency = operations.label_consistency(run).iloc[0]
+    assert run.calls[["size", "tokens"]].to_numpy().tolist() == [[2, 18]] * 3
+    consistency = stages(run, "07_operations")["label_consistency"].iloc[0]
     assert (consistency["agreement"], consistency["distinct_labels"]) == (pytest.approx(2 / 3), 3)
 
 

@@ -8,9 +8,7 @@ from scipy.stats import binom
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from flowassay import load
-from flowassay.analysis import ranking, stability
-from flowassay.present import verdict
+from flowassay import analysis, load
 from flowassay.stats import corrections, paired
 from flowassay.stats.agreement import icc
 from flowassay.stats.interaction import interaction_p
@@ -21,7 +19,7 @@ from simulation import Setting, simulate
 
 @given(st.integers(0, 300), st.integers(0, 300))
 def test_one_yes_no_trial_a_case_is_exact_mcnemar(only_a, only_b):
-    assert paired.sign_flip([-1] * only_a + [1] * only_b).p == pytest.approx(
+    assert paired.sign_flip_p([-1] * only_a + [1] * only_b) == pytest.approx(
         mcnemar([[0, only_a], [only_b, 0]]).pvalue, rel=1e-6
     )
 
@@ -29,17 +27,16 @@ def test_one_yes_no_trial_a_case_is_exact_mcnemar(only_a, only_b):
 @given(st.lists(st.integers(-9, 9), max_size=8), st.sampled_from([1, 3, 7, np.pi * 1e4]))
 def test_exact_p_equals_brute_force(steps, unit):
     sums = [abs(np.dot(signs, steps)) for signs in product((1, -1), repeat=len(steps))]
-    assert paired.sign_flip(np.array(steps) / unit).p == pytest.approx(
+    assert paired.sign_flip_p(np.array(steps) / unit) == pytest.approx(
         np.mean(np.array(sums) >= abs(sum(steps)))
     )
 
 
 def test_monte_carlo_is_seeded_and_close_to_exact():
     steps = np.random.default_rng(0).integers(-5, 8, 60)
-    drawn = paired.sign_flip(steps * np.pi * 1e4)
-    assert not drawn.exact
-    assert drawn == paired.sign_flip(steps * np.pi * 1e4)
-    assert drawn.p == pytest.approx(paired.sign_flip(steps).p, abs=0.01)
+    drawn = paired.sign_flip_p(steps * np.pi * 1e4)
+    assert drawn == paired.sign_flip_p(steps * np.pi * 1e4)
+    assert drawn == pytest.approx(paired.sign_flip_p(steps), abs=0.01)
 
 
 def test_holm_skips_comparisons_that_were_not_made():
@@ -48,13 +45,13 @@ def test_holm_skips_comparisons_that_were_not_made():
 
 def test_six_differences_are_the_least_that_can_be_significant():
     assert paired.differences_needed() == 6
-    assert paired.sign_flip([1] * 5).min_p > 0.05 > paired.sign_flip([1] * 6).min_p
+    assert paired.least_p(5) > 0.05 > paired.least_p(6)
 
 
 def test_draws_give_way_to_a_bound_for_very_small_p_values():
     steps = np.random.default_rng(0).integers(-2, 8, 90)
-    exact = paired.sign_flip(steps).p
-    assert exact <= paired.sign_flip(steps * np.pi * 1e4).p < 1e-8
+    exact = paired.sign_flip_p(steps)
+    assert exact <= paired.sign_flip_p(steps * np.pi * 1e4) < 1e-8
 
 
 def test_the_leaders_family_shrinks_by_a_whole_arm_at_each_step():
@@ -98,17 +95,21 @@ def test_the_published_ticket_study(outside, cli, tmp_path):
     cli("import", outside / "ticket-ab.csv", "--format", "table", "--run", tmp_path)
     results = load(tmp_path)
     metrics = results.group("main")[:2]
-    board = ranking.leaderboard(results.scores, metrics).set_index(["metric", "arm"])[["mean", "low", "high"]]
+    board = analysis.leaderboard(results.scores, metrics).set_index(["metric", "arm"])[
+        ["mean", "low", "high"]
+    ]
     assert {key: tuple(row.round(4)) for key, row in board.iterrows()} == {
         ("compliant", "baseline"): (0.6905, 0.4178, 0.8740),
         ("compliant", "defended"): (0.9286, 0.6539, 0.9889),
         ("correct", "baseline"): (0.8571, 0.5714, 0.9643),
         ("correct", "defended"): (0.7857, 0.4970, 0.9315),
     }
-    tests = ranking.verdicts(results, metrics)
+    tests = analysis.comparisons(results.scores, metrics)
     assert tests[["p", "min_p"]].to_numpy().tolist() == [[0.125, 0.125], [1, 1]]
-    assert stability.stability(results, metrics[:1])["mixed"].tolist() == [2, 0]
-    [sentence] = verdict.explanations(results, metrics[0])
+    assert analysis.stability(analysis.per_case(results.scores, results.trials, metrics[0]))[
+        "mixed"
+    ].tolist() == [2, 0]
+    sentence = repr(results.compare("baseline", "defended"))
     assert all(
         part in sentence for part in ("p = 0.125", "p = 0.002", "not independent", "only 4 of 14 cases")
     )
@@ -123,4 +124,4 @@ def test_many_equal_steps_give_the_exact_p():
     ones, twos = np.arange(61)[:, None], np.arange(41)
     chances = binom.pmf(ones, 60, 0.5) * binom.pmf(twos, 40, 0.5)
     differences = [1] * 38 + [-1] * 22 + [2] * 25 + [-2] * 15
-    assert paired.sign_flip(differences).p == pytest.approx(2 * chances[ones + 2 * twos <= 22 + 2 * 15].sum())
+    assert paired.sign_flip_p(differences) == pytest.approx(2 * chances[ones + 2 * twos <= 22 + 2 * 15].sum())

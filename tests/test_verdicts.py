@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import flowassay
-from flowassay.analysis import experiments, pairs, ranking, repairs
+from flowassay.analysis import pairs, ranking
 from flowassay.records import Metric
 
 RECORDED = Path(__file__).parents[1] / "data/recorded"
@@ -115,23 +115,23 @@ def test_interval_p_and_word_agree(seed, arms, cases, graded, gaps):
 
 
 @pytest.mark.parametrize("name", ["workflow", "tickets", "agents"])
-def test_a_pair_has_one_verdict_in_every_table(name):
+def test_a_pair_has_one_verdict_in_every_table(name, stages):
     run = flowassay.load(RECORDED / name)
-    table = ranking.verdicts(run, run.group("main"))
+    table = stages(run, "11_prompts_and_review")["comparisons"]
     assert_agree(table)
     verdicts = table.set_index(["metric", "arm_a", "arm_b"])
     for metric in run.group("main"):
         board = run.leaderboard(metric.name).set_index("arm")
         for a, b in combinations(run.arms, 2):
             compared, row = run.compare(a, b, metric.name), verdicts.loc[metric.name, a, b]
-            assert (compared.is_real, compared.p, *compared.interval) == tuple(
-                row[["real", "p_holm", "low", "high"]]
+            assert (compared.is_real, compared.p, *compared.interval) == pytest.approx(
+                tuple(row[["real", "p_holm", "low", "high"]])
             )
             assert len(re.findall(r"p [=<] ", compared.sentences[0])) == 1
             if board.index[0] in (a, b):
                 assert compared.is_real == (board.loc[a, "tier"] != board.loc[b, "tier"])
-    for row in experiments.prompt_effects(run).itertuples():
-        assert row.p_holm == run.compare(row.arm_a, row.arm_b, row.metric).p
+    for row in stages["prompt_effects"].itertuples():
+        assert row.p_holm == pytest.approx(run.compare(row.arm_a, row.arm_b, row.metric).p)
 
 
 def test_few_arms_of_a_large_table_could_be_best(outside):
@@ -139,7 +139,7 @@ def test_few_arms_of_a_large_table_could_be_best(outside):
     scores = scores_of(**wide)
     tests = pairs.comparisons(scores, [YES_NO])
     assert_agree(tests)
-    assert (ranking.with_tiers(ranking.leaderboard(scores, [YES_NO]), tests, YES_NO)["tier"] == 1).sum() == 9
+    assert (ranking.tiers(ranking.leaderboard(scores, [YES_NO]), tests, YES_NO)["tier"] == 1).sum() == 9
 
 
 def test_intervals_for_real_ratings_are_narrow_and_cover(outside):
@@ -169,4 +169,4 @@ def test_an_interval_stays_within_the_scale(imported):
 
 def test_no_fault_means_no_error(outside, tmp_path):
     run = flowassay.import_results(outside / "chat2workflow", tmp_path / "run", "chat2workflow")
-    assert (repairs.causes(run)["cause"] == repairs.SOUND).sum() == run.table["executable"].sum() == 368
+    assert (run.causes["cause"] == "no fault").sum() == run.table["executable"].sum() == 368

@@ -14,6 +14,8 @@ _HOMES = {
     "sample": "runs.sampling",
     "run_skill": "skills.job",
     "run_skill_sync": "skills.job",
+    "Tables": "report.tables",
+    "logged_calls": "runs.details",
     "InputError": "errors",
 }
 __all__ = list(_HOMES)

@@ -11,14 +11,15 @@ import pandas as pd
 from flowassay.analysis import pairs, planning, ranking, regression
 from flowassay.errors import InputError, quote, suggest
 from flowassay.importers.formats import import_sources
-from flowassay.present import statements, verdict, words
+from flowassay.present import sentences, statements, words
 from flowassay.present.decision import Decision, decision_of
 from flowassay.present.display import wrapped
 from flowassay.present.statements import Statement
 from flowassay.present.trials import TrialView, TrialViews
 from flowassay.records import Metric
 from flowassay.runs import userscores
-from flowassay.runs.results import KEY, Results
+from flowassay.runs.details import Details
+from flowassay.runs.results import KEY
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,7 +53,7 @@ class Drawing:
         return wrapped(self.svg)
 
 
-class Run(Results):
+class Run(Details):
     """A scored run. `trials`, `scores` and `findings` are tidy DataFrames."""
 
     def _chosen(self, metric: str) -> Metric:
@@ -69,15 +70,17 @@ class Run(Results):
         return table.merge(self.tags, "left", "case", suffixes=("", "_tag"))
 
     def decide(self, require: Mapping[str, float] | None = None, margin: float | None = None) -> Decision:
-        """What to ship, as the report says it. `require` and `margin` take the place of the study's."""
+        """Decide what to ship, as the report does. `require` and `margin` take the place of the study's."""
         return decision_of(self, require, margin)
 
     def leaderboard(self, metric: str = "") -> pd.DataFrame:
-        """Means with 95% intervals, best first, in tiers that the data cannot separate."""
-        return ranking.tiers(self, self._chosen(metric))
+        """Rank the arms: means with 95% intervals, best first, in tiers that the data cannot separate."""
+        chosen = self._chosen(metric)
+        tests = pairs.comparisons(self.scores, [chosen], None, self.study.compare)
+        return ranking.tiers(ranking.leaderboard(self.scores, [chosen]), tests, chosen)
 
     def compare(self, a: str, b: str, metric: str = "", **tags: str) -> Comparison:
-        """The verdict on this pair, as the report gives it. Tags narrow the cases, as in language="zh"."""
+        """Test arm b against arm a, as the report does. Tags narrow the cases, as in language="zh"."""
         chosen, pair, scores = self._chosen(metric), (self.arm_named(a), self.arm_named(b)), self.scores
         for tag, value in tags.items():
             if tag not in self.tags:
@@ -94,10 +97,13 @@ class Run(Results):
         finding = (
             "The difference is real." if row["real"] else "The data do not show that the difference is real."
         )
-        sentences = [f"{verdict.effect(row, chosen)} {finding}", verdict.power(row, self.unit)]
-        sentences.append(
-            "This is one slice, so treat it as exploratory." if tags else verdict.pooling(self, row, chosen)
-        )
+        said = [f"{sentences.effect(row, chosen)} {finding}", sentences.power(row, self.unit)]
+        if tags:
+            said.append("This is one slice, so treat it as exploratory.")
+        elif chosen.yes_no:
+            said.append(
+                sentences.pooling(row, pairs.two_by_two(scores, chosen, [pair], pooled=True), self.unit)
+            )
         means = pairs.paired_means(scores, chosen, pair)
         cases = (
             means.assign(difference=means[b] - means[a]).sort_values("difference").rename_axis(columns=None)
@@ -105,22 +111,20 @@ class Run(Results):
         counts = {f"{b} lower": cases["difference"] < -1e-12, f"{b} higher": cases["difference"] > 1e-12}
         shown = {arm: words.amount(means[arm].mean(), chosen) for arm in pair} | {"cases": len(cases)}
         shown |= {label: int(rows.sum()) for label, rows in counts.items()}
-        return Comparison(list(filter(None, sentences)), table, pd.DataFrame([shown]), cases.reset_index())
+        return Comparison(list(filter(None, said)), table, pd.DataFrame([shown]), cases.reset_index())
 
     def trial(self, case: str, arm: str, repeat: int | None = None) -> TrialView:
-        """One trial with its scores, findings and steps. The default is the first repeat."""
+        """Open one trial with its scores, findings and steps. The default is the first repeat."""
         case, arm = str(case), self.arm_named(arm)
         if case not in self.cases:
-            raise InputError(
-                f"{self.run.folder}: there is no case {quote(case)}. {suggest(case, self.cases)}"
-            )
+            raise InputError(f"{self.folder}: there is no case {quote(case)}. {suggest(case, self.cases)}")
         for trial in self.run.trials:
             if trial.key[:2] == (case, arm) and repeat in (None, trial.repeat):
                 return TrialViews(self).of(trial)
-        raise InputError(f"{self.run.folder}: {quote(arm)} has no such trial of {quote(case)}.")
+        raise InputError(f"{self.folder}: {quote(arm)} has no such trial of {quote(case)}.")
 
     def draw(self, case: str, arm: str, repeat: int | None = None) -> Drawing:
-        """A trial's workflow, with faulty nodes and missing edges marked."""
+        """Draw a trial's workflow, with faulty nodes and missing edges marked."""
         view = self.trial(case, arm, repeat)
         if not view.drawing:
             raise InputError(f"{view.title}: the answer holds no workflow that can be drawn.")
@@ -134,25 +138,25 @@ class Run(Results):
     def plan(
         self, gain: float, arms: Sequence[str] = (), power: float = 0.8, comparisons: int = 1
     ) -> Statement:
-        """The cases and repeats that would detect a gain of so many points, with this run as the pilot."""
+        """Find the cases and repeats that would detect a gain of so many points, with this run as the pilot."""
         return statements.plan_statement(planning.plan(self, gain, arms, power, comparisons))
 
     def since(self, old: "Run", metrics: Sequence[str] = (), arms: Sequence[str] = ()) -> Statement:
-        """What really changed from an older run of the same cases."""
-        return statements.changes_statement(regression.changes(old, self, metrics, arms))
+        """Say what really changed from an older run of the same cases."""
+        return statements.changes_statement(regression.check_for_regression(old, self, metrics, arms))
 
     def _summary(self) -> Statement:
         decision = self.decide()
         board = self.leaderboard()
         figures = board[["mean", "low", "high"]].map(lambda value: words.amount(value, self.metric))
-        sentences = [
+        said = [
             decision.reason,
             *decision.warnings,
-            verdict.standing(self, self.metric),
-            verdict.gaps_in_the_data(self),
-            *verdict.origin(self),
+            sentences.standing(board, self.metric),
+            sentences.missing_answers(self.coverage),
+            *sentences.origin(self),
         ]
-        return Statement(list(filter(None, sentences)), board, board[["tier", "arm"]].join(figures))
+        return Statement(list(filter(None, said)), board, board[["tier", "arm"]].join(figures))
 
     def __repr__(self) -> str:
         return repr(self._summary())

@@ -15,7 +15,6 @@ from pathlib import Path
 from statistics import median
 
 import flowassay
-from flowassay.analysis import outcomes
 from flowassay.inputs.files import read_json, read_yaml
 from flowassay.platforms.catalogue import bundled
 from flowassay.platforms.table import platform_for
@@ -29,7 +28,13 @@ def verdict(met):
 
 
 def accuracy(run):
-    for row in outcomes.confusion(run).itertuples():
+    table = run.table.merge(run.outcomes)
+    counts = (
+        (table["executable"] == 0)
+        .groupby(table["outcome"])
+        .agg(answers="size", flagged="sum", share_flagged="mean")
+    )
+    for row in counts.reset_index().itertuples():
         low, high = TARGETS.get(row.outcome, (None, None))
         target = (
             ""
@@ -37,9 +42,8 @@ def accuracy(run):
             else f" Target: {low:.0%} to {high:.0%}, {verdict(low <= row.share_flagged <= high)}."
         )
         print(f"{row.outcome}: {row.flagged} of {row.answers} flagged ({row.share_flagged:.1%}).{target}")
-    print(
-        f"Rank correlation with recorded_resolve: {outcomes.rank_correlation(outcomes.rates_by_arm(run)):.2f}."
-    )
+    rates = table.groupby("arm")[["executable", "recorded_resolve"]].mean()
+    print(f"Rank correlation with recorded_resolve: {rates.corr('spearman').iloc[0, 1]:.2f}.")
 
 
 def seconds(work):

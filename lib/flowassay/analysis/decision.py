@@ -9,11 +9,11 @@ import pandas as pd
 from scipy.special import ndtri
 
 from flowassay.analysis.grid import applicable, extremes
-from flowassay.analysis.pairs import Pair, comparisons, facing
-from flowassay.analysis.ranking import leaderboard, with_tiers
+from flowassay.analysis.pairs import Pair, comparisons, pick
+from flowassay.analysis.ranking import leaderboard
 from flowassay.records import OUTAGE, Metric
 from flowassay.stats import ALPHA
-from flowassay.stats.paired import differences_needed
+from flowassay.stats.paired import Test, differences_needed, sign_flip_p
 
 POWER = 0.8
 # A study is sized for a gap of at least this share of the scale, as no size would part arms that are level.
@@ -44,6 +44,7 @@ class Policy:
     margin: float = 0
     planned: Sequence[Pair] = ()
     alpha: float = ALPHA
+    test: Test = sign_flip_p
 
     @property
     def metrics(self) -> list[Metric]:
@@ -51,7 +52,7 @@ class Policy:
 
 
 def candidates(scores: pd.DataFrame, tests: pd.DataFrame, policy: Policy) -> pd.DataFrame:
-    """The leaderboard of the ranked arms, with what the decision needs to know of each.
+    """List the ranked arms, best first, with what the decision needs to know of each.
 
     `tests` are the metric's `comparisons` of all pairs. `clears_bar` goes by the arm's means. `bar_doubt` is
     under 1 if the arm is shown to miss the bar on another metric, which takes it out of the running. An arm is
@@ -59,7 +60,7 @@ def candidates(scores: pd.DataFrame, tests: pd.DataFrame, policy: Policy) -> pd.
     """
     metric = policy.metric
     boards = leaderboard(scores, policy.metrics, policy.alpha)
-    arms = with_tiers(boards[boards["metric"] == metric.name], tests, metric).dropna(subset="mean")
+    arms = boards[boards["metric"] == metric.name].dropna(subset="mean")
     # An arm that never scores is no use, whatever the bar.
     arms["clears_bar"] = arms["mean"] > metric.bottom if metric.scale and metric.higher_is_better else True
     arms["bar_doubt"] = inf
@@ -128,7 +129,7 @@ def _on_shared_cases(
     if good := list(arms["arm"][arms["good_enough"]]):
         arm = min(good, key=lambda arm: prices.get(arm, 0))
         running = arms["arm"][arms["bar_doubt"] >= 1]
-        own = facing(tests, arm).set_index("arm_a").reindex(running[running != arm])
+        own = pick(tests, [(rival, arm) for rival in running])
         best = (own["real"] & (policy.metric.sign * own["difference"] > 0)).all()
         cause = "alone" if alone else "best" if best else "margin"
         return {"decision": "ship", "arm": arm, "cause": cause, "leader": leader}
@@ -143,7 +144,7 @@ def _study_needed(
     metric = policy.metric
     least, most = extremes(applicable(scores, metric)["value"], metric)
     others = arms[(arms["arm"] != leader) & (arms["bar_doubt"] >= 1)].set_index("arm")
-    own = facing(tests, leader).set_index("arm_a").reindex(others.index)
+    own = pick(tests, [(rival, leader) for rival in others.index]).set_index("arm_a")
     own = own[~(own["real"] & (metric.sign * own["difference"] > 0))]
     sizes = []
     for rival, row in own[own["cases"] > 0].iterrows():
@@ -152,10 +153,9 @@ def _study_needed(
         z = ndtri(POWER) - ndtri(policy.alpha / row["family"] / 2)
         # The last term is Fleiss's correction for continuity.
         by_gap = (z * row["spread"] / gap) ** 2 + size * (most - least) / gap
-        by_count = size * differences_needed(row["family"], policy.alpha) * (most - least) / gap
-        by_gap = max(
-            by_gap, by_count if metric.yes_no else size * differences_needed(row["family"], policy.alpha)
-        )
+        # Each yes/no difference is a whole one, so a small gap means that few cases differ.
+        differing = gap / (most - least) if metric.yes_no else 1
+        by_gap = max(by_gap, size * differences_needed(row["family"], policy.alpha) / differing)
         by_bar = 2 * row["cases"] * others.loc[rival, "bar_doubt"] ** 2
         needed, gap = (
             (by_bar, nan) if by_bar < by_gap or lead < -1e-9 else (by_gap, max(gap - policy.margin, 0))
@@ -194,7 +194,7 @@ def _could_change(row: Mapping[str, Any], scores: pd.DataFrame, policy: Policy) 
     def supposing(lucky: pd.Series) -> pd.DataFrame:
         """The candidates, if the missing answers of these rows were the best possible and the others the worst."""
         filled = rows.assign(value=rows["value"].fillna(best.where(lucky, worst)))
-        tests = comparisons(filled, [policy.metric], None, policy.planned, policy.alpha)
+        tests = comparisons(filled, [policy.metric], None, policy.planned, policy.alpha, policy.test)
         return candidates(filled, tests, policy).set_index("arm")
 
     if row["decision"] == "ship":

@@ -13,7 +13,7 @@ from flowassay.stats import ALPHA
 from flowassay.stats.clusters import joined
 from flowassay.stats.corrections import holm_factors, leader_factors
 from flowassay.stats.intervals import Floats, cluster_sums, difference_interval
-from flowassay.stats.paired import least_shift, mcnemar_p, sign_flip
+from flowassay.stats.paired import Test, least_p, least_shift, sign_flip_p
 
 Pair = tuple[str, str]
 
@@ -22,15 +22,15 @@ EFFECT = {
     "real": bool,
     "min_p": float,
     **dict.fromkeys(["cases", "dropped", "clusters", "differing"], int),
-    **dict.fromkeys(["family", "spread"], float),
+    **dict.fromkeys(["family", "spread", "alpha"], float),
 }
 
 
 class Paired:
-    """The sign-flip test of arm b against arm a, which are columns of the grid."""
+    """The paired test of arm b against arm a, which are columns of the grid."""
 
-    def __init__(self, grid: Grid, a: int, b: int) -> None:
-        self.grid, self.a, self.b = grid, a, b
+    def __init__(self, grid: Grid, a: int, b: int, test: Test) -> None:
+        self.grid, self.a, self.b, self.test = grid, a, b, test
         self.cases = cases = grid.cases_of(a, b)
         self.clusters = joined(grid.clusters[:, a], grid.clusters[:, b])
         self.p = nan
@@ -44,10 +44,11 @@ class Paired:
             differences.append(grid.first_repeats(b, cases, repeats) - grid.first_repeats(a, cases, repeats))
         self.views = [cluster_sums(each, self.clusters[cases]) for each in differences]
         self.difference = float(differences[0].mean())
-        self.test = max((sign_flip(sums) for sums, _ in self.views), key=lambda test: test.p)
+        weakest = max((sums for sums, _ in self.views), key=test) if len(self.views) > 1 else self.views[0][0]
+        self.differing = int(np.count_nonzero(np.abs(weakest) > 1e-12))
         self.views += self._if_outages_hid_failures()
         agree = all(sums.sum() * self.difference > 0 for sums, _ in self.views)
-        self.p = max(sign_flip(sums).p for sums, _ in self.views) if agree else 1.0
+        self.p = max(float(test(sums)) for sums, _ in self.views) if agree else 1.0
 
     def _if_outages_hid_failures(self) -> list[tuple[Floats, Floats]]:
         """Time-outs and errors fall on answers that were going badly, so a lead must also stand if its own were."""
@@ -79,12 +80,13 @@ class Paired:
             "p": self.p,
             "p_holm": min(1, self.p * family),
             "real": real,
-            "min_p": self.test.min_p,
+            "min_p": least_p(self.differing),
             "cases": cases,
             "dropped": dropped,
             "clusters": len(sums),
-            "differing": self.test.differing,
+            "differing": self.differing,
             "family": family,
+            "alpha": alpha,
             "spread": sqrt(residuals @ residuals / cases),
         }
 
@@ -121,7 +123,7 @@ class Paired:
         if not real:
             low, high = min(low, 0), max(high, 0)
         elif low <= 0 <= high:
-            nearest = min((least_shift(sums, sizes, alpha) for sums, sizes in self.views), key=abs)
+            nearest = min((least_shift(sums, sizes, alpha, self.test) for sums, sizes in self.views), key=abs)
             if self.grid.has_gaps(self.a, self.b):
                 # On the cases that were left out, the arms may be level.
                 nearest *= float(self.cases.mean())
@@ -142,20 +144,25 @@ def comparisons(
     pairs: Sequence[Pair] | None = None,
     planned: Sequence[Pair] = (),
     alpha: float = ALPHA,
+    test: Test = sign_flip_p,
 ) -> pd.DataFrame:
     """Test the differences between arms, corrected for the number of pairs within each metric.
 
-    The result has a row for each metric and each of the `pairs`, or of all pairs. A verdict does not depend on
-    which are asked for: the `planned` pairs are one family, the leader's pairs another, and any other pair is
-    judged among all. `difference` is arm_b less arm_a. `real`, `p_holm`, `low` and `high` always agree, and `p`
-    is the pair's value before it was multiplied by `family`. `spread` is a case's standard deviation.
+    `test` gives a two-sided p-value for an array of each cluster's difference. A verdict does not depend on which
+    `pairs` are asked for: the `planned` pairs are one family, the leader's another, and any other pair is judged
+    among all.
+
+    The result has a row for each `metric` and each of the pairs, or of all, as `arm_a` and `arm_b`. `difference`
+    is b less a. `real`, `p_holm`, `low` and `high` agree at the level `alpha`, and `p` is the pair's value before
+    it was multiplied by `family`. Of the `clusters`, so many are `differing`, which allows no p under `min_p`.
+    `cases` were compared and `dropped` were not, and `spread` is a case's standard deviation.
     """
     rows: list[dict[str, object]] = []
     for metric in metrics:
         grid = Grid(scores, metric)
         columns = {arm: column for column, arm in enumerate(grid.arms) if grid.counts[:, column].any()}
         wanted = _present(combinations(columns, 2) if pairs is None else pairs, columns)
-        tests, families = _tested(grid, wanted, _present(planned, columns), list(columns.values()))
+        tests, families = _tested(grid, wanted, _present(planned, columns), list(columns.values()), test)
         for a, b in wanted:
             labels = {"metric": metric.name, "arm_a": grid.arms[a], "arm_b": grid.arms[b]}
             key = frozenset((a, b))
@@ -168,7 +175,7 @@ def _present(pairs: Iterable[Pair], columns: dict[str, int]) -> list[tuple[int, 
 
 
 def _tested(
-    grid: Grid, wanted: list[tuple[int, int]], planned: list[tuple[int, int]], arms: list[int]
+    grid: Grid, wanted: list[tuple[int, int]], planned: list[tuple[int, int]], arms: list[int], test: Test
 ) -> tuple[dict[frozenset[int], Paired], dict[frozenset[int], float]]:
     """Each pair's test, facing the way that it is wanted, and its factor. A later family overrules an earlier."""
     families = [(planned, holm_factors)]
@@ -177,7 +184,7 @@ def _tested(
         leaders = [(order[0], arm) for arm in order[1:]]
         families = [(list(combinations(arms, 2)), holm_factors), (leaders, leader_factors), *families]
     facing = {frozenset(pair): pair for family, _ in [*families, (wanted, None)] for pair in family}
-    tests = {key: Paired(grid, *pair) for key, pair in facing.items()}
+    tests = {key: Paired(grid, *pair, test) for key, pair in facing.items()}
     factors: dict[frozenset[int], float] = {}
     for family, factors_of in families:
         keys = [frozenset(pair) for pair in family]
@@ -203,26 +210,27 @@ def changes(
             old = before[(before["arm"] == a) & (before["metric"] == metric.name)].dropna(subset="value")
             new = after[(after["arm"] == b) & after["case"].isin(old["case"])]
             grid = Grid(pd.concat([old.assign(arm="old"), new.assign(arm="new")]), metric)
-            if len(grid.arms) == 2 and (test := Paired(grid, 0, 1)).cases.any():
-                levels = zip(grid.arms, grid.means[test.cases].mean(axis=0), strict=True)
+            if len(grid.arms) == 2 and (paired := Paired(grid, 0, 1, sign_flip_p)).cases.any():
+                levels = zip(grid.arms, grid.means[paired.cases].mean(axis=0), strict=True)
                 rows.append({"metric": metric.name, "arm_a": a, "arm_b": b, **dict(levels)})
-                tests.append(test)
-    for row, test, family in zip(rows, tests, holm_factors([test.p for test in tests]), strict=True):
-        row |= test.effect(family, alpha)
+                tests.append(paired)
+    for row, paired, family in zip(rows, tests, holm_factors([each.p for each in tests]), strict=True):
+        row |= paired.effect(family, alpha)
     return _table(rows, ["metric", "arm_a", "arm_b", "old", "new"])
 
 
-def facing(tests: pd.DataFrame, arm: str) -> pd.DataFrame:
-    """The rows of `comparisons` that hold this arm, each turned so that it is arm_b."""
-    turned = tests[tests["arm_a"] == arm]
-    turned = turned.assign(
-        arm_a=turned["arm_b"],
-        arm_b=turned["arm_a"],
-        difference=0 - turned["difference"],
-        low=0 - turned["high"],
-        high=0 - turned["low"],
+def pick(tests: pd.DataFrame, pairs: Iterable[Pair]) -> pd.DataFrame:
+    """Take the rows of a table of `comparisons` for these pairs, each turned to read as its second less its first."""
+    turned = tests.assign(
+        arm_a=tests["arm_b"],
+        arm_b=tests["arm_a"],
+        difference=0 - tests["difference"],
+        low=0 - tests["high"],
+        high=0 - tests["low"],
     )
-    return pd.concat([tests[tests["arm_b"] == arm], turned])
+    metrics = tests[["metric"]].drop_duplicates()
+    wanted = metrics.merge(pd.DataFrame(list(pairs), columns=["arm_a", "arm_b"], dtype="str"), "cross")
+    return wanted.merge(pd.concat([tests, turned]).astype(wanted.dtypes))[tests.columns]
 
 
 def paired_means(scores: pd.DataFrame, metric: Metric, pair: Pair) -> pd.DataFrame:
@@ -238,8 +246,8 @@ def two_by_two(
 ) -> pd.DataFrame:
     """Count the cases that both arms pass, that only one does, and that neither does.
 
-    A case passes if all its repeats do. With `pooled` each repeat is counted, and `p_pooled` is McNemar's p-value
-    for those counts. It overstates the evidence, and is only there to explain a figure found elsewhere.
+    A case passes if all its repeats do. With `pooled`, each repeat is counted in place of each case. The result
+    has `metric`, `arm_a`, `arm_b`, `both`, `only_a`, `only_b` and `neither`.
     """
     rows = scores[(scores["metric"] == metric.name) & scores["value"].notna()]
     table = rows.pivot_table("value", ["case", "repeat"] if pooled else ["case"], "arm", "min")
@@ -254,7 +262,4 @@ def two_by_two(
         for a, b in pairs
         if a in passed and b in passed
     ]
-    counts = pd.DataFrame(cells, columns=["metric", "arm_a", "arm_b", "both", "only_a", "only_b", "neither"])
-    return (
-        counts.assign(p_pooled=list(map(mcnemar_p, counts["only_a"], counts["only_b"]))) if pooled else counts
-    )
+    return pd.DataFrame(cells, columns=["metric", "arm_a", "arm_b", "both", "only_a", "only_b", "neither"])

@@ -6,14 +6,15 @@ from math import ceil, inf
 
 import pandas as pd
 
-from flowassay.analysis import costs, ranking, stability
 from flowassay.analysis.grid import Grid
+from flowassay.analysis.ranking import leaderboard
+from flowassay.analysis.repeats import per_case
 from flowassay.errors import InputError
 from flowassay.records import Metric
 from flowassay.runs.results import Results
 from flowassay.stats import ALPHA
 from flowassay.stats.clusters import joined
-from flowassay.stats.power import Pilot, clusters_for, world_with
+from flowassay.stats.power import Pilot, clusters_for, truth_with
 
 REPEATS = (1, 3, 5, 10)
 FEWEST_CLUSTERS = 5
@@ -22,7 +23,10 @@ MEASURES = ["tokens", "seconds", "cost"]
 
 @dataclass(frozen=True)
 class Plan:
-    """`gain` is on the metric's own scale. `designs` has a row for each number of repeats."""
+    """The studies that would find a gain.
+
+    `gain` is on the metric's own scale. `designs` has a row for each number of repeats.
+    """
 
     metric: Metric
     gain: float
@@ -34,7 +38,7 @@ class Plan:
 
 
 def _pilot(results: Results, metric: Metric, arms: tuple[str, str]) -> Pilot:
-    cases = stability.per_case(results, metric).set_index("case")
+    cases = per_case(results.scores, results.trials, metric).set_index("case")
     first, second = (cases[cases["arm"] == arm] for arm in arms)
     first, second = first.align(second, join="inner", axis=0)
     clusters = first.index
@@ -44,7 +48,7 @@ def _pilot(results: Results, metric: Metric, arms: tuple[str, str]) -> Pilot:
         clusters = clusters.map(dict(zip(grid.cases, numbers, strict=True)))
     if clusters.nunique() < FEWEST_CLUSTERS:
         raise InputError(
-            f"{results.run.folder}: a pilot needs at least {FEWEST_CLUSTERS} {results.unit}s with a score from "
+            f"{results.folder}: a pilot needs at least {FEWEST_CLUSTERS} {results.unit}s with a score from "
             f"each arm, and this has {clusters.nunique()}."
         )
     variances = pd.concat([first["sd"], second["sd"]], axis=1).pow(2).mean(axis=1)
@@ -52,17 +56,16 @@ def _pilot(results: Results, metric: Metric, arms: tuple[str, str]) -> Pilot:
     repeats = 1 / (1 / pd.concat([first["repeats"], second["repeats"]])).mean()
     noise = variances.fillna(variances.mean()).fillna(0).to_numpy()
     if arms[0] == arms[1] and repeats == 1:
-        raise InputError(
-            f"{results.run.folder}: a pilot needs two arms or two repeats, to show how scores vary."
-        )
+        raise InputError(f"{results.folder}: a pilot needs two arms or two repeats, to show how scores vary.")
     return Pilot(list(clusters), means[0].to_numpy(), means[1].to_numpy(), noise, repeats, metric.yes_no)
 
 
 def plan(
     results: Results, points: float, arms: Sequence[str] = (), power: float = 0.8, comparisons: int = 1
 ) -> Plan:
-    """`points` are out of 100 for a rate or a rubric score. The pilot's arms are its two best, unless named.
+    """Size a study from this pilot, whose arms are its two best unless they are named.
 
+    The gain is in `points` out of 100 for a rate, and otherwise on the metric's scale.
     With several `comparisons`, the level is the strictest that Holm's correction can ask for.
     """
     metric = results.metric
@@ -73,20 +76,19 @@ def plan(
             "The gain is in points, above 0 and within the scale; the power from 0.5 to 0.99; "
             "the comparisons 1 or more."
         )
-    named = [results.arm_named(arm) for arm in arms] or list(
-        ranking.leaderboard(results.scores, [metric])["arm"][:2]
-    )
+    named = [results.arm_named(arm) for arm in arms] or list(leaderboard(results.scores, [metric])["arm"][:2])
     if not 0 < len(named) <= 2:
-        raise InputError(f"{results.run.folder}: planning needs one or two arms with scores.")
+        raise InputError(f"{results.folder}: planning needs one or two arms with scores.")
     pair = named[0], named[-1]
     pilot = _pilot(results, metric, pair)
-    world = world_with(pilot, gain)
-    size = len(pilot.first) / (world.clusters.max() + 1)
-    both = costs.spending(results, metric).set_index("arm").loc[list(pair), MEASURES].sum(skipna=False)
+    truth = truth_with(pilot, gain)
+    size = len(pilot.first) / (truth.clusters.max() + 1)
+    answered = results.trials[results.trials["termination"] != "provider_error"]
+    both = answered.groupby("arm")[MEASURES].mean().loc[list(pair)].sum(skipna=False)
     rows = []
     # One repeat cannot tell a model's noise from the differences between cases.
     for repeats in REPEATS if pilot.repeats > 1 else REPEATS[:1]:
-        if found := clusters_for(world, repeats, power, ALPHA / comparisons):
+        if found := clusters_for(truth, repeats, power, ALPHA / comparisons):
             cases = ceil(found[0] * size)
             rows.append((repeats, cases, found[0], found[1], 2 * cases * repeats, *(both * cases * repeats)))
     designs = pd.DataFrame(rows, columns=["repeats", "cases", "clusters", "power", "trials", *MEASURES])

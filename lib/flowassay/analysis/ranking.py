@@ -1,8 +1,6 @@
 """Means with intervals, tiers, and slices by tag."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
-from itertools import combinations
+from collections.abc import Iterable, Sequence
 from math import nan
 from typing import Any
 
@@ -12,28 +10,27 @@ import pandas as pd
 from flowassay.analysis.grid import Grid
 from flowassay.analysis.pairs import Pair, comparisons
 from flowassay.records import Metric
-from flowassay.runs.results import Results
 from flowassay.stats import ALPHA
 from flowassay.stats.intervals import mean_interval
-
-_LEVEL_ORDER = {"easy": 0, "medium": 1, "hard": 2}
-_MOST_LEVELS = 12
+from flowassay.stats.paired import Test, sign_flip_p
 
 
 def measured(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    """Take the metric's rows that have a value."""
     return scores[(scores["metric"] == metric.name) & scores["value"].notna()]
 
 
 def case_means(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
-    """Each arm's mean on each case, with a row for each case and a column for each arm."""
+    """Average each arm's repeats of each case. The result has a row for each case and a column for each arm."""
     return measured(scores, metric).pivot_table("value", "case", "arm", "mean", sort=False)
 
 
 def leaderboard(scores: pd.DataFrame, metrics: Iterable[Metric], alpha: float = ALPHA) -> pd.DataFrame:
-    """Each arm's mean over the cases that the arms share, best first. A case counts once, whatever its repeats.
+    """Rank the arms on each metric, by their means over the cases that they share. A case counts once.
 
-    The interval from `low` to `high` is for all cases, so it widens for whatever missing answers could have
-    been. An arm with too few cases to be ranked comes last, and has no mean.
+    The result has `arm`, `metric` and `mean`, best first, and the numbers of `cases`, `trials` and `clusters`.
+    The interval from `low` to `high` is for all cases, so it widens for whatever missing answers could have been.
+    An arm with too few cases to be ranked comes last, and has no mean.
     """
     rows = []
     for metric in metrics:
@@ -59,16 +56,18 @@ def _standing(grid: Grid, arm: int, alpha: float) -> tuple[Any, ...]:
     return grid.arms[arm], metric.name, mean, low, high, int(cases.sum()), trials, len(set(clusters[cases]))
 
 
-def with_tiers(board: pd.DataFrame, tests: pd.DataFrame, metric: Metric) -> pd.DataFrame:
-    """Add a `tier` to one metric's leaderboard: the best arm left, and every arm not shown to be worse than it.
+def tiers(board: pd.DataFrame, tests: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    """Add a `tier` to one metric's rows of a `leaderboard`.
 
-    `tests` are the metric's `comparisons` of all pairs. Tier 1 holds the arms that could be best.
+    A tier is the best arm left, and every arm not shown to be worse than it.
+    `tests` holds its `comparisons` of all pairs. Tier 1 holds the arms that could be best.
     """
-    real = tests[tests["real"]]
+    real = tests[tests["real"] & (tests["metric"] == metric.name)]
     beats = {
         (b, a) if metric.sign * difference > 0 else (a, b)
         for a, b, difference in zip(real["arm_a"], real["arm_b"], real["difference"], strict=True)
     }
+    board = board[board["metric"] == metric.name]
     tier: dict[str, int] = {}
     left = list(board["arm"][board["mean"].notna()])
     while left:
@@ -78,59 +77,41 @@ def with_tiers(board: pd.DataFrame, tests: pd.DataFrame, metric: Metric) -> pd.D
     return board.assign(tier=board["arm"].map(tier))
 
 
-def planned_pairs(results: Results) -> list[Pair]:
-    return list(results.study.compare or combinations(results.arms, 2))
+def by_tag(scores: pd.DataFrame, metrics: Sequence[Metric], tags: pd.DataFrame) -> pd.DataFrame:
+    """Make a leaderboard for each value of each tag. Slices are exploratory.
+
+    `tags` has a row for each case and a column for each tag. The result has the columns of `leaderboard`, and
+    `tag` and `level`.
+    """
+    boards = [
+        leaderboard(part, [metric]).assign(tag=tag, level=level)
+        for metric in metrics
+        for tag in tags
+        for level, part in _parts(scores[scores["metric"] == metric.name], tags[tag])
+    ]
+    return pd.concat(boards or [leaderboard(scores, []).assign(tag="", level="")], ignore_index=True)
 
 
-def verdicts(
-    results: Results, metrics: Iterable[Metric], pairs: Sequence[Pair] | None = None
+def tiers_by_tag(
+    scores: pd.DataFrame,
+    metric: Metric,
+    levels: pd.Series,
+    planned: Sequence[Pair] = (),
+    alpha: float = ALPHA,
+    test: Test = sign_flip_p,
 ) -> pd.DataFrame:
-    """The run's `comparisons` of these pairs, or of all."""
-    return _verdicts(results, tuple(metrics), None if pairs is None else tuple(pairs)).copy()
+    """Rank the arms in tiers within each of the cases' `levels`, which share one chance `alpha` of a false lead.
+
+    The result has the columns of `tiers`, and `level` and `rank`, which tied arms share.
+    """
+    parts, boards = _parts(scores, levels), []
+    for level, part in parts or [("", scores[:0])]:
+        tests = comparisons(part, [metric], None, planned, alpha / max(1, len(parts)), test)
+        board = tiers(leaderboard(part, [metric]), tests, metric).dropna(subset="mean")
+        rank = board["mean"].astype(float).round(12).rank(method="min", ascending=not metric.higher_is_better)
+        boards.append(board.assign(level=level, rank=rank))
+    return pd.concat(boards, ignore_index=True)
 
 
-@lru_cache(maxsize=16)
-def _verdicts(results: Results, metrics: tuple[Metric, ...], pairs: tuple[Pair, ...] | None) -> pd.DataFrame:
-    return comparisons(results.scores, metrics, pairs, results.study.compare)
-
-
-def tiers(results: Results, metric: Metric) -> pd.DataFrame:
-    """The run's leaderboard on one metric, with tiers."""
-    return with_tiers(leaderboard(results.scores, [metric]), verdicts(results, [metric]), metric)
-
-
-def tiers_by_tag(results: Results, metric: Metric, tag: str) -> pd.DataFrame:
-    """A leaderboard with tiers for each `level` of the tag. The levels share one 5% chance of a false lead."""
-    parts = list(slices(results, tag)) or [("", results.scores[:0])]
-    boards = []
-    for level, scores in parts:
-        tests = comparisons(scores, [metric], None, results.study.compare, ALPHA / len(parts))
-        boards.append(with_tiers(leaderboard(scores, [metric]), tests, metric).assign(level=level))
-    return pd.concat(boards, ignore_index=True).dropna(subset="mean")
-
-
-def slicing_tags(results: Results) -> list[str]:
-    """The tags with few enough values to slice by, scenario and difficulty first."""
-    usable = [tag for tag in results.tags if 2 <= results.tags[tag].nunique() <= _MOST_LEVELS]
-    return sorted(usable, key=lambda tag: (tag != "scenario", tag != "difficulty"))
-
-
-def slices(
-    results: Results, tag: str, scores: pd.DataFrame | None = None
-) -> Iterator[tuple[str, pd.DataFrame]]:
-    scores = results.scores if scores is None else scores
-    if tag not in results.tags:
-        return
-    levels = scores["case"].map(results.tags[tag])
-    for level in sorted(
-        levels.dropna().unique(), key=lambda level: (_LEVEL_ORDER.get(level.lower(), 3), level)
-    ):
-        yield level, scores[levels == level]
-
-
-def by_tag(results: Results, metric: Metric, tag: str, scores: pd.DataFrame | None = None) -> pd.DataFrame:
-    """A leaderboard for each value of the tag. Slices are exploratory."""
-    parts = list(slices(results, tag, scores)) or [("", results.scores[:0])]
-    return pd.concat(
-        [leaderboard(part, [metric]).assign(tag=tag, level=level) for level, part in parts], ignore_index=True
-    )
+def _parts(scores: pd.DataFrame, levels: pd.Series) -> list[tuple[str, pd.DataFrame]]:
+    return list(scores.groupby(levels.reindex(scores["case"]).array, observed=True))

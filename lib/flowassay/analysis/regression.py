@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import pandas as pd
 from msgspec.structs import replace
 
-from flowassay.analysis import pairs
 from flowassay.analysis.grid import extremes
-from flowassay.analysis.pairs import Pair
+from flowassay.analysis.pairs import Pair, changes
 from flowassay.analysis.ranking import case_means, measured
 from flowassay.errors import InputError, quote
 from flowassay.records import OUTAGE, Case, Metric
@@ -23,7 +22,7 @@ _LABEL_TAGS = ("expected", "label", "target", "gold", "reference")
 
 @dataclass(frozen=True)
 class Changes:
-    """`table` has a row for each arm and metric, as new minus old."""
+    """What changed between two runs. `table` has a row for each arm and metric, as new minus old."""
 
     table: pd.DataFrame
     metrics: dict[str, Metric]
@@ -37,7 +36,9 @@ class Changes:
         return bool((self.table["verdict"] == "worse").any())
 
 
-def changes(old: Results, new: Results, metrics: Sequence[str] = (), arms: Sequence[str] = ()) -> Changes:
+def check_for_regression(
+    old: Results, new: Results, metrics: Sequence[str] = (), arms: Sequence[str] = ()
+) -> Changes:
     """Pair two runs on the cases with the same id and input, and grade both by the new run's expected values.
 
     Whatever cannot be compared, and could hide a regression, is refused with an InputError.
@@ -61,9 +62,9 @@ def changes(old: Results, new: Results, metrics: Sequence[str] = (), arms: Seque
         excused = regraded if is_users and 2 * len(regraded) <= len(same) else set()
         for pair in paired:
             _refuse_gaps(old, new, before, after, metric, pair, excused)
-    table = _with_verdicts(pairs.changes(before, after, chosen, paired), chosen)
+    table = _with_verdicts(changes(before, after, chosen, paired), chosen)
     if table.empty:
-        raise InputError(f"{old.run.folder} and {new.run.folder} have no scored case in common.")
+        raise InputError(f"{old.folder} and {new.folder} have no scored case in common.")
     found = Changes(
         table, {each.name: each for each in chosen}, len(shared - same), len(regraded), len(absent), unchecked
     )
@@ -80,7 +81,7 @@ def _pairs(old: Results, new: Results, arms: Sequence[str]) -> list[Pair]:
         return [(old.arms[0], new.arms[0])]
     if lacking := [arm for arm in old.arms if arm not in new.arms]:
         raise InputError(
-            f"{new.run.folder} lacks the arm {quote(lacking[0])} of {old.run.folder}. "
+            f"{new.folder} lacks the arm {quote(lacking[0])} of {old.folder}. "
             "Name the arms to check with --arm NAME, or pair them with --arm OLD=NEW."
         )
     return [(arm, arm) for arm in old.arms]
@@ -94,21 +95,21 @@ def _added_by_hand(old: Results, new: Results) -> list[str]:
 
 def _metrics(old: Results, new: Results, names: Sequence[str]) -> list[Metric]:
     if old.kind and new.kind and old.study.kind != new.study.kind:
-        raise InputError(f"{old.run.folder} and {new.run.folder} are studies of different kinds.")
+        raise InputError(f"{old.folder} and {new.folder} are studies of different kinds.")
     chosen = []
     for name in names:
         before = old.metric_named(name)
         if name not in new.metrics:
             raise InputError(
-                f"{new.run.folder} has no scores for {quote(name)}, which {old.run.folder} has. "
+                f"{new.folder} has no scores for {quote(name)}, which {old.folder} has. "
                 f"Add them, or name the metrics to check with --metric."
             )
         after = new.metrics[name]
         if before.higher_is_better != after.higher_is_better:
             lower, higher = (new, old) if before.higher_is_better else (old, new)
             raise InputError(
-                f"On {quote(name)}, lower is better in {lower.run.folder} and higher is better in "
-                f"{higher.run.folder}. Import both with the same direction."
+                f"On {quote(name)}, lower is better in {lower.folder} and higher is better in "
+                f"{higher.folder}. Import both with the same direction."
             )
         if _on_other_scales(old, new, name):
             raise InputError(
@@ -161,8 +162,8 @@ def _regraded(old: Results, new: Results, same: set[str]) -> Results:
         fall = case_means(old.automatic_scores, form) - case_means(regraded.automatic_scores, form)
         if (fall.mean() > MOST_LEFT_OUT).any():
             raise InputError(
-                f"{old.run.folder}: its answers were written for another schema or catalogue, and would look worse "
-                f"than they were under that of {new.run.folder}. Sample a new baseline."
+                f"{old.folder}: its answers were written for another schema or catalogue, and would look worse "
+                f"than they were under that of {new.folder}. Sample a new baseline."
             )
     return regraded
 
@@ -181,9 +182,8 @@ def _refuse_gaps(
         return set(rows["case"][rows["source"] != OUTAGE if metric.is_occasional else rows["value"].notna()])
 
     # Cases that the old run should have had count too, or an outage there would shrink the check unseen.
-    unanswered = (old.cases.keys() & new.cases.keys()) - {
-        trial.case for trial in old.run.trials if trial.arm == pair[0] and not trial.failed
-    }
+    answered = old.trials[(old.trials["arm"] == pair[0]) & (old.trials["termination"] != "provider_error")]
+    unanswered = (old.cases.keys() & new.cases.keys()) - set(answered["case"])
     wanted = (
         scored(old.automatic_scores, pair[0])
         | (scored(after, pair[1]) - scored(before, pair[0]))
@@ -194,10 +194,10 @@ def _refuse_gaps(
         return
     comparable = set(after["case"]) | set(before["case"])
     causes = {
-        f"are not in {new.run.folder}": left_out - new.cases.keys(),
+        f"are not in {new.folder}": left_out - new.cases.keys(),
         "have another input or label": (left_out & new.cases.keys()) - comparable,
-        f"have no score in {new.run.folder}": (left_out & comparable) - scored(after, pair[1]),
-        f"have no score in {old.run.folder}": (left_out & scored(after, pair[1])),
+        f"have no score in {new.folder}": (left_out & comparable) - scored(after, pair[1]),
+        f"have no score in {old.folder}": (left_out & scored(after, pair[1])),
     }
     reasons = ", ".join(f"{len(cases):,} {cause}" for cause, cases in causes.items() if cases)
     raise InputError(
@@ -233,9 +233,9 @@ def _refuse_if_gaps_matter(
             missing = max(missing, int(rows["value"].isna().sum()))
             filled.append(rows.fillna({"value": worst}))
     if missing:
-        table = _with_verdicts(pairs.changes(before, pd.concat(filled), metrics, paired), metrics)
+        table = _with_verdicts(changes(before, pd.concat(filled), metrics, paired), metrics)
         for row in table[table["verdict"] == "worse"].itertuples():
             raise InputError(
-                f"{new.run.folder}: the missing answers of {quote(row.arm)} could hide a regression on "
+                f"{new.folder}: the missing answers of {quote(row.arm)} could hide a regression on "
                 f"{quote(row.metric)}. Fill them in first."
             )

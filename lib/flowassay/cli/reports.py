@@ -1,4 +1,4 @@
-"""The commands that read runs and call no model: report, index, score, plan and compare."""
+"""The commands that read runs and call no model: report, index, upgrade, score, plan and compare."""
 
 import argparse
 from pathlib import Path
@@ -17,6 +17,11 @@ def add_commands(commands: Any) -> None:
     report.add_argument("--force", action="store_true", help="write it even if nothing has changed")
 
     command(commands, "index", _index, "REPORTS")
+
+    upgrade = command(commands, "upgrade", _upgrade)
+    upgrade.add_argument(
+        "dir", metavar="DIR", nargs="?", default=Path(), type=Path, help="the default is this folder"
+    )
 
     score = command(commands, "score", _score, "RUN")
     score.add_argument("scorers", nargs="+", metavar="FILE.py:FUNCTION")
@@ -49,6 +54,13 @@ def _index(options: argparse.Namespace) -> None:
     print(write_index(options.reports))
 
 
+def _upgrade(options: argparse.Namespace) -> None:
+    """Put today's notebooks in a workspace, and keep the old ones that you edited."""
+    from flowassay.report.workspace import upgrade
+
+    print(*upgrade(options.dir), sep="\n")
+
+
 def _score(options: argparse.Namespace) -> None:
     """Add the values of your own scoring functions to a run."""
     from flowassay.inputs import usercode
@@ -75,10 +87,10 @@ def _plan(options: argparse.Namespace) -> None:
 
 def _compare(options: argparse.Namespace) -> int:
     """Compare two runs of the same cases. Exit 1 if the new one is really worse."""
-    from flowassay.analysis.regression import changes
+    from flowassay.analysis.regression import check_for_regression
     from flowassay.api import load
     from flowassay.present.statements import changes_statement
 
-    found = changes(load(options.old), load(options.new), options.metric, options.arm)
+    found = check_for_regression(load(options.old), load(options.new), options.metric, options.arm)
     print(changes_statement(found))
     return int(found.regressed)

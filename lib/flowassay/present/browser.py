@@ -9,19 +9,22 @@ from typing import Any
 
 import msgspec
 
-from flowassay.analysis import failures, ranking, repairs
 from flowassay.present.colours import arm_colours
 from flowassay.present.trials import TrialViews, as_text
 from flowassay.records import Case, Trial, TrialKey
-from flowassay.runs.results import KEY, Results
+from flowassay.runs.details import Details
+from flowassay.runs.results import KEY
 
 TRIALS_IN_A_PART = 500
 MOST_BYTES_IN_THE_PAGE = 6_000_000
 PREVIEW = 140
 
 
-def write_data(results: Results, folder: Path) -> dict[str, str]:
-    """The parts to put in the page. Those of a large run go to `folder`/trials, and load when wanted."""
+def write_data(results: Details, folder: Path) -> dict[str, str]:
+    """Pack the trials, and return the parts to put in the page.
+
+    Those of a large run go to `folder`/trials, and load when wanted.
+    """
     by_case: dict[str, list[Trial]] = {case.id: [] for case in results.study.cases}
     for trial in results.run.trials:
         by_case[trial.case].append(trial)
@@ -65,15 +68,15 @@ def _batches(cases: list[Case], by_case: dict[str, list[Trial]]) -> Iterator[lis
             batch, size = [], 0
 
 
-def _marks(results: Results) -> dict[TrialKey, set[str]]:
+def _marks(results: Details) -> dict[TrialKey, set[str]]:
     """What a trial can be filtered by, each as "group:value"."""
     marks: dict[TrialKey, set[str]] = defaultdict(set)
     columns = {
         "finding": (results.findings, "code"),
         "class": (results.findings, "class"),
-        "first": (failures.first_faults(results), "class"),
+        "first": (results.first_faults, "class"),
         "ending": (results.trials.dropna(subset="termination"), "termination"),
-        "cause": (repairs.causes(results), "cause"),
+        "cause": (results.causes, "cause"),
     }
     for group, (table, column) in columns.items():
         for case, arm, repeat, value in zip(*(table[name].tolist() for name in [*KEY, column]), strict=True):
@@ -81,7 +84,7 @@ def _marks(results: Results) -> dict[TrialKey, set[str]]:
     return marks
 
 
-def _index(results: Results, by_case: dict[str, list[Trial]], part_of: dict[str, str]) -> dict[str, Any]:
+def _index(results: Details, by_case: dict[str, list[Trial]], part_of: dict[str, str]) -> dict[str, Any]:
     metrics = [*results.group("main"), *(each for each in results.metrics.values() if each.group != "main")]
     metrics = list(dict.fromkeys(metrics))
     marks = _marks(results)
@@ -99,11 +102,11 @@ def _index(results: Results, by_case: dict[str, list[Trial]], part_of: dict[str,
         "prompts": [arm.prompt for arm in results.study.arms],
         "metrics": metrics,
         "marks": list(numbers),
-        "tags": {tag: sorted(results.tags[tag].dropna().unique()) for tag in ranking.slicing_tags(results)},
+        "tags": {tag: sorted(results.tags[tag].dropna().unique()) for tag in results.slices},
         "cases": [
             {
                 "id": case.id,
-                "request": case.input[:PREVIEW] + "…" * (len(case.input) > PREVIEW),
+                "request": case.input if len(case.input) <= PREVIEW else f"{case.input[:PREVIEW]}…",
                 "tags": case.tags,
                 "part": part_of[case.id],
                 "trials": [row(trial) for trial in by_case[case.id]],

@@ -31,4 +31,5 @@ OUTCOMES = ["#0072b2", "#e69f00", "#c9d1d8"]
 
 
 def arm_colours(arms: Sequence[str]) -> dict[str, str]:
+    """Give each arm its colour, which is the same in every figure and in the trial browser."""
     return {arm: COLOURS[index % len(COLOURS)] for index, arm in enumerate(arms)}

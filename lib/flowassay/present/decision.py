@@ -1,18 +1,21 @@
 """The decision in a manager's words, with its cost, and the warnings that bear on it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from flowassay.analysis import choice, costs, layers, ranking
-from flowassay.analysis.decision import Level, Policy, gaps, unscored_metrics
+from flowassay.analysis import choice, ranking
+from flowassay.analysis.decision import Level, Policy, decide, gaps, unscored_metrics
+from flowassay.analysis.defences import FORM_AND_CONTENT, trade_offs
+from flowassay.analysis.pairs import comparisons
 from flowassay.present.display import paragraph, wrapped
-from flowassay.present.words import amount, count, listing, number, p_is, points, printable, rounded
+from flowassay.present.words import RATE, amount, count, listing, number, p_is, points, printable, rounded
 from flowassay.records import Metric
-from flowassay.runs.results import Results
+from flowassay.runs.details import Details
+from flowassay.stats import ALPHA
+from flowassay.stats.paired import Test, sign_flip_p
 
-RATE = Metric("rate")
 MOST_TRADE_OFFS = 2
 
 
@@ -45,12 +48,30 @@ class Decision:
 
 
 def decision_of(
-    results: Results, require: Mapping[str, float] | None = None, margin: float | None = None
+    run: Details,
+    require: Mapping[str, float] | None = None,
+    margin: float | None = None,
+    scores: pd.DataFrame | None = None,
+    tests: pd.DataFrame | None = None,
+    alpha: float = ALPHA,
+    test: Test = sign_flip_p,
 ) -> Decision:
-    """The run's decision, under the study's bar and margin or under these."""
-    policy = choice.policy_of(results, require, margin)
-    row = choice.decision(results, policy).iloc[0]
-    story = _Story(results, policy, row)
+    """Decide what to ship, and say why.
+
+    `require`, `margin` and `scores` take the place of the run's own. `tests` are the `comparisons` of all pairs
+    on those scores, if they have been made already with this `alpha` and `test`.
+    """
+    policy = replace(choice.policy_of(run, require, margin), alpha=alpha, test=test)
+    scores = run.scores if scores is None else scores
+    if tests is None:
+        beside = [
+            run.metrics[name] for both in FORM_AND_CONTENT if set(both) <= run.metrics.keys() for name in both
+        ]
+        tests = comparisons(
+            scores, dict.fromkeys([policy.metric, *beside]), None, policy.planned, alpha, test
+        )
+    story = _Story(run, scores, tests, policy)
+    row = story.row
     reasons = {"ship": story.ship, "undecided": story.undecided, "none": story.none, "blocked": story.blocked}
     return Decision(
         row["decision"],
@@ -69,13 +90,17 @@ def decision_of(
 
 
 class _Story:
-    def __init__(self, results: Results, policy: Policy, row: pd.Series) -> None:
-        self.results, self.policy, self.row, self.metric = results, policy, row, policy.metric
-        self.arm = None if pd.isna(row["arm"]) else str(row["arm"])
-        self.scores = choice.planned_scores(results, policy)
-        self.boards = ranking.leaderboard(self.scores, policy.metrics).dropna(subset="mean")
+    """The sentences about one decision."""
+
+    def __init__(self, results: Details, scores: pd.DataFrame, tests: pd.DataFrame, policy: Policy) -> None:
+        self.results, self.tests, self.policy, self.metric = results, tests, policy, policy.metric
+        self.scores = choice.planned_scores(results, scores, policy)
+        self.boards = ranking.leaderboard(self.scores, policy.metrics, policy.alpha).dropna(subset="mean")
         self.board = self.board_of(self.metric)
-        self.prices = choice.prices(results, policy)
+        self.prices = choice.prices(results.trials, list(self.board.index))
+        headline = tests[tests["metric"] == self.metric.name]
+        self.row = decide(self.scores, headline, policy, self.prices.to_dict()).iloc[0]
+        self.arm = None if pd.isna(self.row["arm"]) else str(self.row["arm"])
         self.on = f"on “{self.metric.name}”" + ("" if self.metric.higher_is_better else " (lower is better)")
 
     def board_of(self, metric: Metric) -> pd.DataFrame:
@@ -170,7 +195,7 @@ class _Story:
         if cause == "no shared cases":
             return ["Blocked: no case has a score from every arm, so they cannot be ranked.", fix]
         if cause == "no scores":
-            if not any(not trial.failed for trial in results.run.trials):
+            if not results.coverage["answered"].any():
                 return ["Blocked: no arm has given an answer.", fix]
             name = unscored_metrics(self.scores, self.policy)[0]
             return [f"Blocked: not every arm has a figure for “{name}”. Add those, or decide without it."]
@@ -200,7 +225,8 @@ class _Story:
         text = f"These scores are for the {shared:,} of {len(means):,} cases that every arm has."
         if means[arm].count() == shared:
             return text
-        return f"{text} On all {means[arm].count():,} of its own, {arm} scores {amount(means[arm].mean(), self.metric)}."
+        own = amount(means[arm].mean(), self.metric)
+        return f"{text} On all {means[arm].count():,} of its own, {arm} scores {own}."
 
     def met(self, level: Level) -> pd.Series:
         return level.is_met(self.board_of(level.metric)["mean"])
@@ -236,7 +262,7 @@ class _Story:
             f"correctness falls by {points(row.correctness, RATE)}. "
             f"The fall {'is real' if row.real else 'may be chance'} ({p_is(row.p_correctness)}). "
             "Do not choose by compliance alone."
-            for row in layers.trade_offs(self.results).itertuples()
+            for row in trade_offs(self.tests).itertuples()
             if row.arm_b == self.arm or frozenset((row.arm_a, row.arm_b)) in planned
         ][:MOST_TRADE_OFFS]
 
@@ -259,12 +285,12 @@ class _Story:
             if pd.notna(bound := board.loc[arm, end]):
                 texts.append(
                     f"Warning: on new cases {arm} could {side} the bar of {_bar(level)}, "
-                    f"as its 95% interval reaches {amount(bound, level.metric)}."
+                    f"as its {1 - self.policy.alpha:.0%} interval reaches {amount(bound, level.metric)}."
                 )
         return texts
 
     def refusals(self) -> list[str]:
-        table = costs.coverage(self.results).query("refused_inputs > 0")
+        table = self.results.coverage.query("refused_inputs > 0")
         return [
             f"Warning: {row.refused_inputs:,} of the {count(row.answered, 'trial')} of {row.arm} count as failures, "
             "because its provider always gives an error for those inputs, such as an overflow of the context."
@@ -274,7 +300,7 @@ class _Story:
     def unscored(self) -> list[str]:
         """Cases that have no score in any arm are no part of the decision."""
         cases = len(self.results.cases)
-        scored = ranking.measured(self.results.scores, self.metric)["case"].nunique()
+        scored = ranking.measured(self.scores, self.metric)["case"].nunique()
         if self.row["decision"] == "blocked" or scored == cases:
             return []
         return [
@@ -282,15 +308,15 @@ class _Story:
         ]
 
     def unenforced(self) -> list[str]:
-        broken = layers.unenforced_constraints(self.results).get(self.arm or "")
-        return [f"Warning: {unenforced_constraint(str(self.arm), broken)}"] if broken else []
-
-
-def unenforced_constraint(arm: str, broken: int) -> str:
-    return (
-        f"{arm} asked for constrained decoding, yet {count(broken, 'whole answer')} broke the schema. "
-        "The server enforced only part of it, or none."
-    )
+        if not any(arm.defence and arm.defence.response_format for arm in self.results.study.arms):
+            return []
+        attempts = self.results.attempts
+        broken = attempts["unenforced"][attempts["arm"] == self.arm].sum()
+        text = (
+            f"Warning: {self.arm} asked for constrained decoding, yet {count(broken, 'whole answer')} broke the "
+            "schema. The server enforced only part of it, or none."
+        )
+        return [text] if broken else []
 
 
 def _bar(level: Level) -> str:

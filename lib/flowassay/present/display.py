@@ -1,6 +1,7 @@
 """Everything that a notebook shows goes through here, so that text from users and models stays text."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from html import escape
 from typing import Any
 from urllib.parse import urlencode
@@ -10,10 +11,14 @@ from IPython.display import HTML, display
 
 from flowassay.present import words
 from flowassay.present.templates import WEB
+from flowassay.present.words import RATE
 from flowassay.records import Metric
+
+__all__ = ["RATE", "heading", "need", "say", "show", "show_evidence", "show_two_by_two", "warn"]
 
 STYLE = f"<style>{(WEB / 'content.css').read_text(encoding='utf-8')}</style>"
 MOST_ROWS = 60
+P_VALUES = ("p", "p_holm", "min_p")
 LONGEST_TEXT = 6_000
 
 Format = Callable[[Any], str]
@@ -21,7 +26,7 @@ Links = Mapping[str, Callable[[dict[str, Any]], dict[str, object]]]
 
 
 def wrapped(markup: str) -> str:
-    """`markup` must be escaped already. The classes keep JupyterLab's MathJax away from dollar signs."""
+    """Give escaped markup its style. The classes keep JupyterLab's MathJax away from dollar signs."""
     return f'{STYLE}<div class="flowassay tex2jax_ignore mathjax_ignore">{markup}</div>'
 
 
@@ -35,18 +40,22 @@ def trials_url(**filters: object) -> str:
 
 
 def trials_link(text: object, **filters: object) -> str:
-    """Plain text in a notebook. The report, which has the browser, makes it a link."""
+    """Mark up text as a link to the trial browser.
+
+    It is plain in a notebook, and the report, which has the browser, makes it a link.
+    """
     return f'<a data-href="{escape(trials_url(**filters))}">{escape(str(text))}</a>'
 
 
 def say(*paragraphs: str, lead: bool = False) -> None:
-    """`lead` makes the first paragraph stand out."""
+    """Show paragraphs of plain text, leaving out the empty ones. `lead` makes the first stand out."""
     styles = ["lead" if lead and not index else "" for index in range(len(paragraphs))]
     if markup := "".join(map(paragraph, paragraphs, styles)):
         show_markup(markup)
 
 
 def warn(*paragraphs: str) -> None:
+    """Show paragraphs of plain text as warnings."""
     if markup := "".join(paragraph(text, "warning") for text in paragraphs):
         show_markup(markup)
 
@@ -57,21 +66,38 @@ def paragraph(text: str, style: str = "") -> str:
 
 
 def heading(text: str) -> None:
+    """Show plain text as a small heading."""
     show_markup(f"<h3>{escape(text)}</h3>")
 
 
 def need(condition: object, what: str) -> None:
-    """End a stage that has nothing to work on, with one line that says what it would need."""
+    """End the stage unless the `condition` holds, with one line that says `what` it would need."""
     if not condition:
         show_markup(f'<p class="needs">This stage needs {escape(what)}.</p>')
         raise SystemExit(0)  # papermill takes this for a clean stop
 
 
-def show(table: pd.DataFrame, folded: str = "", links: Links | None = None, **formats: Format) -> None:
-    """A table, without its index. With `folded` it hides behind that label.
+def show(
+    table: pd.DataFrame,
+    folded: str = "",
+    links: Links | None = None,
+    scale: Metric | None = None,
+    **formats: Format,
+) -> None:
+    """Show the first 60 rows of a table, without its index. An empty one shows nothing.
 
-    `links` maps a column to a function from the row to the trial browser's filters.
+    With `folded` it hides behind that label. `links` maps a column to a function from the row to the filters of
+    the trial browser, to which an `arm` or a `case` leads anyway. With a metric as `scale`, fractional columns
+    other than p-values are written as its values. Other keywords name a column, and give a function to format it.
     """
+    if scale:
+        signed = ("difference", "low", "high") if "difference" in table else ()
+        for column in table.select_dtypes(float).columns.difference(P_VALUES):
+            formats.setdefault(
+                column, partial(words.signed if column in signed else words.amount, metric=scale)
+            )
+    chosen = {"metric": scale.name} if scale and scale is not RATE else {}
+    links = {"arm": lambda row: {"arm": row["arm"], **chosen}, **(links or {})}
     if not table.empty:
         markup = table_markup(table, links, **formats)
         show_markup(f"<details><summary>{escape(folded)}</summary>{markup}</details>" if folded else markup)
@@ -94,15 +120,12 @@ def table_markup(table: pd.DataFrame, links: Links | None = None, /, **formats: 
     body = "".join(
         f"<tr>{''.join(cell(row, column) for column in row)}</tr>" for row in shown.to_dict("records")
     )
-    more = paragraph(f"The first {MOST_ROWS} of {len(table):,} rows.", "note") * (len(table) > MOST_ROWS)
+    more = (
+        paragraph(f"The first {MOST_ROWS} of {len(table):,} rows.", "note") if len(table) > MOST_ROWS else ""
+    )
     return (
         f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>{more}'
     )
-
-
-def by_arm(metric: Metric) -> Links:
-    """Links for `show`: an arm's name leads to its trials."""
-    return {"arm": lambda row: {"arm": row["arm"], "metric": metric.name}}
 
 
 def _cell(value: Any, formatter: Format | None, column: str) -> str:
@@ -110,22 +133,13 @@ def _cell(value: Any, formatter: Format | None, column: str) -> str:
         return ", ".join(map(str, value)) or "none"
     if pd.isna(value):
         return words.NOT_RECORDED
-    if formatter or column in ("p", "p_holm", "min_p"):
+    if formatter or column in P_VALUES:
         return (formatter or words.p_value)(value)
     return words.number(value) if type(value) in (int, float) else str(value)[:500]
 
 
-def amounts(metric: Metric, *columns: str) -> dict[str, Format]:
-    """Formats for `show`: these columns hold values of the metric."""
-    return dict.fromkeys(columns, lambda value: words.amount(value, metric))
-
-
-def differences(metric: Metric, *columns: str) -> dict[str, Format]:
-    return dict.fromkeys(columns or ("difference", "low", "high"), lambda value: words.signed(value, metric))
-
-
 def show_two_by_two(row: Mapping[str, Any]) -> None:
-    """A row of `two_by_two` as a table. A count of cases leads to those cases."""
+    """Show a row of `two_by_two` as a table. A count of cases leads to those cases."""
 
     def cell(column: str) -> str:
         return trials_link(row[column], metric=row["metric"], a=row["arm_a"], b=row["arm_b"], cell=column)
@@ -138,7 +152,10 @@ def show_two_by_two(row: Mapping[str, Any]) -> None:
 
 
 def show_evidence(label: str, claim: str, texts: Mapping[str, str | None], case: str = "") -> None:
-    """One claim, with the texts behind it folded away. With `case`, the label leads to its trials."""
+    """Show a `claim` under a `label`, with the named `texts` folded away.
+
+    With `case`, the label leads to its trials.
+    """
     title = trials_link(label, case=case) if case else escape(label)
     folded = "".join(
         f"<details><summary>{escape(name)}</summary><pre>{escape(shortened(text or '(empty)'))}</pre></details>"

@@ -28,7 +28,10 @@ class Section:
 def render_page(
     results: Results, notebooks: dict[str, NotebookNode], tables: list[str], parts: dict[str, str]
 ) -> str:
-    """`parts` are the trial browser's. Its script is the only one that the page's policy lets run."""
+    """Make the page from executed notebooks.
+
+    `parts` are the trial browser's. Its script is the only one that the page's policy lets run.
+    """
     script = (WEB / "browser.js").read_text(encoding="utf-8")
     return render(
         "page.html",

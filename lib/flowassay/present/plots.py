@@ -10,18 +10,30 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.collections import QuadMesh
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 from matplotlib_inline.backend_inline import set_matplotlib_formats
 
 from flowassay.present.colours import COLOURS, INK, MUTED, OUTCOMES, arm_colours
 from flowassay.present.display import trials_url
-from flowassay.present.words import percent, signed
+from flowassay.present.words import RATE, percent, signed
 from flowassay.records import Metric
+
+__all__ = [
+    "arm_colours",
+    "axes",
+    "effects",
+    "finish",
+    "heatmap",
+    "intervals",
+    "leaderboard",
+    "stacked",
+    "use_style",
+    "waterfall",
+]
 
 
 def use_style() -> None:
-    """Figures are SVG with real text, so the browser draws Chinese, and `$` is never read as maths."""
+    """Set the style of all figures: SVG with real text, so the browser draws Chinese and `$` is never maths."""
     fonts = [
         "Helvetica Neue",
         "Arial",
@@ -46,7 +58,7 @@ def use_style() -> None:
 
 
 def axes(rows: int = 8, title: str = "") -> Axes:
-    """A figure as tall as its rows need."""
+    """Start a figure as tall as so many `rows` need, and return its axes."""
     _, ax = plt.subplots(figsize=(8.4, 1.1 + 0.3 * rows))
     ax.set_title(title)
     return ax
@@ -55,19 +67,13 @@ def axes(rows: int = 8, title: str = "") -> Axes:
 def finish(ax: Axes, xlabel: str = "", ylabel: str = "") -> None:
     """Label the axes, move any legend aside, and draw."""
     ax.set(xlabel=xlabel, ylabel=ylabel)
-    if ax.collections and isinstance(ax.collections[0], QuadMesh):
-        width = max(8, 80 // max(1, len(ax.get_xticks())))
-        ax.set_xticklabels(
-            [textwrap.fill(label.get_text(), width) for label in ax.get_xticklabels()], rotation=0
-        )
-        ax.tick_params(axis="y", rotation=0)
     if ax.get_legend():
         sns.move_legend(ax, "upper left", bbox_to_anchor=(1, 1), title=None)
     plt.show()
 
 
 def intervals(table: pd.DataFrame, label: str, estimate: str, ax: Axes, colours: Sequence[str] = ()) -> Axes:
-    """A dot for each row's `estimate`, on a line from its `low` to its `high`."""
+    """Draw a dot at each row's `estimate`, on a line from its `low` to its `high`, beside its `label`."""
     rows, colour = range(len(table)), list(colours) or INK
     ax.hlines(rows, table["low"], table["high"], colors=colour, linewidth=2)
     ax.scatter(table[estimate], rows, c=colour, zorder=3, clip_on=False)
@@ -78,6 +84,7 @@ def intervals(table: pd.DataFrame, label: str, estimate: str, ax: Axes, colours:
 
 
 def leaderboard(board: pd.DataFrame, metric: Metric, arms: Sequence[str], ax: Axes) -> Axes:
+    """Draw one metric's rows of a `leaderboard`. The order of all the `arms` sets their colours."""
     intervals(board, "arm", "mean", ax, list(board["arm"].map(arm_colours(arms))))
     if metric.top:
         ax.set_xlim(metric.bottom, metric.top)
@@ -87,7 +94,7 @@ def leaderboard(board: pd.DataFrame, metric: Metric, arms: Sequence[str], ax: Ax
 
 
 def effects(table: pd.DataFrame, label: str, metric: Metric, ax: Axes) -> Axes:
-    """Differences, in colour where they are real."""
+    """Draw rows of `comparisons`, each beside its `label` column, in colour where the difference is real."""
     intervals(table, label, "difference", ax, [COLOURS[0] if real else MUTED for real in table["real"]])
     ax.axvline(0, color=INK, linewidth=0.8)
     if metric.top == 1:
@@ -96,14 +103,14 @@ def effects(table: pd.DataFrame, label: str, metric: Metric, ax: Axes) -> Axes:
 
 
 def waterfall(steps: pd.DataFrame, colours: Mapping[str, str], ax: Axes) -> Axes:
-    """One metric's rows of `layers.waterfall`: a bar from the rate before each layer to the rate after it."""
+    """Draw one metric's rows of a `waterfall`: a bar from the rate before each layer to the rate after it."""
     rows = np.arange(len(steps)) + 0.7 * (steps["stage"] == 0).cumsum()
     started = steps["stage"] > 0
     fills = steps["arm"].map(colours).where(started, OUTCOMES[2])
     hatches = ["////" if gain < 0 else "" for gain in steps["gain"]]
     ax.barh(rows, steps["gain"], left=steps["before"], color=fills, hatch=hatches, height=0.7)
     for row, step in zip(rows, steps.itertuples(), strict=True):
-        text = signed(step.gain, Metric("rate")) if step.stage else percent(step.after)
+        text = signed(step.gain, RATE) if step.stage else percent(step.after)
         ax.annotate(
             text, (max(step.before, step.after), row), (3, 0), textcoords="offset points", va="center"
         )
@@ -114,25 +121,28 @@ def waterfall(steps: pd.DataFrame, colours: Mapping[str, str], ax: Axes) -> Axes
     return ax
 
 
-def link_bars(ax: Axes, series: str) -> None:
-    """Make each part of a bar chart by arm lead to its trials. `series` is the filter that its legend stands for."""
-    arms = [label.get_text() for label in ax.get_yticklabels()]
-    for bars in ax.containers:
-        for arm, bar in zip(arms, bars, strict=True):
+def stacked(counts: pd.DataFrame, ax: Axes, series: str = "") -> Axes:
+    """Draw a bar for each arm of the index, with a part for each column that has any.
+
+    With `series`, each part leads to its trials, under the trial browser's filter of that name.
+    """
+    colours = dict(zip(counts.columns, COLOURS if series else OUTCOMES, strict=False))
+    drawn = counts.loc[::-1, counts.any()]
+    drawn.plot.barh(stacked=True, color=colours, width=0.7, ax=ax)
+    for bars in ax.containers if series else ():
+        for arm, bar in zip(drawn.index, bars, strict=True):
             bar.set_url(trials_url(arm=arm, **{series: bars.get_label()}))
+    return ax
 
 
-def heat(metric: Metric) -> dict[str, object]:
-    """Arguments for `sns.heatmap` on a metric's scale."""
-    digits = ".0%" if metric.top == 1 else ".0f" if metric.top == 100 else ".3g"
-    scale = {"vmin": metric.bottom, "vmax": metric.top} if metric.top else {}
-    return {
-        "annot": True,
-        "fmt": digits,
-        "cmap": "Blues",
-        "cbar": False,
-        "linewidths": 1,
-        "xticklabels": True,
-        "yticklabels": True,
-        **scale,
-    }
+def heatmap(grid: pd.DataFrame, metric: Metric | None, title: str = "") -> None:
+    """Show a table of a metric's values, or else of counts, as a figure with each value in its cell."""
+    ax, (least, most) = axes(len(grid) + 1, title), (metric and metric.scale) or (None, None)
+    digits = {1: ".0%", 100: ".0f"}.get(int(most or 0), ".3g") if metric else ",.0f"
+    labels = {"xticklabels": True, "yticklabels": True, "annot": True, "fmt": digits}
+    sns.heatmap(grid, vmin=least, vmax=most, cmap="Blues", cbar=False, linewidths=1, ax=ax, **labels)
+    width = max(8, 80 // len(grid.columns))
+    ax.set_xticklabels([textwrap.fill(label.get_text(), width) for label in ax.get_xticklabels()], rotation=0)
+    ax.tick_params(axis="y", rotation=0)
+    ax.grid(False)
+    finish(ax)

@@ -44,12 +44,13 @@ class Statement:
 
 
 def plan_statement(plan: Plan) -> Statement:
+    """Put a plan into words, with its table of sizes."""
     designs, (first, second) = plan.designs, plan.arms
     goal = f"a gain of {points(plan.gain, plan.metric)} in “{plan.metric.name}” {plan.power:.0%} of the time"
     if designs.empty:
         return Statement([f"Even {MOST_CLUSTERS:,} cases would not find {goal}."], designs)
     cheapest = designs.loc[designs["trials"].idxmin()]
-    price = f", for about ${number(cheapest['cost'])}" * pd.notna(cheapest["cost"])
+    price = f", for about ${number(cheapest['cost'])}" if pd.notna(cheapest["cost"]) else ""
     sentences = [
         f"To find {goal}, the fewest trials are {count(cheapest['cases'], 'case')} with "
         f"{count(cheapest['repeats'], 'repeat')} from each of two arms{price}.",
@@ -64,12 +65,14 @@ def plan_statement(plan: Plan) -> Statement:
         "The pilot recorded no cost. Give its arms a price to see one.": designs["cost"].isna().all(),
     }
     shown = designs.dropna(axis=1, how="all").map(number).assign(power=designs["power"].map(percent))
-    shown = shown.drop(columns=["clusters"] * designs["clusters"].equals(designs["cases"]))
+    if designs["clusters"].equals(designs["cases"]):
+        del shown["clusters"]
     shown = shown.assign(**{name: "$" + shown[name] for name in MEASURES[2:] if name in shown})
     return Statement(sentences + [text for text, applies in caveats.items() if applies], designs, shown)
 
 
 def changes_statement(changes: Changes) -> Statement:
+    """Put a check for regressions into words, with its table of changes."""
     table = changes.table
     rows = [(row, changes.metrics[row.metric]) for row in table.itertuples()]
     worse = [

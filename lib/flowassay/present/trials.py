@@ -1,15 +1,20 @@
 """One trial made ready to read, for the trial browser and for notebooks."""
 
+import difflib
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from flowassay.present.display import paragraph, shortened, wrapped
+from flowassay.errors import quote
+from flowassay.present.display import paragraph, shortened, show_markup, trials_link, wrapped
 from flowassay.present.words import amount, number
 from flowassay.records import Metric, Step, Trial
 from flowassay.runs.results import Results
+
+__all__ = ["show_attempts"]
 
 LONGEST_TEXT = 50_000
 _TITLES = {
@@ -35,7 +40,10 @@ class StepView:
 
 @dataclass(frozen=True, repr=False)
 class TrialView:
-    """All is plain text except `drawing`, which is SVG. `prompt` is set where it is not the arm's."""
+    """A trial made ready to read.
+
+    All is plain text except `drawing`, which is SVG. `prompt` is set where it is not the arm's.
+    """
 
     title: str
     headline: str
@@ -133,3 +141,41 @@ def _measures(step: Step) -> str:
         step.fault,
     ]
     return " · ".join(note for note in notes if isinstance(note, str))
+
+
+def marked_changes(before: str, after: str) -> str:
+    """Write `after` as HTML, with what was removed and what was added marked."""
+    old, new = (re.findall(r"[\w-]+|\s+|.", text) for text in (before, after))
+    markup = ""
+    for change, old_from, old_to, new_from, new_to in difflib.SequenceMatcher(None, old, new).get_opcodes():
+        removed, added = escape("".join(old[old_from:old_to])), escape("".join(new[new_from:new_to]))
+        if change == "equal":
+            markup += added
+        else:
+            markup += "".join(
+                f"<{tag}>{text}</{tag}>" for tag, text in (("del", removed), ("ins", added)) if text
+            )
+    return markup
+
+
+def show_attempts(run: Results, case: str, arm: str, repeat: int) -> None:
+    """Show each answer of one trial beside the one before it, with the changes marked and the rules that it broke."""
+    trial, assessment = run.by_key[case, arm, repeat], run.assessments[case, arm, repeat]
+    columns, previous = "", None
+    for index, (attempt, step) in enumerate(zip(assessment.attempts, trial.attempts, strict=True)):
+        text = shortened(as_text(step.answer or "(empty)" if attempt.value is None else attempt.value))
+        state = "valid" if attempt.compliant else "invalid"
+        if attempt.correct is not None:
+            state += ", right" if attempt.correct else ", wrong"
+        broken = " ".join(each.message for each in step.violations[:3])
+        columns += (
+            f"<div><p><b>{f'Repair {index}' if index else 'First answer'}</b>: {state}</p>"
+            f"<pre>{marked_changes(previous or text, text)}</pre>{paragraph(broken, 'note')}</div>"
+        )
+        previous = text
+    expected = f"Expected: {quote(run.cases[case].expected, 300)}" if assessment.wrong else ""
+    title = trials_link(f"{arm} on {case}, repeat {repeat}", case=case)
+    show_markup(
+        f'<div class="evidence"><p class="note">{title}</p>{paragraph(shortened(run.cases[case].input, 300))}'
+        f'{paragraph(expected, "note")}<div class="columns">{columns}</div></div>'
+    )

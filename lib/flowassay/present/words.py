@@ -9,6 +9,7 @@ from flowassay.records import Metric
 from flowassay.stats import ALPHA
 
 NOT_RECORDED = "not recorded"
+RATE = Metric("rate")
 
 
 def number(value: float) -> str:
@@ -62,10 +63,12 @@ def p_is(value: float) -> str:
 
 
 def count(how_many: int, noun: str) -> str:
-    return f"{int(how_many):,} {noun}{'s' * (int(how_many) != 1)}"
+    """Write a number with its noun, as in "1 case" and "1,200 cases"."""
+    return f"1 {noun}" if how_many == 1 else f"{int(how_many):,} {noun}s"
 
 
 def listing(names: Iterable[str], last: str = "and") -> str:
+    """Join names as in "a, b and c", with the word `last` before the final one."""
     *first, final = list(names) or ["none"]
     return f"{', '.join(first)} {last} {final}" if first else final
 

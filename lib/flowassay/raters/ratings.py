@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from flowassay.analysis import raters
+import pandas as pd
+
+from flowassay.analysis.raters import AUTOMATIC, rating_gaps
 from flowassay.errors import InputError, quote
 from flowassay.inputs.cells import numeric_columns
 from flowassay.inputs.files import text_encoding
@@ -15,7 +17,7 @@ from flowassay.storage import store
 
 def _parts(results: Results) -> dict[str, str]:
     if not results.group("rubric") or not results.kind:
-        raise InputError(f"{results.run.folder}: this run has no rubric to rate by.")
+        raise InputError(f"{results.folder}: this run has no rubric to rate by.")
     return {metric.name: metric.about for metric in results.kind.metrics if metric.group == "rubric"}
 
 
@@ -37,13 +39,14 @@ def export_sheet(run: Path, path: Path, size: int | None = None, arbitration: bo
 
 def _disputes(results: Results) -> dict[TrialKey, str]:
     if results.ratings.empty:
-        raise InputError(f"{results.run.folder}: nobody has rated this run yet.")
+        raise InputError(f"{results.folder}: nobody has rated this run yet.")
     disputes: dict[TrialKey, str] = {}
-    for gap in raters.gaps(results).query("stands != stands").to_dict("records"):
+    gaps = rating_gaps(results.ratings, results.automatic_scores)
+    for gap in gaps[gaps["stands"].isna()].to_dict("records"):
         given = [
-            f"{name[7:]} {value:.0f}"
+            f"{name.removeprefix('score: ')} {value:.0f}"
             for name, value in gap.items()
-            if name.startswith("score: ") and value == value
+            if name.startswith("score: ") and pd.notna(value)
         ]
         key = gap["case"], gap["arm"], gap["repeat"]
         disputes[key] = f"{disputes.get(key, '')}{gap['metric']}: {', '.join(given)}\n"
@@ -54,7 +57,7 @@ def import_sheet(
     path: Path, run: Path, rater: str, arbitration: bool = False, encoding: str | None = None
 ) -> int:
     """Nothing is stored unless the whole sheet is sound."""
-    if rater.strip().casefold() in ("", raters.AUTOMATIC):
+    if rater.strip().casefold() in ("", AUTOMATIC):
         raise InputError(f"--rater needs a person's name, not {quote(rater)}.")
     results = Results(run)
     parts = _parts(results)

@@ -3,14 +3,14 @@
 import json
 from pathlib import Path
 
-from flowassay.analysis import agents
 from flowassay.errors import InputError, quote, suggest
 from flowassay.inputs.cells import numeric_columns
 from flowassay.inputs.files import text_encoding
 from flowassay.inputs.sheets import cell_text, column_key, read_sheet
 from flowassay.raters import blindsheets
 from flowassay.records import Trial
-from flowassay.runs.results import KEY, Results
+from flowassay.runs.details import Details
+from flowassay.runs.results import KEY
 from flowassay.storage import store
 
 CAUSES = ("ambiguous prompt", "tool configuration", "hallucination", "lost memory", "network")
@@ -35,13 +35,12 @@ def _transcript(trial: Trial) -> str:
 
 
 def export_sheet(run: Path, path: Path, size: int | None = None) -> int:
+    """Write a blinded sheet of up to `size` failed trials, and return how many it holds."""
     blindsheets.check_target(path, size)
-    results = Results(run)
-    if not agents.has_agents(results):
+    results = Details(run)
+    if results.study.kind != "agent":
         raise InputError(f"{run}: only the trials of agents are reviewed. Use export-ratings for workflows.")
-    failed = (
-        agents.tasks(results).dropna(subset="reason").set_index(KEY)[["status", "reason"]].T.to_dict("list")
-    )
+    failed = results.first_faults.set_index(KEY)[["class", "message"]].T.to_dict("list")
     rows = []
     for item, trial in blindsheets.coded(results).items():
         if trial.key in failed:
@@ -61,10 +60,13 @@ def export_sheet(run: Path, path: Path, size: int | None = None) -> int:
 
 
 def import_sheet(path: Path, run: Path, reviewer: str, encoding: str | None = None) -> int:
-    """Nothing is stored unless the whole sheet is sound."""
+    """Store a filled sheet's reviews in the run, and return how many.
+
+    Nothing is stored unless the whole sheet is sound.
+    """
     if not reviewer.strip():
         raise InputError("--reviewer needs a name.")
-    results = Results(run)
+    results = Details(run)
     with text_encoding(encoding):
         sheet = read_sheet(path, ("item", "root_cause"))
     minutes = numeric_columns(sheet, ["minutes"], required=["minutes"]).get("minutes", {})

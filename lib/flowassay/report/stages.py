@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import shutil
 import signal
 import tempfile
@@ -21,11 +22,13 @@ START_SECONDS = 120
 WATCH_SECONDS = 0.2
 FIRST, LAST = "00_start_here.ipynb", "08_summary.ipynb"
 
-Execute = Callable[[Path, Path, dict[str, str]], Any]
+Execute = Callable[[Path, Path, dict[str, str], Path], Any]
 
 
 def find_stages(folder: Path | None = None) -> list[Path]:
-    """The bundled stages, with those of `folder` added, or in place of the ones of the same name.
+    """List the bundled stages, with those of `folder` added or in place of the ones of the same name.
+
+    The summary is last.
 
     The default is ./notebooks if that is a workspace's. Any other folder of that name may hold anything.
     """
@@ -35,25 +38,38 @@ def find_stages(folder: Path | None = None) -> list[Path]:
         folder = Path("notebooks")
     homes = [bundled("notebooks"), *filter(None, [folder])]
     found = {path.name: path for home in homes for path in home.glob("[0-9][0-9]_*.ipynb")}
-    return [path for name, path in sorted(found.items()) if name != FIRST]
+    return [found[name] for name in sorted(found, key=lambda name: (name == LAST, name)) if name != FIRST]
 
 
-def _check(notebook: Path) -> None:
-    """Without this cell papermill would only warn, and the notebook would report on some other run."""
+def parameters_of(notebook: Path) -> list[str]:
+    """List the names that a notebook's cell of parameters sets."""
     try:
         cells = json.loads(notebook.read_bytes())["cells"]
-        tagged = any("parameters" in cell["metadata"].get("tags", ()) for cell in cells)
+        tagged = [
+            "".join(cell["source"]) for cell in cells if "parameters" in cell["metadata"].get("tags", ())
+        ]
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{notebook}: this is not a notebook.") from None
     if not tagged:
+        # papermill would only warn, and the notebook would report on some other run.
         raise InputError(
             f'{notebook}: a stage needs a cell with the tag "parameters" that sets RUN and METRIC.'
         )
+    return re.findall(r"(?m)^(\w+)\s*[:=]", "\n".join(tagged))
+
+
+def is_outdated(notebook: Path) -> bool:
+    """Tell whether a notebook stands in for one of our stages, yet has no OUT to leave its tables in."""
+    stands_in = notebook.name != FIRST and bundled(f"notebooks/{notebook.name}").exists()
+    return stands_in and "OUT" not in parameters_of(notebook)
 
 
 @contextmanager
 def kernel() -> Iterator[Execute]:
-    """A function that runs a notebook. All share one kernel, emptied between them, so imports are paid once."""
+    """Give a function that runs a notebook in a folder.
+
+    All share one kernel, emptied between them, so imports are paid once.
+    """
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
     from jupyter_client.kernelspec import KernelSpecManager
     from jupyter_client.manager import AsyncKernelManager
@@ -77,22 +93,22 @@ def kernel() -> Iterator[Execute]:
             kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
         )
         quiet = ["--IPKernelApp.log_level=CRITICAL", "--HistoryManager.enabled=False"]
-        # The kernel imports while this process writes the tables.
-        warm = "import seaborn, flowassay.present.verdict"
+        # The kernel imports while this process does.
+        warm = "import seaborn, flowassay.api"
         watch = (
             f"import flowassay.report.stages; flowassay.report.stages.end_with({os.getpid()}, {private!r})"
         )
         arguments = [*quiet, f"--IPKernelApp.exec_lines={watch}; {warm}"]
 
-        def execute(notebook: Path, copy: Path, parameters: dict[str, str]) -> Any:
+        def execute(notebook: Path, copy: Path, parameters: dict[str, str], folder: Path) -> Any:
             import papermill
 
-            _check(notebook)
+            parameters_of(notebook)
             logging.getLogger("papermill").setLevel(logging.ERROR)
             client = manager.client()
             client.start_channels()
             run_sync(client.wait_for_ready)(START_SECONDS)
-            fresh = f"get_ipython().reset(); __import__('os').chdir({str(notebook.resolve().parent)!r})"
+            fresh = f"get_ipython().reset(); __import__('os').chdir({str(folder)!r})"
             run_sync(client.execute_interactive)(fresh, silent=True, timeout=START_SECONDS)
             try:
                 return papermill.execute_notebook(
@@ -107,9 +123,10 @@ def kernel() -> Iterator[Execute]:
                     km=manager,
                 )
             except papermill.PapermillExecutionError as error:
-                raise InputError(
-                    f"{notebook}, cell {error.cell_index}: {error.ename}: {error.evalue}"
-                ) from None
+                problem = f"{notebook}, cell {error.cell_index}: {error.ename}: {error.evalue}"
+                if error.ename in ("ImportError", "ModuleNotFoundError") and "flowassay" in error.evalue:
+                    problem += ". A notebook can import what docs/notebooks.md lists."
+                raise InputError(problem) from None
             except (TimeoutError, RuntimeError) as error:
                 raise InputError(f"{notebook}: {str(error).splitlines()[0]}") from None
             finally:

@@ -1,5 +1,6 @@
-"""`flowassay init`: a folder with the notebooks and a working study of one kind."""
+"""A workspace: a folder with the notebooks and a working study of one kind."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -7,10 +8,14 @@ from pathlib import Path
 from flowassay.errors import InputError, quote, suggest
 from flowassay.inputs.files import in_the_way
 from flowassay.report.bundled import bundled
-from flowassay.report.stages import FIRST
+from flowassay.report.stages import FIRST, is_outdated
+from flowassay.storage.store import write_atomically
 
 RUN = "data/runs/first"
 EXAMPLE = "data/recorded/workflow"
+KEPT = "before-upgrade"
+# The digests of the notebooks of flowassay 0.1, as they came.
+_UNEDITED = "2631ccf0 cc28979d a2c4b074 24381910 01e7d696 d502a966 6fd41012 da66f5d0 5f3cfc75 7b3ab461"
 
 
 def kinds() -> list[str]:
@@ -18,7 +23,7 @@ def kinds() -> list[str]:
 
 
 def create(folder: Path, kind: str) -> None:
-    """Nothing is written if a file is in the way. Any other file of the folder stays."""
+    """Make a workspace. Nothing is written if a file is in the way, and any other file of the folder stays."""
     if kind not in kinds():
         raise InputError(f"There is no kind {quote(kind)}. {suggest(kind, kinds())}")
     starters = bundled("data/starters")
@@ -33,7 +38,7 @@ def create(folder: Path, kind: str) -> None:
             raise InputError(f"{taken}: the file exists. Choose a new folder.")
     for name, source in sources.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if source.suffix == ".ipynb" and source.name != FIRST:
+        if source.suffix == ".ipynb":
             _copy_stage(source, folder / name)
         elif not in_the_way(folder / name):
             shutil.copyfile(source, folder / name)
@@ -43,11 +48,55 @@ def create(folder: Path, kind: str) -> None:
         )
 
 
+def upgrade(folder: Path) -> list[str]:
+    """Put today's notebooks in a workspace, or in its folder of notebooks, and say what was done.
+
+    Outdated notebooks that were edited move to a subfolder. Current ones, and the user's own chapters, stay.
+    """
+    folder = folder / "notebooks" if (folder / "notebooks").is_dir() else folder
+    ours = {path.name: path for path in sorted(bundled("notebooks").glob("*.ipynb"))}
+    present = [folder / name for name in ours if (folder / name).is_file()]
+    if not present:
+        raise InputError(f"{folder}: there are none of flowassay's notebooks here.")
+    outdated = [path for path in present if is_outdated(path) or _digest(path) in _UNEDITED.split()]
+    edited = [path for path in outdated if _digest(path) not in _UNEDITED.split()]
+    for path in edited:
+        if taken := in_the_way(folder / KEPT / path.name):
+            raise InputError(f"{taken}: the file exists. Move it first.")
+    for path in edited:
+        (folder / KEPT).mkdir(exist_ok=True)
+        path.rename(folder / KEPT / path.name)
+    # A folder that holds only some stages, to run in place of ours, gains no others.
+    is_workspace = folder / FIRST in present
+    new = [
+        name for name in ours if folder / name in outdated or (is_workspace and not (folder / name).exists())
+    ]
+    for name in new:
+        _copy_stage(ours[name], folder / name)
+    said = [
+        f"Put {len(new)} new notebooks in {folder}." if new else f"The notebooks in {folder} are up to date."
+    ]
+    return said + [
+        f"Your edited {path.name} is now in {folder / KEPT}. Carry its changes over." for path in edited
+    ]
+
+
+def _digest(notebook: Path) -> str:
+    """Digest what a notebook says, apart from its outputs and the run that it opens."""
+    cells = json.loads(notebook.read_bytes())["cells"]
+    lines = (line for cell in cells for line in "".join(cell["source"]).splitlines())
+    return hashlib.sha256(
+        "\n".join(line for line in lines if not line.startswith("RUN = ")).encode()
+    ).hexdigest()[:8]
+
+
 def _copy_stage(source: Path, target: Path) -> None:
-    """The copy opens the workspace's own run."""
+    """Copy a notebook without its stored results. Except in the tour, the copy opens the workspace's own run."""
     notebook = json.loads(source.read_text(encoding="utf-8"))
     for cell in notebook["cells"]:
-        if "parameters" in cell["metadata"].get("tags", ()):
+        if cell.get("outputs"):
+            cell["outputs"] = []
+        if "parameters" in cell["metadata"].get("tags", ()) and source.name != FIRST:
             own = f'RUN = "../{RUN}"  # a run folder\n'
             cell["source"] = [own if line.startswith("RUN = ") else line for line in cell["source"]]
-    target.write_text(json.dumps(notebook, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+    write_atomically(target, (json.dumps(notebook, indent=1, ensure_ascii=False) + "\n").encode())

@@ -2,15 +2,16 @@
 
 import hashlib
 import re
+import shutil
 import sys
 from pathlib import Path
 
 from msgspec.structs import replace
 
-import flowassay
 from flowassay.errors import InputError
 from flowassay.inputs.files import in_the_way
 from flowassay.report import publishing, stages
+from flowassay.report.bundled import code_digest
 from flowassay.report.publishing import PAGE, RECEIPT, Receipt, content_digest, read_receipt
 from flowassay.storage import store
 
@@ -23,14 +24,9 @@ _UNSEALED_INDEX = re.compile(
 
 
 def _inputs(run: Path, notebooks: list[Path], metric: str) -> str:
-    code = [
-        path
-        for path in Path(flowassay.__file__).parent.rglob("*")
-        if path.suffix not in (".pyc", ".gz", ".jsonl")
-    ]
     beside = [path for folder in {each.parent for each in notebooks} for path in folder.glob("*.py")]
-    summed = hashlib.sha256(metric.encode())
-    for path in [*sorted(run.glob("[!.]*")), *notebooks, *sorted(beside), *sorted(code)]:
+    summed = hashlib.sha256(f"{code_digest()} {metric}".encode())
+    for path in [*sorted(run.glob("[!.]*")), *notebooks, *sorted(beside)]:
         if path.is_file():
             with path.open("rb") as file:
                 summed.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
@@ -40,9 +36,17 @@ def _inputs(run: Path, notebooks: list[Path], metric: str) -> str:
 def write_report(
     run: Path, out: Path, metric: str = "", notebooks: Path | None = None, force: bool = False
 ) -> bool:
-    """Whether anything had to be done. The previous report stays whole unless this one succeeds."""
+    """Write a run's report, and return whether anything had to be done.
+
+    The previous report stays whole unless this one succeeds.
+    """
     store.read_snapshot(run)
     found, earlier = stages.find_stages(notebooks), read_receipt(out)
+    if outdated := next(filter(stages.is_outdated, found), None):
+        raise InputError(
+            f"{outdated}: this notebook is from an earlier flowassay. Run `flowassay upgrade {outdated.parent}`, "
+            "which puts in the new ones and keeps those that you edited."
+        )
     inputs = _inputs(run, found, metric)
     certain = [PAGE, "tables/scores.csv", *(f"executed/{each.name}" for each in found)]
     publishing.refuse_others_files(out, certain)
@@ -57,34 +61,32 @@ def write_report(
 
 def _build(run: Path, metric: str, notebooks: list[Path], folder: Path) -> Receipt:
     with stages.kernel() as execute:
-        from flowassay.present import browser, page, verdict
-        from flowassay.present.decision import decision_of
-        from flowassay.report.exports import write_tables
-        from flowassay.runs.results import Results
+        from flowassay.present import browser, page, sentences
+        from flowassay.report.tables import HANDOVER, Tables
+        from flowassay.runs.details import Details
 
-        results = Results(run, metric)
-        write_tables(results, folder / "tables")
+        results = Details(run, metric)
         (folder / "executed").mkdir()
+        parameters = {"RUN": str(run.resolve()), "METRIC": metric, "OUT": str(folder / "tables")}
         executed = {}
         for notebook in notebooks:
             print(f"Running {notebook.name}", file=sys.stderr)
-            parameters = {"RUN": str(run.resolve()), "METRIC": metric}
-            executed[notebook.name] = execute(notebook, folder / "executed" / notebook.name, parameters)
-    tables = sorted(path.name for path in (folder / "tables").iterdir())
-    ordered = {stages.LAST: executed[stages.LAST]} | executed
-    markup = page.render_page(results, ordered, tables, browser.write_data(results, folder))
+            copy = folder / "executed" / notebook.name
+            executed[notebook.name] = execute(notebook, copy, parameters, notebook.resolve().parent)
+    tables = Tables(results, folder / "tables")
+    verdict, warnings = (list(tables.read(name, "04_mcnemar")["reason"]) for name in ("decision", "warnings"))
+    shutil.rmtree(tables.folder / HANDOVER)
+    names = sorted(path.name for path in tables.folder.iterdir())
+    chapters = {stages.LAST: executed[stages.LAST]} | executed
+    markup = page.render_page(results, chapters, names, browser.write_data(results, folder))
     (folder / PAGE).write_text(markup, encoding="utf-8")
-    decision = decision_of(results)
     return Receipt(
-        name=results.study.name,
-        verdict=[decision.reason],
-        warnings=decision.warnings,
-        origin=verdict.origin(results)[0],
+        name=results.study.name, verdict=verdict, warnings=warnings, origin=sentences.origin(results)[0]
     )
 
 
 def write_index(folder: Path) -> Path:
-    """A page that leads to the verdict of every report in the folder."""
+    """Write a page that leads to the verdict of every report in the folder."""
     from flowassay.present.templates import render
 
     if read_receipt(folder).files:

@@ -35,7 +35,7 @@ def leader_factors(p_values: ArrayLike) -> Floats:
 
 
 def holm(p_values: ArrayLike) -> Floats:
-    """Holm's adjusted p-values.
+    """Adjust p-values by Holm's method. One that is NaN stays so, and is not counted.
 
     statsmodels gives the same, but runs the garbage collector on each call, which took most of a report's time.
     """

@@ -9,7 +9,10 @@ from flowassay.stats.intervals import Floats
 
 
 def interaction_p(effects_in_group: ArrayLike, other_effects: ArrayLike, seed: int = 0) -> float:
-    """A permutation test of Welch's statistic, which stays near its level when the groups' spreads differ."""
+    """Give the p-value for a difference between two groups of clusters' effects, or NaN if one has under two.
+
+    It permutes Welch's statistic, which stays near its level when the groups' spreads differ.
+    """
     from scipy.stats import permutation_test
 
     def welch(first: Floats, second: Floats, axis: int) -> Floats:

@@ -1,7 +1,7 @@
 """Paired tests: the sign-flip test, exact McNemar, and what a study could have found."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
 from fractions import Fraction
 from functools import lru_cache
 from math import floor, lcm, log, log2, sqrt
@@ -19,50 +19,50 @@ _MOST_ENUMERATED = 18
 _LONGEST_LATTICE = 200_000
 
 
-@dataclass(frozen=True)
-class SignFlip:
-    """`min_p` is the p-value had all the `differing` clusters favoured one side."""
-
-    p: float
-    min_p: float
-    differing: int
-    exact: bool = True
+Test = Callable[[Floats], float]
 
 
-def sign_flip(cluster_differences: ArrayLike, seed: int = 0) -> SignFlip:
-    """Fisher's two-sided randomization test. With one yes/no trial a cluster it is exact McNemar."""
-    differences = np.asarray(cluster_differences, float)
+def sign_flip_p(differences: ArrayLike) -> float:
+    """Give the two-sided p-value of Fisher's randomization test, for each cluster's difference between two arms.
+
+    It is exact where that can be computed, and otherwise from seeded draws. With one yes/no trial in each cluster
+    it equals McNemar's exact test.
+    """
+    differences = np.asarray(differences, float)
     differences = differences[np.abs(differences) > 1e-12]
-    # The test ignores the order and the overall sign, and a report asks for each pair many times.
-    return _tested(np.sort(differences if differences.sum() >= 0 else -differences).tobytes(), seed)
+    # The test ignores the order and the overall sign, and a report asks for each pair more than once.
+    return _tested(np.sort(differences if differences.sum() >= 0 else -differences).tobytes())
+
+
+def least_p(differing: int) -> float:
+    """Give the p-value if so many clusters differ, and all favour one side."""
+    return min(1.0, 2 * 0.5**differing)
 
 
 @lru_cache(maxsize=2048)
-def _tested(packed: bytes, seed: int) -> SignFlip:
+def _tested(packed: bytes) -> float:
     differences = np.frombuffer(packed)
-    count = len(differences)
-    min_p = min(1.0, 2 * 0.5**count)
-    if not count:
-        return SignFlip(1.0, 1.0, 0)
+    if not len(differences):
+        return 1.0
     if (steps := _on_lattice(differences)) is not None:
-        return SignFlip(_convolved(steps), min_p, count)
+        return _convolved(steps)
     sizes = np.sort(np.abs(differences))
     observed = abs(differences.sum()) - 1e-9 * sizes.sum()
-    if count <= _MOST_ENUMERATED:
-        sums = np.zeros(1)
-        for size in sizes:
-            sums = np.concatenate([sums + size, sums - size])
-        return SignFlip(float((np.abs(sums) >= observed).mean()), min_p, count)
-    return SignFlip(max(min_p, _drawn(sizes, observed, seed)), min_p, count, exact=False)
+    if len(sizes) > _MOST_ENUMERATED:
+        return max(least_p(len(sizes)), _drawn(sizes, observed))
+    sums = np.zeros(1)
+    for size in sizes:
+        sums = np.concatenate([sums + size, sums - size])
+    return float((np.abs(sums) >= observed).mean())
 
 
-def _drawn(sizes: Floats, observed: float, seed: int) -> float:
+def _drawn(sizes: Floats, observed: float) -> float:
     """Estimate the chance of a sum as large as the one observed, stopping early if it is plainly common."""
     # Draws cannot show a p-value under 1 / DRAWS, which many arms need. Bentkus and Dzindzalieva's bound can.
     bound = 2 * 3.18 * float(ndtr(-observed / sqrt(sizes @ sizes)))
     if bound < 1 / DRAWS:
         return bound
-    generator, hits, draws = np.random.default_rng(seed), 0, 0
+    generator, hits, draws = np.random.default_rng(0), 0, 0
     while draws < DRAWS and hits < _ENOUGH_HITS:
         hits += int((np.abs(_random_sums(sizes, generator)) >= observed).sum())
         draws += _DRAWS_AT_ONCE
@@ -115,17 +115,18 @@ def _random_sums(sizes: Floats, generator: np.random.Generator) -> Floats:
 
 
 def mcnemar_p(only_a: int, only_b: int) -> float:
+    """Give McNemar's exact p-value for the two counts of discordant pairs."""
     from statsmodels.stats.contingency_tables import mcnemar
 
     return float(mcnemar([[0, only_a], [only_b, 0]], exact=True).pvalue)
 
 
-def least_shift(sums: Floats, sizes: Floats, alpha: float) -> float:
-    """The mean difference nearest to zero that the test does not reject, given that it rejects zero."""
+def least_shift(sums: Floats, sizes: Floats, alpha: float, test: Test) -> float:
+    """Find the mean difference nearest to zero that the test does not reject, given that it rejects zero."""
     rejected, accepted = 0.0, float(sums.sum() / sizes.sum())
     for _ in range(7):
         middle = (rejected + accepted) / 2
-        if sign_flip(sums - middle * sizes).p < alpha:
+        if test(sums - middle * sizes) < alpha:
             rejected = middle
         else:
             accepted = middle

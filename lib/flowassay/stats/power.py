@@ -10,7 +10,7 @@ from scipy.special import ndtr
 
 from flowassay.stats import ALPHA
 from flowassay.stats.intervals import Floats
-from flowassay.stats.paired import sign_flip
+from flowassay.stats.paired import sign_flip_p
 
 STUDIES = 1_000
 MOST_CLUSTERS = 20_000
@@ -33,7 +33,7 @@ class Pilot:
 
 
 @dataclass(frozen=True)
-class World:
+class Truth:
     """A truth in which the second arm is better by the gain: each case's true means, and the noise about them."""
 
     clusters: Floats
@@ -42,7 +42,7 @@ class World:
     noise: Floats | None
 
 
-def world_with(pilot: Pilot, gain: float) -> World:
+def truth_with(pilot: Pilot, gain: float) -> Truth:
     """The pilot's differences between the arms, shrunk by the part that is noise, and moved to average `gain`.
 
     The shrinking keeps the variance of a case's difference as it was in the pilot, at the pilot's repeats.
@@ -53,7 +53,7 @@ def world_with(pilot: Pilot, gain: float) -> World:
     if not pilot.yes_no:
         real = 1 - 2 * pilot.noise.mean() / repeats / variance if variance else 0
         second = pilot.first + gain + sqrt(max(real, 0)) * (seen - seen.mean())
-        return World(clusters, pilot.first, second, pilot.noise)
+        return Truth(clusters, pilot.first, second, pilot.noise)
     middle = (pilot.first + pilot.second) / 2
     chance = 2 * float((middle * (1 - middle)).mean()) / repeats
     real = (1 - chance / variance) / (1 - 0.5 / repeats) if variance else 0
@@ -67,21 +67,21 @@ def world_with(pilot: Pilot, gain: float) -> World:
         return first * (1 - by), second + by * (1 - second)
 
     by = brentq(lambda by: float(np.subtract(*parted(by)[::-1]).mean()) - gain, -1, 1)
-    return World(clusters, *parted(by), None)
+    return Truth(clusters, *parted(by), None)
 
 
-def power(world: World, clusters: int, repeats: int, alpha: float = ALPHA, seed: int = 0) -> float:
+def power(truth: Truth, clusters: int, repeats: int, alpha: float = ALPHA, seed: int = 0) -> float:
     """The share of simulated studies in which the sign-flip test finds the second arm better."""
-    random, members = np.random.default_rng(seed), world.clusters.astype(int)
+    random, members = np.random.default_rng(seed), truth.clusters.astype(int)
     # Many noisy copies of each pilot cluster, which the studies then draw from.
     shape = max(1, 200_000 // len(members)), len(members)
-    if world.noise is None:
-        passes = [random.binomial(repeats, rates, shape) for rates in (world.first, world.second)]
+    if truth.noise is None:
+        passes = [random.binomial(repeats, rates, shape) for rates in (truth.first, truth.second)]
         differences = (passes[1] - passes[0]).astype(float)
     else:
-        differences = random.normal(world.second - world.first, np.sqrt(2 * world.noise / repeats), shape)
+        differences = random.normal(truth.second - truth.first, np.sqrt(2 * truth.noise / repeats), shape)
     pool = np.concatenate([np.bincount(members, row) for row in differences])
-    step = float(world.noise is None)
+    step = float(truth.noise is None)
     return float(np.mean([_finds(random.choice(pool, clusters), alpha, step) for _ in range(STUDIES)]))
 
 
@@ -90,20 +90,20 @@ def _finds(sums: Floats, alpha: float, step: float) -> bool:
     if sums.sum() <= 0:
         return False
     if np.count_nonzero(sums) <= _MOST_TESTED_EXACTLY:
-        return sign_flip(sums).p < alpha
+        return sign_flip_p(sums) < alpha
     return bool(2 * ndtr((step - sums.sum()) / sqrt(sums @ sums)) < alpha)
 
 
-def clusters_for(world: World, repeats: int, wanted: float, alpha: float = ALPHA) -> tuple[int, float] | None:
+def clusters_for(truth: Truth, repeats: int, wanted: float, alpha: float = ALPHA) -> tuple[int, float] | None:
     """The fewest clusters, to within 3%, that have the wanted power, and that power. None past MOST_CLUSTERS."""
     too_few, enough = 5, 24
-    while (reached := power(world, enough, repeats, alpha)) < wanted:
+    while (reached := power(truth, enough, repeats, alpha)) < wanted:
         if enough == MOST_CLUSTERS:
             return None
         too_few, enough = enough, min(3 * enough, MOST_CLUSTERS)
     while enough - too_few > max(1, 0.03 * enough):
         middle = (too_few + enough) // 2
-        if (found := power(world, middle, repeats, alpha)) >= wanted:
+        if (found := power(truth, middle, repeats, alpha)) >= wanted:
             enough, reached = middle, found
         else:
             too_few = middle
