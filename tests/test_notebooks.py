@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import flowassay
+from flowassay.present.sentences import decision_of
 from stages import NOTEBOOKS
 
 RELEASED = Path(__file__).with_name("released_notebooks")
@@ -88,6 +89,11 @@ def test_an_edited_method_reaches_the_decision(
 def test_every_stage_copes_with_an_odd_run(imported, stages, rows, first_words):
     stages(imported("run", rows), *ALL)
     assert f'<p class="lead">{first_words}' in stages.html
+
+
+def test_an_arm_left_out_of_the_scores_does_not_block(imported):
+    run = imported("run", CLOSE + [{"case": n, "arm": "c", "correct": int(n < 2)} for n in range(14)])
+    assert decision_of(run, scores=run.scores.query("arm != 'a'")).decision == "ship"
 
 
 def test_a_run_with_no_answer_still_gets_its_decision(server, write_study, cli, stages, tmp_path):
