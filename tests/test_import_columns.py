@@ -434,6 +434,14 @@ def test_the_maximum_of_a_wide_row_is_passed_over(bring):
     assert len(run.study.arms) == 2 and "Passed over max" in said
 
 
+@pytest.mark.parametrize(("name", "cells"), [("any_correct", "1 1 1 0"), ("delta", "-1 0 1 0")])
+def test_a_column_worked_out_from_the_arms_is_asked_about(bring, name, cells):
+    rows = zip(range(4), [1, 1, 0, 0], [0, 1, 1, 0], cells.split(), strict=True)
+    content = f"case,a,b,{name}\n" + "\n".join(",".join(map(str, row)) for row in rows)
+    assert "seems to be worked out" in bring(content, "--wide", exit=2)
+    assert len(bring(content, "--wide", "--ignore", name)[0].study.arms) == 2
+
+
 def test_a_wide_tables_mean_is_known_by_its_values(bring):
     run, _ = bring("case,a,b,c,z\n1,1,0,0,0.33\n2,1,1,0,0.67\n3,0,1,0,0.33\n4,1,1,1,1", "--wide")
     assert [arm.name for arm in run.study.arms] == ["a", "b", "c"]

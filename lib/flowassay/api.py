@@ -180,7 +180,7 @@ def import_results(
     """Make a run from results that were produced elsewhere, print how they were read, and open it.
 
     `arms` names each source's arm. The `options` are those of `flowassay import`: columns, metric,
-    lower_is_better, higher_is_better, scales, tags, ignore, wide, encoding, require and margin.
+    lower_is_better, higher_is_better, scales, tags, ignore, wide, arm_columns, encoding, require and margin.
     """
     paths = [sources] if isinstance(sources, str | Path) else sources
     said = import_sources(list(map(Path, paths)), format, Path(run), arms=arms, **options)

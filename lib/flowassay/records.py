@@ -330,7 +330,8 @@ MEASURES = {
     for name in ("cost", "tokens", "seconds")
 }
 _AN_AMOUNT = re.compile(
-    r"(^|_)(cost|usd|dollars|tokens|seconds|secs|ms|latency|duration)(_(s|mean|avg|total))?$"
+    r"(^|_)(cost|usd|dollars|cents|tokens|seconds|secs|ms|latency|duration|elapsed|(?<!on_)(?<!in_)time)"
+    r"(_(s|mean|avg|total))?$"
 )
 
 

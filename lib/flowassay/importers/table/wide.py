@@ -1,6 +1,7 @@
 """A wide table of results: one row for each case, and one column of scores for each arm."""
 
 import re
+from itertools import permutations
 from statistics import median
 
 from flowassay.errors import InputError
@@ -16,6 +17,7 @@ from flowassay.inputs.sheets import Sheet, column_key
 from flowassay.records import Source
 
 _SUMS_UP = "it sums up the other columns"
+_DERIVED = {"best", "worst", "any", "all", "both", "either", "oracle", "delta", "diff", "difference", "gain"}
 _VERDICT = re.compile(r"\W*((in)?correct|right|wrong|pass(ed)?|fail(ed)?|partial)\b", re.I)
 
 Scores = dict[str, dict[int, float | None]]
@@ -42,6 +44,9 @@ def read_wide(sheet: Sheet, notes: list[str], options: Options) -> Imported:
         if column.name not in options.arm_columns and _sums_up_the_rest(column, scores):
             del scores[column.name]
             roles.of[column.name] = _SUMS_UP
+    for column in columns:
+        if column.name in scores and column.name not in options.arm_columns:
+            _refuse_derived(column, scores)
     if metric not in options.scales:
         _refuse_other_scales(sheet, scores, metric)
     settled = {*arms, *options.tags, "expected", "label", *filter(_is_of_the_case, sheet.columns)}
@@ -93,6 +98,20 @@ def _sums_up_the_rest(column: Column, scores: Scores) -> bool:
     """Tell whether each value is its row's mean or sum. An arm may agree with the others, so some must be new."""
     rows = [(value, row) for value, row in _rows(column, scores) if len(row) > 1]
     return sum(value not in row for value, row in rows) > 2 and all(sums_up(*each) for each in rows)
+
+
+def _refuse_derived(column: Column, scores: Scores) -> None:
+    """Ask about a column that is named like a row's best, worst or difference, and whose values fit that."""
+    if not _DERIVED & set(names.words(column.name)):
+        return
+    rows = _rows(column, scores)
+    picks_one = any(all(value == pick(row) for value, row in rows) for pick in (min, max))
+    subtracts = all(any(abs(a - b - value) < 0.006 for a, b in permutations(row, 2)) for value, row in rows)
+    if rows and (picks_one or subtracts):
+        raise InputError(
+            f"{column.sheet.path}: {column.name} seems to be worked out from the other columns. If so, add "
+            f"--ignore {column.name}. If it is an arm, add --arm-column {column.name}."
+        )
 
 
 def _refuse_other_scales(sheet: Sheet, scores: Scores, metric: str) -> None:
