@@ -14,18 +14,8 @@ from flowassay.runs.results import Results
 
 HANDOVER = ".stages"
 # Programs look for these, so they are published even with no rows.
-ALWAYS = (
-    "decision",
-    "trials",
-    "scores",
-    "findings",
-    "deductions",
-    "leaderboard",
-    "comparisons",
-    "stability",
-    "pass_k",
-)
-ALWAYS += ("tool_calls", "reviews")
+ALWAYS = {"decision", "trials", "scores", "findings", "deductions", "leaderboard", "comparisons", "stability"}
+ALWAYS |= {"pass_k", "tool_calls", "reviews"}
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 

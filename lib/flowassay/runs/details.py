@@ -44,9 +44,6 @@ def logged_calls(folder: str | Path) -> pd.DataFrame:
 class Details(Results):
     """A run with the tables that need its transcripts."""
 
-    def derived(self, name: str, build: Any) -> pd.DataFrame:
-        return build()
-
     def transcript(self, case: str, arm: str, repeat: int) -> Trial:
         return self.by_key[case, arm, repeat]
 
