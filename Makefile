@@ -12,7 +12,7 @@ endif
 
 export JUPYTER_PREFER_ENV_PATH := 1
 
-.PHONY: setup report test test-install lint lab bench lock rules
+.PHONY: setup report test test-install lint lab bench lock rules results
 
 setup: $(READY)
 
@@ -63,3 +63,6 @@ rules: setup
 lock:
 	"$(BIN)/uv" pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate --output-file requirements.lock
+
+results: setup
+	"$(BIN)/python" tests/store_results.py

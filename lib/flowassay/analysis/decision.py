@@ -105,7 +105,7 @@ def decide(
 
 
 def unscored_metrics(scores: pd.DataFrame, policy: Policy) -> list[str]:
-    """The metrics of the policy that no arm has a value for, or that do not apply to some arm which answered."""
+    """List the metrics of the policy that no arm has a value for, or that an arm which answered lacks."""
     arms = scores[scores["value"].notna()].groupby("metric")["arm"].nunique()
     answering = arms.get(policy.metric.name, 0)
     return [
@@ -167,7 +167,7 @@ def _study_needed(
 
 
 def gaps(scores: pd.DataFrame, metrics: Sequence[Metric]) -> pd.DataFrame:
-    """The rows of these metrics that have a value or ought to, with an empty one for a case that an arm lacks."""
+    """Take the rows that have a value or ought to, and add an empty one for each case that an arm lacks."""
     arms = pd.DataFrame({"arm": scores["arm"].unique()})
     parts = []
     for metric in metrics:

@@ -14,7 +14,7 @@ FEWEST_CASES = 0.25
 
 
 def applicable(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
-    """The metric's rows that have a value or ought to. An empty one is a missing answer.
+    """Take the metric's rows that have a value or ought to. An empty one is a missing answer.
 
     A metric does not apply to a case that was answered and has a value in no arm.
     """
@@ -28,12 +28,12 @@ def applicable(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
 
 
 def extremes(values: pd.Series, metric: Metric) -> tuple[float, float]:
-    """The least and the most that a missing value could be: the ends of the scale, or else of what was seen."""
+    """Give the least and most that a missing value could be: the ends of the scale, or else of what was seen."""
     return metric.scale or (float(values.min()), float(values.max()))
 
 
 class Grid:
-    """Each array has a row for each case and a column for each arm. `means` is NaN where a cell has no value."""
+    """One metric as arrays with a row for each case and a column for each arm. An empty cell's mean is NaN."""
 
     def __init__(self, scores: pd.DataFrame, metric: Metric) -> None:
         rows = applicable(scores, metric)

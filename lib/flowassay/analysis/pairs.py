@@ -234,7 +234,7 @@ def pick(tests: pd.DataFrame, pairs: Iterable[Pair]) -> pd.DataFrame:
 
 
 def paired_means(scores: pd.DataFrame, metric: Metric, pair: Pair) -> pd.DataFrame:
-    """The two arms' means, with a row for each case on which they are compared."""
+    """Give the two arms' means, with a row for each case on which they are compared."""
     grid = Grid(scores, metric)
     columns = [grid.arms.index(arm) for arm in pair]
     means = pd.DataFrame(grid.means[:, columns], pd.Index(grid.cases, name="case"), list(pair))

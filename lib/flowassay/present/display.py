@@ -31,11 +31,12 @@ def wrapped(markup: str) -> str:
 
 
 def show_markup(markup: str) -> None:
+    """Show markup that is escaped already."""
     display(HTML(wrapped(markup)))
 
 
 def trials_url(**filters: object) -> str:
-    """The address, within the report, of the trial browser with these filters."""
+    """Give the address, within the report, of the trial browser with these filters."""
     return f"#trials?{urlencode(filters)}"
 
 
@@ -61,6 +62,7 @@ def warn(*paragraphs: str) -> None:
 
 
 def paragraph(text: str, style: str = "") -> str:
+    """Escape text as a paragraph, or as nothing if it is empty."""
     opening = f'<p class="{style}">' if style else "<p>"
     return f"{opening}{escape(text)}</p>" if text else ""
 
@@ -104,6 +106,7 @@ def show(
 
 
 def table_markup(table: pd.DataFrame, links: Links | None = None, /, **formats: Format) -> str:
+    """Escape a table as markup. The arguments are those of `show`."""
     shown = table.head(MOST_ROWS)
     links = {"case": lambda row: {"case": row["case"]}, **(links or {})}
     aligns = {
@@ -165,5 +168,6 @@ def show_evidence(label: str, claim: str, texts: Mapping[str, str | None], case:
 
 
 def shortened(text: str, longest: int = LONGEST_TEXT) -> str:
+    """Cut a long text, and say how much is left out."""
     cut = len(text) - longest
     return f"{text[:longest]}\n… and {cut:,} more characters" if cut > 0 else text

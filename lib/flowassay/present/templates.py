@@ -11,5 +11,6 @@ WEB = Path(__file__).with_name("web")
 
 
 def render(template: str, **values: Any) -> str:
+    """Fill in a template."""
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(WEB), autoescape=True)
     return environment.get_template(template).render(version=__version__, **values)

@@ -27,6 +27,7 @@ _TITLES = {
 
 
 def as_text(value: Any) -> str:
+    """Write a value as text, laid out as JSON if it is none."""
     text = value if isinstance(value, str) else json.dumps(value, indent=1, ensure_ascii=False, default=str)
     return shortened(text, LONGEST_TEXT)
 

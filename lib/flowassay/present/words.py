@@ -13,29 +13,32 @@ RATE = Metric("rate")
 
 
 def number(value: float) -> str:
+    """Write a number with three significant digits, or all of its whole part."""
     if pd.isna(value):
         return NOT_RECORDED
     return f"{value:,.0f}" if abs(value) >= 100 or value == int(value) else f"{value:.3g}"
 
 
 def percent(value: float) -> str:
+    """Write a share as a percentage."""
     return NOT_RECORDED if pd.isna(value) else f"{value:.1%}"
 
 
 def rounded(value: float) -> int:
-    """A rough size, rounded up to two digits."""
+    """Round a rough size up to two digits."""
     step = 10 ** max(0, len(str(int(value))) - 2)
     return ceil(value / step) * step
 
 
 def amount(value: float, metric: Metric) -> str:
+    """Write a value of a metric."""
     if metric.top == 1:
         return percent(value)
     return f"{value:.1f}" if metric.top == 100 and pd.notna(value) else number(value)
 
 
 def signed(value: float, metric: Metric) -> str:
-    """A difference. For a rate it is in percentage points. One that is not zero never reads as zero."""
+    """Write a difference, in percentage points for a rate. One that is not zero never reads as zero."""
     if pd.isna(value):
         return NOT_RECORDED
     size = abs(value) * 100 if metric.top == 1 else abs(value)
@@ -46,11 +49,13 @@ def signed(value: float, metric: Metric) -> str:
 
 
 def points(value: float, metric: Metric) -> str:
+    """Write the size of a difference, with its unit."""
     size = signed(abs(value), metric).lstrip("+")
     return f"{size} points" if metric.top else size
 
 
 def p_value(value: float) -> str:
+    """Write a p-value with three decimals."""
     if pd.isna(value):
         return NOT_RECORDED
     # Rounding must not carry a value across the line.
@@ -59,6 +64,7 @@ def p_value(value: float) -> str:
 
 
 def p_is(value: float) -> str:
+    """Write a p-value as in "p = 0.125" or "p < 0.001"."""
     return f"p = {p_value(value)}".replace("= <", "<")
 
 
@@ -74,5 +80,5 @@ def listing(names: Iterable[str], last: str = "and") -> str:
 
 
 def printable(text: str) -> str:
-    """The text without the characters that would command a terminal."""
+    """Drop the characters that would command a terminal."""
     return "".join(each for each in text if each.isprintable() or each == "\n")

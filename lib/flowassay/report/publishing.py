@@ -40,6 +40,7 @@ class Receipt(Record, frozen=True):
 
 
 def read_receipt(out: Path) -> Receipt:
+    """Read a report's receipt, which is empty if there is none."""
     try:
         return msgspec.json.decode((out / RECEIPT).read_bytes(), type=Receipt)
     except (OSError, ValueError):
@@ -52,7 +53,7 @@ def content_digest(content: bytes) -> str:
 
 
 def is_ours(out: Path, name: str, receipt: Receipt) -> bool:
-    """Whether the file is there as a report wrote it."""
+    """Tell whether the file is there as a report wrote it."""
     path = out / name
     if name not in receipt.files or path.is_symlink() or not path.is_file():
         return False
@@ -76,7 +77,7 @@ def refuse_others_files(out: Path, names: Iterable[str]) -> None:
 
 @contextmanager
 def building_in(out: Path) -> Iterator[Path]:
-    """A folder to build a report in. Its lock tells it from those of killed reports."""
+    """Make a folder to build a report in. Its lock tells it from those of killed reports."""
     out.mkdir(parents=True, exist_ok=True)
     with _exiting_on_sigterm(), ExitStack() as stack:
         with filelock.FileLock(out / LOCK):

@@ -142,7 +142,7 @@ def kernel() -> Iterator[Execute]:
 
 
 def end_with(parent: int, sockets: str) -> None:
-    """In a kernel: end it, and what its cells have started, once the report's process has gone.
+    """End this kernel, and what its cells have started, once the report's process has gone.
 
     ipykernel's own watch starts too late to notice a parent that was killed while the kernel was starting.
     """

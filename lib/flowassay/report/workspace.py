@@ -19,6 +19,7 @@ _UNEDITED = "2631ccf0 cc28979d a2c4b074 24381910 01e7d696 d502a966 6fd41012 da66
 
 
 def kinds() -> list[str]:
+    """List the kinds that have a starter."""
     return sorted(path.name for path in bundled("data/starters").iterdir() if path.is_dir())
 
 

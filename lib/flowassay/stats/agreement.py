@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 
 def icc(first: ArrayLike, second: ArrayLike) -> float:
-    """Shrout and Fleiss's ICC(2,1), for absolute agreement. NaN where the scores do not vary."""
+    """Give Shrout and Fleiss's ICC(2,1), for absolute agreement. It is NaN where the scores do not vary."""
     scores = np.column_stack([first, second]).astype(float)
     items = len(scores)
     if items < 2:

@@ -18,13 +18,13 @@ def _step_down(p_values: ArrayLike, families: Floats) -> Floats:
 
 
 def holm_factors(p_values: ArrayLike) -> Floats:
-    """Holm's factors. A comparison that could not be made is NaN, and is not counted."""
+    """Give Holm's factors. A comparison that could not be made is NaN, and is not counted."""
     made = np.count_nonzero(~np.isnan(np.asarray(p_values, float)))
     return _step_down(p_values, np.arange(made, 0, -1, dtype=float))
 
 
 def leader_factors(p_values: ArrayLike) -> Floats:
-    """The factors for the leader against each other arm.
+    """Give the factors for the leader against each other arm.
 
     The data chose the leader, so the family is every pair of the arms that are still in. But each arm that
     is beaten leaves with all its pairs, where Holm's method would drop one. This is the model confidence set

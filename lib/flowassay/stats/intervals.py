@@ -21,7 +21,7 @@ class Interval:
 
 
 def cluster_sums(values: ArrayLike, clusters: ArrayLike) -> tuple[Floats, Floats]:
-    """Each cluster's sum of values, and its number of cases."""
+    """Sum each cluster's values, and count its cases."""
     _, index = np.unique(np.asarray(clusters), return_inverse=True)
     return np.bincount(index, np.asarray(values, float)).astype(float), np.bincount(index).astype(float)
 
@@ -44,7 +44,7 @@ def mean_interval(
     scale: Scale | None = (0, 1),
     alpha: float = ALPHA,
 ) -> Interval:
-    """Wilson's interval on an effective sample size (Korn and Graubard), or Student's if there is no `scale`.
+    """Give Wilson's interval on an effective sample size (Korn and Graubard), or Student's with no `scale`.
 
     `trials` is the number of yes/no trials behind the means, and None for graded scores.
     """
@@ -74,7 +74,7 @@ def mean_interval(
 
 
 def difference_interval(sums: Floats, sizes: Floats, unseen: float, alpha: float = ALPHA) -> Interval:
-    """The mean differences that the sign-flip test, in its normal approximation, would not reject.
+    """Find the mean differences that the sign-flip test, in its normal approximation, would not reject.
 
     `sums` and `sizes` are the clusters'. `unseen` is the size of a difference that the sample may have missed:
     one cluster of it joins the spread, as in Agresti and Min's interval. On too few clusters there is no bound.
@@ -92,7 +92,7 @@ def difference_interval(sums: Floats, sizes: Floats, unseen: float, alpha: float
 
 
 def ratio_interval(above: ArrayLike, below: ArrayLike, clusters: ArrayLike, seed: int = 0) -> Interval:
-    """One total over another, such as cost over successes, with a percentile bootstrap of the clusters.
+    """Divide one total by another, as cost by successes, with a percentile bootstrap of the clusters.
 
     On few clusters it is too narrow, so it describes a cost and never decides a comparison.
     """

@@ -134,5 +134,5 @@ def least_shift(sums: Floats, sizes: Floats, alpha: float, test: Test) -> float:
 
 
 def differences_needed(comparisons: float = 1, alpha: float = ALPHA) -> int:
-    """The fewest clusters that must differ, all one way, to be significant among so many comparisons."""
+    """Count the clusters that must differ, all one way, to be significant among so many comparisons."""
     return floor(log2(2 * comparisons / alpha)) + 1

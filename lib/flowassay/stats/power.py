@@ -43,7 +43,7 @@ class Truth:
 
 
 def truth_with(pilot: Pilot, gain: float) -> Truth:
-    """The pilot's differences between the arms, shrunk by the part that is noise, and moved to average `gain`.
+    """Shrink the pilot's differences between the arms by the part that is noise, and move them to average `gain`.
 
     The shrinking keeps the variance of a case's difference as it was in the pilot, at the pilot's repeats.
     """
@@ -71,7 +71,7 @@ def truth_with(pilot: Pilot, gain: float) -> Truth:
 
 
 def power(truth: Truth, clusters: int, repeats: int, alpha: float = ALPHA, seed: int = 0) -> float:
-    """The share of simulated studies in which the sign-flip test finds the second arm better."""
+    """Give the share of simulated studies in which the sign-flip test finds the second arm better."""
     random, members = np.random.default_rng(seed), truth.clusters.astype(int)
     # Many noisy copies of each pilot cluster, which the studies then draw from.
     shape = max(1, 200_000 // len(members)), len(members)
@@ -95,7 +95,7 @@ def _finds(sums: Floats, alpha: float, step: float) -> bool:
 
 
 def clusters_for(truth: Truth, repeats: int, wanted: float, alpha: float = ALPHA) -> tuple[int, float] | None:
-    """The fewest clusters, to within 3%, that have the wanted power, and that power. None past MOST_CLUSTERS."""
+    """Find the fewest clusters, to within 3%, with the wanted power, and that power. None past MOST_CLUSTERS."""
     too_few, enough = 5, 24
     while (reached := power(truth, enough, repeats, alpha)) < wanted:
         if enough == MOST_CLUSTERS:
