@@ -58,17 +58,17 @@ def test_a_function_is_a_scorer(imported):
 
 
 @pytest.mark.parametrize(
-    ("body", "message"),
+    ("body", "message", "exit"),
     [
-        ("1 / 0", 'case "c0", repeat 1, raised ZeroDivisionError'),
-        ("'good'", 'returned "good"'),
-        ("{'ok': 1}", 'already has a metric "ok"'),
+        ("1 / 0", 'case "c0", repeat 1, raised ZeroDivisionError', 1),
+        ("'good'", 'returned "good"', 1),
+        ("{'ok': 1}", 'already has a metric "ok"', 2),
     ],
 )
-def test_a_faulty_scorer_is_named_and_changes_nothing(imported, cli, tmp_path, body, message):
+def test_a_faulty_scorer_is_named_and_changes_nothing(imported, cli, tmp_path, body, message, exit):
     folder = imported("run", passing(a=1)).run.folder
     (tmp_path / "mine.py").write_text(f"def judge(case, trial):\n    return {body}")
-    assert message in cli("score", folder, f"{tmp_path}/mine.py:judge", exit=2)
+    assert message in cli("score", folder, f"{tmp_path}/mine.py:judge", exit=exit)
     assert list(flowassay.load(folder).metrics) == ["ok"]
 
 

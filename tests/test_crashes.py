@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jupyter_client.manager import start_new_kernel
 
-from flowassay.records import Score
+from flowassay.records import RaterScore
 from flowassay.storage import store
 from folders import files_in
 
@@ -58,7 +58,7 @@ def finish(server, study, cli, folder, blows):
     assert 0 < len(kept) < CASES
     server.reply = answer
     cli("run", study, "--run", folder)
-    stored = [json.loads(line) for line in (folder / store.TRIALS).read_text().splitlines()]
+    stored = [json.loads(line) for line in (folder / "trials.jsonl").read_text().splitlines()]
     assert Counter(trial["case"] for trial in stored) == {f"c{number}": 1 for number in range(CASES)}
     assert all(trial in store.open_run(folder).trials for trial in kept)
     assert len({step["reply"] for trial in stored for step in trial["steps"]}) == 2 * CASES
@@ -139,7 +139,7 @@ def test_a_second_writer_is_refused_while_the_first_works(server, study, cli, tm
 
 
 def scores(*cases):
-    return [Score(case, "a", 1, "m", 1) for case in cases]
+    return [RaterScore(case, "a", 1, "m", 1) for case in cases]
 
 
 @given(st.integers(0, 200))
@@ -150,10 +150,10 @@ def test_a_file_cut_anywhere_opens_and_takes_more(tmp_path_factory, length):
     cut = path.read_bytes()[:length]
     path.write_bytes(cut)
     whole = scores("一", "二", "三")[: cut.count(b"}")]
-    assert list(store.read_lines(path, Score)) == whole
+    assert list(store.read_lines(path, RaterScore)) == whole
     with store.appending(path, in_background=True) as append:
         append(scores("四"))
-    assert list(store.read_lines(path, Score)) == whole + scores("四")
+    assert list(store.read_lines(path, RaterScore)) == whole + scores("四")
 
 
 def test_a_failed_write_leaves_no_trace(tmp_path):
@@ -166,4 +166,4 @@ def test_a_failed_write_leaves_no_trace(tmp_path):
         with pytest.raises(OSError, match=r"lines\.jsonl"):
             append(until_full())
         append(scores("after"))
-    assert list(store.read_lines(tmp_path / "lines.jsonl", Score)) == scores("before", "after")
+    assert list(store.read_lines(tmp_path / "lines.jsonl", RaterScore)) == scores("before", "after")

@@ -1,34 +1,14 @@
 """An import is all or nothing, and runs of the last release still take imports."""
 
-import itertools
-import json
-import multiprocessing
-import os
 import shutil
-import signal
-import sys
 
 import pytest
 from msgspec.structs import replace
 
-from flowassay.cli import main
+import flowassay
 from flowassay.records import Arm, Case, Source, Step, Study, Trial, digest, fingerprints
 from flowassay.storage import store
-
-
-def import_and_die(command, left):
-    """Run the command, and kill the process at this one of its writes, moves and removals in the run."""
-
-    def count(event, arguments):
-        nonlocal left
-        writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        if (writes or event in ("os.rename", "os.remove", "os.rmdir")) and command[-1] in str(arguments[0]):
-            left -= 1
-            if left < 0:
-                os.kill(os.getpid(), signal.SIGKILL)
-
-    sys.addaudithook(count)
-    sys.exit(main(command))
+from kills import killed_at_each_write
 
 
 def write(folder, arm, rows="1,{0},1,\n2,{0},,timeout\n"):
@@ -57,22 +37,12 @@ def test_an_import_killed_at_any_point_is_all_or_nothing(cli, tmp_path, has_run)
     shutil.copytree(start, run)
     cli(*command)
     before, after, seen = state(start), state(run), []
-    processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["flowassay.cli", "flowassay.importers.formats", "pytest"])
-    for point in itertools.count():
-        shutil.rmtree(run)
-        shutil.copytree(start, run)
-        child = processes.Process(target=import_and_die, args=(list(map(str, command)), point))
-        child.start()
-        child.join()
-        if child.exitcode == 0:
-            break
-        assert child.exitcode == -signal.SIGKILL
+    for _ in killed_at_each_write(command, start, run):
         seen.append(state(run))
         assert seen[-1] in (before, after)
         cli(*command)
         assert state(run) == after and store.open_run(run).superseded == 0
-        assert set(files(run)) == {store.MANIFEST, store.SNAPSHOT, store.TRIALS}
+        assert set(files(run)) == {store.MANIFEST, store.SNAPSHOT, "trials.jsonl"}
     assert seen.count(before) > 5 and after in seen
 
 
@@ -84,21 +54,33 @@ def test_a_later_source_that_is_refused_leaves_the_run_as_it_was(cli, tmp_path):
     assert "other results" in said and files(tmp_path / "run") == before
 
 
-def test_a_scorer_that_fails_leaves_the_run_as_it_was(cli, write_study, tmp_path):
-    (tmp_path / "mine.py").write_text("def ratio(case, trial):\n    return 1 / int(trial.output)\n")
+def test_an_import_scores_each_trial_once_and_reports_failures(cli, write_study, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from pathlib import Path\n"
+        "def ratio(case, trial):\n"
+        f"    if (stop := Path({str(tmp_path)!r}, trial.output)).exists():\n"
+        "        stop.unlink()\n"
+        "        raise KeyboardInterrupt\n"
+        "    print('scoring', trial.output)\n"
+        "    return {'executable': 1} if trial.output == 'clash' else 1 / int(trial.output)\n"
+    )
     study = write_study(scorers=["mine.py:ratio"], require={"executable": 0.5}, margin=0.1)
 
-    def bring(arm, output, exit):
-        (tmp_path / "t.csv").write_text(f"case,arm,output\nc0,{arm},{output}\n")
+    def bring(arm, first, second, exit=0):
+        (tmp_path / "t.csv").write_text(f"case,arm,output\nc0,{arm},{first}\nc1,{arm},{second}\n")
         options = "--format", "table", "--study", study, "--run", tmp_path / "run"
         return cli("import", tmp_path / "t.csv", *options, exit=exit)
 
-    assert "ZeroDivisionError" in bring("a", 0, exit=2) and not (tmp_path / "run").exists()
-    bring("a", 2, exit=0)
+    assert "already has a metric" in bring("a", 2, "clash", exit=2) and not (tmp_path / "run").exists()
+    (tmp_path / "4").touch()
+    assert "scoring 2" in bring("a", 2, 4, exit=130) and not store.is_run(tmp_path / "run")
+    assert "scoring 2" not in bring("a", 2, 4)
     before, kept = files(tmp_path / "run"), store.read_snapshot(tmp_path / "run")
     assert (kept.require, kept.margin, kept.metric) == ({"executable": 0.5}, 0.1, None)
-    assert "0.5" in json.dumps(json.loads(before[store.USER_SCORES]))
-    assert "ZeroDivisionError" in bring("b", 0, exit=2) and files(tmp_path / "run") == before
+    assert "already has a metric" in bring("b", 5, "clash", exit=2) and files(tmp_path / "run") == before
+    said = bring("b", 0, 5)
+    assert "ZeroDivisionError" in said and said.count("scoring") == 2
+    assert flowassay.load(tmp_path / "run").table["ratio"].fillna(-1).tolist() == [0.5, 0.25, -1, 0.2]
 
 
 def test_a_folder_of_other_files_is_left_alone(cli, tmp_path):
@@ -115,7 +97,7 @@ def test_a_run_of_the_last_release_takes_the_same_file_and_further_arms(cli, tmp
     study = Study("a", None, cases, arms, 1, sources=[Source("table", "a.csv")])
     run.mkdir()
     store.save_study(run, study)
-    with store.appending(run / store.TRIALS) as append:
+    with store.appending(run / "trials.jsonl") as append:
         append([replace(trial, arm="a", fingerprint=fingerprints(study)["1", "a"])])
     before = files(run)
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import flowassay
-from flowassay.records import Score, digest
+from flowassay.records import RaterScore, digest
 from flowassay.storage import store
 from scripted import completion, failure
 
@@ -25,7 +25,9 @@ def run(server, cli, tmp_path):
     """Writes a study in a workspace, and samples it."""
     server.reply = lambda request: json.dumps({"echo": request["messages"][-1]["content"]})
     (tmp_path / "mine.py").write_text(
-        "def size(case, trial): return len(trial.output or '')\ndef one(case, trial): return 1"
+        "from flowassay import Score\n"
+        "def size(case, trial): return Score(len(trial.output or ''), trial.output)\n"
+        "def one(case, trial): return 1"
     )
 
     def sample(cases=CASES, arms=("a",), home="one", into="run", prompt="Echo.", options=(), exit=0, **keys):
@@ -55,14 +57,14 @@ def contents(folder):
 
 
 def everything(folder):
-    return b"".join(contents(folder).values()).decode()
+    return b"".join(contents(folder).values()).decode(errors="replace")
 
 
 def judge(folder, person):
     """Rates and reviews each trial."""
     trials = store.open_run(folder).trials
     with store.appending(folder / store.RATINGS) as append:
-        append(store.Rating(t.fingerprint, Score(*t.key, "logic", 50, person)) for t in trials)
+        append(store.Rating(t.fingerprint, RaterScore(*t.key, "logic", 50, person)) for t in trials)
     with store.appending(folder / store.REVIEWS) as append:
         append(store.Review(*t.key, t.fingerprint, person, "network", fix=t.output) for t in trials)
 
@@ -79,6 +81,7 @@ def judges(folder):
         ({"cases": [CASES[0] | {"input": CARD}, *CASES[1:]]}, CARD),
         ({"arms": ("a", "secret-arm")}, "secret-arm"),
         ({"prompt": "A secret prompt."}, "A secret prompt"),
+        ({"prompt": "A secret prompt, long enough to be a blob. " * 20}, "A secret prompt"),
         ({"repeats": 2}, '"repeat":2'),
     ],
 )
@@ -94,7 +97,7 @@ def test_a_copy_holds_nothing_that_left_the_study(run, pack, cli, tmp_path, befo
     assert gone not in everything(tmp_path / "copy")
     source, copy = flowassay.load(tmp_path / "run"), flowassay.load(tmp_path / "copy")
     assert copy.scores.equals(source.scores) and copy.run.superseded == 0
-    values = json.loads((tmp_path / "copy/user-scores.json").read_text())["size"]["values"]
+    values = store.read_scores(tmp_path / "copy").lines[1:]
     assert len(values) == len(copy.run.ratings) == copy.scores.query("metric == 'size'")["value"].count()
 
 
@@ -132,7 +135,8 @@ def test_a_skills_trials_lose_their_removed_neighbours(run, pack, server, tmp_pa
         return list(groups.values())
 
     source, copy = flowassay.load(tmp_path / "run"), flowassay.load(tmp_path / "copy")
-    assert copy.scores.equals(source.scores) and calls(copy) == calls(source)
+    assert copy.scores.drop(columns="reason").equals(source.scores.drop(columns="reason"))
+    assert calls(copy) == calls(source)
     assert copy.findings["code"].equals(source.findings["code"])
     assert copy.calls.equals(source.calls)
 

@@ -16,6 +16,7 @@ _HOMES = {
     "run_skill_sync": "skills.job",
     "Tables": "report.tables",
     "logged_calls": "runs.details",
+    "Score": "runs.scoring",
     "InputError": "errors",
 }
 __all__ = list(_HOMES)

@@ -131,9 +131,10 @@ class Run(Details):
         return Drawing(view.drawing)
 
     def add_scorer(self, scorer: userscores.UserScorer) -> "Run":
-        """Score every trial with `scorer(case, trial)`, keep the values in the run, and load it again."""
-        userscores.add_scores(self.run.folder, [scorer])
-        return load(self.run.folder, self._headline)
+        """Score the trials that `scorer(case, trial)` has not, keep the values in the run, and load it again."""
+        for failure in userscores.add_function(self.folder, scorer):
+            print(failure, file=sys.stderr)
+        return load(self.folder, self._headline)
 
     def plan(
         self, gain: float, arms: Sequence[str] = (), power: float = 0.8, comparisons: int = 1

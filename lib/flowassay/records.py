@@ -246,7 +246,7 @@ class Trial(Record, frozen=True):
         return self.steps[-1].finish_reason if self.steps else None
 
 
-class Score(Record, frozen=True):
+class RaterScore(Record, frozen=True):
     case: str
     arm: str
     repeat: int

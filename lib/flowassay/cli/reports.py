@@ -61,19 +61,27 @@ def _upgrade(options: argparse.Namespace) -> None:
     print(*upgrade(options.dir), sep="\n")
 
 
-def _score(options: argparse.Namespace) -> None:
+def _score(options: argparse.Namespace) -> int:
     """Add the values of your own scoring functions to a run."""
     from flowassay.inputs import usercode
     from flowassay.runs import userscores
+    from flowassay.storage.store import open_run
 
     if options.remove:
         for name in options.scorers:
             userscores.remove_scores(options.run, name.rpartition(":")[2])
-        return
-    scorers = [
-        usercode.function(usercode.load_function(each, Path(), "A scorer")) for each in options.scorers
+        return 0
+    scorers = userscores.named_scorers(
+        [usercode.load_function(each, Path(), "A scorer") for each in options.scorers]
+    )
+    failures, names = userscores.add_scores(options.run, scorers), {each.name for each in scorers}
+    added = [
+        name
+        for name, owner in userscores.stored_metrics(open_run(options.run)).items()
+        if owner.scorer in names
     ]
-    print(f"Added to {options.run}: {', '.join(userscores.add_scores(options.run, scorers)) or 'nothing'}.")
+    print(f"Added to {options.run}: {', '.join(added) or 'nothing'}.", *failures, sep="\n")
+    return int(bool(failures))
 
 
 def _plan(options: argparse.Namespace) -> None:

@@ -56,7 +56,7 @@ def import_sources(
             merged = metrics.settle(merged, stored, bool(scorers))
         trials = draft.new_trials(merged)
     if not stored or merged != stored.study or scorers or (run / STAGE).exists():
-        save(run, stored, merged, trials, scorers)
+        said += save(run, stored, merged, trials, scorers)
     return said + metrics.describe(merged)
 
 
@@ -74,7 +74,7 @@ def _add(read: list[Imported], draft: Draft, study: Study | None) -> list[str]:
 
 
 def _read(
-    sources: list[Path], format: str, study: Study | None, options: Options, stored: store.Run | None
+    sources: list[Path], format: str, study: Study | None, options: Options, stored: store.StoredRun | None
 ) -> list[Imported]:
     if format == "table":
         arms = options.arms_for(len(sources))

@@ -14,7 +14,7 @@ from flowassay.importers.options import Options
 from flowassay.inputs.cells import number_in
 from flowassay.kinds.table import KINDS
 from flowassay.records import Arm, Case, Source, Study, Trial, digest, fingerprints
-from flowassay.storage.store import Run
+from flowassay.storage.store import StoredRun
 
 _ELSEWHERE = "Import into another folder."
 
@@ -22,7 +22,7 @@ _ELSEWHERE = "Import into another folder."
 class Draft:
     """A run as it will be, under the study file if one is `given`. `changed` has the arms that are not on disk."""
 
-    def __init__(self, folder: Path, stored: Run | None, given: Study | None, options: Options) -> None:
+    def __init__(self, folder: Path, stored: StoredRun | None, given: Study | None, options: Options) -> None:
         if stored and not stored.study.sources:
             raise InputError(f"{folder}: this run holds sampled trials. {_ELSEWHERE}")
         self.folder, self.stored, self.given, self.options = folder, stored, given, options

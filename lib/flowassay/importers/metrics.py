@@ -12,8 +12,8 @@ from flowassay.importers.options import Options
 from flowassay.inputs.sheets import column_key
 from flowassay.kinds.table import KINDS
 from flowassay.records import MEASURES, Metric, Study, Trial, policy_problem, scale_of
-from flowassay.runs.userscores import read_scores
-from flowassay.storage.store import Run
+from flowassay.runs.userscores import stored_metrics
+from flowassay.storage.store import StoredRun
 
 
 class Metrics:
@@ -41,12 +41,12 @@ class Metrics:
             found.setdefault("usable", Metric("usable"))
         return found
 
-    def settle(self, study: Study, stored: Run | None, has_scorers: bool) -> Study:
+    def settle(self, study: Study, stored: StoredRun | None, has_scorers: bool) -> Study:
         """Settle the study's metrics: by the options, else as the run has them, else by the files and names."""
         options, known = self.options, list(self._all(study))
         held = metrics_in(stored.trials) if stored else []
         if stored:
-            known += {name for each in read_scores(stored)[0].values() for name in each}
+            known += stored_metrics(stored)
 
         def named(name: str) -> str:
             # The metrics of the user's scorers, and of an extraction's fields, are not known yet.

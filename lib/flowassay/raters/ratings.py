@@ -10,7 +10,7 @@ from flowassay.inputs.cells import numeric_columns
 from flowassay.inputs.files import text_encoding
 from flowassay.inputs.sheets import cell_text, read_sheet
 from flowassay.raters import blindsheets
-from flowassay.records import Score, TrialKey
+from flowassay.records import RaterScore, TrialKey
 from flowassay.runs.results import Results
 from flowassay.storage import store
 
@@ -72,7 +72,7 @@ def import_sheet(
                     raise InputError(
                         f"{sheet.place(number)}: {part} is {quote(row[part])}; give a number from 0 to 100."
                     )
-                score = Score(*trial.key, part, value, rater.strip())
+                score = RaterScore(*trial.key, part, value, rater.strip())
                 ratings.append(store.Rating(trial.fingerprint, score, arbitration))
     if not ratings:
         raise InputError(f"{path}: no score has been filled in.")

@@ -1,20 +1,22 @@
 """A compressed copy of a run, to commit or send, with nothing in it that has left the study."""
 
-import gzip
+import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-import msgspec
 from msgspec.structs import replace
 
 from flowassay.errors import InputError, input_error, quote
 from flowassay.records import Arm, Record, Step, Trial, digest
-from flowassay.runs import userscores
 from flowassay.runs.lineage import is_same_study
-from flowassay.runs.scoring import CACHE
 from flowassay.storage import store
+from flowassay.storage.blobs import Blobs
+from flowassay.storage.durable import write_lines
+from flowassay.storage.scores import SCORES, Applied, Grade, Scored, ScoreLog
+from flowassay.storage.trials import PACKED_TRIALS, TRIALS, with_references
 
 LEFT_OUT = "(Left out of the packed copy, as it covers other records too.)"
 # What stands for a reply that could not be split into records. Each is unreadable in the same way as that was.
@@ -29,33 +31,59 @@ def pack(source: Path, folder: Path) -> None:
     packed = _without_neighbours(run)
     earlier = _earlier_copy(run, folder)
     with store.locked(folder):
-        files = {
-            f"{store.TRIALS}.gz": gzip.compress(_lines([*packed.retried, *packed.trials]), mtime=0),
-            store.RATINGS: _lines(_judgements(store.RATINGS, store.Rating, run, earlier)),
-            store.REVIEWS: _lines(_judgements(store.REVIEWS, store.Review, run, earlier)),
-            store.USER_SCORES: userscores.packed_scores(run, packed, earlier),
+        files: dict[str, Iterable[Record]] = {
+            store.RATINGS: _judgements(store.RATINGS, store.Rating, run, earlier),
+            store.REVIEWS: _judgements(store.REVIEWS, store.Review, run, earlier),
+            SCORES: list(_scores(run, packed, earlier)),
         }
         store.save_study(folder, run.study, run.manifest)
-        (folder / CACHE).unlink(missing_ok=True)
-        for name, content in files.items():
-            if content:
-                store.write_atomically(folder / name, content)
-            else:
-                (folder / name).unlink(missing_ok=True)
-        # Left by a writer that was killed.
-        for name in (*files, store.SNAPSHOT, CACHE):
-            for part in folder.glob(f"{name}.[0-9]*.part"):
-                part.unlink()
+        blobs = Blobs(folder)
+        needed = {file.digest for case in run.study.cases for file in case.files}
+        for name in needed:
+            blobs.put(Blobs(source).get(name))
+
+        @cache
+        def put(content: bytes) -> str:
+            needed.add(name := blobs.put(content))
+            return name
+
+        files[PACKED_TRIALS] = [with_references(trial, put) for trial in (*packed.retried, *packed.trials)]
+        for name, records in files.items():
+            write_lines(folder / name, records)
+        shutil.rmtree(folder / store.DERIVED, ignore_errors=True)
+        # A writer that was killed leaves parts.
+        parts = [part for name in (*files, store.SNAPSHOT) for part in folder.glob(f"{name}.[0-9]*.part")]
+        for path in (*parts, *(blob for blob in blobs.folder.glob("*") if blob.name not in needed)):
+            path.unlink()
     (folder / store.LOCK).unlink(missing_ok=True)
 
 
-def _lines(records: Iterable[Record]) -> bytes:
-    return msgspec.json.Encoder().encode_lines(records)
+def _scores(
+    run: store.StoredRun, packed: store.StoredRun, earlier: store.StoredRun | None
+) -> Iterator[Applied | Scored]:
+    """Give the scores of current trials: the run's, and those of scorers added to the `earlier` copy alone."""
+    log, theirs = (
+        store.read_scores(run.folder),
+        store.read_scores(earlier.folder) if earlier else ScoreLog([]),
+    )
+    scorers = {name: (each, theirs) for name, each in theirs.applied.items() if not each.packed}
+    scorers |= {name: (replace(each, packed=True), log) for name, each in log.applied.items()}
+    for name, (applied, source) in scorers.items():
+        yield applied
+        grades = source.grades(name, applied.version)
+        for key, subject in packed.subjects.items():
+            if subject in grades:
+                yield Scored(name, applied.version, subject, grades[subject])
+            elif grade := grades.get(run.subjects[key]):
+                # The trial was cut down, and a reason may quote what was cut.
+                yield Scored(
+                    name, applied.version, subject, Grade(grade.metrics, error=grade.error and LEFT_OUT)
+                )
 
 
-def _earlier_copy(run: store.Run, folder: Path) -> store.Run | None:
+def _earlier_copy(run: store.StoredRun, folder: Path) -> store.StoredRun | None:
     """The copy that is there already, as it stands under the study that is being packed."""
-    if (folder / store.TRIALS).exists():
+    if (folder / TRIALS).exists():
         raise InputError(f"{folder}: this is a working run, and packing would overwrite it.")
     if not store.is_run(folder):
         return None
@@ -65,7 +93,7 @@ def _earlier_copy(run: store.Run, folder: Path) -> store.Run | None:
 
 
 def _judgements(
-    name: str, shape: type[Judgement], run: store.Run, earlier: store.Run | None
+    name: str, shape: type[Judgement], run: store.StoredRun, earlier: store.StoredRun | None
 ) -> list[Judgement]:
     """The ratings or reviews of current trials: the run's, and then those that only the earlier copy has."""
     trials = {trial.key: trial for trial in run.trials}
@@ -94,7 +122,7 @@ def _judgements(
     return kept
 
 
-def _without_neighbours(run: store.Run) -> store.Run:
+def _without_neighbours(run: store.StoredRun) -> store.StoredRun:
     """Cut a skill's calls down to each record's own part, unless all that they covered is still in the study."""
     holders = defaultdict(set)
     opening = [each for each in (*run.trials, *run.retried) if each.steps and each.steps[0].shared > 1]
@@ -108,7 +136,7 @@ def _without_neighbours(run: store.Run) -> store.Run:
     trials, retried = (
         [_own_trial(each, arms[each.arm]) for each in group] for group in (run.trials, run.retried)
     )
-    return store.Run(run.folder, run.manifest, run.study, trials, 0, retried, run.ratings)
+    return store.StoredRun(run.folder, run.manifest, run.study, trials, 0, retried, run.ratings)
 
 
 def _own_trial(trial: Trial, arm: Arm) -> Trial:

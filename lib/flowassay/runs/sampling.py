@@ -18,12 +18,13 @@ from flowassay.inputs import usercode
 from flowassay.inputs.jsontext import strings_in
 from flowassay.kinds.table import kind_of
 from flowassay.prices import dollars
-from flowassay.records import Arm, Case, Record, Study, Trial, fingerprints, now
+from flowassay.records import Arm, Case, Study, Trial, fingerprints, now
 from flowassay.runs.ledger import Batch, Ledger
 from flowassay.runs.lineage import is_same_study
 from flowassay.runs.userscores import apply_study_scorers
 from flowassay.storage import store
 from flowassay.storage.blobs import Blobs
+from flowassay.storage.trials import appending_trials
 from flowassay.study.attachments import store_files
 from flowassay.targets.calls.budget import Budget
 from flowassay.targets.calls.client import Client, run_workers, unpriced
@@ -126,7 +127,7 @@ async def sample(study: Study, run: str | Path, progress: bool = True) -> Sample
             f"{error.filename or folder}: {error.strerror or error}. "
             "Finished trials are kept: put that right and run again."
         ) from None
-    apply_study_scorers(folder, study.scorers)
+    outcome.notes += await apply_study_scorers(folder, study.scorers)
     return outcome
 
 
@@ -157,7 +158,7 @@ async def _sample(study: Study, folder: Path, progress: bool) -> Sampled:
             client.vet(endpoint, arm)
     with (
         ledger.open(),
-        store.appending(folder / store.TRIALS, in_background=True) as append,
+        appending_trials(folder, in_background=True) as append,
         tqdm(total=len(cells), desc=study.name, unit="trial", disable=not progress) as bar,
     ):
         await _work_through(batches, study, runners, client, ledger, outcome, append, bar.update)
@@ -195,7 +196,7 @@ async def _work_through(
     client: Client,
     ledger: Ledger,
     outcome: Sampled,
-    append: Callable[[Iterable[Record]], None],
+    append: Callable[[Iterable[Trial]], None],
     tick: Callable[[], object],
 ) -> None:
     prints, pending = fingerprints(study), iter(batches.items())

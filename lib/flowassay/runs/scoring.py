@@ -1,66 +1,146 @@
-"""Scoring a run's trials, and keeping the scores while neither the trial nor the scorer changes."""
+"""The scoring stage: one interface for every scorer, and the pass that works out the scores a run lacks."""
 
-import contextlib
-import hashlib
-import sys
+import asyncio
+import json
+import math
+import os
+import threading
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
-from pathlib import Path
+from inspect import isawaitable
+from typing import Any, SupportsFloat
 
 import msgspec
-from msgspec.structs import replace
 
-import flowassay
-from flowassay.kinds.kind import Assessment, Scorer
-from flowassay.kinds.table import KINDS, REFUSED_INPUT
-from flowassay.records import Case, Finding, Trial, TrialKey, digest
-from flowassay.storage.store import Run, write_atomically
+from flowassay.errors import InputError, quote
+from flowassay.inputs.jsontext import well_formed
+from flowassay.records import Case, Trial
+from flowassay.storage.scores import Grade, Scored
+from flowassay.storage.store import StoredRun
+from flowassay.targets.calls.redaction import Redactor
 
-CACHE = "derived/scores.json"
+
+@dataclass(frozen=True)
+class Score:
+    """Gives a scorer's value with its reason, as in `Score(0, "It names no price.")`. None means "does not apply"."""
+
+    value: float | None
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class TrialScorer:
+    """Scores trials. `score` may be async, and gives a Grade, a Score, a number, None, or a dict of the last three.
+
+    Nothing is scored twice by one `version`, so that must change with whatever can change a score.
+    """
+
+    name: str
+    version: str
+    score: Callable[[Case, Trial], Any]
+    higher_is_better: bool = True
+
+
+def score_missing(scorer: TrialScorer, run: StoredRun, known: dict[str, Grade]) -> Iterator[Scored]:
+    """Score the trials whose grade is not `known` or is a failure. Each is added there and given as it finishes.
+
+    A plain function runs in the caller's thread. An async one runs within the study's concurrency and timeout.
+    """
+    cases = {case.id: case for case in run.study.cases}
+    keys = [model.api_key_env for arm in run.study.arms for model in (arm.model, arm.reviewer) if model]
+    redactor = Redactor(keys)
+    running: dict[Future[Any], Trial] = {}
+
+    def finished(trial: Trial, result: Future[Any]) -> Scored:
+        try:
+            grade = _well_formed(_as_grade(result.result(), scorer.name, redactor))
+        except Exception as error:
+            where = f"The scorer {scorer.name}, on {quote(trial.arm)}, case {quote(trial.case)}, repeat {trial.repeat}"
+            problem = error if isinstance(error, InputError) else f"raised {type(error).__name__}: {error}"
+            # The scorer may have loaded a key since the pass began.
+            grade = Grade(error=Redactor(keys).error(f"{where}, {problem}"))
+        known[run.subjects[trial.key]] = grade
+        return Scored(scorer.name, scorer.version, run.subjects[trial.key], grade)
+
+    def wait_until(most: int) -> Iterator[Scored]:
+        while len(running) > most:
+            for result in wait(running, return_when=FIRST_COMPLETED).done:
+                yield finished(running.pop(result), result)
+
+    try:
+        for trial in run.trials:
+            subject = run.subjects.get(trial.key)
+            if subject and (subject not in known or known[subject].error):
+                running[_start(scorer, cases[trial.case], trial, run.study.timeout)] = trial
+                for result in [each for each in running if each.done()]:
+                    yield finished(running.pop(result), result)
+                yield from wait_until(run.study.concurrency - 1)
+        yield from wait_until(0)
+    finally:
+        for result in running:
+            result.cancel()
+
+
+def _start(scorer: TrialScorer, case: Case, trial: Trial, timeout: float) -> Future[Any]:
+    result: Future[Any] = Future()
+    try:
+        given = scorer.score(case, trial)
+        if isawaitable(given):
+            return asyncio.run_coroutine_threadsafe(_within(timeout, given), _loop(os.getpid()))
+        result.set_result(given)
+    except Exception as error:
+        result.set_exception(error)
+    return result
+
+
+async def _within(seconds: float, given: Awaitable[Any]) -> Any:
+    try:
+        async with asyncio.timeout(seconds):
+            return await given
+    except SystemExit as error:  # It would stop the loop, and the pass would wait for ever.
+        raise InputError(f"exited with {error}.") from None
 
 
 @cache
-def _scorer_version() -> str:
-    sources = sorted(Path(flowassay.__file__).parent.rglob("*.py"))
-    libraries = [
-        sys.version,
-        *map(version, ("jsonschema", "jsonschema-rs", "jinja2", "json-repair", "cronsim")),
-    ]
-    return hashlib.sha256(b"".join([*map(Path.read_bytes, sources), str(libraries).encode()])).hexdigest()
+def _loop(process: int) -> asyncio.AbstractEventLoop:
+    """Start a loop beside the caller's, which a notebook keeps busy. It lasts, as a scorer's client is bound to it."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
 
 
-def _assess(scorer: Scorer, case: Case, trial: Trial) -> Assessment:
-    """A refused input is graded as an empty answer, with the real reason in place of the finding for that."""
-    assessment = scorer.assess(case, trial)
-    if not trial.input_error:
-        return assessment
-    lost = assessment.findings[0].lost if assessment.findings else {}
-    return replace(
-        assessment, findings=[Finding(REFUSED_INPUT, "error", str(trial.steps[-1].error), lost=lost)]
-    )
+def _as_grade(given: Any, name: str, redactor: Redactor) -> Grade:
+    if isinstance(given, Grade):
+        return given
+    grade = Grade()
+    for metric, each in (given if isinstance(given, Mapping) else {name: given}).items():
+        score = each if isinstance(each, Score) else Score(each)
+        if score.value is not None and not isinstance(score.value, SupportsFloat):
+            raise InputError(
+                f"returned {quote(score.value)}. Return a number, True, False, None, a Score, or a dict of them."
+            )
+        value = math.nan if score.value is None else float(score.value)
+        grade.metrics[str(metric)] = value if math.isfinite(value) else None
+        if score.reason:
+            grade.reasons[str(metric)] = redactor.answer(str(score.reason)) or ""
+    return grade
 
 
-def assess_run(run: Run, keep: bool = True) -> dict[TrialKey, Assessment]:
-    """Grade every trial but those lost to an outage. With `keep`, the scores are stored for the next time."""
-    study = run.study
-    if study.kind is None:
-        return {}
-    path = run.folder / CACHE
+def _well_formed(grade: Grade) -> Grade:
     try:
-        known = msgspec.json.decode(path.read_bytes(), type=dict[str, Assessment])
-    except (OSError, ValueError):
-        known = {}
-    scorer = KINDS[study.kind].scorer(study.settings)
-    setting = digest([_scorer_version(), study.settings])
-    cases = {case.id: (case, digest([setting, case])) for case in study.cases}
-    used, assessments = {}, {}
-    for trial in run.trials:
-        if not trial.failed:
-            case, context = cases[trial.case]
-            key = digest([context, trial])
-            assessments[trial.key] = used[key] = known.get(key) or _assess(scorer, case, trial)
-    if keep and used.keys() != known.keys():
-        with contextlib.suppress(OSError):  # A read-only run is scored each time.
-            path.parent.mkdir(exist_ok=True)
-            write_atomically(path, msgspec.json.encode(used))
-    return assessments
+        msgspec.json.encode(grade)
+    except UnicodeEncodeError:
+        text = json.dumps(msgspec.to_builtins(grade), ensure_ascii=False)
+        return msgspec.json.decode(well_formed(text), type=Grade)
+    return grade
+
+
+def failures_in(grades: Iterable[Grade]) -> list[str]:
+    """Word one scorer's failures for the user, as a line or none."""
+    errors = [grade.error for grade in grades if grade.error]
+    if not errors:
+        return []
+    first = "".join(each if each.isprintable() else " " for each in errors[0][:500])
+    return [f"Scores that failed, and are missing until the next pass: {len(errors):,}. {first}"]

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from flowassay.errors import InputError, quote
-from flowassay.storage.store import write_atomically
+from flowassay.storage.durable import write_atomically
 
 BLOBS = "blobs"
 

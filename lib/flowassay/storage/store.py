@@ -1,38 +1,34 @@
-"""The run folder: a manifest, a snapshot of the study, and append-only trials."""
+"""The run folder: a manifest, a snapshot of the study, and append-only trials, ratings and scores."""
 
-import gzip
-import mmap
-import os
-import threading
-import zlib
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
-from io import FileIO
 from pathlib import Path
-from typing import TypeVar
 
 import filelock
 import msgspec
+from msgspec.structs import replace
 
 from flowassay.errors import InputError
-from flowassay.inputs.files import read_bytes
-from flowassay.records import Record, Score, Study, Trial, TrialKey, fingerprints, now
-
-FORMAT = 1
-MANIFEST, SNAPSHOT, TRIALS, RATINGS, LOCK = (
-    "manifest.json",
-    "study.json",
-    "trials.jsonl",
-    "ratings.jsonl",
-    ".lock",
+from flowassay.records import RaterScore, Record, Study, Trial, TrialKey, digest, fingerprints, now
+from flowassay.storage import format1
+from flowassay.storage.durable import (
+    Append,
+    appending,
+    read_lines,
+    read_record,
+    write_atomically,
+    write_lines,
 )
-LEDGER, REVIEWS, USER_SCORES = "ledger.jsonl", "reviews.jsonl", "user-scores.json"
-SYNC_SECONDS = 1
+from flowassay.storage.scores import SCORES, ScoreLog, read_score_log, subject_of
+from flowassay.storage.trials import stored_trials
 
-T = TypeVar("T")
+FORMAT = 2
+MANIFEST, SNAPSHOT, LOCK = "manifest.json", "study.json", ".lock"
+LEDGER, RATINGS, REVIEWS, DERIVED = "ledger.jsonl", "ratings.jsonl", "reviews.jsonl", "derived"
 
 
 class Manifest(Record, frozen=True):
@@ -45,7 +41,7 @@ class Rating(Record, frozen=True):
     """A person's score for the trial with this fingerprint. A later one replaces an earlier one."""
 
     fingerprint: str
-    score: Score
+    score: RaterScore
     arbitrated: bool = False
 
     @property
@@ -72,8 +68,8 @@ class Review(Record, frozen=True):
 
 
 @dataclass(frozen=True)
-class Run:
-    """`trials` has one trial for each answered cell of the study as it now stands."""
+class StoredRun:
+    """A run with its transcripts. `trials` has one trial for each answered cell of the study as it now stands."""
 
     folder: Path
     manifest: Manifest
@@ -83,12 +79,19 @@ class Run:
     retried: list[Trial]
     ratings: list[Rating]
 
+    @cached_property
+    def subjects(self) -> dict[TrialKey, str]:
+        """The digest under which each trial's scores are kept. A trial lost to an outage has none."""
+        cases = {case.id: digest(case) for case in self.study.cases}
+        return {trial.key: subject_of(cases[trial.case], trial) for trial in self.trials if not trial.failed}
+
 
 def is_run(folder: Path) -> bool:
     return (folder / MANIFEST).is_file()
 
 
 def read_snapshot(folder: Path) -> Study:
+    """Read the study as it was last run."""
     _read_manifest(folder)
     return read_record(folder / SNAPSHOT, Study)
 
@@ -97,22 +100,27 @@ def _read_manifest(folder: Path) -> Manifest:
     if not is_run(folder):
         raise InputError(f"{folder}: this is not a run. Make one with `flowassay run` or `flowassay import`.")
     manifest = read_record(folder / MANIFEST, Manifest)
-    if manifest.format != FORMAT:
+    if manifest.format not in (1, FORMAT):
         raise InputError(
             f"{folder / MANIFEST}: the run has format {manifest.format}, and this flowassay reads "
-            f"format {FORMAT}. Upgrade flowassay."
+            f"formats 1 and {FORMAT}. Upgrade flowassay."
         )
     return manifest
 
 
-def open_run(folder: Path, study: Study | None = None) -> Run:
-    """The run as its snapshot describes it, or as it would stand under another version of the `study`."""
+def open_run(
+    folder: Path, study: Study | None = None, size: float = math.inf, containing: bytes = b""
+) -> StoredRun:
+    """Read a run as its snapshot describes it, or as it would stand under another version of the `study`.
+
+    `size` and `containing` narrow the trials that are read, as in `read_lines`.
+    """
     manifest = _read_manifest(folder)
     study = study or read_snapshot(folder)
     wanted = fingerprints(study)
     current: dict[TrialKey, Trial] = {}
     superseded, retried = 0, []
-    for trial in stored_trials(folder):
+    for trial in stored_trials(folder, size, containing):
         beyond = trial.origin == "sampled" and trial.repeat > study.repeats
         if beyond or wanted.get((trial.case, trial.arm)) != trial.fingerprint:
             superseded += 1
@@ -122,9 +130,8 @@ def open_run(folder: Path, study: Study | None = None) -> Run:
     cases = {case.id: index for index, case in enumerate(study.cases)}
     arms = {arm.name: index for index, arm in enumerate(study.arms)}
     trials = sorted(current.values(), key=lambda trial: (arms[trial.arm], cases[trial.case], trial.repeat))
-    return Run(
-        folder, manifest, study, trials, superseded, retried, list(read_lines(folder / RATINGS, Rating))
-    )
+    ratings = list(read_lines(folder / RATINGS, Rating))
+    return StoredRun(folder, manifest, study, trials, superseded, retried, ratings)
 
 
 @contextmanager
@@ -149,151 +156,47 @@ def locked(folder: Path, marker: str = MANIFEST) -> Iterator[None]:
         lock.release()
 
 
+def migrate(folder: Path) -> None:
+    """Bring a run of format 1 to this format. The caller holds the lock.
+
+    The manifest decides which file of scores is read, so a kill at any point leaves the same run.
+    """
+    manifest = _read_manifest(folder)
+    if manifest.format == 1:
+        write_lines(folder / SCORES, read_scores(folder).lines)
+        write_atomically(folder / MANIFEST, _pretty(replace(manifest, format=FORMAT)))
+    for name in (format1.SCORES, format1.GRADES):
+        if (folder / name).exists():
+            (folder / name).unlink()
+
+
+def read_scores(folder: Path) -> ScoreLog:
+    """Read the scores that are stored with a run, of either format."""
+    if _read_manifest(folder).format == 1 and (folder / format1.SCORES).exists():
+        return ScoreLog(format1.score_lines(folder, read_snapshot(folder)))
+    return read_score_log(folder / SCORES)
+
+
 def save_study(folder: Path, study: Study, manifest: Manifest | None = None) -> None:
     """Write the snapshot, and the `manifest` of the run that this is a copy of, or else a first one."""
+    if is_run(folder):
+        migrate(folder)
     snapshot, content = folder / SNAPSHOT, _pretty(study)
     if not snapshot.exists() or snapshot.read_bytes() != content:
         write_atomically(snapshot, content)
     if manifest:
-        write_atomically(folder / MANIFEST, _pretty(manifest))
+        write_atomically(folder / MANIFEST, _pretty(replace(manifest, format=FORMAT)))
     elif not is_run(folder):
         packages = {name: version(name) for name in ("flowassay", "litellm", "jsonschema", "networkx")}
         write_atomically(folder / MANIFEST, _pretty(Manifest(FORMAT, now(), packages)))
 
 
 @contextmanager
-def appending(path: Path, in_background: bool = False) -> Iterator[Callable[[Iterable[Record]], None]]:
-    """A function that adds all of some records to the file or none, and returns once they are on disk.
-
-    With `in_background` it returns once the system has them, which outlasts the process but not a power cut.
-    They reach the disk within a second, and a slow disk holds up no request.
-    """
-    with path.open("a+b", buffering=0) as file, _synced(file, path) if in_background else nullcontext():
-        with _naming(path):
-            _mend_tail(file)
-        sound = True
-
-        def append(records: Iterable[Record]) -> None:
-            nonlocal sound
-            with _naming(path):
-                if not sound:
-                    _mend_tail(file)
-                start, sound = file.seek(0, os.SEEK_END), False
-                try:
-                    for record in records:
-                        line = memoryview(msgspec.json.encode(record) + b"\n")
-                        while line:
-                            line = line[file.write(line) :]
-                except BaseException:
-                    # Half a line with another after it would be damage that no reader could tell from loss.
-                    file.truncate(start)
-                    raise
-                sound = True
-                if not in_background:
-                    os.fsync(file.fileno())
-
+def appending_shared(path: Path, in_background: bool = False) -> Iterator[Append]:
+    """Do as `appending` does, for a file that several processes add to in turn."""
+    with filelock.FileLock(f"{path}.lock"), appending(path, in_background) as append:
         yield append
-
-
-def _mend_tail(file: FileIO) -> None:
-    """End the file with a whole line."""
-    if not file.seek(0, os.SEEK_END):
-        return
-    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        start = content.rfind(b"\n") + 1
-        tail = content[start:]
-    if tail and _is_torn(tail):
-        file.truncate(start)
-    elif tail:
-        file.write(b"\n")
-
-
-@contextmanager
-def _synced(file: FileIO, path: Path) -> Iterator[None]:
-    done = threading.Event()
-
-    def sync_now_and_then() -> None:
-        while not done.wait(SYNC_SECONDS):
-            os.fsync(file.fileno())
-        os.fsync(file.fileno())
-
-    with ThreadPoolExecutor(1) as thread:
-        syncing = thread.submit(sync_now_and_then)
-        try:
-            yield
-        finally:
-            done.set()
-    with _naming(path):
-        syncing.result()
-
-
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    """A failed write does not say which file it was."""
-    try:
-        yield
-    except OSError as error:
-        error.filename = str(path)
-        raise
-
-
-@contextmanager
-def appending_shared(path: Path) -> Iterator[Callable[[Iterable[Record]], None]]:
-    """`appending`, for a file that several processes add to."""
-    with filelock.FileLock(f"{path}.lock"), appending(path) as append:
-        yield append
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    part = path.with_name(f"{path.name}.{os.getpid()}.part")
-    try:
-        with _naming(path), part.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        part.replace(path)
-    finally:
-        part.unlink(missing_ok=True)
 
 
 def _pretty(record: Record) -> bytes:
     return msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n"
-
-
-def read_record(path: Path, shape: type[T]) -> T:
-    return _decode(read_bytes(path), shape, path)
-
-
-def _decode(content: bytes, shape: type[T], where: object) -> T:
-    try:
-        return msgspec.json.decode(content, type=shape)
-    except ValueError as error:
-        raise InputError(f"{where}: the file is damaged here: {error}.") from None
-
-
-def stored_trials(folder: Path) -> Iterator[Trial]:
-    yield from read_lines(folder / f"{TRIALS}.gz", Trial)
-    yield from read_lines(folder / TRIALS, Trial)
-
-
-def _is_torn(line: bytes) -> bool:
-    """Whether a writer died in the middle of this last line."""
-    try:
-        msgspec.json.decode(line)
-    except ValueError:
-        return True
-    return False
-
-
-def read_lines(path: Path, shape: type[T]) -> Iterator[T]:
-    if not path.exists():
-        return
-    try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                if not line.endswith(b"\n") and _is_torn(line):
-                    return  # A writer may be adding the rest, which is no line of its own.
-                if not line.isspace():
-                    yield _decode(line, shape, f"{path}, line {number}")
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: the file is damaged here: {error}.") from None

@@ -18,7 +18,7 @@ from flowassay.importers.table.rows import keys_of, own_cases, study_cases
 from flowassay.inputs import cells
 from flowassay.inputs.sheets import Sheet, cell_text, column_key
 from flowassay.records import MEASURES, Source, Study, Termination, Trial
-from flowassay.storage.store import Run
+from flowassay.storage.store import StoredRun
 
 # A typical call that takes longer than this is more likely to be in milliseconds.
 LONGEST_SECONDS = 100
@@ -28,7 +28,9 @@ _TERMINATIONS = get_args(Termination)
 class LongTables:
     """Reads an import's long tables. A column's role is decided by the options, then its name, then its values."""
 
-    def __init__(self, sheets: list[Sheet], study: Study | None, options: Options, run: Run | None) -> None:
+    def __init__(
+        self, sheets: list[Sheet], study: Study | None, options: Options, run: StoredRun | None
+    ) -> None:
         self.sheets, self.study, self.options, self.metrics = sheets, study, options, options.metrics
         self.tags = {tag for case in run.study.cases for tag in case.tags} if run else set()
         if run:

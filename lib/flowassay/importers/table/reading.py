@@ -11,7 +11,7 @@ from flowassay.importers.table.totals import take_totals
 from flowassay.importers.table.wide import read_wide
 from flowassay.inputs.sheets import Sheet, read_sheet
 from flowassay.records import MEASURES, Study
-from flowassay.storage.store import Run
+from flowassay.storage.store import StoredRun
 
 COLUMNS = (*FIXED, *MEASURES, *ALWAYS_TAGS, "input_tokens", "output_tokens", "error", "call", "expected")
 _ADVICE = {
@@ -21,7 +21,9 @@ _ADVICE = {
 }
 
 
-def read_tables(paths: list[Path], study: Study | None, options: Options, run: Run | None) -> list[Imported]:
+def read_tables(
+    paths: list[Path], study: Study | None, options: Options, run: StoredRun | None
+) -> list[Imported]:
     """Read tables together, so that a column means the same in all of them and in the `run` that they join."""
     for ours in options.columns:
         if ours not in COLUMNS:

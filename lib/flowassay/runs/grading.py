@@ -1,0 +1,67 @@
+"""A kind's own grader as a scorer. Its grades are derived, so they are made on demand and may be deleted."""
+
+import sys
+from contextlib import suppress
+from functools import partial
+
+from flowassay.errors import InputError
+from flowassay.kinds.kind import Scorer
+from flowassay.kinds.table import REFUSED_INPUT, kind_of
+from flowassay.records import Case, Finding, Trial, TrialKey, digest
+from flowassay.runs.scoring import TrialScorer, failures_in, score_missing
+from flowassay.runs.versions import ABOVE_GRADERS, package_version
+from flowassay.storage.durable import Append, write_lines
+from flowassay.storage.scores import Grade, Scored, read_score_log
+from flowassay.storage.store import DERIVED, StoredRun, appending_shared
+
+# A pass appends to the first, and ends by compressing all that still counts into the second.
+_UNFINISHED, _FINISHED = f"{DERIVED}/grades.jsonl", f"{DERIVED}/grades.jsonl.gz"
+
+
+def _grade(grader: Scorer, success: str, case: Case, trial: Trial) -> Grade:
+    """Grade a trial. A metric's reason is the findings that cost it points, and that of `success` the first error."""
+    assessment = grader.assess(case, trial)
+    findings = assessment.findings
+    if trial.input_error:
+        # It is graded as an empty answer, with the real reason in place of the finding for that.
+        lost = findings[0].lost if findings else {}
+        findings = [Finding(REFUSED_INPUT, "error", str(trial.steps[-1].error), lost=lost)]
+    costly = {
+        metric: [each.message for each in findings if metric in each.lost] for metric in assessment.metrics
+    }
+    if assessment.metrics.get(success) == 0:
+        costly[success] = [each.message for each in findings if each.severity == "error"][:1]
+    reasons = {metric: " ".join(messages) for metric, messages in costly.items() if messages}
+    return Grade(assessment.metrics, reasons, findings, assessment.attempts, assessment.wrong)
+
+
+def grade_run(run: StoredRun, keep: bool = True) -> dict[TrialKey, Grade]:
+    """Grade every trial but those lost to an outage. With `keep`, the grades are stored for the next time."""
+    if run.study.kind is None:
+        return {}
+    kind, version = kind_of(run.study), digest([package_version(ABOVE_GRADERS), run.study.settings])
+    grade = partial(_grade, kind.scorer(run.study.settings), kind.metrics[0].name)
+    scorer = TrialScorer(run.study.kind, version, grade)
+    if keep:
+        with suppress(OSError):  # A read-only run is graded each time.
+            (run.folder / DERIVED).mkdir(exist_ok=True)
+            with appending_shared(run.folder / _UNFINISHED, in_background=True) as append:
+                grades = _all_grades(scorer, run, append)
+                lines = (Scored(scorer.name, version, run.subjects[key], grades[key]) for key in grades)
+                write_lines(run.folder / _FINISHED, lines)
+                (run.folder / _UNFINISHED).unlink()
+                return grades
+    return _all_grades(scorer, run, lambda lines: None)
+
+
+def _all_grades(scorer: TrialScorer, run: StoredRun, append: Append) -> dict[TrialKey, Grade]:
+    known: dict[str, Grade] = {}
+    for name in (_FINISHED, _UNFINISHED):
+        with suppress(OSError, InputError):
+            known |= read_score_log(run.folder / name).grades(scorer.name, scorer.version)
+    for line in score_missing(scorer, run, known):
+        append([line])
+    grades = {key: known[subject] for key, subject in run.subjects.items()}
+    for note in failures_in(grades.values()):
+        print(note, file=sys.stderr)
+    return grades

@@ -1,0 +1,37 @@
+"""What a run's metrics are: their scales, directions and groups."""
+
+from collections.abc import Collection
+from dataclasses import asdict
+
+import pandas as pd
+
+from flowassay.kinds.table import kind_of
+from flowassay.records import Metric, Study, scale_of
+
+
+def _declared(study: Study) -> dict[str, Metric]:
+    return {metric.name: metric for metric in kind_of(study).metrics} if study.kind else {}
+
+
+def metrics_table(study: Study, scores: pd.DataFrame, lower: Collection[str]) -> pd.DataFrame:
+    """Give the fields of each Metric that has a value. `lower` names users' metrics in which less is better."""
+    measured = set(scores["metric"][scores["value"].notna()].unique())
+    metrics = {name: metric for name, metric in _declared(study).items() if name in measured}
+    metrics |= undeclared_metrics(study, scores, lower)
+    binary = scores["value"].fillna(0).isin([0, 1]).groupby(scores["metric"]).all()
+    rows = [asdict(each) | {"yes_no": bool(each.top == 1 and binary[name])} for name, each in metrics.items()]
+    return pd.DataFrame(rows, dtype=object)
+
+
+def undeclared_metrics(study: Study, scores: pd.DataFrame, lower: Collection[str] = ()) -> dict[str, Metric]:
+    """Describe the metrics that the kind does not, with the scale that was given or that their values show."""
+    declared = _declared(study)
+    values = scores.dropna(subset="value").groupby("metric", sort=False)["value"]
+    metrics = {}
+    for name, (lowest, highest) in values.agg(["min", "max"]).iterrows():
+        if name not in declared:
+            bottom, top = study.scales.get(name) or scale_of(name, lowest, highest) or (0, None)
+            group = "field" if "." in name and name.partition(".")[0] in declared else "main"
+            better = name not in (*study.lower_is_better, *lower)
+            metrics[name] = Metric(name, top=top, higher_is_better=better, group=group, bottom=bottom)
+    return metrics

@@ -1,0 +1,72 @@
+"""The tables that are made from trials and their findings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from flowassay.kinds.kind import Assessment
+from flowassay.records import Rule, Step, Trial, TrialKey, digest
+
+KEY = ["case", "arm", "repeat"]
+MEASURES = ["tokens", "input_tokens", "output_tokens", "seconds", "cost"]
+
+
+def trials_table(trials: list[Trial]) -> pd.DataFrame:
+    """Give a row for each trial, with how it ended and what it took."""
+    columns = [*KEY, "termination", "calls", *MEASURES, "finish_reason", "origin", "error"]
+    frame = pd.DataFrame(map(_trial_row, trials), columns=columns)
+    return frame.astype(
+        dict.fromkeys(MEASURES, float) | {"calls": "Int64", "termination": "str", "error": "str"}
+    )
+
+
+def _sum(steps: list[Step], measure: str) -> float | None:
+    """A total with an unknown part is unknown. A tool takes time, and no tokens."""
+    values = [
+        getattr(step, measure)
+        for step in steps
+        if not step.error and (step.role != "tool" or measure == "seconds")
+    ]
+    return None if not values or None in values else sum(values)
+
+
+def _trial_row(trial: Trial) -> tuple[Any, ...]:
+    calls = sum(step.role != "tool" for step in trial.steps) if trial.origin == "sampled" else None
+    error = trial.steps[-1].error if trial.steps else None
+    measures = (_sum(trial.steps, measure) for measure in MEASURES)
+    return (*trial.key, trial.ending, calls, *measures, trial.finish_reason, trial.origin, error)
+
+
+def shared_calls_table(trials: list[Trial]) -> pd.DataFrame:
+    """Give a row for each `arm`, `case` and `call` in which several cases were answered together."""
+    rows = [(trial.arm, trial.case, call) for trial in trials for call in _shared_calls(trial)]
+    return pd.DataFrame(rows, columns=["arm", "case", "call"])
+
+
+def _shared_calls(trial: Trial) -> list[str]:
+    imported = [f"{trial.repeat} {trial.call}"] if trial.call else []
+    return imported + [digest(step.request) for step in trial.steps if step.shared > 1 and step.request]
+
+
+def findings_table(assessments: Mapping[TrialKey, Assessment], rules: Mapping[str, Rule]) -> pd.DataFrame:
+    """Give a row for each finding, with its rule's class of fault and layer."""
+    rows = []
+    for key, assessment in assessments.items():
+        for each in assessment.findings:
+            rule = rules[each.code]
+            rows.append(
+                (*key, each.code, each.severity, each.node, each.message, each.fix, rule.fault, rule.layer)
+            )
+    return pd.DataFrame(rows, columns=[*KEY, "code", "severity", "node", "message", "fix", "class", "layer"])
+
+
+def deductions_table(assessments: Mapping[TrialKey, Assessment]) -> pd.DataFrame:
+    """Give every rubric point that was lost, with the finding that cost it."""
+    rows = (
+        (*key, metric, points, each.code, each.node, each.message)
+        for key, assessment in assessments.items()
+        for each in assessment.findings
+        for metric, points in each.lost.items()
+    )
+    return pd.DataFrame(rows, columns=[*KEY, "metric", "points", "code", "node", "message"])

@@ -1,0 +1,159 @@
+"""Files that stay whole when their writer is killed: lines that are only added, and atomic replacement."""
+
+import gzip
+import math
+import mmap
+import os
+import threading
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from io import FileIO
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from flowassay.errors import InputError
+from flowassay.inputs.files import read_bytes
+from flowassay.records import Record
+
+SYNC_SECONDS = 1
+
+T = TypeVar("T")
+Append = Callable[[Iterable[Record]], None]
+
+
+@contextmanager
+def appending(path: Path, in_background: bool = False) -> Iterator[Append]:
+    """Give a function that adds all of some records to the file or none, and returns once they are on disk.
+
+    With `in_background` it returns once the system has them, which outlasts the process but not a power cut.
+    They reach the disk within a second, and a slow disk holds up no request.
+    """
+    with path.open("a+b", buffering=0) as file, _synced(file, path) if in_background else nullcontext():
+        with _naming(path):
+            _mend_tail(file)
+        sound = True
+
+        def append(records: Iterable[Record]) -> None:
+            nonlocal sound
+            with _naming(path):
+                if not sound:
+                    _mend_tail(file)
+                start, sound = file.seek(0, os.SEEK_END), False
+                try:
+                    for record in records:
+                        line = memoryview(msgspec.json.encode(record) + b"\n")
+                        while line:
+                            line = line[file.write(line) :]
+                except BaseException:
+                    # Half a line with another after it would be damage that no reader could tell from loss.
+                    file.truncate(start)
+                    raise
+                sound = True
+                if not in_background:
+                    os.fsync(file.fileno())
+
+        yield append
+
+
+def _mend_tail(file: FileIO) -> None:
+    """End the file with a whole line."""
+    if not file.seek(0, os.SEEK_END):
+        return
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        start = content.rfind(b"\n") + 1
+        tail = content[start:]
+    if tail and _is_torn(tail):
+        file.truncate(start)
+    elif tail:
+        file.write(b"\n")
+
+
+@contextmanager
+def _synced(file: FileIO, path: Path) -> Iterator[None]:
+    done = threading.Event()
+
+    def sync_now_and_then() -> None:
+        while not done.wait(SYNC_SECONDS):
+            os.fsync(file.fileno())
+        os.fsync(file.fileno())
+
+    with ThreadPoolExecutor(1) as thread:
+        syncing = thread.submit(sync_now_and_then)
+        try:
+            yield
+        finally:
+            done.set()
+    with _naming(path):
+        syncing.result()
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Name the file in a failed write's error."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = str(path)
+        raise
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace the file, so that a reader finds all of the old content or all of the new."""
+    part = path.with_name(f"{path.name}.{os.getpid()}-{threading.get_ident()}.part")
+    try:
+        with _naming(path), part.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        part.replace(path)
+    finally:
+        part.unlink(missing_ok=True)
+
+
+def write_lines(path: Path, records: Iterable[Record]) -> None:
+    """Replace the file with these records, compressed if its name says so. With none, remove it."""
+    if content := msgspec.json.Encoder().encode_lines(records):
+        write_atomically(path, gzip.compress(content, mtime=0) if path.suffix == ".gz" else content)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def read_record(path: Path, shape: type[T]) -> T:
+    """Read a file of one record."""
+    return _decode(read_bytes(path), shape, path)
+
+
+def _decode(content: bytes, shape: type[T], where: object) -> T:
+    try:
+        return msgspec.json.decode(content, type=shape)
+    except ValueError as error:
+        raise InputError(f"{where}: the file is damaged here: {error}.") from None
+
+
+def _is_torn(line: bytes) -> bool:
+    """Whether a writer died in the middle of this last line."""
+    try:
+        msgspec.json.decode(line)
+    except ValueError:
+        return True
+    return False
+
+
+def read_lines(path: Path, shape: type[T], size: float = math.inf, containing: bytes = b"") -> Iterator[T]:
+    """Read the records that the file had when it was of this `size`, from the lines `containing` some text."""
+    if not path.exists():
+        return
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                size -= len(line)
+                if size < -len(b"\n") or (not line.endswith(b"\n") and _is_torn(line)):
+                    return  # A writer may be adding the rest, which is no line of its own.
+                if containing in line and not line.isspace():
+                    yield _decode(line, shape, f"{path}, line {number}")
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: the file is damaged here: {error}.") from None

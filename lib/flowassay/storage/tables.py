@@ -1,0 +1,75 @@
+"""Tables derived from a run, kept as Parquet for as long as the run and the code stay the same."""
+
+import io
+import json
+import re
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from flowassay.records import digest
+from flowassay.storage.durable import write_atomically
+from flowassay.storage.store import DERIVED
+
+# Lists the columns of Python objects, which are kept as JSON: Parquet has no mixed types or lone surrogates.
+_AS_JSON = "flowassay:json"
+_UNUSABLE = OSError, ValueError, TypeError, pa.ArrowException
+
+
+def file_states(folder: Path) -> dict[str, tuple[int, int]]:
+    """Give the size and time of change of each of a run's files, without reading any."""
+    states = {}
+    for path in folder.glob("*"):
+        with suppress(FileNotFoundError):
+            if path.suffix in (".json", ".jsonl", ".gz"):
+                status = path.stat()
+                states[path.name] = status.st_size, status.st_mtime_ns
+    return states
+
+
+class TableCache:
+    """Keeps the tables of the run whose files are in these `states`. `context` is all else that they depend on."""
+
+    def __init__(
+        self, run: Path, states: dict[str, tuple[int, int]], context: object, may_store: bool
+    ) -> None:
+        self._run, self._states, self.may_store = run, states, may_store
+        self._folder = run / DERIVED / f"tables-{digest([states, context])}"
+
+    def get(self, name: str, build: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+        """Read the table, or else build it and try to store it. A run may be read-only, and a table damaged."""
+        path = self._folder / f"{name if re.fullmatch('[a-z_]{1,80}', name) else digest(name)}.parquet"
+        with suppress(*_UNUSABLE):
+            return _decoded(path.read_bytes())
+        table = build()
+        if self.may_store and file_states(self._run) == self._states:
+            with suppress(*_UNUSABLE):
+                self._store(path, table)
+        return table
+
+    def _store(self, path: Path, table: pd.DataFrame) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        for other in set(self._folder.parent.glob("tables-*")) - {self._folder}:
+            shutil.rmtree(other, ignore_errors=True)
+        content = _encoded(table)
+        # A table that Parquet would change is built each time.
+        if (again := _decoded(content)).equals(table) and again.dtypes.equals(table.dtypes):
+            write_atomically(path, content)
+
+
+def _encoded(table: pd.DataFrame) -> bytes:
+    names = [name for name, column in table.items() if column.dtype == object and column.notna().any()]
+    table = table.assign(**{name: table[name].map(json.dumps) for name in names})
+    table.attrs[_AS_JSON] = names
+    return table.to_parquet(compression="zstd", write_page_checksum=True)
+
+
+def _decoded(content: bytes) -> pd.DataFrame:
+    table = pd.read_parquet(io.BytesIO(content), page_checksum_verification=True)
+    for name in table.attrs.pop(_AS_JSON, ()):
+        table[name] = pd.Series(list(map(json.loads, table[name])), table.index, object)
+    return table
