@@ -1,5 +1,6 @@
 """Long texts are stored once, and tables are derived once and are never stale."""
 
+import asyncio
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ from flowassay.records import Step, Trial, fingerprints
 from flowassay.runs.results import Results
 from flowassay.storage import store
 from flowassay.storage.trials import appending_trials, stored_trials
+from flowassay.study.attachments import attach
 from folders import files_in
 
 PROMPT = "Follow the house rules, always. " * 128
@@ -77,14 +79,34 @@ def test_a_lost_or_changed_blob_is_named(sample, cli, tmp_path):
     assert "it is missing" in cli("pack", tmp_path / "run", "--out", tmp_path / "copy", exit=2)
 
 
+def test_a_copy_has_the_files_of_current_cases_alone(server, write_study, cli, tmp_path):
+    study = flowassay.load_study(write_study(arms={"a": server.arm()}, repeats=1))
+    for case in study.cases:
+        (tmp_path / f"{case.id}.png").write_text(f"scan of {case.id}")
+    cases = [replace(case, files=[attach(tmp_path / f"{case.id}.png")]) for case in study.cases]
+    for kept in (cases, cases[:1]):
+        asyncio.run(flowassay.sample(replace(study, cases=kept), tmp_path / "run"))
+        cli("pack", tmp_path / "run", "--out", tmp_path / "copy")
+        scans = {
+            text for blob in files_in(tmp_path / "copy/blobs") if (text := blob.read_text())[:4] == "scan"
+        }
+        assert scans == {f"scan of {case.id}" for case in kept}
+        assert store.open_run(tmp_path / "copy").trials == store.open_run(tmp_path / "run").trials
+
+
 @pytest.mark.parametrize("name", ["workflow", "tickets", "agents", "imported"])
 def test_a_second_load_reads_no_transcript_and_gives_the_same_tables(name, tmp_path, monkeypatch, request):
     source = "tests/format1" if name == "imported" else "data/recorded"
     folder = shutil.copytree(request.config.rootpath / source / name, tmp_path / name)
     shutil.rmtree(folder / "derived", ignore_errors=True)
-    first = Results(folder)
+    first = flowassay.load(folder)
+    details = {name: getattr(first, name) for name in ("calls", "tool_calls", "attempts", "causes")}
+    decision = first.decide().reason
     monkeypatch.delattr(store, "stored_trials")
-    assert_same(Results(folder), first)
+    assert_same(second := flowassay.load(folder), first)
+    assert second.decide().reason == decision
+    for name, table in details.items():
+        pd.testing.assert_frame_equal(getattr(second, name), table)
 
 
 def test_a_derived_table_is_built_once_for_each_state_of_the_run(sample):

@@ -44,9 +44,6 @@ def logged_calls(folder: str | Path) -> pd.DataFrame:
 class Details(Results):
     """A run with the tables that need its transcripts."""
 
-    def transcript(self, case: str, arm: str, repeat: int) -> Trial:
-        return self.by_key[case, arm, repeat]
-
     @cached_property
     def calls(self) -> pd.DataFrame:
         """A row for each call to a model. One that several cases shared stands under the first of them."""

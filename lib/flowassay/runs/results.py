@@ -37,7 +37,9 @@ class Results:
         self.kind = KINDS[self.study.kind] if self.study.kind else None
         self.arms = [arm.name for arm in self.study.arms]
         self.cases = {case.id: case for case in self.study.cases}
-        self._tables = TableCache(folder, self._files, [package_version(), self.study], may_store=study is None)
+        self._tables = TableCache(
+            folder, self._files, [package_version(), self.study], may_store=study is None
+        )
         self._derived: dict[str, pd.DataFrame] = {}
         # These are read now, since ratings and stored scores cannot be read later as they once stood.
         self.ratings = self.derived("ratings", lambda: scoretables.ratings_table(self.run, self.assessments))
@@ -93,8 +95,9 @@ class Results:
         if case not in self.cases:
             raise InputError(f"{self.folder}: there is no case {quote(case)}. {suggest(case, self.cases)}")
         opening = msgspec.json.encode({"case": case, "arm": self.arm_named(arm)}).removesuffix(b"}")
-        # Another tool may have spaced the lines differently.
-        for trial in self._open(containing=opening).trials or self.run.trials:
+        # All are searched if they are in memory, or if another tool has spaced the lines differently.
+        found = [] if "run" in vars(self) else self._open(containing=opening).trials
+        for trial in found or self.run.trials:
             if trial.key[:2] == (case, arm) and repeat in (None, trial.repeat):
                 return trial
         raise InputError(f"{self.folder}: {quote(arm)} has no such trial of {quote(case)}.")

@@ -9,15 +9,15 @@ from flowassay.kinds.kind import Assessment
 from flowassay.records import Rule, Step, Trial, TrialKey, digest
 
 KEY = ["case", "arm", "repeat"]
-MEASURES = ["tokens", "input_tokens", "output_tokens", "seconds", "cost"]
+_TOTALS = ["tokens", "input_tokens", "output_tokens", "seconds", "cost"]
 
 
 def trials_table(trials: list[Trial]) -> pd.DataFrame:
     """Give a row for each trial, with how it ended and what it took."""
-    columns = [*KEY, "termination", "calls", *MEASURES, "finish_reason", "origin", "error"]
+    columns = [*KEY, "termination", "calls", *_TOTALS, "finish_reason", "origin", "error"]
     frame = pd.DataFrame(map(_trial_row, trials), columns=columns)
     return frame.astype(
-        dict.fromkeys(MEASURES, float) | {"calls": "Int64", "termination": "str", "error": "str"}
+        dict.fromkeys(_TOTALS, float) | {"calls": "Int64", "termination": "str", "error": "str"}
     )
 
 
@@ -34,7 +34,7 @@ def _sum(steps: list[Step], measure: str) -> float | None:
 def _trial_row(trial: Trial) -> tuple[Any, ...]:
     calls = sum(step.role != "tool" for step in trial.steps) if trial.origin == "sampled" else None
     error = trial.steps[-1].error if trial.steps else None
-    measures = (_sum(trial.steps, measure) for measure in MEASURES)
+    measures = (_sum(trial.steps, measure) for measure in _TOTALS)
     return (*trial.key, trial.ending, calls, *measures, trial.finish_reason, trial.origin, error)
 
 
