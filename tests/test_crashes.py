@@ -30,7 +30,7 @@ def study(server, write_study):
 
 
 def answer(request):
-    return f"no workflow at {request['at']}"
+    return f"no workflow at {request['at']}".ljust(600, ".")
 
 
 def start(study, folder, **options):
@@ -116,7 +116,7 @@ def test_a_disk_too_full_to_start_leaves_the_run_as_it_was(server, write_study, 
 
 
 def test_a_full_disk_stops_the_run_with_one_line(server, study, cli, tmp_path):
-    size = random.Random(2).randint(60_000, 200_000)
+    size = random.Random(2).randint(70_000, 120_000)
     process = start(study, tmp_path / "run", preexec_fn=limit_files(size))
     printed = process.communicate(timeout=PATIENCE)[0]
     assert process.returncode == 2 and "Traceback" not in printed

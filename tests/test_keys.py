@@ -16,7 +16,7 @@ from flowassay.targets.calls import client
 from flowassay.targets.calls.redaction import Redactor
 from flowassay.targets.model import keys
 from flowassay.targets.model.wire import load_litellm
-from folders import files_in
+from folders import text_in
 from scripted import Raw, ScriptedServer, completion, failure
 
 KEY = "sk-live-Zq8vT3mW9xKp2LbR7dNc4HfY"
@@ -61,7 +61,7 @@ def test_an_echoed_key_is_kept_nowhere(run, server, tmp_path, monkeypatch, caplo
         server.reply = lambda request, echo=echo: echoing(echo)[place]
         printed += run(server.arm(f"m{number}", api_key_env="GATEWAY"), exit=int(place != "answer"))
     assert {request["key"] for request in server.requests} == {f"Bearer {KEY}"}
-    everything = printed + caplog.text + "".join(path.read_text() for path in files_in(tmp_path / "run"))
+    everything = printed + caplog.text + text_in(tmp_path / "run")
     assert [each for each in TELLTALES if each in everything] == []
 
 

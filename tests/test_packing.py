@@ -11,6 +11,7 @@ import yaml
 import flowassay
 from flowassay.records import RaterScore, digest
 from flowassay.storage import store
+from folders import text_in
 from scripted import completion, failure
 
 CARD = "4111111111111111"
@@ -56,10 +57,6 @@ def contents(folder):
     }
 
 
-def everything(folder):
-    return b"".join(contents(folder).values()).decode(errors="replace")
-
-
 def judge(folder, person):
     """Rates and reviews each trial."""
     trials = store.open_run(folder).trials
@@ -91,10 +88,10 @@ def test_a_copy_holds_nothing_that_left_the_study(run, pack, cli, tmp_path, befo
     cli("score", tmp_path / "run", f"{tmp_path}/mine.py:size")
     pack()
     flowassay.load(tmp_path / "copy")  # This caches scores, with the answers, in the copy.
-    assert gone in everything(tmp_path / "copy")
+    assert gone in text_in(tmp_path / "copy")
     run()
     pack()
-    assert gone not in everything(tmp_path / "copy")
+    assert gone not in text_in(tmp_path / "copy")
     source, copy = flowassay.load(tmp_path / "run"), flowassay.load(tmp_path / "copy")
     assert copy.scores.equals(source.scores) and copy.run.superseded == 0
     values = store.read_scores(tmp_path / "copy").lines[1:]
@@ -126,7 +123,7 @@ def test_a_skills_trials_lose_their_removed_neighbours(run, pack, server, tmp_pa
     server.reply = lambda request: chunk_reply(request, "sound")
     run(**study)
     pack()
-    assert CARD not in everything(tmp_path / "copy")
+    assert CARD not in text_in(tmp_path / "copy")
 
     def calls(results):
         groups = defaultdict(list)
@@ -156,7 +153,7 @@ def test_packing_again_keeps_what_was_added_to_the_copy(run, pack, cli, tmp_path
         assert judges(tmp_path / "copy") == (["ann"] * 3 + ["bob"] * 3,) * 2
     copy = flowassay.load(tmp_path / "copy")
     assert copy.table["one"].tolist() == [1] * 3 and "size" not in copy.metrics
-    assert CARD not in everything(tmp_path / "copy") and (tmp_path / "copy/notes.txt").read_text() == "mine"
+    assert CARD not in text_in(tmp_path / "copy") and (tmp_path / "copy/notes.txt").read_text() == "mine"
 
 
 def test_a_second_run_replaces_the_copy_unless_people_judged_its_answers(run, pack, server, tmp_path):

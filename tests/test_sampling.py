@@ -6,7 +6,7 @@ import pytest
 from flowassay import load
 from flowassay.storage import store
 from flowassay.targets.calls import client
-from folders import files_in
+from folders import text_in
 from scripted import Raw, completion, failure
 from workflows import flow, node
 
@@ -122,7 +122,7 @@ def test_a_wrong_key_stops_the_arm_and_is_never_stored(run, server, tmp_path, mo
     assert "a: stopped: AuthenticationError" in printed
     server.reply = lambda request: f"Your key is {request['key']}"
     printed += run({"api_key_env": "OUR_GATEWAY"})
-    assert "hunter2" not in printed + "".join(path.read_text() for path in files_in(tmp_path / "run"))
+    assert "hunter2" not in printed + text_in(tmp_path / "run")
 
 
 def test_a_reviewer_sees_the_draft_and_both_are_scored(run, server, tmp_path):

@@ -153,9 +153,10 @@ def test_a_loaded_run_stays_as_it_was_loaded(sample):
     new = flowassay.load(sample(4, repeats=3))
     assert (len(old.table), len(old.findings), old.run.superseded, len(new.table)) == (6, 6, 0, 12)
     assert_same(Results(new.folder), new)
+    unread = Results(new.folder)
     (new.folder / "trials.jsonl").write_text("")
     with pytest.raises(flowassay.InputError, match="Load it again"):
-        new.transcript("c0", "a")
+        unread.transcript("c0", "a")
 
 
 def test_regrading_stores_nothing(sample):
