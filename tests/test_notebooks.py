@@ -57,8 +57,8 @@ def test_alpha_in_a_workspace_decides(imported, cli, tmp_path, monkeypatch):
         ("04_mcnemar", "exact=True", "exact=False, correction=False", "ship"),
         (
             "02_scoring",
-            "scores = run.scores ",
-            "scores = run.scores.query('case not in [\\\"0\\\"]') ",
+            "scores = run.grade().scores ",
+            "scores = run.grade().scores.query('case not in [\\\"0\\\"]') ",
             "undecided",
         ),
     ],

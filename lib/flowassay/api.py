@@ -115,13 +115,7 @@ class Run(Details):
 
     def trial(self, case: str, arm: str, repeat: int | None = None) -> TrialView:
         """Open one trial with its scores, findings and steps. The default is the first repeat."""
-        case, arm = str(case), self.arm_named(arm)
-        if case not in self.cases:
-            raise InputError(f"{self.folder}: there is no case {quote(case)}. {suggest(case, self.cases)}")
-        for trial in self.run.trials:
-            if trial.key[:2] == (case, arm) and repeat in (None, trial.repeat):
-                return TrialViews(self).of(trial)
-        raise InputError(f"{self.folder}: {quote(arm)} has no such trial of {quote(case)}.")
+        return TrialViews(self).of(self.transcript(str(case), arm, repeat))
 
     def draw(self, case: str, arm: str, repeat: int | None = None) -> Drawing:
         """Draw a trial's workflow, with faulty nodes and missing edges marked."""
@@ -134,7 +128,7 @@ class Run(Details):
         """Score the trials that `scorer(case, trial)` has not, keep the values in the run, and load it again."""
         for failure in userscores.add_function(self.folder, scorer):
             print(failure, file=sys.stderr)
-        return load(self.folder, self._headline)
+        return load(self.folder, self.chosen_metric)
 
     def plan(
         self, gain: float, arms: Sequence[str] = (), power: float = 0.8, comparisons: int = 1
@@ -166,9 +160,13 @@ class Run(Details):
         return self._summary()._repr_html_()
 
 
-def load(run: str | Path, metric: str = "") -> Run:
-    """Open a run folder. `metric` chooses the headline."""
-    return Run(Path(run), metric)
+def load(run: str | Path, metric: str = "", grade: bool = True) -> Run:
+    """Open a run folder, and grade its answers unless that has been done or `grade` is false.
+
+    `metric` chooses the headline. No model, engine or user's code is called.
+    """
+    opened = Run(Path(run), metric)
+    return opened.grade() if grade else opened
 
 
 def import_results(

@@ -148,6 +148,11 @@ class Arm(Record, frozen=True):
     target: dict[str, Any] = {}
 
     @property
+    def key_variables(self) -> list[str]:
+        """The environment variables that the arm names for its keys."""
+        return [model.api_key_env for model in (self.model, self.reviewer) if model and model.api_key_env]
+
+    @property
     def description(self) -> dict[str, Any]:
         """What the arm is made of, as far as that is known."""
         models = {"model": self.model, "reviewer": self.reviewer}

@@ -123,6 +123,8 @@ def kernel() -> Iterator[Execute]:
                     km=manager,
                 )
             except papermill.PapermillExecutionError as error:
+                if error.ename == "InputError":
+                    raise InputError(error.evalue) from None
                 problem = f"{notebook}, cell {error.cell_index}: {error.ename}: {error.evalue}"
                 if error.ename in ("ImportError", "ModuleNotFoundError") and "flowassay" in error.evalue:
                     problem += ". A notebook can import what docs/notebooks.md lists."

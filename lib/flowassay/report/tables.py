@@ -1,6 +1,5 @@
 """The tables through which the stage notebooks hand over their results."""
 
-import os
 import tempfile
 from pathlib import Path
 
@@ -9,8 +8,10 @@ import pandas as pd
 from flowassay.errors import InputError
 from flowassay.records import digest
 from flowassay.report import stages
-from flowassay.report.bundled import code_digest
 from flowassay.runs.results import Results
+from flowassay.runs.versions import package_version
+from flowassay.storage.durable import write_atomically
+from flowassay.storage.tables import file_states
 
 HANDOVER = ".stages"
 # Programs look for these, so they are published even with no rows.
@@ -27,27 +28,18 @@ class Tables:
     """
 
     def __init__(self, run: Results, out: str | Path = "") -> None:
-        self._parameters = {
-            "RUN": str(run.folder.resolve()),
-            "METRIC": run.metric.name if run.metric.name in run.metrics else "",
-        }
+        self._parameters = {"RUN": str(run.folder.resolve()), "METRIC": run.chosen_metric}
         self._in_a_report = bool(out)
-        stamps = [
-            (path.name, path.stat().st_size, path.stat().st_mtime_ns)
-            for path in sorted(run.folder.glob("*.*"))
-        ]
-        self.folder = Path(
-            out or Path(".flowassay/tables", digest([self._parameters, stamps, code_digest()]))
-        ).resolve()
+        state = digest([self._parameters, file_states(run.folder), package_version()])
+        self.folder = Path(out or f".flowassay/tables/{state}").resolve()
         (self.folder / HANDOVER).mkdir(parents=True, exist_ok=True)
 
     def keep(self, **tables: pd.DataFrame) -> None:
         """Store tables under their names, for later stages to read."""
         for name, table in tables.items():
-            path = self.folder / HANDOVER / f"{name}.parquet"
-            part = path.with_suffix(f".{os.getpid()}.part")
-            _with_plain_text(table).to_parquet(part, index=False)
-            part.replace(path)
+            write_atomically(
+                self.folder / HANDOVER / f"{name}.parquet", _with_plain_text(table).to_parquet(index=False)
+            )
 
     def write(self, **tables: pd.DataFrame) -> None:
         """Store tables as `keep` does, and publish those that have rows as CSV files of the report."""

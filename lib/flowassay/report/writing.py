@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from flowassay.errors import InputError
 from flowassay.inputs.files import in_the_way
 from flowassay.report import publishing, stages
-from flowassay.report.bundled import code_digest
 from flowassay.report.publishing import PAGE, RECEIPT, Receipt, content_digest, read_receipt
+from flowassay.runs.versions import package_version
 from flowassay.storage import store
 
 _SEAL = re.compile(rb"<!-- flowassay index (\w+) -->")
@@ -25,7 +25,7 @@ _UNSEALED_INDEX = re.compile(
 
 def _inputs(run: Path, notebooks: list[Path], metric: str) -> str:
     beside = [path for folder in {each.parent for each in notebooks} for path in folder.glob("*.py")]
-    summed = hashlib.sha256(f"{code_digest()} {metric}".encode())
+    summed = hashlib.sha256(f"{package_version()} {metric}".encode())
     for path in [*sorted(run.glob("[!.]*")), *notebooks, *sorted(beside)]:
         if path.is_file():
             with path.open("rb") as file:
@@ -65,7 +65,6 @@ def _build(run: Path, metric: str, notebooks: list[Path], folder: Path) -> Recei
         from flowassay.report.tables import HANDOVER, Tables
         from flowassay.runs.details import Details
 
-        results = Details(run, metric)
         (folder / "executed").mkdir()
         parameters = {"RUN": str(run.resolve()), "METRIC": metric, "OUT": str(folder / "tables")}
         executed = {}
@@ -73,6 +72,7 @@ def _build(run: Path, metric: str, notebooks: list[Path], folder: Path) -> Recei
             print(f"Running {notebook.name}", file=sys.stderr)
             copy = folder / "executed" / notebook.name
             executed[notebook.name] = execute(notebook, copy, parameters, notebook.resolve().parent)
+    results = Details(run, metric)
     tables = Tables(results, folder / "tables")
     verdict, warnings = (list(tables.read(name, "04_mcnemar")["reason"]) for name in ("decision", "warnings"))
     shutil.rmtree(tables.folder / HANDOVER)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import msgspec
 import pandas as pd
@@ -24,11 +25,7 @@ from flowassay.storage.trials import PACKED_TRIALS, TRIALS
 
 
 class Results:
-    """Gives a run as it stood when it was opened. What was not measured is NaN in every frame, never zero.
-
-    `scores` has a row for each trial and metric, in which an arbitrated value stands, and `automatic_scores` the
-    same before arbitration. `ratings` has each person's latest values, and `metrics` every metric with a value.
-    """
+    """A run, whose answers are graded when their scores are first asked for. What was not measured is NaN."""
 
     def __init__(self, folder: Path, metric: str = "", study: Study | None = None) -> None:
         """Open a run. With `study`, its trials are graded by that version of it, and nothing is stored."""
@@ -41,20 +38,14 @@ class Results:
             folder, self._files, [package_version(), self.study], may_store=study is None
         )
         self._derived: dict[str, pd.DataFrame] = {}
-        # These are read now, since ratings and stored scores cannot be read later as they once stood.
-        self.ratings = self.derived("ratings", lambda: scoretables.ratings_table(self.run, self.assessments))
-        if self.ratings["arbitrated"].any():
-            automatic = self.automatic_scores = self.derived("automatic_scores", self._automatic_scores)
-            self.scores = self.derived(
-                "scores", lambda: scoretables.with_arbitration(automatic, self.ratings)
-            )
-        else:
-            self.scores = self.automatic_scores = self.derived("scores", self._automatic_scores)
-        described = self.derived("metrics", self._metrics).to_dict("records")
-        self.metrics = {fields["name"]: Metric(**fields) for fields in described}
+        self.chosen_metric = metric
+
+    def grade(self) -> Self:
+        """Grade what has not been graded, and read the scores, which then stay as they are whatever the folder does."""
+        _ = self.metrics, self.metric
         if "run" in vars(self):  # The transcripts are in memory, so spare later loads from reading them.
             _ = self.trials, self.findings, self.deductions
-        self._headline = self.metric_named(metric).name if metric else ""
+        return self
 
     def derived(self, name: str, build: Callable[[], pd.DataFrame]) -> pd.DataFrame:
         """Give the table of this name, which `build` makes once for each state of the run and of flowassay.
@@ -65,13 +56,40 @@ class Results:
             self._derived[name] = self._tables.get(name, build)
         return self._derived[name]
 
-    def _automatic_scores(self) -> pd.DataFrame:
-        scores = scoretables.scores_table(self.run, self._grades)
-        return scoretables.with_clusters(scores, self.clusters, self.shared_calls)
+    @cached_property
+    def ratings(self) -> pd.DataFrame:
+        """Each person's latest value for each trial and metric."""
+        return self.derived("ratings", lambda: scoretables.ratings_table(self.run, self.assessments))
 
-    def _metrics(self) -> pd.DataFrame:
-        lower = [name for name, scorer in stored_metrics(self.run).items() if not scorer.higher_is_better]
-        return metrics_table(self.study, self.scores, lower)
+    @cached_property
+    def automatic_scores(self) -> pd.DataFrame:
+        """The `scores` before any arbitration."""
+
+        def build() -> pd.DataFrame:
+            scores = scoretables.scores_table(self.run, self._grades)
+            return scoretables.with_clusters(scores, self.clusters, self.shared_calls)
+
+        return self.derived("scores", build)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row for each trial and metric, in which an arbitrated value stands."""
+        if self.ratings["arbitrated"].any():
+            return scoretables.with_arbitration(self.automatic_scores, self.ratings)
+        return self.automatic_scores
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        """Every metric that has a value, by its name."""
+        scores = self.scores
+
+        def build() -> pd.DataFrame:
+            lower = [name for name, scorer in stored_metrics(self.run).items() if not scorer.higher_is_better]
+            return metrics_table(self.study, scores, lower)
+
+        return {
+            fields["name"]: Metric(**fields) for fields in self.derived("metrics", build).to_dict("records")
+        }
 
     def _open(self, containing: bytes = b"") -> store.StoredRun:
         """Read the trials that the run had when it was opened. Sampling and importing only add to them."""
@@ -146,7 +164,7 @@ class Results:
     @property
     def metric(self) -> Metric:
         """The headline metric."""
-        return self.metrics[self._headline] if self._headline else self.study_metric
+        return self.metric_named(self.chosen_metric) if self.chosen_metric else self.study_metric
 
     @property
     def study_metric(self) -> Metric:

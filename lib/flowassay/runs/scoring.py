@@ -49,7 +49,7 @@ def score_missing(scorer: TrialScorer, run: StoredRun, known: dict[str, Grade]) 
     A plain function runs in the caller's thread. An async one runs within the study's concurrency and timeout.
     """
     cases = {case.id: case for case in run.study.cases}
-    keys = [model.api_key_env for arm in run.study.arms for model in (arm.model, arm.reviewer) if model]
+    keys = [name for arm in run.study.arms for name in arm.key_variables]
     redactor = Redactor(keys)
     running: dict[Future[Any], Trial] = {}
 

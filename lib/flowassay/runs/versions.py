@@ -27,7 +27,10 @@ def package_version(without: tuple[str, ...] = ()) -> str:
     """Digest flowassay's files, `without` those of some layers, and the versions of Python and its libraries."""
     root, summed = Path(flowassay.__file__).parent, hashlib.sha256(sys.version.encode())
     for path in sorted(root.rglob("*.*")):
-        if path.suffix in (".py", ".yaml", ".json", ".js") and path.relative_to(root).parts[0] not in without:
+        if (
+            path.suffix in (".py", ".yaml", ".json", ".js", ".html", ".css")
+            and path.relative_to(root).parts[0] not in without
+        ):
             summed.update(path.read_bytes())
     folders = map(Path, [*site.getsitepackages(), site.getusersitepackages()])
     libraries = sorted(path.name for folder in folders for path in folder.glob("*.dist-info"))
