@@ -3,7 +3,7 @@
 import difflib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 _NOT_THE_INPUT = re.compile(
     r"^(Authentication|NotFound|Setup|Connection)Error|^NotSent|rate.?limit|per min|\b[TR]PM\b|quota|overloaded"
@@ -44,7 +44,7 @@ class Malformed(InputError):
 
 
 def input_error(message: str) -> str | None:
-    """The name of the error if this input will always cause it in this arm, or None for an outage.
+    """Name the error if this input will always cause it in this arm, or give None for an outage.
 
     Such an error is the arm's failure. Each name is itself recognized, so it can stand in for the message.
     """
@@ -62,7 +62,7 @@ def closest(word: str, known: Iterable[str]) -> str | None:
 
 
 def suggest(word: object, known: Iterable[str]) -> str:
-    """A sentence with the nearest known name, or else the list of them."""
+    """Write a sentence with the nearest known name, or else the list of them."""
     names = list(known)
     if match := closest(str(word), names):
         return f"Did you mean {quote(match)}?"
@@ -71,7 +71,13 @@ def suggest(word: object, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names[:20])}{', …' if len(names) > 20 else ''}."
 
 
+def refuse_unknown(name: object, known: Collection[str], message: str) -> None:
+    """Raise InputError with the message and a suggestion, unless the name is among the known ones."""
+    if name not in known:
+        raise InputError(f"{message} {suggest(name, known)}")
+
+
 def quote(value: object, limit: int = 80) -> str:
-    """A value as JSON, short enough for a message."""
+    """Write a value as JSON, short enough for a message."""
     text = json.dumps(value, ensure_ascii=False, default=str)
     return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from flowassay import __version__
 from flowassay.cli import agents, check, imports, ratings, reports, run, skills, studies
+from flowassay.cli.declaring import add_commands
 from flowassay.errors import InputError
 
 
@@ -14,16 +15,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Exit 0: done. 1: done, with trials missing or problems found. 2: unusable input."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = _parser().parse_args(arguments)
+    options = vars(_parser().parse_args(arguments))
     try:
-        return int(options.command(options) or 0)
+        return options.pop("command")(**options) or 0
     except InputError as error:
         print(f"flowassay: {error}", file=sys.stderr)
     except OSError as error:
-        print(
-            f"flowassay: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.",
-            file=sys.stderr,
-        )
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"flowassay: {place}{error.strerror or error}.", file=sys.stderr)
     except KeyboardInterrupt:
         print("flowassay: interrupted. Finished trials are kept.", file=sys.stderr)
         return 130
@@ -36,6 +35,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"flowassay {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for group in (run, imports, reports, check, studies, ratings, agents, skills):
-        group.add_commands(commands)
+    for module in (run, imports, reports, check, studies, ratings, agents):
+        add_commands(commands, module)
+    about = "Put an arm to work on files of records."
+    skill = commands.add_parser("skill", help=about, description=about)
+    add_commands(skill.add_subparsers(required=True, metavar="COMMAND"), skills)
     return parser

@@ -1,21 +1,16 @@
 """The commands of the agent kind."""
 
-import argparse
 from pathlib import Path
-from typing import Any
 
-from flowassay.cli.declaring import command
+from flowassay.cli.declaring import argument, command
 from flowassay.errors import InputError
 
 
-def add_commands(commands: Any) -> None:
-    suite = command(commands, "agent-suite", _agent_suite)
-    suite.add_argument("--out", required=True, type=Path, help="the .jsonl file to write")
-    suite.add_argument("--seed", type=int, default=0, help="the bundled cases have seed 0")
-    suite.add_argument("--each", type=int, default=50, help="cases for each of the six scenarios (50)")
-
-
-def _agent_suite(options: argparse.Namespace) -> None:
+@command("agent-suite")
+@argument("--out", "the .jsonl file to write", required=True, type=Path)
+@argument("--seed", "the bundled cases have seed 0", type=int, default=0)
+@argument("--each", "cases for each of the six scenarios (50)", type=int, default=50)
+def _agent_suite(out: Path, seed: int, each: int) -> None:
     """Write fresh agent cases from the bundled templates."""
     import json
 
@@ -27,10 +22,10 @@ def _agent_suite(options: argparse.Namespace) -> None:
         advice = 'Install the "suite" extra: pip install ".[suite]" in a clone of flowassay.'
         raise InputError(f"Writing agent cases needs {error.name}. {advice}") from None
 
-    refuse_existing(options.out)
-    if not 1 <= options.each <= 5000:
+    refuse_existing(out)
+    if not 1 <= each <= 5000:
         raise InputError("--each takes a number from 1 to 5,000.")
-    lines = [json.dumps(case, ensure_ascii=False) + "\n" for case in generate(options.seed, options.each)]
-    options.out.parent.mkdir(parents=True, exist_ok=True)
-    options.out.write_text("".join(lines), encoding="utf-8")
-    print(f"Cases written to {options.out}: {len(lines):,}.")
+    lines = [json.dumps(case, ensure_ascii=False) + "\n" for case in generate(seed, each)]
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_text("".join(lines), encoding="utf-8")
+    print(f"Cases written to {out}: {len(lines):,}.")

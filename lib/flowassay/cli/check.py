@@ -1,33 +1,28 @@
 """The `flowassay check` command."""
 
-import argparse
-import json
 import sys
 from collections import Counter
+from json import dumps
 from pathlib import Path
-from typing import Any
 
-from flowassay.cli.declaring import command
+from flowassay.cli.declaring import argument, command
 from flowassay.errors import InputError
 
 
-def add_commands(commands: Any) -> None:
-    check = command(commands, "check", _check)
-    check.add_argument("paths", metavar="PATH", nargs="+", type=Path, help="files, or folders to search")
-    check.add_argument("--catalogue", type=Path, help="your own platform's catalogue")
-    check.add_argument("--json", action="store_true", help="print the findings as a JSON list")
-    check.add_argument("--strict", action="store_true", help="exit 1 on warnings too")
-
-
-def _check(options: argparse.Namespace) -> int:
+@command("check")
+@argument("paths", "files, or folders to search", metavar="PATH", nargs="+", type=Path)
+@argument("--catalogue", "your own platform's catalogue", type=Path)
+@argument("--json", "print the findings as a JSON list", action="store_true")
+@argument("--strict", "exit 1 on warnings too", action="store_true")
+def _check(paths: list[Path], catalogue: Path | None, json: bool, strict: bool) -> int:
     """Check Dify, n8n, Chat2Workflow and reference workflows. Exit 1 if one is broken."""
     from flowassay.platforms.linter import SUFFIXES, FileCheck, NoWorkflow, check_on
     from flowassay.platforms.table import own_platform
 
-    own = own_platform(options.catalogue) if options.catalogue else None
+    own = own_platform(catalogue) if catalogue else None
     checks: list[FileCheck] = []
     unusable: list[str] = []
-    for given in options.paths:
+    for given in paths:
         inside = (
             each
             for each in sorted(given.rglob("*"))
@@ -44,17 +39,17 @@ def _check(options: argparse.Namespace) -> int:
         if len(checks) + len(unusable) == before:
             unusable.append(f"{given}: there is no workflow in this folder.")
     counts = Counter(finding.severity for each in checks for finding in each.findings)
-    if options.json:
+    if json:
         rows = [
             {"file": str(each.path), "platform": each.platform}
             | {key: getattr(finding, key) for key in ("node", "severity", "code", "message", "fix")}
             for each in checks
             for finding in each.findings
         ]
-        print(json.dumps(rows, ensure_ascii=False, indent=1))
+        print(dumps(rows, ensure_ascii=False, indent=1))
     elif checks:
         print(*(each for each in checks if each.findings or len(checks) == 1), sep="\n")
         print(f"Files: {len(checks)}; errors: {counts['error']}; warnings: {counts['warning']}.")
     for message in dict.fromkeys(unusable):
         print(f"flowassay: {message}", file=sys.stderr)
-    return 2 if unusable else int(bool(counts["error"] or (options.strict and counts)))
+    return 2 if unusable else int(bool(counts["error"] or (strict and counts)))

@@ -1,56 +1,52 @@
 """The `flowassay import` command."""
 
-import argparse
 from pathlib import Path
 from typing import Any
 
-from flowassay.cli.declaring import add_encoding, command
+from flowassay.cli.declaring import ENCODING, RUN_FOLDER, Decorator, argument, command
 from flowassay.errors import InputError, quote
 from flowassay.importers import FORMATS
 
-# The options that may be given several times, each with its field of `Options`, its value and its help.
-_REPEATED = {
-    "--arm": ("arms", "NAME", "the arm's name, once for each source"),
-    "--column": ("columns", "OURS=THEIRS", "as in arm=Model"),
-    "--lower-is-better": ("lower_is_better", "METRIC", None),
-    "--higher-is-better": ("higher_is_better", "METRIC", None),
-    "--scale": ("scales", "METRIC=LOW:HIGH", "as in rating=1:5"),
-    "--require": ("require", "METRIC=LEVEL", "the level to reach, or a limit on cost, seconds or tokens"),
-    "--tag": ("tags", "COLUMN", "it describes the case"),
-    "--ignore": ("ignore", "COLUMN", "pass over it"),
-    "--arm-column": ("arm_columns", "COLUMN", "in a wide table, it is an arm"),
-}
+
+def _repeated(option: str, field: str, value: str, help: str | None = None) -> Decorator:
+    """Declare an option that may be given several times, with its field of `Options`."""
+    return argument(option, help, dest=field, action="append", default=[], metavar=value)
 
 
-def add_commands(commands: Any) -> None:
-    bring = command(commands, "import", _import)
-    bring.add_argument("sources", metavar="SOURCE", nargs="+", type=Path)
-    bring.add_argument("--format", required=True, choices=FORMATS)
-    bring.add_argument("--run", required=True, type=Path, help="the run folder")
-    bring.add_argument("--study", type=Path, help="score the outputs with this study")
-    bring.add_argument("--metric", help="the headline metric")
-    bring.add_argument("--margin", metavar="X", help="a loss that does not matter, on the headline's scale")
-    bring.add_argument("--wide", action="store_true", help="the table has one column for each arm")
-    for option, (field, value, about) in _REPEATED.items():
-        bring.add_argument(option, dest=field, action="append", default=[], metavar=value, help=about)
-    add_encoding(bring)
-
-
-def _import(options: argparse.Namespace) -> None:
+@command("import")
+@argument("sources", metavar="SOURCE", nargs="+", type=Path)
+@argument("--format", required=True, choices=FORMATS)
+@RUN_FOLDER
+@argument("--study", "score the outputs with this study", type=Path)
+@argument("--metric", "the headline metric")
+@argument("--margin", "a loss that does not matter, on the headline's scale", metavar="X")
+@argument("--wide", "the table has one column for each arm", action="store_true")
+@_repeated("--arm", "arms", "NAME", "the arm's name, once for each source")
+@_repeated("--column", "columns", "OURS=THEIRS", "as in arm=Model")
+@_repeated("--lower-is-better", "lower_is_better", "METRIC")
+@_repeated("--higher-is-better", "higher_is_better", "METRIC")
+@_repeated("--scale", "scales", "METRIC=LOW:HIGH", "as in rating=1:5")
+@_repeated(
+    "--require", "require", "METRIC=LEVEL", "the level to reach, or a limit on cost, seconds or tokens"
+)
+@_repeated("--tag", "tags", "COLUMN", "it describes the case")
+@_repeated("--ignore", "ignore", "COLUMN", "pass over it")
+@_repeated("--arm-column", "arm_columns", "COLUMN", "in a wide table, it is an arm")
+@ENCODING
+def _import(**options: Any) -> None:
     """Make a run from results that were produced elsewhere."""
     from flowassay.importers.formats import import_sources
     from flowassay.kinds.table import load_study
 
-    scales = _pairs(options.scales, "--scale takes METRIC=LOW:HIGH, as in rating=1:5", ":")
-    levels = _pairs(options.require, "--require takes METRIC=LEVEL, as in correct=0.9")
-    given: dict[str, Any] = vars(options) | {
-        "study": load_study(options.study) if options.study else None,
-        "columns": _pairs(options.columns, "--column takes OURS=THEIRS, as in arm=Model"),
+    scales = _pairs(options["scales"], "--scale takes METRIC=LOW:HIGH, as in rating=1:5", ":")
+    levels = _pairs(options["require"], "--require takes METRIC=LEVEL, as in correct=0.9")
+    given: dict[str, Any] = options | {
+        "study": load_study(options["study"]) if options["study"] else None,
+        "columns": _pairs(options["columns"], "--column takes OURS=THEIRS, as in arm=Model"),
         "scales": {name: _scale(text) for name, text in scales.items()},
         "require": {name: _number(text, "--require") for name, text in levels.items()},
-        "margin": None if options.margin is None else _number(options.margin, "--margin"),
+        "margin": None if options["margin"] is None else _number(options["margin"], "--margin"),
     }
-    del given["command"]
     print(*import_sources(**given), sep="\n")
 
 

@@ -4,23 +4,8 @@ import argparse
 import math
 import sys
 from pathlib import Path
-from typing import Any
 
-from flowassay.cli.declaring import command
-
-
-def add_commands(commands: Any) -> None:
-    run = command(commands, "run", _run, "STUDY")
-    run.add_argument("--run", required=True, type=Path, help="the run folder")
-    run.add_argument(
-        "--dry-run", action="store_true", help="estimate calls, tokens and cost, and make no call"
-    )
-    run.add_argument(
-        "--max-cost",
-        type=_dollars,
-        metavar="DOLLARS",
-        help="stop once this run folder has cost so much in all; overrides the study's max_cost",
-    )
+from flowassay.cli.declaring import RUN_FOLDER, argument, command
 
 
 def _dollars(text: str) -> float:
@@ -33,7 +18,16 @@ def _dollars(text: str) -> float:
     return amount
 
 
-def _run(options: argparse.Namespace) -> int:
+@command("run", "STUDY")
+@RUN_FOLDER
+@argument("--dry-run", "estimate calls, tokens and cost, and make no call", action="store_true")
+@argument(
+    "--max-cost",
+    "stop once this run folder has cost so much in all; overrides the study's max_cost",
+    type=_dollars,
+    metavar="DOLLARS",
+)
+def _run(study: Path, run: Path, dry_run: bool, max_cost: float | None) -> int:
     """Sample the trials that the run lacks, and say what to ship."""
     import asyncio
 
@@ -43,17 +37,17 @@ def _run(options: argparse.Namespace) -> int:
     from flowassay.kinds.table import load_study
     from flowassay.runs.sampling import sample
 
-    study = load_study(options.study)
-    if options.max_cost:
-        study = replace(study, max_cost=options.max_cost)
-    if options.dry_run:
-        print(estimate(study, options.run))
+    loaded = load_study(study)
+    if max_cost:
+        loaded = replace(loaded, max_cost=max_cost)
+    if dry_run:
+        print(estimate(loaded, run))
         return 0
-    outcome = asyncio.run(sample(study, options.run))
+    outcome = asyncio.run(sample(loaded, run))
     print(outcome, file=sys.stderr if outcome.missing else sys.stdout)
 
     from flowassay.api import load
     from flowassay.present.decision import decision_of
 
-    print(decision_of(load(options.run)))
+    print(decision_of(load(run)))
     return int(bool(outcome.missing))
