@@ -287,3 +287,29 @@ def test_a_skill_and_a_study_read_cells_alike(tmp_path, write_study):
     study.write_text(study.read_text().replace("cases.jsonl", "cases.csv"))
     [item], [case] = read_items(tmp_path / "in.csv", schema), flowassay.load_study(study).cases
     assert item.fields == case.expected == {"colours": ["red", "blue"], "sizes": [1, 2], "count": 1200}
+
+
+@pytest.mark.parametrize(
+    ("last", "said"),
+    [
+        ("```", "row 5: this is a code fence"),
+        (",Total,7.5", "row 5: this seems to sum up"),
+        ("合计,,7.5", "row 5: this seems to sum up"),
+        (",Average,2.5", "row 5: this seems to sum up"),
+    ],
+)
+def test_a_fence_or_a_total_in_a_sheet_stops_the_job(cli, skill, server, tmp_path, last, said):
+    schema = {"properties": {"task": {"type": "string"}, "hours": {"type": "number"}}}
+    (tmp_path / "in.csv").write_text(f"id,task,hours\na,paint,1.5\nb,sand,2\nc,sweep,4\n{last}\n", "utf-8")
+    arguments = "skill", "run", skill(input_schema=schema), tmp_path / "in.csv", "--out", tmp_path / "out"
+    assert f"in.csv, {said}" in cli(*arguments, exit=2)
+    assert not server.requests and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    "last", ["d,Total,9", "d,rest,7.5", ",Total,9", ",all,2", ",Total,", "d,```sh ls```,1"]
+)
+def test_a_record_that_only_looks_like_a_total_or_a_fence_is_kept(tmp_path, last):
+    schema = {"properties": {"task": {"type": "string"}, "hours": {"type": "number"}}}
+    (tmp_path / "in.csv").write_text(f"id,task,hours\na,paint,1.5\nb,sand,2\nc,sweep,4\n{last}\n")
+    assert len(read_items(tmp_path / "in.csv", schema)) == 4

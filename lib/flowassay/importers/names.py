@@ -21,15 +21,10 @@ _SECONDS_IN |= dict.fromkeys(("ms", "msec", "millis", "milliseconds", "毫秒"),
 _SECONDS_IN |= {"us": 1e-6, "μs": 1e-6, "ns": 1e-9, "min": 60, "mins": 60, "minutes": 60, "hours": 3600}
 _NEUTRAL = WORDS.neutral | WORDS.filler | WORDS.grade | WORDS.judges | WORDS.sent | WORDS.received
 _CALL = re.compile(r"((api|llm)_?)?(call|batch|chunk|request(?=.))(_?(id|no|number|num|index|idx))?")
-_TOTAL = re.compile(
-    r"((grand|sub|macro|micro|weighted|overall|row)\W*)?"
-    r"(totals?|sum|average|avg|mean|median|overall|all|summary|count|min|max|accuracy|pass\Wrate"
-    r"|std|std?\W*dev|standard\Wdeviation"
-    r"|gesamt|summe|合计|总计|小计|平均值?)(\W+(score|cases|tasks|models|rows))?\W*(\(.*\))?"
-    r"|(total|average|mean)( for| of|:| -) .+|.+ (total|average)"
-)
 
-Meaning = Literal["metric", "label", "call", "measure", "fact", "answer", "id", "time", "setting", "remark"]
+ColumnMeaning = Literal[
+    "metric", "label", "call", "measure", "fact", "answer", "id", "time", "setting", "remark"
+]
 
 
 class Direction(NamedTuple):
@@ -49,7 +44,7 @@ def words(name: str) -> tuple[str, ...]:
     return tuple(found)
 
 
-def meaning(name: str) -> Meaning | None:
+def meaning(name: str) -> ColumnMeaning | None:
     """Tell what a column of this name holds, if the name says. A `fact` is about the case."""
     parts = words(name)
     if not parts:
@@ -141,8 +136,3 @@ def headline_among(metrics: list[str]) -> str | None:
         return (outcomes or metrics)[0]
     good = [name for name in metrics if is_good(name) and not WORDS.form & {*words(name)}]
     return good[0] if len(good) == 1 else None
-
-
-def is_total(text: str) -> bool:
-    """Tell whether a spreadsheet's row or column of this name may sum up the others."""
-    return len(text) < 100 and bool(_TOTAL.fullmatch(text.casefold().replace("_", " ").strip("*= ")))

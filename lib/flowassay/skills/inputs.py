@@ -1,6 +1,7 @@
 """A skill's input records. All of them are checked before any call is made."""
 
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,13 @@ from flowassay.errors import InputError, quote
 from flowassay.inputs.files import JSON_SUFFIXES, read_json_rows, read_text
 from flowassay.inputs.jsontext import find_json
 from flowassay.inputs.schemas import Schema, fields_of, types_of
-from flowassay.inputs.sheets import cell_text, column_key, read_sheet
+from flowassay.inputs.sheets import Sheet, cell_text, column_key, read_sheet
+from flowassay.inputs.totals import labelled_totals
 from flowassay.inputs.typedcells import typed_rows
 from flowassay.records import Record
 
 MOST_PROBLEMS = 10
+_FENCE = re.compile(r"`{3,}\w*")
 
 
 class Item(Record, frozen=True):
@@ -25,11 +28,8 @@ class Item(Record, frozen=True):
     def text(self) -> str:
         """The raw text: a lone text field as it is, anything else as JSON."""
         values = list(self.fields.values())
-        return (
-            values[0]
-            if len(values) == 1 and isinstance(values[0], str)
-            else json.dumps(self.fields, ensure_ascii=False)
-        )
+        is_lone_text = len(values) == 1 and isinstance(values[0], str)
+        return values[0] if is_lone_text else json.dumps(self.fields, ensure_ascii=False)
 
 
 def as_record(value: Any, schema: Schema) -> Any:
@@ -51,10 +51,8 @@ def checked_items(rows: Iterable[tuple[str, str, Any]], schema: Schema) -> list[
         if not isinstance(record, dict):
             problems.append(f"{place}: a record is an object or a text, not {quote(record)}.")
             continue
-        item = Item(
-            cell_text(record.get("id")) or default_id,
-            {k: v for k, v in record.items() if k in declared and k != "id"},
-        )
+        sent = {key: value for key, value in record.items() if key in declared and key != "id"}
+        item = Item(cell_text(record.get("id")) or default_id, sent)
         seen = {key: value for key, value in record.items() if key != "id" or "id" in declared}
         problems += [f"{place}: {each.message}" for each in contract.of_value(seen)]
         if places.setdefault(item.id, place) != place:
@@ -77,18 +75,30 @@ def read_items(path: Path, schema: Schema) -> list[Item]:
         word, rows = read_json_rows(path)
     else:
         word, rows = "row", _sheet_records(path, schema)
-    items = checked_items(
-        ((f"{path}, {word} {number}", f"{word}-{number}", value) for number, value in rows), schema
-    )
-    if not items:
+    placed = ((f"{path}, {word} {number}", f"{word}-{number}", value) for number, value in rows)
+    if not (items := checked_items(placed, schema)):
         raise InputError(f"{path}: there are no records.")
     return items
+
+
+def _refuse_non_records(sheet: Sheet) -> None:
+    """Ask about a pasted code fence or a row of totals. Passing it over could lose a real record."""
+    totals = labelled_totals(sheet)
+    for number, row in sheet.rows.items():
+        is_fence = bool(_FENCE.fullmatch(" ".join(map(cell_text, row.values()))))
+        if is_fence or number in totals:
+            what = "is a code fence" if is_fence else "seems to sum up the other rows"
+            raise InputError(
+                f"{sheet.place(number)}: this {what}. Delete it, or give the records as JSON Lines if it is "
+                "one of them. No call was made."
+            )
 
 
 def _sheet_records(path: Path, schema: Schema) -> Iterable[tuple[int, dict[str, Any]]]:
     """Cells typed as the schema says. Other columns are the spreadsheet's own business."""
     fields = {column_key(name): (name, field) for name, field in fields_of(schema, schema).items()}
     sheet = read_sheet(path, [column_key(name) for name in schema.get("required", ())] or list(fields)[:1])
+    _refuse_non_records(sheet)
     # What may be text is sent as it was written, even "n/a".
     others = {
         key: field for key, (_, field) in fields.items() if "string" not in (types_of(field) or ["string"])

@@ -74,7 +74,10 @@ def _folded(cell: Any) -> str:
 
 @dataclass
 class Roles:
-    """`of` has each column's role, or why it is passed over. `measures` has each field's column and factor."""
+    """What a table's columns are for.
+
+    `of` has each column's role, or why it is passed over. `measures` has each field's column and factor.
+    """
 
     of: dict[str, Role | str] = field(default_factory=dict)
     measures: dict[str, tuple[str, float]] = field(default_factory=dict)

@@ -1,26 +1,18 @@
 """Rows of a spreadsheet that sum up the others."""
 
 import re
-from collections.abc import Sequence
-from statistics import fmean, median
+from statistics import fmean
 from typing import Any
 
-from flowassay.importers.names import is_total
 from flowassay.inputs.cells import number_in
 from flowassay.inputs.sheets import Sheet, cell_text
+from flowassay.inputs.totals import is_total, sums_up
 
 _KEYS = ("case", "arm", "repeat")
 _UNLIKELY_CASE = re.compile(r"\W*(grand |sub)?(totals?|average|avg|overall|合计|总计|小计|平均值?)\W*", re.I)
 
 # The ordinary rows' numbers, by column and then by the group that a total would sum up.
 Numbers = dict[str, dict[str, list[float]]]
-
-
-def sums_up(value: float, others: Sequence[float]) -> bool:
-    """Tell whether the value is the others' sum, mean, median or percentage, to the decimals that it shows."""
-    rounding = 0.51 / 10 ** len(f"{value:.6f}".rstrip("0").partition(".")[2])
-    mean = fmean(others)
-    return any(abs(value - figure) <= rounding for figure in (sum(others), mean, 100 * mean, median(others)))
 
 
 def take_totals(sheet: Sheet) -> list[int]:

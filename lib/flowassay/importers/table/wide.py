@@ -11,9 +11,9 @@ from flowassay.importers.options import Options
 from flowassay.importers.outages import ended_in_error
 from flowassay.importers.table.columns import ALWAYS_TAGS, FIXED, Column, Role, Roles
 from flowassay.importers.table.rows import keys_of, own_cases
-from flowassay.importers.table.totals import sums_up
 from flowassay.inputs.cells import numeric_columns, refuse_mixed_units
 from flowassay.inputs.sheets import Sheet, column_key
+from flowassay.inputs.totals import is_total, sums_up
 from flowassay.records import Source
 
 _SUMS_UP = "it sums up the other columns"
@@ -74,7 +74,7 @@ def _role(column: Column, roles: Roles, options: Options) -> Role | str:
         return Role.SCORES
     if not column.values and not is_text:
         return "it is empty"
-    if names.is_total(name) and not is_tag:
+    if is_total(name) and not is_tag:
         return _SUMS_UP
     # Arms have names such as `few_shot`, `run_2` and `gpt-4o-hard`, so only a plain name tells against one.
     name_tells = is_text or is_tag or (name != "reference" and (name.isalpha() or column.meaning == "label"))
@@ -94,6 +94,10 @@ def _rows(column: Column, scores: Scores) -> list[tuple[float, list[float]]]:
     return [(column.values[row], beside) for row, beside in rows.items() if beside]
 
 
+def _picks_one(rows: list[tuple[float, list[float]]]) -> bool:
+    return any(all(value == pick(row) for value, row in rows) for pick in (min, max))
+
+
 def _sums_up_the_rest(column: Column, scores: Scores) -> bool:
     """Tell whether each value is its row's mean or sum. An arm may agree with the others, so some must be new."""
     rows = [(value, row) for value, row in _rows(column, scores) if len(row) > 1]
@@ -105,9 +109,8 @@ def _refuse_derived(column: Column, scores: Scores) -> None:
     if not _DERIVED & set(names.words(column.name)):
         return
     rows = _rows(column, scores)
-    picks_one = any(all(value == pick(row) for value, row in rows) for pick in (min, max))
     subtracts = all(any(abs(a - b - value) < 0.006 for a, b in permutations(row, 2)) for value, row in rows)
-    if rows and (picks_one or subtracts):
+    if rows and (_picks_one(rows) or subtracts):
         raise InputError(
             f"{column.sheet.path}: {column.name} seems to be worked out from the other columns. If so, add "
             f"--ignore {column.name}. If it is an arm, add --arm-column {column.name}."
@@ -142,9 +145,8 @@ def _refuse_lost_arm(column: Column, scores: Scores) -> None:
             f"{len(column.values):,}. If it is an arm, give them scores, or empty those with no answer. {otherwise}"
         )
     rows = _rows(column, scores)
-    is_extreme = any(all(value == pick(row) for value, row in rows) for pick in (min, max))
-    is_total = names.is_total(name) and (is_extreme or all(sums_up(*each) for each in rows))
-    if seen and not strays and not is_total:
+    is_summary = is_total(name) and (_picks_one(rows) or all(sums_up(*each) for each in rows))
+    if seen and not strays and not is_summary:
         raise InputError(
             f"{column.sheet.path}: {name} is not named like an arm, but its values are like an arm's scores. "
             f"If it is an arm, add --arm-column {name}. {otherwise}"
