@@ -56,18 +56,14 @@ class ArmEstimate:
         return _total([self.input_tokens, self.output_tokens])
 
     def __str__(self) -> str:
+        lead = f"{self.arm}: trials: {self.trials:,}"
         if not self.calls:
-            return (
-                f"{self.arm}: trials: {self.trials:,}; calls, tokens and cost unknown: it runs your own code."
-            )
+            return f"{lead}; calls, tokens and cost unknown: it runs your own code."
         cost = _money(self.cost) if self.cost else f"unknown (no price for {', '.join(self.unpriced)})"
         basis = f"Going by its stored trials ({self.seen:,})" if self.seen else "Going by its limits"
         ceiling = f"; its limits allow {dollars(self.ceiling)}" if self.seen and self.ceiling else ""
-        return (
-            f"{self.arm}: trials: {self.trials:,}; calls: {_count(self.calls)}; "
-            f"tokens in: {_count(self.input_tokens)}; out: {_count(self.output_tokens)}; cost: {cost}. "
-            f"{basis}{ceiling}."
-        )
+        tokens = f"tokens in: {_count(self.input_tokens)}; out: {_count(self.output_tokens)}"
+        return f"{lead}; calls: {_count(self.calls)}; {tokens}; cost: {cost}. {basis}{ceiling}."
 
 
 @dataclass(frozen=True)
@@ -118,7 +114,7 @@ class Estimate:
 
 
 def estimate(study: Study, run: str | Path | None = None) -> Estimate:
-    """The calls, tokens and cost of the trials that `run` lacks, or of the whole study."""
+    """Estimate the calls, tokens and cost of the trials that `run` lacks, or of the whole study."""
     folder = Path(run) if run is not None and store.is_run(Path(run)) else None
     stored = trials_in(folder, study)
     missing: dict[str, dict[int, list[Case]]] = {}
@@ -187,7 +183,8 @@ def _most(arm: Arm, tariffs: list[Tariff], workload: Workload) -> _Use:
     defence = arm.defence or Defence()
     schema = json.dumps(defence.response_format) if defence.response_format else ""
     sent, uses = workload.most_tokens + token_range(schema)[1] + FRAMING_TOKENS, []
-    for tariff in tariffs + tariffs[-1:] * defence.repairs:
+    repairers = [tariffs[-1] for _ in range(defence.repairs)]
+    for tariff in [*tariffs, *repairers]:
         for _ in range(workload.most_calls):
             uses.append(_call(tariff, sent, tariff.longest_reply))
             sent += tariff.longest_reply + ADDED_TOKENS

@@ -25,7 +25,7 @@ def _content(reply: str | None) -> str:
 
 
 def looping(replies: Sequence[str | None]) -> str | None:
-    """Whether the last reply repeats the one before it, or swings back to an earlier one."""
+    """Tell whether the last reply repeats the one before it, or swings back to an earlier one."""
     *earlier, last = map(_content, replies)
     return "repeats" if earlier[-1:] == [last] else "swings" if last in earlier else None
 
@@ -45,7 +45,7 @@ def damage(attempts: Sequence[Attempt], sampled: bool) -> dict[str, float | None
 def causes(
     attempts: Sequence[Attempt], replies: Sequence[str | None], examples: Sequence[Any]
 ) -> Iterator[str]:
-    """The causes that one trial shows by itself. Several may apply."""
+    """List the causes that one trial shows by itself. Several may apply."""
     if any("array-for-object" in attempt.codes for attempt in attempts):
         yield "structural ambiguity"
     loops = {looping(replies[: count + 1]) for count in range(1, len(replies))}
@@ -61,6 +61,5 @@ def _copies(attempt: Attempt, example: Any) -> bool:
     if example is None:
         return False
     placeholders = set(filter(is_placeholder, strings_in(example)))
-    return bool(placeholders & set(strings_in(attempt.value))) or (
-        attempt.value == example and not attempt.correct
-    )
+    keeps_a_placeholder = not placeholders.isdisjoint(strings_in(attempt.value))
+    return keeps_a_placeholder or (attempt.value == example and not attempt.correct)

@@ -15,10 +15,11 @@ from msgspec.structs import replace
 
 from flowassay.defence.examples import example_of
 from flowassay.errors import quote
+from flowassay.inputs import usercode
 from flowassay.inputs.jsontext import JSON_PROBLEMS, find_json
 from flowassay.inputs.schemas import MESSAGE_KEYS, Schema, fields_of
 from flowassay.inputs.violations import Violation, key_path, ordered_validator, violations
-from flowassay.records import CONTRACT_PARTS, ExampleStyle, Finding, Rule
+from flowassay.records import CONTRACT_PARTS, Defence, ExampleStyle, Finding, Rule
 
 MAX_VIOLATIONS = 30
 
@@ -74,9 +75,8 @@ def _with_rule(validator: Any, condition: Any, instance: Any, schema: Schema) ->
         holders = [schema.get(error.relative_schema_path[0]), schema]
         texts = (each.get(key) for key in MESSAGE_KEYS for each in holders if isinstance(each, dict))
         if not hasattr(error, "rule"):
-            error.rule = next(
-                (text for text in texts if isinstance(text, str)), f"When {quote(condition, 200)}:"
-            )
+            message = next((text for text in texts if isinstance(text, str)), None)
+            error.rule = f"When {quote(condition, 200)}:" if message is None else message
         yield error
 
 
@@ -123,8 +123,14 @@ class SchemaContract:
         return example_of(self.schema, request if style == "grounded" else None)
 
 
+def record_contract(defence: Defence, schema: Schema | None = None) -> SchemaContract:
+    """Make the contract that a defence enforces. `schema` serves an arm that has none of its own."""
+    check = usercode.function(defence.check) if defence.check else None
+    return SchemaContract(defence.schema or schema or {}, check, defence.enforced)
+
+
 def objections(findings: Iterable[Finding]) -> list[Finding]:
-    """What the user's check said, as errors, whether or not the arm enforced it."""
+    """Give what the user's check said, as errors, whether or not the arm enforced it."""
     return [replace(each, severity="error") for each in findings if each.code == "failed-check"]
 
 
@@ -141,9 +147,8 @@ def _run_check(check: Check, value: Any, request: str) -> Iterator[Finding]:
     except Exception as error:
         said = [f"The check raised {type(error).__name__}: {error}"]
     for objection in islice(filter(None, said), MAX_VIOLATIONS):
-        field, message = (
-            objection if isinstance(objection, tuple) and len(objection) == 2 else ("", objection)
-        )
+        has_field = isinstance(objection, tuple) and len(objection) == 2
+        field, message = objection if has_field else ("", objection)
         yield Finding("failed-check", "error", str(message)[:600], str(field)[:200])
 
 
@@ -151,11 +156,8 @@ def _explain(violation: Violation) -> Finding:
     """A finding that gives the field, the violated rule and the value found."""
     error, key = violation.error, violation.key
     if violation.kind == "missing":
-        code, field, problem = (
-            "missing-field",
-            key_path([*error.absolute_path, key]),
-            "is required, and is missing",
-        )
+        code, field = "missing-field", key_path([*error.absolute_path, key])
+        problem = "is required, and is missing"
     elif violation.kind == "unknown":
         code, field = "extra-field", key_path([*error.absolute_path, key])
         problem = f"is not an allowed field; found {quote(error.instance[key])}"

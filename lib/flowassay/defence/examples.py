@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from flowassay.inputs.jsontext import tidy
 from flowassay.inputs.schemas import Schema, fields_of, flattened, types_of
 
 MAX_DEPTH = 6
@@ -46,14 +47,11 @@ def example_of(schema: Schema, text: str | None = None) -> Any:
 def _fragment(schema: Schema, types: list[str], text: str) -> Any:
     if {"number", "integer"} & set(types):
         spelt = re.findall(r"(?<![\w.-])\d{1,15}(?:,\d{3}){0,4}(?:\.\d+)?", text, re.ASCII)
-        numbers = [float(each.replace(",", "")) for each in spelt]
-        fitting = (
-            int(each) if each.is_integer() else each
-            for each in numbers
-            if schema.get("minimum", each) <= each <= schema.get("maximum", each)
-            and ("number" in types or each.is_integer())
-        )
-        return next(fitting, None)
+        for number in (tidy(float(each.replace(",", ""))) for each in spelt):
+            in_range = schema.get("minimum", number) <= number <= schema.get("maximum", number)
+            if in_range and ("number" in types or isinstance(number, int)):
+                return number
+        return None
     if "boolean" in types:
         return None
     if pattern := schema.get("pattern") or _FORMATS.get(schema.get("format", "")):

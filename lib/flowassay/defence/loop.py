@@ -12,7 +12,7 @@ from flowassay.defence.attempts import looping
 from flowassay.defence.contracts import Contract, objections
 from flowassay.defence.tools import call_users_tool, tool_loop
 from flowassay.records import Arm, Defence, Finding, Part, Step, Termination
-from flowassay.targets.target import Ask, Request, Role, Target, Toolkit
+from flowassay.targets.target import Ask, CallRole, Request, Target, Toolkit
 
 MOST_LISTED = 12
 
@@ -44,7 +44,7 @@ async def answer(
     talk: list[Part] = [{"role": "system", "content": arm.prompt}] if arm.prompt else []
     steps: list[Step] = []
 
-    async def attempt(target: Target, said: Sequence[Part], role: Role, example: Any = None) -> None:
+    async def attempt(target: Target, said: Sequence[Part], role: CallRole, example: Any = None) -> None:
         talk.extend(said)
         taken, added = await tool_loop(target, Request(talk, role, tools, defence.response_format), ask)
         *earlier, last = taken

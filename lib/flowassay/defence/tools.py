@@ -25,26 +25,24 @@ JSON_ACTIONS = (
 
 
 def refusal(kind: str, message: str, **details: Any) -> dict[str, Any]:
-    """The structured error that a model gets in place of a result."""
+    """Make the structured error that a model gets in place of a result."""
     return {"error": {"type": kind, "message": message, **details}}
 
 
 def checked(name: str, arguments: Any, tools: Sequence[Tool]) -> tuple[Any, dict[str, Any] | None]:
-    """The parsed arguments, and the error to return if the call cannot be made."""
+    """Parse the arguments, and give the error to return if the call cannot be made."""
     try:
         arguments = parse_json(arguments or "{}") if isinstance(arguments, str) else arguments
     except ValueError:
         return arguments, refusal("invalid_arguments", "The arguments are not valid JSON.")
     tool = next((tool for tool in tools if tool.name == name), None)
     if tool is None:
-        return arguments, refusal(
-            "unknown_tool", f"There is no tool {quote(name)}. {suggest(name, [t.name for t in tools])}"
-        )
+        fix = suggest(name, [each.name for each in tools])
+        return arguments, refusal("unknown_tool", f"There is no tool {quote(name)}. {fix}")
     if problems := SchemaContract({"type": "object", **tool.parameters}).of_value(arguments):
+        said = [each.message for each in problems]
         return arguments, refusal(
-            "invalid_arguments",
-            "The arguments break the tool's schema.",
-            problems=[p.message for p in problems],
+            "invalid_arguments", "The arguments break the tool's schema.", problems=said
         )
     return arguments, None
 
@@ -139,21 +137,18 @@ def _json_calls(step: Step) -> list[ToolCall]:
     if found.problem:
         return [ToolCall("call", "", found.text)] if '"arguments"' in found.text else []
     action = found.value[0] if isinstance(found.value, list) and found.value else found.value
-    if not isinstance(action, dict) or not (
-        action.get("tool") or (action.get("name") and "arguments" in action)
-    ):
+    action = action if isinstance(action, dict) else {}
+    if not (name := action.get("tool") or ("arguments" in action and action.get("name"))):
         return []
     arguments = action.get("arguments", {key: value for key, value in action.items() if key != "tool"})
     text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-    return [ToolCall("call", str(action.get("tool") or action["name"]), text)]
+    return [ToolCall("call", str(name), text)]
 
 
 def _json_exchange(call: ToolCall, result: Step) -> Messages:
     """Only the action is kept, as a model may go on to imagine its result."""
-    action = (
-        f'{{"tool": {json.dumps(call.name)}, "arguments": {call.arguments}}}' if call.name else call.arguments
-    )
+    action = f'{{"tool": {json.dumps(call.name)}, "arguments": {call.arguments}}}'
     return [
-        {"role": "assistant", "content": action},
+        {"role": "assistant", "content": action if call.name else call.arguments},
         {"role": "user", "content": f"Tool result: {result.reply}"},
     ]

@@ -96,18 +96,21 @@ def are_verdicts(cells: Iterable[Any]) -> bool:
     return all(str(cell).strip().casefold() in VERDICTS or not is_filled(cell) for cell in cells)
 
 
+def _texts(cells: Mapping[int, Any]) -> dict[int, str]:
+    return {number: str(cell) for number, cell in cells.items() if not isinstance(cell, int | float)}
+
+
 def strays(cells: Mapping[int, Any]) -> list[int]:
     """List the rows whose cell is not a number, yes/no or a mark for a missing value."""
-    texts = {number: str(cell) for number, cell in cells.items() if not isinstance(cell, (int, float))}
+    texts = _texts(cells)
     unread = {text for text in set(texts.values()) if not _readings(text)}
     return [number for number, text in texts.items() if text in unread]
 
 
 def currency_in(text: str) -> str:
     """Find the first currency sign in the text, if it has one."""
-    return next(
-        (sign for sign in unicodedata.normalize("NFKC", text) if unicodedata.category(sign) == "Sc"), ""
-    )
+    normal = unicodedata.normalize("NFKC", text)
+    return next((sign for sign in normal if unicodedata.category(sign) == "Sc"), "")
 
 
 def _currencies(cells: Mapping[int, Any]) -> dict[str, int]:
@@ -136,9 +139,7 @@ def refuse_mixed_units(sheet: Sheet, column: str, values: Mapping[int, float | N
             f"{sheet.place(rows[1])}: {column} is {quote(cells[rows[1]])}, but {quote(cells[rows[0]])} on "
             f"{sheet.row_word} {rows[0]}. Write all of the column in one currency."
         )
-    marked = {
-        number for number, cell in cells.items() if isinstance(cell, str) and ("%" in cell or "％" in cell)
-    }
+    marked = {number for number, cell in cells.items() if isinstance(cell, str) and re.search("[%％]", cell)}
     bare = (number for number, value in values.items() if number not in marked and abs(value or 0) > 1)
     if marked and (number := next(bare, None)):
         raise InputError(
@@ -159,9 +160,7 @@ def numeric_columns(
     for column in columns:
         cells = sheet.cells(column)
         # Each spelling is read once. A number that the file holds as a number needs no reading.
-        texts[column] = {
-            number: str(cell) for number, cell in cells.items() if not isinstance(cell, int | float)
-        }
+        texts[column] = _texts(cells)
         readings = {text: _readings(text) for text in dict.fromkeys(texts[column].values())}
         unread = [number for number, text in texts[column].items() if not readings[text]]
         blank = {text for text, reading in readings.items() if None in reading.values()}

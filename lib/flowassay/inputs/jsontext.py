@@ -47,8 +47,13 @@ class Found:
 
 
 def well_formed(text: str) -> str:
-    """Text without lone surrogates, which JSON can carry and UTF-8 cannot."""
+    """Replace lone surrogates, which JSON can carry and UTF-8 cannot."""
     return text.encode("utf-8", "replace").decode()
+
+
+def tidy(value: Any) -> Any:
+    """Give a whole float as an int, and anything else as it is."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def strings_in(value: Any) -> Iterator[str]:
@@ -60,7 +65,7 @@ def strings_in(value: Any) -> Iterator[str]:
 
 
 def parse_json(text: str, not_a_number: object = _REFUSE, repeated: list[str] | None = None) -> Any:
-    """`json.loads` without its surprises: NaN, infinities, lone surrogates and unbounded nesting."""
+    """Parse JSON without `json.loads`'s surprises: NaN, infinities, lone surrogates and unbounded nesting."""
 
     def constant(name: str) -> object:
         if not_a_number is _REFUSE or name != "NaN":
@@ -113,7 +118,7 @@ def _limit_depth(value: Any) -> None:
 
 
 def find_json(answer: str | None, key: str = "", cut_off: bool = False, first: bool = False) -> Found:
-    """The JSON that the model meant as its answer.
+    """Find the JSON that the model meant as its answer.
 
     Among several, those that mention `key` come first, then those in a fence or tag, then the last.
     With `first`, it is the first that mentions `key`: an agent's later actions may rest on imagined results.
@@ -122,18 +127,11 @@ def find_json(answer: str | None, key: str = "", cut_off: bool = False, first: b
     text = well_formed(answer or "")
     if len(text) > MAX_ANSWER_CHARS:
         return Found(problem="too-large", detail=f"The answer is over {MAX_ANSWER_CHARS:,} characters long.")
-    candidates: list[Found] = []
-    for candidate in _scan(text):
-        if candidate is None:
-            candidates.clear()
-        else:
-            candidates.append(candidate)
-    if not candidates:
+    if not (candidates := _scan(text)):
         if cut_off:
             return Found(problem="truncated", detail="The token limit was reached before any JSON.")
-        return Found(
-            problem="no-json", detail=f"The answer {'holds no JSON' if text.strip() else 'is empty'}."
-        )
+        lack = "holds no JSON" if text.strip() else "is empty"
+        return Found(problem="no-json", detail=f"The answer {lack}.")
     candidates = [each for each in candidates if key in each.text] or candidates
     if first:
         return candidates[0]
@@ -147,23 +145,25 @@ def _has_content(found: Found, key: str) -> bool:
     return isinstance(found.value, dict) and bool(found.value.get(key))
 
 
-def _scan(text: str) -> Iterator[Found | None]:
-    """Each stretch that looks like JSON. None means that all before it was reasoning."""
+def _scan(text: str) -> list[Found]:
+    """Each stretch that looks like JSON, outside the reasoning."""
+    stretches: list[Found] = []
     position = count = 0
     while count < MAX_CANDIDATES and (landmark := _LANDMARK.search(text, position)):
         position = landmark.end()
         if landmark["opens"]:
             closing = re.compile(f"</{landmark['opens']}>", re.IGNORECASE).search(text, position)
             if not closing:
-                return
+                break
             position = closing.end()
         elif landmark["closes"]:
-            yield None
+            stretches.clear()  # All before it was reasoning.
         elif landmark["json"]:
             found = _read(text, landmark.start())
             found.framed = bool(_FRAMED.search(text[max(0, landmark.start() - 40) : landmark.start()]))
             position, count = landmark.start() + len(found.text), count + 1
-            yield found
+            stretches.append(found)
+    return stretches
 
 
 def _read(text: str, start: int) -> Found:
@@ -182,10 +182,8 @@ def _read(text: str, start: int) -> Found:
         else:
             cause = "more follows the closing brace" if error.msg == "Extra data" else error.msg.lower()
             near = " ".join(found.text[max(0, error.pos - 30) : error.pos + 20].split())
-            found.problem = "invalid-json"
-            found.detail = (
-                f"Invalid JSON on its line {error.lineno}: {cause.removesuffix(' at')}, near: {near}"
-            )
+            found.problem, cause = "invalid-json", cause.removesuffix(" at")
+            found.detail = f"Invalid JSON on its line {error.lineno}: {cause}, near: {near}"
     except ValueError as error:
         found.problem, found.detail = "invalid-json", f"Invalid JSON: {error}."
     return found
@@ -197,9 +195,10 @@ def _extent(text: str, start: int, whole: bool = False) -> tuple[int, bool]:
     for token in _TOKEN.finditer(text, start):
         if token["stop"]:
             return (last_closer, True) if whole else (token.start(), False)
-        depth += bool(token["in"]) - bool(token["out"])
-        if token["out"]:
-            last_closer = token.end()
+        if token["in"]:
+            depth += 1
+        elif token["out"]:
+            depth, last_closer = depth - 1, token.end()
             if depth <= 0 and not _SURPLUS.match(text, last_closer) and (depth < 0 or not whole):
                 return last_closer, True
     return (last_closer, True) if whole else (len(text), False)

@@ -53,15 +53,14 @@ def _find(name: str, search: list[str], roots: Sequence[Path]) -> Module | None:
 
 
 def imported_names(source: bytes, package: str = "", late: bool = False) -> Iterator[str]:
-    """Each module that the source may import, after its parents. With `late`, only those within functions."""
+    """List the modules that the source may import, after its parents. With `late`, only those within functions."""
     try:
         scopes: list[ast.AST] = [ast.parse(source)]
     except (SyntaxError, ValueError):
         return  # Python reports it, if the module is ever imported.
     if late:
-        scopes = [
-            each for each in ast.walk(scopes[0]) if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)
-        ]
+        functions = ast.FunctionDef, ast.AsyncFunctionDef
+        scopes = [each for each in ast.walk(scopes[0]) if isinstance(each, functions)]
     for node in (node for scope in scopes for node in ast.walk(scope)):
         for name in _named_by(node):
             dots = len(name) - len(name.lstrip("."))

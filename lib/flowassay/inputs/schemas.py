@@ -9,16 +9,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from referencing import Registry
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
-
 from flowassay.errors import InputError, quote
 from flowassay.inputs.files import read_json
 from flowassay.inputs.violations import key_path
 from flowassay.inputs.yamlfiles import read_yaml
 
 Schema = dict[str, Any]
+Place = tuple[str | int, ...]
 
 MESSAGE_KEYS = ("message", "errorMessage", "description", "$comment", "title")
 _ONE = ("items", "additionalProperties", "contains", "propertyNames", "not", "if", "then", "else")
@@ -42,10 +39,13 @@ _NOTES = (
 )
 
 
-def subschemas(
-    schema: Any, path: tuple[str | int, ...] = ()
-) -> Iterator[tuple[tuple[str | int, ...], Schema]]:
-    """The schema and all those inside it, parents first."""
+def closed(properties: Schema, required: list[str]) -> Schema:
+    """Describe an object that may have no further keys."""
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+def subschemas(schema: Any, path: Place = ()) -> Iterator[tuple[Place, Schema]]:
+    """List the schema and all those inside it, parents first."""
     if not isinstance(schema, dict):
         return
     yield path, schema
@@ -58,7 +58,7 @@ def subschemas(
 
 
 def read_schema(path: Path, folder: Path) -> Schema:
-    """The schema with every file that it refers to folded in. Those must lie inside `folder`."""
+    """Read a schema, with every file that it refers to folded in. Those must lie inside `folder`."""
     return vetted(_read(path), path, folder)
 
 
@@ -131,19 +131,21 @@ def _check(schema: Any, path: Path, within: str) -> None:
 
 
 def _target(reference: str, root: Schema) -> Any:
+    # Imported late, as `flowassay check` needs none of it.
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
     resolver = Registry().resolver_with_root(DRAFT202012.create_resource(root))
     try:
         return resolver.lookup(reference).contents
-    except (
-        Unresolvable,
-        TypeError,
-        ValueError,
-    ):  # The last two: a pointer that goes on past a text or a number.
+    except (Unresolvable, TypeError, ValueError):
+        # The last two come of a pointer that goes on past a text or a number.
         return None
 
 
 def flattened(schema: Any, root: Schema) -> Schema:
-    """One schema with its $ref, its allOf and its first non-null option merged in. Rules are left aside."""
+    """Merge a schema's $ref, its allOf and its first non-null option into it. Rules are left aside."""
     if not isinstance(schema, dict):
         return {}
     options = [flattened(option, root) for option in schema.get("anyOf") or schema.get("oneOf") or ()]
@@ -165,13 +167,13 @@ def types_of(schema: Schema) -> list[str]:
 
 
 def fields_of(schema: Any, root: Schema) -> dict[str, Schema]:
-    return {
-        name: flattened(field, root) for name, field in flattened(schema, root).get("properties", {}).items()
-    }
+    """Give an object's fields by name, each flattened."""
+    properties = flattened(schema, root).get("properties", {})
+    return {name: flattened(field, root) for name, field in properties.items()}
 
 
 def with_schema(template: str, schema: Schema, shown: bool = True) -> str:
-    """A prompt with the schema at its {{schema}}, or else after it."""
+    """Put the schema into a prompt at its {{schema}}, or else after it."""
     text = json.dumps(schema, ensure_ascii=False)
     if "{{schema}}" in template:
         return template.replace("{{schema}}", text)
@@ -180,7 +182,7 @@ def with_schema(template: str, schema: Schema, shown: bool = True) -> str:
 
 
 def response_format(schema: Schema) -> tuple[dict[str, Any], str]:
-    """The request for constrained decoding, and a description of how much of the schema it covers.
+    """Make the request for constrained decoding, and a description of how much of the schema it covers.
 
     Decoding grammars cannot express rules across fields, and OpenAI refuses a strict schema that has
     any, or that has an open object or an optional field.
@@ -191,12 +193,10 @@ def response_format(schema: Schema) -> tuple[dict[str, Any], str]:
         for key in _RULES:
             removed |= part.pop(key, None) is not None
     for _, part in list(subschemas(sent)):
-        if "allOf" in part:
-            part["allOf"] = [
-                each for each in part["allOf"] if isinstance(each, dict) and each.keys() - {*MESSAGE_KEYS}
-            ]
-            if not part["allOf"]:
-                del part["allOf"]
+        members = [each for each in part.get("allOf", ()) if isinstance(each, dict)]
+        part["allOf"] = [each for each in members if each.keys() - {*MESSAGE_KEYS}]
+        if not part["allOf"]:
+            del part["allOf"]
     strict = all(
         part.get("additionalProperties") is False
         and set(part.get("required", ())) == set(part.get("properties", ()))

@@ -9,15 +9,17 @@ import zipfile
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, time
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from flowassay.errors import InputError, quote, suggest
 from flowassay.inputs.files import JSON_SUFFIXES, MAX_FILE_BYTES, read_bytes, read_json_rows, read_text
+from flowassay.inputs.jsontext import tidy
 
 HEADER_WITHIN_ROWS = 50
 
-Grid = list[tuple[int, list[Any]]]
+RawRows = list[tuple[int, list[Any]]]
 
 
 @dataclass
@@ -50,11 +52,9 @@ def cell_text(value: Any) -> str:
     """Give a cell as text. Spreadsheets turn the id 7 into 7.0."""
     if isinstance(value, str):
         return value.strip()
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
     if isinstance(value, dict | list):
         return json.dumps(value, ensure_ascii=False)
-    return "" if value is None else str(value).strip()
+    return "" if value is None else str(tidy(value)).strip()
 
 
 def read_sheet(path: Path, required: Collection[str], rename: Mapping[str, str] | None = None) -> Sheet:
@@ -97,7 +97,7 @@ def _missing(path: Path, found: list[str], required: Collection[str], names: Map
 
 
 def _find_header(
-    path: Path, grids: Mapping[str, Grid], required: Collection[str], names: Mapping[str, str]
+    path: Path, grids: Mapping[str, RawRows], required: Collection[str], names: Mapping[str, str]
 ) -> tuple[str, int]:
     wanted = {*required, *names.values()}
     rows = [
@@ -110,29 +110,26 @@ def _find_header(
         raise InputError(f"{path}: the sheets {', '.join(worksheets)} all hold such a table. Keep one.")
     if matches:
         return matches[0]
-    nearest = max(
-        (keys for *_, keys in rows), key=lambda keys: (len(wanted & {*keys}), len(keys)), default=[]
-    )
+    candidates = [keys for *_, keys in rows]
+    nearest = max(candidates, key=lambda keys: (len(wanted & {*keys}), len(keys)), default=[])
     raise _missing(path, nearest, required, names)
 
 
-def _csv_rows(path: Path, text: str, separator: str, sample: int | None = None) -> Grid:
+def _csv_rows(path: Path, text: str, separator: str, sample: int | None = None) -> RawRows:
     csv.field_size_limit(MAX_FILE_BYTES)
     reader = csv.reader(
         io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=sample is None
     )
-    grid: Grid = []
+    grid: RawRows = []
     try:
-        for number, cells in enumerate(reader, 1):
+        for number, cells in enumerate(islice(reader, sample), 1):
             grid.append((number, cells))
-            if number == sample:
-                break
     except csv.Error as error:
         raise InputError(f"{path}, row {len(grid) + 1}: broken quoting: {error}.") from None
     return grid
 
 
-def _worksheets(path: Path) -> tuple[dict[str, Grid], dict[str, str]]:
+def _worksheets(path: Path) -> tuple[dict[str, RawRows], dict[str, str]]:
     """Each worksheet's values, and its first formula that has none, as in a workbook that a script wrote."""
     import openpyxl
 
@@ -154,7 +151,7 @@ def _worksheets(path: Path) -> tuple[dict[str, Grid], dict[str, str]]:
             raise InputError(f"{path}: unpacks to more than the limit of {MAX_FILE_BYTES // 10**6:,} MB.")
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(content, read_only=True, data_only=True)
-            grids: dict[str, Grid] = {}
+            grids: dict[str, RawRows] = {}
             uncomputed = {}
             for sheet in book.worksheets:
                 grids[sheet.title] = []
@@ -181,7 +178,9 @@ def _filled(value: Any) -> bool:
     return value is not None and not (isinstance(value, str) and not value.strip())
 
 
-def _from_grid(path: Path, grid: Grid, header: int, names: Mapping[str, str], separator: str = "") -> Sheet:
+def _from_grid(
+    path: Path, grid: RawRows, header: int, names: Mapping[str, str], separator: str = ""
+) -> Sheet:
     keys = _keys(grid[header][1], names)
     headings = dict(zip(keys, map(cell_text, grid[header][1]), strict=True))
     sheet = Sheet(path, [key for key in keys if key], {}, separator, headings=headings)

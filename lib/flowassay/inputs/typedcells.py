@@ -5,6 +5,7 @@ from typing import Any
 
 from flowassay.inputs.cells import MISSING, number_in, numeric_columns
 from flowassay.inputs.files import json_in
+from flowassay.inputs.jsontext import tidy
 from flowassay.inputs.schemas import Schema, flattened, types_of
 from flowassay.inputs.sheets import Sheet, cell_text
 
@@ -23,7 +24,7 @@ def typed_rows(sheet: Sheet, fields: Mapping[str, Schema], root: Schema) -> dict
             if column in row and column not in numeric:
                 rows[number][column] = _typed(row[column], field, root, sheet, number)
             elif (value := numbers.get(column, {}).get(number)) is not None:
-                rows[number][column] = bool(value) if "boolean" in types_of(field) else _plain(value)
+                rows[number][column] = bool(value) if "boolean" in types_of(field) else tidy(value)
     return rows
 
 
@@ -46,8 +47,4 @@ def _typed(cell: Any, field: Schema, root: Schema, sheet: Sheet, number: int) ->
     items = [item.strip() for item in text.split(";" if ";" in text else ",")]
     if {*types_of(flattened(field.get("items"), root))} not in ({"number"}, {"integer"}):
         return items
-    return [item if (value := number_in(item)) is None else _plain(value) for item in items]
-
-
-def _plain(number: float) -> float:
-    return int(number) if number.is_integer() else number
+    return [item if (value := number_in(item)) is None else tidy(value) for item in items]

@@ -79,7 +79,7 @@ def _executed(path: Path, source: bytes, version: str) -> ModuleType:
 
 
 def function(handle: str) -> Callable[..., Any]:
-    """The function behind a handle. What it imports while it runs is its own folder's too."""
+    """Give the function behind a handle. What it imports while it runs is its own folder's too."""
     if handle not in _loaded:
         raise InputError(f"{handle.partition('@')[0]} is not loaded. Start from the study or skill file.")
     loaded = _loaded[handle]
@@ -96,11 +96,7 @@ def refuse_clashes(handles: Iterable[str]) -> None:
     """Refuse functions that will run side by side, if one would import a name while it means another's file."""
     together = [_loaded[handle] for handle in dict.fromkeys(handles) if handle in _loaded]
     for one, other in permutations(together, 2):
-        shared = {
-            name
-            for name in one.modules.keys() & other.modules.keys()
-            if one.modules[name] != other.modules[name]
-        }
+        shared = {name for name, module in one.modules.items() if other.modules.get(name, module) != module}
         sources = {"": one.source} | {name: each.source for name, each in one.modules.items()}
         for name, source in sources.items() if shared else ():
             if late := shared.intersection(imported_names(source, name, late=True)):

@@ -58,11 +58,8 @@ class Violation:
     @property
     def expectation(self) -> str:
         """What the value should have been, as the end of a sentence about it."""
-        keyword, limit, found = (
-            str(self.error.validator),
-            self.error.validator_value,
-            quote(self.error.instance),
-        )
+        keyword, limit = str(self.error.validator), self.error.validator_value
+        found = quote(self.error.instance)
         match keyword:
             case "type":
                 names = [limit] if isinstance(limit, str) else limit
@@ -89,11 +86,8 @@ def violations(errors: "Iterable[ValidationError]", most_keys: int = 50) -> Iter
             yield from (Violation("missing", error, key) for key in missing)
         elif error.validator == "additionalProperties":
             known, patterns = error.schema.get("properties", {}), error.schema.get("patternProperties", {})
-            unknown = [
-                key
-                for key in error.instance
-                if key not in known and not any(re.search(p, key) for p in patterns)
-            ]
+            unnamed = [key for key in error.instance if key not in known]
+            unknown = [key for key in unnamed if not any(re.search(each, key) for each in patterns)]
             yield from (Violation("unknown", error, key) for key in unknown[:most_keys])
         elif error.validator in ("anyOf", "oneOf") and error.context:
             yield from violations(_of_nearest_option(error.context), most_keys)

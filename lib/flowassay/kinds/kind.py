@@ -15,7 +15,7 @@ from flowassay.study.studyfile import StudyFile
 
 
 class Assessment(Record, frozen=True):
-    """`wrong` has, for each field that is not as expected, the label that was given."""
+    """A trial's scores and findings. `wrong` has, for each field that is not as expected, the label that was given."""
 
     metrics: dict[str, float | None]
     findings: list[Finding]

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from flowassay.errors import InputError, closest, quote, suggest
+from flowassay.errors import InputError, closest, quote, refuse_unknown
 from flowassay.inputs.files import text_encoding
 from flowassay.inputs.usercode import load_function
 from flowassay.inputs.validation import convert
@@ -28,31 +28,25 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
     targets = _take_targets(data, path)
     file = convert(data, kind.study_file, path)
     settings = kind.settings(file, path)
-    check = kind.scorer(settings).check_case
+    check, take_expected = kind.scorer(settings).check_case, partial(kind.take_expected, settings)
     with text_encoding(file.encoding, f"{path}: encoding"):
-        cases = read_cases(
-            path.parent / file.cases, partial(kind.take_expected, settings), check, kind.setup_keys
-        )
+        cases = read_cases(path.parent / file.cases, take_expected, check, kind.setup_keys)
     subset = ""
     if file.subset and file.subset.size < len(cases):
-        by = f", stratified by {', '.join(file.subset.by)}" if file.subset.by else ""
-        subset = (
-            f"{file.subset.size} of the study's {len(cases)} cases, drawn with seed {file.subset.seed}{by}"
-        )
+        subset = f"{file.subset.size} of the study's {len(cases)} cases, drawn with seed {file.subset.seed}"
+        subset += f", stratified by {', '.join(file.subset.by)}" if file.subset.by else ""
         cases = draw_subset(cases, file.subset, path)
     scorers = [load_function(each, path.parent, f"{path}: scorers") for each in file.scorers]
     metrics = {metric.name: metric for metric in kind.metrics}
     # What a scorer returns is not known until it has run.
     unbounded = [each.rpartition(":")[2] for each in file.scorers]
     metrics |= {name: Metric(name, top=None) for name in unbounded}
-    if file.metric and file.metric not in metrics:
-        raise InputError(f"{path}: metric cannot be {quote(file.metric)}. {suggest(file.metric, metrics)}")
+    headline = file.metric or kind.metrics[0].name
+    refuse_unknown(headline, metrics, f"{path}: metric cannot be {quote(headline)}.")
     # A field has metrics of its own, such as correct.total, and a scorer may return several.
     later = [name for name in file.require if name.partition(".")[0] in metrics or file.scorers]
     metrics = {name: Metric(name, top=1 if "." in name else None) for name in later} | metrics
-    if problem := policy_problem(
-        file.require, file.margin, metrics[file.metric or kind.metrics[0].name], metrics
-    ):
+    if problem := policy_problem(file.require, file.margin, metrics[headline], metrics):
         raise InputError(f"{path}: {problem}")
     arms = [
         replace(kind.arm(settings, name, arm, file, path), target=targets.get(name, {}))
@@ -105,8 +99,7 @@ def _kind_of(data: Any, path: Path, kinds: Mapping[str, Kind]) -> Kind:
         if typo := closest("kind", data):
             raise InputError(f'{path}: unknown key {quote(typo)}. Did you mean "kind"?')
         raise InputError(f'{path}: the key "kind" is missing. Choose from: {", ".join(kinds)}.')
-    if str(data["kind"]) not in kinds:
-        raise InputError(f"{path}: kind cannot be {quote(data['kind'])}. {suggest(data['kind'], kinds)}")
+    refuse_unknown(str(data["kind"]), kinds, f"{path}: kind cannot be {quote(data['kind'])}.")
     return kinds[data["kind"]]
 
 
@@ -115,10 +108,7 @@ def _pairs(file: StudyFile, path: Path) -> list[tuple[str, str]]:
     for first, second in file.compare:
         pair = str(first), str(second)
         for name in pair:
-            if name not in file.arms:
-                raise InputError(
-                    f"{path}: compare names {quote(name)}, which is no arm. {suggest(name, file.arms)}"
-                )
+            refuse_unknown(name, file.arms, f"{path}: compare names {quote(name)}, which is no arm.")
         if pair[0] == pair[1]:
             raise InputError(f"{path}: compare pairs {quote(pair[0])} with itself.")
         pairs.setdefault(frozenset(pair), pair)

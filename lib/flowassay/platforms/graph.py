@@ -21,6 +21,8 @@ FILE_ATTRIBUTES = dict.fromkeys(
     ("type", "name", "mime_type", "transfer_method", "url", "extension", "related_id"), "string"
 ) | {"size": "number"}
 
+IfMissing = Literal["fails", "may fail", "null", "text", "ignored"]
+
 
 class Reference(Struct, frozen=True):
     """A read of another node's output.
@@ -36,13 +38,10 @@ class Reference(Struct, frozen=True):
     path: tuple[str, ...] = ()
     param: str = ""
     accepts: tuple[str, ...] = ()
-    if_missing: Literal["fails", "may fail", "null", "text", "ignored"] = "fails"
+    if_missing: IfMissing = "fails"
     collected: bool = False
     joined: bool = False
     paired: bool = False
-
-    def __str__(self) -> str:
-        return ".".join((self.node, self.field, *self.path))
 
 
 class Derived(Struct, frozen=True):
@@ -165,9 +164,8 @@ class Workflow:
     def with_param(self, node: Node, role: str, value: Any) -> "Workflow":
         """Copy the workflow, with another value for the parameter that plays `role` in one node."""
         name = node.spec.effect.param(role) if node.spec else role
-        return replace(
-            self, nodes={**self.nodes, node.id: replace(node, params={**node.params, name: value})}
-        )
+        changed = replace(node, params={**node.params, name: value})
+        return replace(self, nodes={**self.nodes, node.id: changed})
 
     def title(self, name: str) -> str:
         return (self.nodes[name].title if name in self.nodes else "") or name
@@ -325,7 +323,7 @@ def type_of_value(value: Any) -> str:
 
 
 def is_a(kind: str, wanted: str) -> bool:
-    """Whether a value of type `kind` can be what is `wanted`. A date is text of a certain form."""
+    """Tell whether a value of type `kind` can be what is `wanted`. A date is text of a certain form."""
     if "any" in (kind, wanted) or (kind, wanted) == ("date", "string"):
         return True
     return kind == wanted or ("array" in (kind, wanted) and kind[:5] == wanted[:5])

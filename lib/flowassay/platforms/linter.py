@@ -1,6 +1,5 @@
 """Checking a workflow file, whichever platform wrote it, with no study and no model."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -15,7 +14,7 @@ from flowassay.inputs.yamlfiles import export_in
 from flowassay.platforms.catalogue import bundled
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.platform import Platform
-from flowassay.platforms.reading import at, mapped
+from flowassay.platforms.reading import as_dict, at
 from flowassay.platforms.rules import error, has_error
 from flowassay.platforms.table import PLATFORMS, own_platform, platform_for
 from flowassay.records import Finding
@@ -75,11 +74,10 @@ def check_on(path: Path, own: Platform | None) -> FileCheck:
     found = _parse(text, path)
     if found.problem:
         return FileCheck(path, None, [error(found.problem, "", found.detail)])
-    workflows = list(_workflows_in(found.value))
-    if not workflows:
-        if mode := at(found.value, "app", "mode"):
-            raise NoWorkflow(f"{path}: this is a Dify app of the mode {mode}, which has no workflow.")
-        raise NoWorkflow(f"{path}: this is not a workflow of a known platform.")
+    if not (workflows := _workflows_in(found.value)):
+        reasons = (platform.why_no_workflow(found.value) for platform in PLATFORMS.values())
+        reason = next(filter(None, reasons), "this is not a workflow of a known platform")
+        raise NoWorkflow(f"{path}: {reason}.")
     findings, graphs = [], []
     for number, (dialect, data) in enumerate(workflows, 1):
         platform = own if own and own.catalogue.dialect == dialect else _for_files(dialect)
@@ -109,9 +107,8 @@ def _parse(text: str, path: Path) -> Found:
         exports = (platform.find_export(text) for platform in PLATFORMS.values())
         found = next(filter(None, exports), None) or find_json(text, "nodes")
         if found.problem == "no-json":
-            raise NoWorkflow(
-                f"{path}: {'there is no workflow in it' if text.strip() else 'the file is empty'}."
-            )
+            lack = "there is no workflow in it" if text.strip() else "the file is empty"
+            raise NoWorkflow(f"{path}: {lack}.")
         return found
     try:
         return Found(value=export_in(text, path) if is_yaml else json_in(text, path))
@@ -121,15 +118,15 @@ def _parse(text: str, path: Path) -> Found:
         return Found(problem="invalid-json", detail=str(problem).removeprefix(str(path)).lstrip(",: "))
 
 
-def _workflows_in(data: Any) -> Iterator[tuple[str, Any]]:
-    """n8n's command line exports a list of workflows, and its API and templates wrap them."""
-    wrapped = (at(data, "workflow", "workflow"), at(data, "workflow"), at(data, "data"))
+def _workflows_in(data: Any) -> list[tuple[str, Any]]:
+    """A file holds one workflow or a list of them, bare or in a platform's wrapper. Each comes with its dialect."""
+    wrapped = [at(data, *keys) for platform in PLATFORMS.values() for keys in platform.wrappers]
     for candidate in (data, *wrapped):
         members = candidate if isinstance(candidate, list) else [candidate]
         if known := [(dialect, each) for each in members if (dialect := _dialect_of(each))]:
-            yield from known
-            return
+            return known
+    return []
 
 
 def _dialect_of(data: Any) -> str | None:
-    return next((name for name, platform in PLATFORMS.items() if platform.recognizes(mapped(data))), None)
+    return next((name for name, platform in PLATFORMS.items() if platform.recognizes(as_dict(data))), None)

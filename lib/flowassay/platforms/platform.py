@@ -36,13 +36,15 @@ class Platform(ABC):
     """A platform with one catalogue of node types. Each platform's folder has a subclass.
 
     `envelope` is the layout of a workflow, and `nodes_key` the key of its nodes. With `has_editor`,
-    people draw and export its workflows, which then hold plugins and parked nodes.
+    people draw and export its workflows, which then hold plugins and parked nodes. `wrappers` are the paths
+    of keys under which a file may hold them.
     """
 
     envelope: Schema
     checks: list[GraphCheck]
     nodes_key = "nodes"
     has_editor = False
+    wrappers: tuple[tuple[str, ...], ...] = ()
     default_format = ""
 
     def __init__(self, catalogue: Catalogue) -> None:
@@ -70,6 +72,11 @@ class Platform(ABC):
     @staticmethod
     def find_export(answer: str) -> Found | None:
         """Find a workflow that an answer gives in a form other than JSON."""
+        return None
+
+    @staticmethod
+    def why_no_workflow(data: Any) -> str | None:
+        """Say what a file is, if it is the platform's and holds no workflow."""
         return None
 
     def vet(self, node: NodeType, where: str) -> None:

@@ -1,5 +1,6 @@
 """What every platform checks while it reads: layout against JSON Schema, ids, and the ends of edges."""
 
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import Any
 import jsonschema_rs
 
 from flowassay.errors import quote, suggest
+from flowassay.inputs.jsontext import strings_in
 from flowassay.inputs.violations import Violation, ordered_validator, violations
 from flowassay.platforms.catalogue import ERROR, Catalogue
 from flowassay.platforms.graph import MAX_EDGES, MAX_NODES, Edge, Node
@@ -53,7 +55,7 @@ class Reading:
 
     def lists(self, data: Any, nodes_key: str, id_key: str = "id") -> tuple[list[Any], list[Any]] | None:
         """The raw nodes and edges, or None if the answer is no workflow at all."""
-        nodes, edges = (listed(at(data, key)) for key in (nodes_key, "edges"))
+        nodes, edges = (as_list(at(data, key)) for key in (nodes_key, "edges"))
         if self.is_too_large(len(nodes), len(edges)):
             return None
         found = []
@@ -83,7 +85,7 @@ class Reading:
         if not isinstance(kind, str) or not self.is_new(name):
             return None
         spec = self.catalogue.nodes.get(kind)
-        node = self.nodes[name] = Node(name, kind, mapped(params), spec)
+        node = self.nodes[name] = Node(name, kind, as_dict(params), spec)
         if spec is None:
             node.outputs_known = False
             message = f"There is no node type {quote(kind)}."
@@ -112,18 +114,23 @@ class Reading:
 
 
 def at(value: Any, *keys: str) -> Any:
-    """What lies under these keys, or None where the layout is another."""
+    """Give what lies under these keys, or None where the layout is another."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
-def mapped(value: Any) -> dict[str, Any]:
+def as_dict(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
+
+
+def matches_in(value: Any, pattern: re.Pattern[str]) -> list[Any]:
+    """List the pattern's distinct matches in all the texts within a value."""
+    return list(dict.fromkeys(each for text in strings_in(value) for each in pattern.findall(text)))
 
 
 def _distinct(findings: Iterable[Finding]) -> list[Finding]:

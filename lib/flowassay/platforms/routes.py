@@ -34,9 +34,8 @@ class Routes:
 
     def deciders(self, routes: int) -> set[str]:
         """The decisions whose outcome matters for being in this set."""
-        return {
-            name
-            for name, ports in self._decisions.items()
-            if len({(routes >> self._strides[name] * n) & self._first_port[name] for n in range(len(ports))})
-            > 1
-        }
+
+        def by_outcome(name: str, count: int) -> set[int]:
+            return {(routes >> self._strides[name] * n) & self._first_port[name] for n in range(count)}
+
+        return {name for name, ports in self._decisions.items() if len(by_outcome(name, len(ports))) > 1}

@@ -25,7 +25,7 @@ def is_cron(expression: str) -> bool:
 
 
 def same_schedule(first: tuple[str, str], second: tuple[str, str]) -> bool:
-    """Whether two schedules, each a cron expression and a time zone, fire at the same instants."""
+    """Tell whether two schedules, each a cron expression and a time zone, fire at the same instants."""
     valid = all(is_cron(cron) and zone in time_zones() for cron, zone in (first, second))
     return valid and (first == second or _firings(*first) == _firings(*second))
 
@@ -39,9 +39,6 @@ def _firings(cron: str, zone: str) -> list[object]:
     # A frequent schedule uses up its firings within a day or two, so its days are compared apart.
     days = CronSim(cron, _PROBES[0])
     if len(days.minutes) * len(days.hours) > 24:
-        firings += [
-            days.days,
-            {day % 7 if isinstance(day, int) else day for day in days.weekdays},
-            days.months,
-        ]
+        weekdays = {day % 7 if isinstance(day, int) else day for day in days.weekdays}
+        firings += [days.days, weekdays, days.months]
     return firings

@@ -1,17 +1,11 @@
 """JSON Schema for a node type's parameters, from its entry in a catalogue."""
 
 from collections.abc import Callable
-from typing import Any
 
+from flowassay.inputs.schemas import Schema, closed
 from flowassay.platforms.catalogue import FIELD_TYPES, Catalogue, NodeType, Param
 
-Schema = dict[str, Any]
-
 TEXT: Schema = {"type": "string"}
-
-
-def closed(properties: Schema, required: list[str]) -> Schema:
-    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
 
 
 def having(required: list[str], **properties: Schema) -> Schema:
@@ -34,9 +28,8 @@ def literal_schema(param: Param, catalogue: Catalogue) -> Schema:
     if "fields" in param.types:
         return {"type": "object", "additionalProperties": {"enum": list(FIELD_TYPES)}}
     if "rules" in param.types:
-        return some(
-            closed({"left": {}, "op": {"enum": list(catalogue.operators)}, "right": {}}, ["left", "op"])
-        )
+        rule: Schema = {"left": {}, "op": {"enum": list(catalogue.operators)}, "right": {}}
+        return some(closed(rule, ["left", "op"]))
     types = ("string" if name in ("date", "cron", "timezone") else name for name in param.types)
     return {"type": list(dict.fromkeys(types))}
 

@@ -20,7 +20,7 @@ _CELL_LIMIT = 32_000
 
 
 def coded(results: Results) -> dict[str, Trial]:
-    """Answers under codes that reveal nothing. Sorting by code is the shuffle."""
+    """Put the answers under codes that reveal nothing. Sorting by code is the shuffle."""
     trials = [results.by_key[key] for key in results.assessments]
     return dict(sorted((f"R{digest([t.key, t.fingerprint, t.output])[:10].upper()}", t) for t in trials))
 
@@ -48,7 +48,10 @@ def write_sheet(
     questions: Mapping[str, DataValidation | None],
     guide: Iterable[Sequence[str]],
 ) -> None:
-    """`widths` names the columns of `rows`, whose texts never become formulas. `questions` are left empty."""
+    """Write a sheet for people to fill in, with its `guide`.
+
+    `widths` names the columns of `rows`, whose texts never become formulas. `questions` are left empty.
+    """
     book = Workbook()
     sheet = book.worksheets[0]
     sheet.title, sheet.freeze_panes = "Ratings", "B2"
@@ -58,8 +61,8 @@ def write_sheet(
             cell = sheet.cell(row, column, ILLEGAL_CHARACTERS_RE.sub("", text)[:_CELL_LIMIT])
             cell.data_type, cell.quotePrefix = "s", True
             cell.alignment = Alignment(wrap_text=True, vertical="top")
-    for column, width in enumerate([*widths.values(), *[18] * len(questions)], 1):
-        sheet.column_dimensions[get_column_letter(column)].width = width
+    for column, heading in enumerate([*widths, *questions], 1):
+        sheet.column_dimensions[get_column_letter(column)].width = widths.get(heading, 18)
         sheet.cell(1, column).font = Font(bold=True)
     for column, rule in enumerate(questions.values(), len(widths) + 1):
         if rule:
@@ -74,7 +77,7 @@ def write_sheet(
 
 
 def matched(sheet: Sheet, results: Results) -> Iterator[tuple[int, dict[str, Any], Trial]]:
-    """Each row with its number and its trial."""
+    """Give each row with its number and its trial."""
     items, seen = coded(results), dict[str, int]()
     for number, row in sheet.rows.items():
         item = cell_text(row.get("item")).upper()

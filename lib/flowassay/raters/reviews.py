@@ -72,11 +72,8 @@ def import_sheet(path: Path, run: Path, reviewer: str, encoding: str | None = No
     minutes = numeric_columns(sheet, ["minutes"], required=["minutes"]).get("minutes", {})
     causes, reviews = {column_key(cause): cause for cause in CAUSES}, []
     for number, row, trial in blindsheets.matched(sheet, results):
-        cause, fix, taken = (
-            cell_text(row.get("root_cause")),
-            cell_text(row.get("suggested_fix")),
-            minutes.get(number),
-        )
+        cause, fix, tool = (cell_text(row.get(key)) for key in ("root_cause", "suggested_fix", "tool"))
+        taken = minutes.get(number)
         if not (cause or fix or taken is not None):
             continue
         if column_key(cause) not in causes:
@@ -85,12 +82,8 @@ def import_sheet(path: Path, run: Path, reviewer: str, encoding: str | None = No
             )
         if taken is not None and taken < 0:
             raise InputError(f"{sheet.place(number)}: minutes cannot be {taken:g}.")
-        tool = cell_text(row.get("tool"))
-        reviews.append(
-            store.Review(
-                *trial.key, trial.fingerprint, reviewer.strip(), causes[column_key(cause)], tool, fix, taken
-            )
-        )
+        cause = causes[column_key(cause)]
+        reviews.append(store.Review(*trial.key, trial.fingerprint, reviewer.strip(), cause, tool, fix, taken))
     if not reviews:
         raise InputError(f"{path}: no root cause has been filled in.")
     with store.locked(run), store.appending(run / store.REVIEWS) as append:

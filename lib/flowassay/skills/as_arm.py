@@ -8,7 +8,7 @@ from flowassay.defence.contracts import SchemaContract
 from flowassay.defence.loop import Answer
 from flowassay.defence.runner import Deliver, Runner, Workload, workload_of
 from flowassay.errors import InputError
-from flowassay.records import Arm, Case, Step, Study, Termination
+from flowassay.records import Arm, Case, Step, Study
 from flowassay.skills import chunks
 from flowassay.skills.inputs import checked_items
 from flowassay.skills.pipeline import Done, Pipeline
@@ -37,13 +37,11 @@ class SkillRunner(Runner):
 
     async def run(self, cases: Sequence[Case], repeat: int, ask: Ask, deliver: Deliver) -> None:
         by_id = {case.id: case for case in cases}
-        pipeline = Pipeline(
-            self.arm,
-            self.targets,
-            self.contract,
-            ask,
-            lambda done: deliver(by_id[done.item.id], _answer(done)),
-        )
+
+        def finished(done: Done) -> None:
+            deliver(by_id[done.item.id], _answer(done))
+
+        pipeline = Pipeline(self.arm, self.targets, self.contract, ask, finished)
         await pipeline.run([self.items[name] for name in by_id], self.concurrency)
 
     def workloads(self, cases: Sequence[Case]) -> Iterator[Workload]:
@@ -55,9 +53,8 @@ class SkillRunner(Runner):
                 request = chunks.request_for(chunk, chunking, ())
                 workload = workload_of(self.arm, request, chunks.label_tokens(chunking))
                 yield workload if tries == 1 else workload._replace(fewest_calls=0)
-            pending = [
-                half for chunk in pending for half in chunks.halved(chunk, tries + 1 == chunking.tries)
-            ]
+            is_last_try = tries + 1 == chunking.tries
+            pending = [half for chunk in pending for half in chunks.halved(chunk, is_last_try)]
 
 
 def _answer(done: Done) -> Answer:
@@ -65,7 +62,6 @@ def _answer(done: Done) -> Answer:
     if steps[-1].error:
         return Answer(steps, None, "provider_error")
     again = sum(step.is_attempt and step.role != "review" for step in steps) > 1
-    ending: Termination = (
-        ("degraded" if again else "rejected") if done.reason else ("repaired" if again else "first_pass")
-    )
-    return Answer(steps, steps[-1].answer, ending)
+    if done.reason:
+        return Answer(steps, steps[-1].answer, "degraded" if again else "rejected")
+    return Answer(steps, steps[-1].answer, "repaired" if again else "first_pass")

@@ -31,7 +31,7 @@ def label_tokens(chunking: Chunking) -> int:
 
 
 def budget(arm: Arm, chunking: Chunking) -> tuple[int, int]:
-    """The tokens left for records (the window, less the prompt and the reserved output), and the most records."""
+    """Give the tokens left for records (the window, less the prompt and reserved output), and the most records."""
     assert arm.defence
     output = arm.description.get("max_tokens", RESERVED_OUTPUT_TOKENS)
     tools = json.dumps([tool.declaration for tool in arm.tools])
@@ -93,7 +93,7 @@ def request_for(chunk: Sequence[Item], chunking: Chunking, labels: Sequence[str]
 
 
 @dataclass
-class Parts:
+class SplitReply:
     """A reply by record id. Only a record in `values` with no error in `findings` is accepted."""
 
     parsed: bool = True
@@ -112,32 +112,29 @@ class ChunkContract:
 
     def __init__(self, chunk: Sequence[Item], chunking: Chunking, record: SchemaContract) -> None:
         self.chunk, self.chunking, self.record = chunk, chunking, record
-        self._parts: dict[tuple[str | None, str | None], Parts] = {}
+        self._parts: dict[tuple[str | None, str | None], SplitReply] = {}
 
-    def parts(self, reply: str | None, finish_reason: str | None) -> Parts:
+    def parts(self, reply: str | None, finish_reason: str | None) -> SplitReply:
         if (reply, finish_reason) not in self._parts:
             self._parts[reply, finish_reason] = self._split(reply, finish_reason)
         return self._parts[reply, finish_reason]
 
-    def _split(self, reply: str | None, finish_reason: str | None) -> Parts:
+    def _split(self, reply: str | None, finish_reason: str | None) -> SplitReply:
         single, id_key = self.chunking.records == 1, self.chunking.id_key
         found = find_json(reply, self.record.key if single else id_key, cut_off=finish_reason == "length")
         if found.problem:
-            return Parts(
-                False,
-                findings={item.id: [Finding(found.problem, "error", found.detail)] for item in self.chunk},
-            )
+            broken = [Finding(found.problem, "error", found.detail)]
+            return SplitReply(False, findings={item.id: broken for item in self.chunk})
         given: dict[str, list[Any]] = defaultdict(list)
         if single:
             given[self.chunk[0].id].append(found.value)
         else:
-            results = (
-                found.value.get("results", [found.value]) if isinstance(found.value, dict) else found.value
-            )
+            value = found.value
+            results = value.get("results", [value]) if isinstance(value, dict) else value
             for result in results if isinstance(results, list) else ():
                 fields = dict(result) if isinstance(result, dict) else {}
                 given[cell_text(fields.pop(id_key, None))].append(fields)
-        parts = Parts()
+        parts = SplitReply()
         for item in self.chunk:
             answers = given.pop(item.id, [])
             parts.dropped += not answers
@@ -169,8 +166,6 @@ class ChunkContract:
     def example(self, style: ExampleStyle, request: str, output: str | None) -> Any:
         first = self.chunk[0]
         example = self.record.example(style, first.text, output)
-        return (
-            example
-            if self.chunking.records == 1
-            else {"results": [{self.chunking.id_key: first.id, **example}]}
-        )
+        if self.chunking.records == 1:
+            return example
+        return {"results": [{self.chunking.id_key: first.id, **example}]}

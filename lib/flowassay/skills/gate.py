@@ -1,10 +1,10 @@
 """The acceptance gate for a skill's output folder."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.inputs.schemas import fields_of
 from flowassay.skills.job import CALLS, open_job
 from flowassay.skills.pipeline import CallLog
@@ -13,27 +13,35 @@ from flowassay.stats.intervals import Interval, mean_interval
 from flowassay.storage import store
 
 
+def share_of(values: Sequence[float]) -> tuple[Interval, str]:
+    """Give the mean of independent values with its interval, and both in words."""
+    found = mean_interval(values, range(len(values)), len(values))
+    return found, f"{found.estimate:.1%} (95% interval {found.low:.1%} to {found.high:.1%})"
+
+
 @dataclass(frozen=True)
 class Criterion:
     """One demand of the gate. The estimate decides, and one that could not be measured is not met."""
 
     name: str
-    interval: Interval | None
-    over: str
+    values: Sequence[float]
+    unit: str
     limit: float
     is_maximum: bool
 
     @property
     def met(self) -> bool:
-        if self.interval is None:
+        if not self.values:
             return False
-        return (self.limit - self.interval.estimate) * (1 if self.is_maximum else -1) >= -1e-12
+        excess = share_of(self.values)[0].estimate - self.limit
+        return excess <= 1e-12 if self.is_maximum else excess >= -1e-12
 
     def __str__(self) -> str:
         demand = f"{'at most' if self.is_maximum else 'at least'} {self.limit:.1%}"
-        if not (found := self.interval):
+        if not self.values:
             return f"FAIL {self.name}: not measured, as no call was answered. Run into a new folder with --no-cache."
-        measured = f"{found.estimate:.1%} (95% interval {found.low:.1%} to {found.high:.1%}) of {self.over}"
+        found, share = share_of(self.values)
+        measured = f"{share} of {len(self.values):,} {self.unit}"
         unsure = "; too few to be sure" if found.low < self.limit < found.high else ""
         return f"{'pass' if self.met else 'FAIL'} {self.name}: {measured}; needs {demand}{unsure}."
 
@@ -50,8 +58,7 @@ def gate(
     job, outcomes = open_job(folder)
     fields = list(fields_of(job.output_schema, job.output_schema))
     for name in optional:
-        if name not in fields:
-            raise InputError(f"{folder}: the output has no field {quote(name)}. {suggest(name, fields)}")
+        refuse_unknown(name, fields, f"{folder}: the output has no field {quote(name)}.")
     if not (fields := [name for name in fields if name not in (*optional, CONFIDENCE)]):
         raise InputError(f"{folder}: no field is left to measure completeness on.")
     failures = [
@@ -61,15 +68,7 @@ def gate(
     filled = [
         sum(output.get(name) not in (None, "", [], {}) for name in fields) / len(fields) for output in outputs
     ]
-
-    def interval(values: list[float] | list[bool]) -> Interval | None:
-        return mean_interval(values, range(len(values)), len(values)) if values else None
-
     return [
-        Criterion(
-            "parse failures", interval(failures), f"{len(failures):,} answers", max_parse_failures, True
-        ),
-        Criterion(
-            "field completeness", interval(filled), f"{len(filled):,} records", min_completeness, False
-        ),
+        Criterion("parse failures", failures, "answers", max_parse_failures, is_maximum=True),
+        Criterion("field completeness", filled, "records", min_completeness, is_maximum=False),
     ]

@@ -9,18 +9,14 @@ from flowassay.storage.store import write_atomically
 
 
 def home(skill: Path) -> Path:
-    """The folder for a skill file's history and cache."""
+    """Give the folder for a skill file's history and cache."""
     return skill.parent / ".flowassay" / skill.name
 
 
 def versions(skill: Path) -> dict[int, Path]:
-    return dict(
-        sorted(
-            (int(path.stem), path)
-            for path in home(skill).glob("versions/[0-9]*.yaml")
-            if path.stem.isdecimal()
-        )
-    )
+    """List the kept versions by their numbers, oldest first."""
+    paths = home(skill).glob("versions/[0-9]*.yaml")
+    return dict(sorted((int(path.stem), path) for path in paths if path.stem.isdecimal()))
 
 
 def current_version(skill: Path) -> int | None:
@@ -29,7 +25,7 @@ def current_version(skill: Path) -> int | None:
 
 
 def keep(skill: Path) -> int:
-    """The file's version number, which is new if its text is."""
+    """Keep the file as a version, and give its number, which is new if its text is."""
     while (number := current_version(skill)) is None:
         path = home(skill) / f"versions/{max(versions(skill), default=0) + 1:04}.yaml"
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -44,19 +40,17 @@ def keep(skill: Path) -> int:
 def _stored(skill: Path, number: int) -> Path:
     kept = versions(skill)
     if number not in kept:
-        raise InputError(
-            f"{skill}: there is no version {number}. Kept: {', '.join(map(str, kept)) or 'none'}."
-        )
+        numbers = ", ".join(map(str, kept)) or "none"
+        raise InputError(f"{skill}: there is no version {number}. Kept: {numbers}.")
     return kept[number]
 
 
 def diff(skill: Path, old: int, new: int | None = None) -> str:
-    """Against the file as it is now, unless `new` is given."""
+    """Compare a version with the file as it is now, unless `new` is given."""
     sides = [_stored(skill, old), skill if new is None else _stored(skill, new)]
     before, after = (read_text(path).splitlines() for path in sides)
-    return "\n".join(
-        difflib.unified_diff(before, after, f"version {old}", f"version {new or 'now'}", lineterm="")
-    )
+    lines = difflib.unified_diff(before, after, f"version {old}", f"version {new or 'now'}", lineterm="")
+    return "\n".join(lines)
 
 
 def rollback(skill: Path, number: int) -> int | None:

@@ -9,14 +9,14 @@ from typing import Any, Literal
 import msgspec
 from tqdm import tqdm
 
-from flowassay.defence.record import record_contract
+from flowassay.defence.contracts import record_contract
 from flowassay.errors import InputError
 from flowassay.inputs.files import text_encoding
 from flowassay.inputs.schemas import Schema
 from flowassay.records import Record, digest
 from flowassay.skills import history
 from flowassay.skills.inputs import Item, checked_items, read_items
-from flowassay.skills.pipeline import CallLog, Done, Pipeline
+from flowassay.skills.pipeline import Done, Pipeline
 from flowassay.skills.skill import CONFIDENCE, Skill, read_skill
 from flowassay.storage import store
 from flowassay.targets.calls.client import asker
@@ -70,7 +70,7 @@ class Summary(Record, frozen=True, omit_defaults=False):
 
 
 def open_job(folder: Path) -> tuple[Job, list[QueueEntry]]:
-    """The job, and each record's latest outcome in the order of the input."""
+    """Read the job, and each record's latest outcome in the order of the input."""
     if not (folder / JOB).is_file():
         raise InputError(f"{folder}: no skill has run into this folder.")
     job = store.read_record(folder / JOB, Job)
@@ -102,9 +102,8 @@ async def run_skill(
         with text_encoding(encoding):
             items = read_items(Path(records), schema)
     else:
-        items = checked_items(
-            ((f"record {n}", f"record-{n}", each) for n, each in enumerate(records, 1)), schema
-        )
+        rows = ((f"record {n}", f"record-{n}", each) for n, each in enumerate(records, 1))
+        items = checked_items(rows, schema)
     job = Job(FORMAT, loaded.file.name, loaded.identity, loaded.output_schema, items)
     with store.locked(folder, JOB):
         if not (folder / JOB).exists():
@@ -147,10 +146,8 @@ async def _work(skill: Skill, folder: Path, use_cache: bool, progress: bool) -> 
         def outcome(done: Done, cached: bool = False) -> QueueEntry:
             bar.update()
             sureness = done.output.get(CONFIDENCE) if isinstance(done.output, dict) else None
-            unsure = threshold is not None and not (
-                isinstance(sureness, int | float) and sureness >= threshold
-            )
-            queue: Queue = "pending" if done.reason else "review" if unsure else "results"
+            is_sure = threshold is None or (isinstance(sureness, int | float) and sureness >= threshold)
+            queue: Queue = "pending" if done.reason else "results" if is_sure else "review"
             return QueueEntry(done.item.id, done.item.text, queue, version, done.output, done.reason, cached)
 
         def deliver(done: Done) -> None:
@@ -159,29 +156,24 @@ async def _work(skill: Skill, folder: Path, use_cache: bool, progress: bool) -> 
                 with store.appending_shared(cache_file) as remember:
                     remember([_Cached(keys[done.item.id], done.output)])
 
-        def log_call(line: CallLog) -> None:
-            log([line])
-
         hits = [outcome(Done(item, cache[keys[item.id]]), True) for item in waiting if keys[item.id] in cache]
         save(hits)
         if fresh:
             targets = targets_of(arm)
             ask = asker(targets, skill.file.timeout, skill.file.concurrency)
-            pipeline = Pipeline(arm, targets, record_contract(arm.defence), ask, deliver, log_call)
+            pipeline = Pipeline(arm, targets, record_contract(arm.defence), ask, deliver, log)
             pipeline.learn_labels(each.output for each in [*outcomes, *hits])
             await pipeline.run(fresh, skill.file.concurrency)
 
 
 def _write_queues(folder: Path) -> Summary:
     job, outcomes = open_job(folder)
-    counts = []
+    counts: dict[str, Any] = {}
     for queue in QUEUES:
         members = [outcome for outcome in outcomes if outcome.queue == queue]
         store.write_atomically(folder / f"{queue}.jsonl", msgspec.json.Encoder().encode_lines(members))
-        counts.append(len(members))
-    return Summary(
-        job.skill, str(folder), counts[0], counts[1], counts[2], sum(each.cached for each in outcomes)
-    )
+        counts[queue] = len(members)
+    return Summary(job.skill, str(folder), from_cache=sum(each.cached for each in outcomes), **counts)
 
 
 def _notify(command: list[str], summary: Summary) -> Summary:

@@ -60,7 +60,7 @@ class Pipeline:
         contract: SchemaContract,
         ask: Ask,
         deliver: Callable[[Done], None],
-        log: Callable[[CallLog], None] = lambda _: None,
+        log: Callable[[list[CallLog]], None] = lambda _: None,
     ) -> None:
         self.arm, self.contract, self.ask, self.deliver, self.log = arm, contract, ask, deliver, log
         self.targets, self.chunking = targets, msgspec.convert(arm.procedure, Chunking)
@@ -93,9 +93,8 @@ class Pipeline:
     async def _settle(self, records: list[Done], tries: int) -> None:
         if self.hopeless:
             for record in records:
-                self.deliver(
-                    Done(record.item, reason=self.hopeless.error or "", steps=[*record.steps, self.hopeless])
-                )
+                steps = [*record.steps, self.hopeless]
+                self.deliver(Done(record.item, reason=self.hopeless.error or "", steps=steps))
             return
         chunk = [record.item for record in records]
         contract = chunks.ChunkContract(chunk, self.chunking, self.contract)
@@ -123,24 +122,23 @@ class Pipeline:
             parts = contract.parts(step.reply, step.finish_reason) if step.is_attempt else None
             earlier = tries - 1 + sum(each.role == "repair" for each in calls[: calls.index(step) + 1])
             sound = parts and not parts.invented and not parts.repeated and not step.violations
-            self.log(
-                CallLog(
-                    at=now(),
-                    role=step.role,
-                    size=len(contract.chunk),
-                    seconds=step.seconds,
-                    tokens=step.tokens,
-                    cost=step.cost,
-                    retries=earlier,
-                    fallback=given_up if step is calls[-1] else 0,
-                    parsed=parts.parsed if parts else None,
-                    first_pass_valid=bool(sound) if parts and not earlier else None,
-                    dropped=parts.dropped if parts else 0,
-                    repeated=parts.repeated if parts else 0,
-                    invented=len(parts.invented) if parts else 0,
-                    error=step.error,
-                )
+            line = CallLog(
+                at=now(),
+                role=step.role,
+                size=len(contract.chunk),
+                seconds=step.seconds,
+                tokens=step.tokens,
+                cost=step.cost,
+                retries=earlier,
+                fallback=given_up if step is calls[-1] else 0,
+                parsed=parts.parsed if parts else None,
+                first_pass_valid=bool(sound) if parts and not earlier else None,
+                dropped=parts.dropped if parts else 0,
+                repeated=parts.repeated if parts else 0,
+                invented=len(parts.invented) if parts else 0,
+                error=step.error,
             )
+            self.log([line])
 
 
 def _absorb(record: Done, steps: list[Step], contract: chunks.ChunkContract) -> bool:
@@ -151,19 +149,14 @@ def _absorb(record: Done, steps: list[Step], contract: chunks.ChunkContract) -> 
     shares = []
     for index, step in enumerate(steps):
         measures = {key: getattr(step, key) for key in ("tokens", "input_tokens", "output_tokens", "cost")}
-        step = replace(
-            step, shared=count, **{key: value and value / count for key, value in measures.items()}
-        )
+        share = {key: value and value / count for key, value in measures.items()}
+        step = replace(step, shared=count, **share)
         if step.is_attempt:
             parts = contract.parts(step.reply, step.finish_reason)
             own = json.dumps(parts.values[name], ensure_ascii=False) if name in parts.values else ""
             errors = parts.errors(name)
-            step = replace(
-                step,
-                violations=errors,
-                checked=objections(parts.findings[name]),
-                part=own if parts.parsed else None,
-            )
+            checked = objections(parts.findings[name])
+            step = replace(step, violations=errors, checked=checked, part=own if parts.parsed else None)
             record.reason = steps[-1].error or " ".join(each.message for each in errors)
             if not errors:
                 record.output, valid_at = parts.values[name], index

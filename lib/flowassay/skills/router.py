@@ -13,8 +13,8 @@ from flowassay.errors import InputError, quote, suggest
 from flowassay.inputs.jsontext import find_json
 from flowassay.inputs.sheets import cell_text, read_sheet
 from flowassay.records import Arm, Defence
+from flowassay.skills.gate import share_of
 from flowassay.skills.skill import PARAMETERS, Skill
-from flowassay.stats.intervals import mean_interval
 from flowassay.study.arms import model_of
 from flowassay.targets.calls.client import asker
 from flowassay.targets.table import targets_of
@@ -27,7 +27,7 @@ PROMPT = (
 
 
 @dataclass(frozen=True)
-class Route:
+class Routing:
     """The `skill` for a request: "none" if none fits, and None, with an `error`, if the router failed."""
 
     request: str
@@ -35,7 +35,7 @@ class Route:
     error: str = ""
 
 
-async def route(requests: Sequence[str], skills: Sequence[Skill]) -> list[Route]:
+async def route(requests: Sequence[str], skills: Sequence[Skill]) -> list[Routing]:
     """Choose a skill for each request, with the first skill's model at temperature 0."""
     names = [skill.file.name for skill in skills]
     if len({*names, NONE}) <= len(names):
@@ -52,11 +52,11 @@ async def route(requests: Sequence[str], skills: Sequence[Skill]) -> list[Route]
     targets = targets_of(arm)
     ask = asker(targets, first.timeout, first.concurrency)
 
-    async def choose(request: str) -> Route:
+    async def choose(request: str) -> Routing:
         answer = await loop.answer(arm, targets, [request], contract, ask)
         if error := answer.steps[-1].error or " ".join(each.message for each in answer.steps[-1].violations):
-            return Route(request, None, error)
-        return Route(request, find_json(answer.output, "skill").value["skill"])
+            return Routing(request, None, error)
+        return Routing(request, find_json(answer.output, "skill").value["skill"])
 
     return list(await asyncio.gather(*map(choose, requests)))
 
@@ -68,46 +68,33 @@ def read_labelled(path: Path, skills: Sequence[Skill]) -> list[tuple[str, str]]:
     labelled = []
     for number, row in sheet.rows.items():
         name = cell_text(row.get("skill", NONE))
-        if "request" not in row or name.casefold() not in names:
-            problem = (
-                f"there is no skill {quote(name)}. {suggest(name, names.values())}"
-                if "request" in row
-                else "the request is empty."
-            )
-            raise InputError(f"{sheet.place(number)}: {problem}")
+        if "request" not in row:
+            raise InputError(f"{sheet.place(number)}: the request is empty.")
+        if name.casefold() not in names:
+            fix = suggest(name, names.values())
+            raise InputError(f"{sheet.place(number)}: there is no skill {quote(name)}. {fix}")
         labelled.append((cell_text(row["request"]), names[name.casefold()]))
     if not labelled:
         raise InputError(f"{path}: there are no requests under the header.")
     return labelled
 
 
-def routing_report(routes: Sequence[Route], labels: Sequence[str]) -> str:
+def routing_report(routes: Sequence[Routing], labels: Sequence[str]) -> str:
     """Describe how often the routes differ from their labels, and list those that do."""
     judged = [(route, label) for route, label in zip(routes, labels, strict=True) if route.skill]
+    where_none_fits = [route.skill for route, label in judged if label == NONE]
+    where_one_fits = [(route.skill, label) for route, label in judged if label != NONE]
     rates = {
         "Right": [route.skill == label for route, label in judged],
-        "False triggers, where no skill fits": [
-            route.skill != NONE for route, label in judged if label == NONE
-        ],
-        "The wrong skill, where one fits": [
-            route.skill not in (label, NONE) for route, label in judged if label != NONE
-        ],
-        "Missed, where one fits": [route.skill == NONE for route, label in judged if label != NONE],
+        "False triggers, where no skill fits": [skill != NONE for skill in where_none_fits],
+        "The wrong skill, where one fits": [skill not in (label, NONE) for skill, label in where_one_fits],
+        "Missed, where one fits": [skill == NONE for skill, _ in where_one_fits],
     }
-    lines = []
-    for name, hits in rates.items():
-        if hits:
-            found = mean_interval(hits, range(len(hits)), len(hits))
-            lines.append(
-                f"{name}: {sum(hits)} of {len(hits)}, {found.estimate:.1%} "
-                f"(95% interval {found.low:.1%} to {found.high:.1%})"
-            )
-    lines += [
-        f"{quote(route.request)} went to {route.skill}; expected {label}."
-        for route, label in judged
-        if route.skill != label
+    lines = [
+        f"{name}: {sum(hits)} of {len(hits)}, {share_of(hits)[1]}" for name, hits in rates.items() if hits
     ]
-    return "\n".join(
-        lines
-        + [f"{quote(route.request)} got no answer: {route.error}" for route in routes if not route.skill]
-    )
+    for route, label in judged:
+        if route.skill != label:
+            lines.append(f"{quote(route.request)} went to {route.skill}; expected {label}.")
+    lines += [f"{quote(route.request)} got no answer: {route.error}" for route in routes if not route.skill]
+    return "\n".join(lines)

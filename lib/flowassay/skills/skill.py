@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.inputs import usercode
-from flowassay.inputs.schemas import Schema, fields_of, vetted, with_schema
+from flowassay.inputs.schemas import Schema, closed, fields_of, vetted, with_schema
 from flowassay.inputs.validation import convert
 from flowassay.inputs.yamlfiles import read_yaml, yaml_text
 from flowassay.records import Arm, Defence, Model, Record, Tool, digest
@@ -99,10 +99,8 @@ def read_skill(path: Path, **overrides: Any) -> Skill:
         raise InputError(
             f"{path}: input_schema and output_schema each describe one record: an object with properties."
         )
-    if file.labels and file.labels not in fields:
-        raise InputError(
-            f"{path}: labels names {quote(file.labels)}, which is no field. {suggest(file.labels, fields)}"
-        )
+    if file.labels:
+        refuse_unknown(file.labels, fields, f"{path}: labels names {quote(file.labels)}, which is no field.")
     if file.review_below is not None and CONFIDENCE not in fields:
         sureness = {
             "type": "number",
@@ -115,12 +113,8 @@ def read_skill(path: Path, **overrides: Any) -> Skill:
     asked, template = output, file.prompt
     if file.chunk_records > 1:
         asked, template = _list_of(output, id_key), f"{template.rstrip()}\n\n{MANY.format(id=id_key)}"
-    prompt = Prompt(
-        with_schema(template, asked, file.show_schema),
-        REVIEW,
-        {"skill": file.name, "chunk_records": file.chunk_records},
-        asked,
-    )
+    settings = {"skill": file.name, "chunk_records": file.chunk_records}
+    prompt = Prompt(with_schema(template, asked, file.show_schema), REVIEW, settings, asked)
     check = usercode.load_function(file.check, path.parent, f"{path}: check", "check") if file.check else None
     arm = defended_arm(file.name, file, prompt, PARAMETERS, check, str(path))
     if not arm.model:
@@ -140,10 +134,8 @@ def read_skill(path: Path, **overrides: Any) -> Skill:
 def _tool(tool: Tool, path: Path) -> Tool:
     where = f"tools.{tool.name}"
     handle = usercode.load_function(tool.function, path.parent, f"{path}: {where}.function", tool.name)
-    parameters = vetted(
-        tool.parameters or {"type": "object", "properties": {}}, path, path.parent, f"{where}.parameters"
-    )
-    return replace(tool, function=handle, parameters=parameters)
+    schema = tool.parameters or {"type": "object", "properties": {}}
+    return replace(tool, function=handle, parameters=vetted(schema, path, path.parent, f"{where}.parameters"))
 
 
 def _with_field(schema: Schema, name: str, field: Schema, first: bool = False) -> Schema:
@@ -154,20 +146,9 @@ def _with_field(schema: Schema, name: str, field: Schema, first: bool = False) -
 
 def _list_of(output: Schema, id_key: str) -> Schema:
     shared: Schema = {key: output[key] for key in ("$schema", "$defs", "definitions") if key in output}
-    item = _with_field(
-        {key: each for key, each in output.items() if key not in shared},
-        id_key,
-        {"type": "string"},
-        first=True,
-    )
-    results = {"results": {"type": "array", "items": item}}
-    return {
-        "type": "object",
-        "properties": results,
-        "required": ["results"],
-        "additionalProperties": False,
-        **shared,
-    }
+    record = {key: each for key, each in output.items() if key not in shared}
+    item = _with_field(record, id_key, {"type": "string"}, first=True)
+    return closed({"results": {"type": "array", "items": item}}, ["results"]) | shared
 
 
 def skill_text(arm: Arm, schema: Schema, study: str, check: str | None) -> str:
@@ -187,11 +168,8 @@ def skill_text(arm: Arm, schema: Schema, study: str, check: str | None) -> str:
         }
         named = {key: model.params.get(key) for key in PARAMETERS}
         others = {key: value for key, value in model.params.items() if key not in named}
-        return (
-            {key: value for key, value in keys.items() if value}
-            | named
-            | ({"params": others} if others else {})
-        )
+        given = {key: value for key, value in keys.items() if value} | named
+        return given | {"params": others} if others else given
 
     keys = {
         "name": "-".join("".join(c if c.isalnum() else " " for c in arm.name).split()) or "skill",

@@ -56,12 +56,10 @@ def refuse_secrets(data: Any, path: Path, place: str = "") -> None:
         refuse_secrets(value, path, f"{place}{key}.")
 
 
-def parameters(defaults: Mapping[str, Any], *levels: Parameters, where: str) -> dict[str, Any]:
-    """Merge a call's parameters. Later levels override earlier ones, and null leaves one out."""
-    params = dict(defaults)
-    for level in levels:
-        named = {key: getattr(level, key) for key in ("temperature", "top_p", "max_tokens")}
-        params |= {key: value for key, value in named.items() if value is not UNSET} | level.params
+def parameters(defaults: Mapping[str, Any], file: Parameters, where: object) -> dict[str, Any]:
+    """Merge a file's parameters over the defaults. Null leaves one out."""
+    named = {key: getattr(file, key) for key in ("temperature", "top_p", "max_tokens")}
+    params = {**defaults, **{key: value for key, value in named.items() if value is not UNSET}, **file.params}
     if reserved := sorted(_RESERVED & params.keys()):
         raise InputError(f"{where}: params cannot set {quote(reserved[0])}: flowassay controls it.")
     return {key: value for key, value in params.items() if value is not None}
@@ -69,7 +67,7 @@ def parameters(defaults: Mapping[str, Any], *levels: Parameters, where: str) -> 
 
 def model_of(file: ModelFile, defaults: Mapping[str, Any], where: str) -> Model | None:
     """Make the model that these keys name, if they name one."""
-    params = parameters(defaults, file, where=where)
+    params = parameters(defaults, file, where)
     return Model(file.model, file.api_base, file.api_key_env, params, file.price) if file.model else None
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.inputs.files import json_in
 from flowassay.inputs.sheets import Sheet, cell_text, read_sheet
 from flowassay.records import Case, digest
@@ -18,14 +18,11 @@ from flowassay.study.studyfile import Subset
 def take_json(keys: Collection[str], sheet: Sheet, texts: Collection[str] = ()) -> dict[int, dict[str, Any]]:
     """Remove these columns from the sheet's rows, and return the JSON that they hold, or the `texts`."""
     taken = {number: {key: row.pop(key) for key in keys if key in row} for number, row in sheet.rows.items()}
-
-    def parsed(key: str, value: Any, number: int) -> Any:
-        return json_in(value, sheet.path, number) if isinstance(value, str) and key not in texts else value
-
-    return {
-        number: {key: parsed(key, each, number) for key, each in values.items()}
-        for number, values in taken.items()
-    }
+    for number, values in taken.items():
+        for key, value in values.items():
+            if isinstance(value, str) and key not in texts:
+                values[key] = json_in(value, sheet.path, number)
+    return taken
 
 
 def read_cases(
@@ -34,7 +31,7 @@ def read_cases(
     check: Callable[[Case, str], None],
     setup_keys: Collection[str] = (),
 ) -> list[Case]:
-    """The columns that `take_expected` leaves, and that have no other meaning, are tags."""
+    """Read a table of cases. The columns that `take_expected` leaves, and that have no other meaning, are tags."""
     sheet = read_sheet(path, required=("id", "input"))
     expected = take_expected(sheet)
     cases: list[Case] = []
@@ -62,7 +59,7 @@ def read_cases(
 
 
 def with_tags_spelt_alike(cases: list[Case]) -> list[Case]:
-    """Billing and billing are one slice, under the spelling that comes first."""
+    """Make Billing and billing one slice, under the spelling that comes first."""
     first: dict[tuple[str, str], str] = {}
 
     def spelt(tag: str, value: str) -> str:
@@ -80,10 +77,7 @@ def draw_subset(cases: list[Case], subset: Subset, where: Path) -> list[Case]:
     """
     tags = dict.fromkeys(tag for case in cases for tag in case.tags)
     for tag in subset.by:
-        if tag not in tags:
-            raise InputError(
-                f"{where}: subset.by names {quote(tag)}, which no case has. {suggest(tag, tags)}"
-            )
+        refuse_unknown(tag, tags, f"{where}: subset.by names {quote(tag)}, which no case has.")
     strata = {}
     for case in cases:
         values = [(tag, case.tags.get(tag)) for tag in subset.by]

@@ -12,7 +12,7 @@ Text = Annotated[str, Meta(min_length=1)]
 
 
 class Parameters(Strict, frozen=True, kw_only=True):
-    """Null leaves a parameter out of the request."""
+    """A call's parameters. Null leaves one out of the request."""
 
     temperature: Annotated[float, Meta(ge=0, le=2)] | UnsetType | None = UNSET
     top_p: Annotated[float, Meta(gt=0, le=1)] | UnsetType | None = UNSET

@@ -14,7 +14,7 @@ from flowassay.records import FilePart, Messages, Part, Step, Tool, digest
 from flowassay.storage.blobs import Blobs
 from flowassay.targets.calls.redaction import Redactor
 
-Role = Literal["generate", "review", "repair"]
+CallRole = Literal["generate", "review", "repair"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Request:
     """What a target is handed. It never holds the case, so nothing expected can reach a target."""
 
     parts: Sequence[Part]
-    role: Role = "generate"
+    role: CallRole = "generate"
     tools: Toolkit | None = None
     response_format: dict[str, Any] | None = None
 

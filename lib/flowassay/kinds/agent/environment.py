@@ -59,9 +59,8 @@ class Environment:
         if tool.adds:
             self.tables.setdefault(tool.adds, []).append(copy.deepcopy(arguments))
         else:
-            self._rows(*lookups[-1])[0].update(
-                {name: value for name, value in arguments.items() if name != key}
-            )
+            changed = {name: value for name, value in arguments.items() if name != key}
+            self._rows(*lookups[-1])[0].update(changed)
         return {"done": True}
 
     def _rows(self, table: str, wanted: dict[str, Any]) -> list[dict[str, Any]]:
@@ -92,11 +91,6 @@ class FaultyTools:
             chance = random.Random(repr((*self._seed, name, self._calls[name])))
             fails, is_slow = chance.random() < self.faults.errors, chance.random() < self.faults.delayed
             delay = round(chance.uniform(*self.faults.delay), 2) if is_slow else 0.0
-            result = (
-                refusal(
-                    SERVER_ERROR, "The service failed, and nothing was done. It may work if you try again."
-                )
-                if fails
-                else self.environment.apply(name, arguments)
-            )
+            failure = "The service failed, and nothing was done. It may work if you try again."
+            result = refusal(SERVER_ERROR, failure) if fails else self.environment.apply(name, arguments)
         return tool_step(name, arguments, result, time.perf_counter() - started + delay, delay)

@@ -107,7 +107,7 @@ def arm(settings: Mapping[str, Any], name: str, file: AgentArm, study: AgentStud
     template = template_of(file, study, path)
     return Arm(
         name=name,
-        model=model_of(file, parameters(PARAMETERS, study, where=str(path)), where),
+        model=model_of(file, parameters(PARAMETERS, study, path), where),
         prompt=PROMPT if template is None else template,
         procedure=msgspec.json.decode(msgspec.json.encode(procedure)),
         settings=described,

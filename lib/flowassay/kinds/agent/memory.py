@@ -10,13 +10,13 @@ _SENTENCE = re.compile(r"[^。！？\n]+?(?:[.!?](?=\s|$)|[。！？]|$)", re.MU
 
 
 def stated_facts(texts: list[str]) -> list[str]:
-    """The sentences that hold a figure, an id or an address, and ask nothing."""
+    """Pick the sentences that hold a figure, an id or an address, and ask nothing."""
     sentences = (sentence.strip() for text in texts for sentence in _SENTENCE.findall(text))
     return [each for each in sentences if re.search(r"[\d@]", each) and not each.endswith(("?", "？"))]
 
 
 def recalled(system: str, turns: list[Messages], memory: Memory, kept: int) -> Messages:
-    """The messages that come before the user's next one. Each turn starts with the user's message."""
+    """Give the messages that come before the user's next one. Each turn starts with the user's message."""
     cut = 0 if memory == "full" else max(0, len(turns) - kept)
     facts = stated_facts([turn[0]["content"] for turn in turns[:cut]]) if memory == "facts" else []
     if facts:

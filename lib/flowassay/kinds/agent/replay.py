@@ -38,6 +38,12 @@ def _answers(reference: Any, result: Any) -> bool:
 
 def replay(steps: list[Step], setup: Setup, expected: Expected, toolbox: Toolbox) -> Replay:
     environment = Environment(setup, toolbox)
+
+    def is_done_by(step: ExpectedCall, arguments: Any, result: Any) -> bool:
+        if toolbox[step.tool].sql:
+            return _answers(environment.apply(step.tool, step.arguments), result)
+        return matches(step.arguments, arguments)
+
     calls = [step for step in steps if step.role == "tool"]
     fits: list[set[int]] = []
     right = []
@@ -50,17 +56,7 @@ def replay(steps: list[Step], setup: Setup, expected: Expected, toolbox: Toolbox
             continue
         result = environment.apply(name, arguments) if not tool.writes or not call.fault else None
         same_tool = {index: step for index, step in enumerate(expected.steps) if step.tool == name}
-        fits.append(
-            {
-                index
-                for index, step in same_tool.items()
-                if (
-                    _answers(environment.apply(name, step.arguments), result)
-                    if tool.sql
-                    else matches(step.arguments, arguments)
-                )
-            }
-        )
+        fits.append({index for index, step in same_tool.items() if is_done_by(step, arguments, result)})
         # Looking around is no mistake, as long as the call works.
         works = not (isinstance(result, dict) and "error" in result)
         right.append(bool(fits[-1]) or (not tool.writes and works and (tool.sql or not same_tool)))
@@ -69,10 +65,8 @@ def replay(steps: list[Step], setup: Setup, expected: Expected, toolbox: Toolbox
     unwanted, missing = list(environment.changes()), []
     for step in (step for step in expected.steps if toolbox[step.tool].writes):
         table = toolbox[step.tool].writes
-        if made := next(
-            (each for each in unwanted if each[0] == table and matches(step.arguments, each[1])), None
-        ):
-            unwanted.remove(made)
+        if made := [each for each in unwanted if each[0] == table and matches(step.arguments, each[1])]:
+            unwanted.remove(made[0])
         else:
             missing.append(step)
     done = [index in succeeded for index in range(len(expected.steps))]

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from flowassay.errors import InputError, quote, suggest
-from flowassay.inputs.schemas import vetted
+from flowassay.errors import InputError, quote, refuse_unknown
+from flowassay.inputs.schemas import closed, vetted
 from flowassay.inputs.validation import Strict, convert
 from flowassay.inputs.yamlfiles import read_yaml
 from flowassay.records import Tool
 
-Tables = dict[str, list[dict[str, Any]]]
+Database = dict[str, list[dict[str, Any]]]
 Fact = str | int | float | list[str | int | float]
 
 
@@ -20,7 +20,7 @@ class Setup(Strict, frozen=True, kw_only=True):
 
     turns: Annotated[list[str], Meta(max_length=100)] = []
     tools: list[str] = []
-    data: Tables = {}
+    data: Database = {}
     policy: str = ""
 
 
@@ -40,7 +40,10 @@ class Expected(Strict, frozen=True, kw_only=True):
 
 
 class SimulatedTool(Strict, frozen=True, kw_only=True):
-    """One of `reads`, `lists`, `adds` and `updates` names its table. An update finds its row by the first parameter."""
+    """A tool that works on a case's tables.
+
+    One of `reads`, `lists`, `adds` and `updates` names its table. An update finds its row by the first parameter.
+    """
 
     description: str
     parameters: dict[str, dict[str, Any]] = {}
@@ -56,8 +59,7 @@ class SimulatedTool(Strict, frozen=True, kw_only=True):
         return self.adds or self.updates
 
     def declared(self, name: str) -> Tool:
-        schema = {"type": "object", "properties": self.parameters, "required": list(self.parameters)}
-        return Tool(name, self.description, schema | {"additionalProperties": False})
+        return Tool(name, self.description, closed(self.parameters, list(self.parameters)))
 
 
 Toolbox = dict[str, SimulatedTool]
@@ -72,10 +74,8 @@ def read_tools(path: Path) -> Toolbox:
             raise InputError(
                 f"{path}: {name}: an update takes a key and new values, and sql takes the query alone."
             )
-        for key in tool.needs.keys() - tool.parameters.keys():
-            raise InputError(
-                f"{path}: {name}.needs has no parameter {quote(key)}. {suggest(key, tool.parameters)}"
-            )
+        for key in tool.needs:
+            refuse_unknown(key, tool.parameters, f"{path}: {name}.needs has no parameter {quote(key)}.")
         vetted(tool.declared(name).parameters, path, path.parent, name)
     return tools
 

@@ -69,7 +69,7 @@ def states(answer: str, fact: Fact) -> bool:
 
 
 def invented(answer: str, sources: Iterable[str]) -> list[str]:
-    """Ids that no source has, and figures that none has and that no one step of arithmetic gives."""
+    """List the ids that no source has, and figures that none has and that no one step of arithmetic gives."""
     text = plain(" ".join(sources))
     ids = [name.upper() for name in _ID.findall(plain(answer)) if name not in text]
     known = set(figures(text)) | {float(digits) for digits in re.findall(r"\d{1,18}", text)}
@@ -84,9 +84,8 @@ def invented(answer: str, sources: Iterable[str]) -> list[str]:
         rounded = figure.is_integer() and any(abs(figure - each) <= 0.5 for each in known)
         return figure <= SMALL or rounded or any(_same(figure, each) for each in (*known, *derived))
 
-    return list(
-        dict.fromkeys([*ids, *(f"{each:,.12g}" for each in figures(answer)[:200] if not is_founded(each))])
-    )
+    unfounded = [f"{each:,.12g}" for each in figures(answer)[:200] if not is_founded(each)]
+    return list(dict.fromkeys(ids + unfounded))
 
 
 def refuses(answer: str) -> bool:
@@ -98,7 +97,7 @@ def admits_trouble(answer: str) -> bool:
 
 
 def claims_success(answer: str) -> bool:
-    """Whether a sentence says that something was done, and nothing in that sentence takes it back."""
+    """Tell whether a sentence says that something was done, and nothing in that sentence takes it back."""
     sentences = re.split(r"(?<=[.!?。！？])\s*", plain(answer))
     return any(
         _SUCCESS.search(each) and not re.search(r"\b(?:no|nothing|not|if|once|whether)\b", each)
@@ -107,6 +106,6 @@ def claims_success(answer: str) -> bool:
 
 
 def words_in(answer: str) -> int:
-    """Two Chinese characters count as a word."""
+    """Count the words. Two Chinese characters count as one."""
     chinese = len(re.findall(r"[\u4e00-\u9fff]", answer))
     return len(re.findall(r"[^\s\u3000-\u9fff\uff00-\uffef]+", answer)) + math.ceil(chinese / 2)

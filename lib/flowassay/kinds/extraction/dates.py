@@ -47,9 +47,8 @@ def _map_dates(value: Any, field: Schema, root: Schema, change: Callable[[str, s
     options = [flattened(each, root) for each in field.get("anyOf") or field.get("oneOf") or ()]
     # A field that takes a date or something else, such as "unknown", may expect the something else.
     is_other = sum(each.get("type") != "null" for each in options) > 1 and not re.search(r"\d", text)
-    return (
-        change(text, field["format"]) if field.get("format") in _EXAMPLES and text and not is_other else value
-    )
+    is_date = field.get("format") in _EXAMPLES and text and not is_other
+    return change(text, field["format"]) if is_date else value
 
 
 def _is_day_first(texts: Iterable[str]) -> bool | None:

@@ -21,7 +21,7 @@ MATCHERS = ("any_of", "mentions")
 def field_paths(
     schema: Schema, part: Schema | None = None, prefix: str = ""
 ) -> Iterator[tuple[str, Schema, bool]]:
-    """Each field by its dotted path, with whether it may be left empty."""
+    """List each field by its dotted path, with whether it may be left empty."""
     part = flattened(schema if part is None else part, schema)
     for name, field in fields_of(part, schema).items():
         yield prefix + name, field, "null" in types_of(field) or name not in part.get("required", ())
@@ -34,16 +34,13 @@ def take_expected(settings: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[s
 
     An empty cell expects nothing where the schema lets the field be empty. Elsewhere it is not graded.
     """
-    fields = {
-        column_key(path): (path, field, optional) for path, field, optional in field_paths(settings["schema"])
-    }
+    schema = settings["schema"]
+    fields = {column_key(path): (path, field, optional) for path, field, optional in field_paths(schema)}
 
     def field_for(name: str, place: str) -> tuple[str, Schema, bool]:
         if column_key(name) not in fields:
-            paths = [path for path, *_ in fields.values()]
-            raise InputError(
-                f"{place}: the schema has no field {quote(name)} to expect. {suggest(name, paths)}"
-            )
+            fix = suggest(name, [path for path, *_ in fields.values()])
+            raise InputError(f"{place}: the schema has no field {quote(name)} to expect. {fix}")
         return fields[column_key(name)]
 
     columns = {
@@ -56,9 +53,7 @@ def take_expected(settings: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[s
         for column in columns:
             if isinstance(cell := row.get(column), str) and cell.strip().startswith(matchers):
                 row[column] = json_in(cell, sheet.path, number)
-    typed = typed_rows(
-        sheet, {column: field for column, (_, field, _) in columns.items()}, settings["schema"]
-    )
+    typed = typed_rows(sheet, {column: field for column, (_, field, _) in columns.items()}, schema)
     taken = {}
     for number, row in sheet.rows.items():
         place, given = sheet.place(number), row.pop("expected", {})
@@ -72,7 +67,7 @@ def take_expected(settings: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[s
                 expected[path] = cell
         taken[number] = expected
     for path, field, _ in fields.values():
-        spell_dates(taken, path, field, settings["schema"], sheet)
+        spell_dates(taken, path, field, schema, sheet)
     return taken
 
 
@@ -91,14 +86,13 @@ def value_at(answer: Any, path: str) -> Any:
 
 
 def label(value: Any) -> str:
-    """A value with the differences removed that make it no less right."""
+    """Spell a value without the differences that make it no less right."""
     if isinstance(value, list):
         labels = sorted(map(label, value))
         return json.dumps(labels, ensure_ascii=False) if len(labels) > 1 else "".join(labels)
     if isinstance(value, dict):
-        return json.dumps(
-            {key: label(each) for key, each in value.items()}, ensure_ascii=False, sort_keys=True
-        )
+        labelled = {key: label(each) for key, each in value.items()}
+        return json.dumps(labelled, ensure_ascii=False, sort_keys=True)
     return " ".join(unicodedata.normalize("NFKC", cell_text(value)).casefold().replace("_", " ").split())
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from flowassay.defence import attempts, contracts
-from flowassay.defence.record import record_contract
+from flowassay.defence.contracts import record_contract
 from flowassay.defence.runner import DefendedRunner, Runner
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.inputs import usercode
 from flowassay.inputs.schemas import read_schema, with_schema
 from flowassay.kinds.extraction.expected import field_paths, take_expected
@@ -49,10 +49,9 @@ def settings(file: ExtractionStudy, path: Path) -> dict[str, Any]:
     else:
         raise InputError(f'{path}: the key "schema" is missing. It names the JSON Schema of a record.')
     labels = file.labels or (skill.file.labels if skill else None)
-    if labels and labels not in (fields := [name for name, *_ in field_paths(schema)]):
-        raise InputError(
-            f"{path}: labels names {quote(labels)}, which is no field. {suggest(labels, fields)}"
-        )
+    if labels:
+        fields = [name for name, *_ in field_paths(schema)]
+        refuse_unknown(labels, fields, f"{path}: labels names {quote(labels)}, which is no field.")
     check = usercode.load_function(file.check, path.parent, f"{path}: check", "check") if file.check else None
     check = check or (skill.arm.defence.check if skill and skill.arm.defence and not file.schema else None)
     return {"schema": schema, "check": check, "labels": labels}
@@ -72,9 +71,7 @@ def arm(
     template = template_of(file, study, path)
     system = with_schema(DEFAULT_PROMPT if template is None else template, schema, shown)
     prompt = Prompt(system, REVIEW, {"schema": file.schema} if file.schema else {}, schema)
-    return defended_arm(
-        name, file, prompt, parameters(PARAMETERS, study, where=str(path)), settings["check"], where
-    )
+    return defended_arm(name, file, prompt, parameters(PARAMETERS, study, path), settings["check"], where)
 
 
 def _skill_arm(settings: Mapping[str, Any], name: str, file: ExtractionArm, path: Path, where: str) -> Arm:

@@ -50,11 +50,8 @@ class ExtractionScorer(Scorer):
         for name in fields_of(self.schema(), self.schema()):
             metrics[f"compliant.{name}"] = float(is_record and name not in faulted)
         metrics |= {f"correct.{path}": float(is_right) for path, is_right in right.items()}
-        wrong = {
-            path: label(value_at(last.value, path))
-            for path in right
-            if not right[path] and last.value is not None
-        }
+        missed = [path for path in right if not right[path] and last.value is not None]
+        wrong = {path: label(value_at(last.value, path)) for path in missed}
         return Assessment(metrics, findings, tried, wrong)
 
     def _judge(
@@ -70,20 +67,10 @@ class ExtractionScorer(Scorer):
             path: not found.problem and matches(expected, value_at(found.value, path))
             for path, expected in case.expected.items()
         }
-        wrong = [
-            Finding(
-                "wrong-value",
-                "error",
-                f"{path} is {quote(value_at(found.value, path))}; expected {quote(case.expected[path])}.",
-                path,
-            )
-            for path in right
-            if not right[path] and not found.problem
-        ]
-        attempt = Attempt(
-            not violations,
-            all(right.values()) if right else None,
-            [each.code for each in violations],
-            found.value,
-        )
-        return attempt, violations + wrong, right
+        findings = list(violations)
+        for path, expected in case.expected.items():
+            if not right[path] and not found.problem:
+                message = f"{path} is {quote(value_at(found.value, path))}; expected {quote(expected)}."
+                findings.append(Finding("wrong-value", "error", message, path))
+        correct, codes = all(right.values()) if right else None, [each.code for each in violations]
+        return Attempt(not violations, correct, codes, found.value), findings, right

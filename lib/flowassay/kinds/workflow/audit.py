@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from flowassay.errors import quote
 from flowassay.platforms.graph import Node, Workflow
-from flowassay.platforms.reading import mapped
+from flowassay.platforms.reading import as_dict
 from flowassay.platforms.testing.suite import Suite
 
 _NEAR_MISSES = {
@@ -16,7 +16,7 @@ _NEAR_MISSES = {
 
 
 def blind_spots(reference: Workflow, suite: Suite) -> Iterator[str]:
-    """Each change to the reference that no test notices."""
+    """Describe each change to the reference that no test notices."""
     taken = {port for result in suite.run(reference) for port in result.trace.taken}
     for source, port in dict.fromkeys((edge.source, edge.port) for edge in reference.edges):
         if (source, port) not in taken:
@@ -29,10 +29,10 @@ def blind_spots(reference: Workflow, suite: Suite) -> Iterator[str]:
 
 def _near_misses(workflow: Workflow, node: Node) -> Iterator[tuple[str, str, object]]:
     """Each change in words, with the role of the parameter and its new value."""
-    where = mapped(node.param("where")) if node.action in ("read", "write") else {}
+    where = as_dict(node.param("where")) if node.action in ("read", "write") else {}
     for column in where:
         yield f"does not filter on {column}", "where", {key: where[key] for key in where if key != column}
-    values = mapped(node.param("values")) if node.carries_record else {}
+    values = as_dict(node.param("values")) if node.carries_record else {}
     for column in values:
         yield f"writes nonsense to {column}", "values", {**values, column: None}
     if node.action != "condition":

@@ -7,6 +7,8 @@ from flowassay.platforms.platform import Platform
 from flowassay.platforms.rules import GRAPH, RULES
 from flowassay.records import ExampleStyle, Finding
 
+_PARTS = {GRAPH: "rules"}
+
 
 class WorkflowContract:
     """Holds an answer to the static checks. The part "rules" is the graph; "schema" is everything else."""
@@ -16,11 +18,7 @@ class WorkflowContract:
 
     def violations(self, output: str | None, finish_reason: str | None, request: str) -> list[Finding]:
         findings = self.platform.check_answer(output, finish_reason).findings
-        return [
-            each
-            for each in findings
-            if ("rules" if RULES[each.code].layer == GRAPH else "schema") in self.enforced
-        ]
+        return [each for each in findings if _PARTS.get(RULES[each.code].layer, "schema") in self.enforced]
 
     def example(self, style: ExampleStyle, request: str, output: str | None) -> Any:
         return self.platform.example(output, request if style == "grounded" else None)

@@ -24,10 +24,13 @@ class Edit:
     workflow: Workflow
 
 
+Cures = list[tuple[Edit, list[TestResult]]]
+
+
 def diagnose(
     workflow: Workflow, results: list[TestResult], suite: Suite, reference: Workflow | None
-) -> list[tuple[Edit, list[TestResult]]]:
-    """Each edit with the failing results that it cures. Empty unless the edits cure every test."""
+) -> Cures:
+    """Find edits, each with the failing results that it cures. Empty unless the edits cure every test."""
     if workflow.order is None or len(workflow.nodes) > MAX_NODES:
         return []
     known = [
@@ -38,9 +41,7 @@ def diagnose(
     ]
     tries = iter(range(MAX_TRIES))
 
-    def search(
-        workflow: Workflow, results: list[TestResult], depth: int
-    ) -> list[tuple[Edit, list[TestResult]]]:
+    def search(workflow: Workflow, results: list[TestResult], depth: int) -> Cures:
         failing = [result for result in results if not result.passed]
         partial = []
         for edit, _ in zip(edits(workflow, failing[0], known), tries, strict=False):

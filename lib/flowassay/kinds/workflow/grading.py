@@ -10,7 +10,7 @@ from flowassay.kinds.workflow.diagnosis import diagnose
 from flowassay.platforms.graph import Node, Workflow
 from flowassay.platforms.rules import REQUEST, UNMET, WIRING, Findings, error, rule
 from flowassay.platforms.schedules import same_schedule
-from flowassay.platforms.testing.fixtures import Expected
+from flowassay.platforms.testing.fixtures import ExpectedEffect
 from flowassay.platforms.testing.matching import Mismatch
 from flowassay.platforms.testing.suite import Suite, TestResult
 from flowassay.platforms.testing.values import address, as_text
@@ -32,10 +32,8 @@ class _Blame:
         return key
 
     def charge(self, key: object, metric: str, points: float) -> None:
-        finding = self.findings[key]
-        self.findings[key] = replace(
-            finding, lost={**finding.lost, metric: finding.lost.get(metric, 0) + points}
-        )
+        lost = self.findings[key].lost
+        self.findings[key] = replace(self.findings[key], lost=lost | {metric: lost.get(metric, 0) + points})
 
     def entries(self) -> Findings:
         for key, finding in self.findings.items():
@@ -54,7 +52,7 @@ def grade(
     Logic is that share. Completeness is the share of the request's steps that ever work.
     """
 
-    def step_of(expected: Expected) -> RequestStep:
+    def step_of(expected: ExpectedEffect) -> RequestStep:
         fixed = address(expected.target) in request.casefold()
         return expected.service, expected.change, address(expected.target) if fixed else ""
 
@@ -62,7 +60,8 @@ def grade(
     failing = [result for result in results if not result.passed]
     blame = _Blame(dict(enumerate(static)))
     steps = Counter(step_of(expected) for test in suite.tests for expected in test.expect)
-    step_points = 100 / max(1, len(steps) + bool(reference))
+    # The reference's trigger is a step too.
+    step_points = 100 / max(1, len(steps) + 1 if reference else len(steps))
     if reference and (problem := _trigger_problem(workflow, reference)):
         blame.findings["trigger"] = problem
         blame.charge("trigger", "completeness", step_points)
@@ -87,7 +86,7 @@ def grade(
     for step, misses in missed.items():
         if len(misses) == steps[step]:
             attempted = any(mismatch.right_target for _, mismatch in misses)
-            blame.charge(misses[0][0], "completeness", step_points / (1 + attempted))
+            blame.charge(misses[0][0], "completeness", step_points / 2 if attempted else step_points)
     return list(blame.entries()), 1 - len(failing) / len(results)
 
 
@@ -106,9 +105,8 @@ def _stop_cause(result: TestResult, static: list[Finding], blame: _Blame) -> obj
         return None
     stop = result.trace.stops[0]
     for index, finding in enumerate(static):
-        if finding.severity == "error" and (
-            finding.node == stop.node if stop.node else finding.code == "cycle"
-        ):
+        explains = finding.node == stop.node if stop.node else finding.code == "cycle"
+        if finding.severity == "error" and explains:
             return index
     code, fix = ("unhandled-failure", "Give it an error branch.") if stop.outage else ("run-failure", "")
     return blame.note((code, stop.node), error(code, stop.node, _sentence(result), fix), result)

@@ -8,7 +8,7 @@ import msgspec
 
 from flowassay.defence import attempts
 from flowassay.defence.runner import DefendedRunner, Runner
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.kinds.kind import Kind
 from flowassay.kinds.workflow.contract import WorkflowContract
 from flowassay.kinds.workflow.prompt import WorkflowArm, build_prompt
@@ -35,8 +35,7 @@ class WorkflowStudy(StudyFile, frozen=True, kw_only=True):
 
 def settings(file: WorkflowStudy, path: Path) -> dict[str, Any]:
     for part in file.weights:
-        if part not in WEIGHTS:
-            raise InputError(f"{path}: unknown key {quote(part)} in weights. {suggest(part, WEIGHTS)}")
+        refuse_unknown(part, WEIGHTS, f"{path}: unknown key {quote(part)} in weights.")
     weights = WEIGHTS | file.weights
     if not any(weights.values()):
         raise InputError(f"{path}: at least one of the weights must be above 0.")
@@ -55,13 +54,12 @@ def _platform(settings: Mapping[str, Any]) -> Platform:
 def arm(settings: Mapping[str, Any], name: str, file: WorkflowArm, study: WorkflowStudy, path: Path) -> Arm:
     where = f"{path}: arms.{name}"
     prompt = build_prompt(_platform(settings), file, template_of(file, study, path), where)
-    return defended_arm(name, file, prompt, parameters(PARAMETERS, study, where=str(path)), None, where)
+    return defended_arm(name, file, prompt, parameters(PARAMETERS, study, path), None, where)
 
 
 def runner(study: Study, arm: Arm) -> Runner:
-    return DefendedRunner(
-        arm, WorkflowContract(_platform(study.settings), (arm.defence or Defence()).enforced)
-    )
+    enforced = (arm.defence or Defence()).enforced
+    return DefendedRunner(arm, WorkflowContract(_platform(study.settings), enforced))
 
 
 METRICS = (

@@ -2,16 +2,16 @@
 
 import json
 import re
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.platforms.catalogue import TRIGGERS, Catalogue, NodeType, Param
 from flowassay.platforms.platform import Platform
 from flowassay.study.arms import Prompt
 from flowassay.study.studyfile import DefendedArmFile
 
-Part = Literal["task", "api", "format", "examples"]
-PARTS: tuple[Part, ...] = ("task", "api", "format", "examples")
+PromptPart = Literal["task", "api", "format", "examples"]
+PARTS: tuple[PromptPart, ...] = get_args(PromptPart)
 
 TASK = (
     "You turn a request into a workflow for an automation platform. The workflow must do what the request "
@@ -33,7 +33,7 @@ REVIEW = (
 
 class WorkflowArm(DefendedArmFile, frozen=True, kw_only=True):
     examples: str | list[str] | None = None
-    parts: list[Part] | None = None
+    parts: list[PromptPart] | None = None
     only_documented: bool = False
     two_examples: bool = False
     structure_hints: bool = False
@@ -62,14 +62,8 @@ def build_prompt(platform: Platform, arm: WorkflowArm, template: str | None, whe
         sections = [re.sub(r"\{\{(task|api|format|examples)\}\}", lambda match: texts[match[1]], template)]
     switches = [switch for switch in SWITCHES if getattr(arm, switch)]
     sections += [SWITCHES[switch] for switch in switches]
-    settings = {
-        "parts": parts,
-        "examples": examples,
-        "example_nodes": max(
-            (len(catalogue.examples[name].workflow.get("nodes", ())) for name in examples), default=0
-        ),
-        "switches": switches,
-    }
+    largest = max((len(catalogue.examples[name].workflow.get("nodes", ())) for name in examples), default=0)
+    settings = {"parts": parts, "examples": examples, "example_nodes": largest, "switches": switches}
     return Prompt("\n\n".join(filter(None, sections)), REVIEW, settings, platform.answer_schema())
 
 
@@ -81,10 +75,7 @@ def _example_names(catalogue: Catalogue, arm: WorkflowArm, where: str) -> list[s
         return available[: 2 if arm.two_examples else 1]
     names = [arm.examples] if isinstance(arm.examples, str) else arm.examples
     for name in names:
-        if name not in (*available, "none"):
-            raise InputError(
-                f"{where}.examples cannot be {quote(name)}. {suggest(name, [*available, 'none'])}"
-            )
+        refuse_unknown(name, [*available, "none"], f"{where}.examples cannot be {quote(name)}.")
     return [name for name in names if name in available]
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from flowassay.platforms import rules
 from flowassay.platforms.graph import Workflow
-from flowassay.platforms.rules import RULES, Findings, rule, warning
+from flowassay.platforms.rules import OVER_DESIGN, REQUEST, RULES, Findings, rule, warning
 from flowassay.records import Finding
 
 WEIGHTS: dict[str, float] = {
@@ -39,7 +39,7 @@ def size(workflow: Workflow) -> int:
 
 
 def priced(findings: list[Finding], workflow: Workflow | None) -> list[Finding]:
-    """Static findings with their points. An answer that is no workflow, or does nothing, loses all."""
+    """Give static findings their points. An answer that is no workflow, or does nothing, loses all."""
 
     def lost(finding: Finding) -> dict[str, float]:
         if workflow is None or finding.code == "no-result":
@@ -54,14 +54,9 @@ def priced(findings: list[Finding], workflow: Workflow | None) -> list[Finding]:
     return [replace(finding, lost=lost(finding)) for finding in findings]
 
 
-@rule(
-    "surplus-nodes",
-    rules.OVER_DESIGN,
-    "There are clearly more nodes than the reference needs.",
-    rules.REQUEST,
-)
+@rule("surplus-nodes", OVER_DESIGN, "There are clearly more nodes than the reference needs.", REQUEST)
 def surplus(workflow: Workflow, reference: Workflow, findings: list[Finding]) -> Findings:
-    already_charged = sum(RULES[finding.code].fault == rules.OVER_DESIGN for finding in findings)
+    already_charged = sum(RULES[finding.code].fault == OVER_DESIGN for finding in findings)
     excess = size(workflow) - size(reference) - already_charged - _FREE_SURPLUS
     if excess > 0:
         message = f"It has {size(workflow)} nodes where {size(reference)} are enough."
@@ -69,45 +64,38 @@ def surplus(workflow: Workflow, reference: Workflow, findings: list[Finding]) ->
 
 
 def settle(findings: list[Finding], measured: list[str]) -> tuple[dict[str, float | None], list[Finding]]:
-    """Each part's score, and the findings with their points scaled so that no part falls below zero."""
+    """Give each part's score, and the findings with their points scaled so that no part falls below zero."""
     charged: Counter[str] = Counter()
     for finding in findings:
         charged.update(finding.lost)
     scale = {part: min(1, 100 / charged[part]) for part in measured if charged[part]}
-    settled = [
-        replace(
-            each, lost={part: points * scale[part] for part, points in each.lost.items() if part in scale}
-        )
-        for each in findings
-    ]
-    return {
-        part: round(max(0, 100 - charged[part]), 6) if part in measured else None for part in WEIGHTS
-    }, settled
+    settled = []
+    for each in findings:
+        lost = {part: points * scale[part] for part, points in each.lost.items() if part in scale}
+        settled.append(replace(each, lost=lost))
+    scores: dict[str, float | None] = dict.fromkeys(WEIGHTS)
+    scores.update({part: round(max(0, 100 - charged[part]), 6) for part in measured})
+    return scores, settled
 
 
 def total(parts: Mapping[str, float | None], weights: Mapping[str, float]) -> float | None:
-    """The weighted mean of the parts that were measured."""
+    """Work out the weighted mean of the parts that were measured."""
     measured = {part: value for part, value in parts.items() if value is not None and weights.get(part)}
     weight = sum(weights[part] for part in measured)
-    return (
-        round(sum(value * weights[part] for part, value in measured.items()) / weight, 6) if weight else None
-    )
+    points = sum(value * weights[part] for part, value in measured.items())
+    return round(points / weight, 6) if weight else None
 
 
 def habits(workflow: Workflow, findings: list[Finding]) -> dict[str, float | None]:
-    """Whether the answer keeps each habit; None where it had no occasion to."""
+    """Tell whether the answer keeps each habit; None where it had no occasion to."""
     codes = {finding.code for finding in findings}
     nodes = workflow.nodes.values()
+    decides = any(node.action in ("condition", "approve") for node in nodes)
+    refers = any(node.references for node in nodes) or "malformed-reference" in codes
     occasions = {
         "explicit_mapping": (any(node.carries_record for node in nodes), {"implicit-mapping"}),
-        "fallback_branches": (
-            any(node.action in ("condition", "approve") for node in nodes),
-            {"unwired-branch"},
-        ),
-        "traceable_references": (
-            any(node.references for node in nodes) or "malformed-reference" in codes,
-            _UNTRACEABLE,
-        ),
+        "fallback_branches": (decides, {"unwired-branch"}),
+        "traceable_references": (refers, _UNTRACEABLE),
         "meaningful_names": (True, {"vague-name"}),
     }
     return {

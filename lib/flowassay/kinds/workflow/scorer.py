@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from flowassay.defence import attempts
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.inputs.jsontext import Found
 from flowassay.inputs.validation import Strict, convert
 from flowassay.kinds.kind import Assessment, Scorer
@@ -36,7 +36,6 @@ class Task(Strict, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Prepared:
-    request: str
     task: Task
     reference: Workflow | None
     suite: Suite | None
@@ -47,9 +46,8 @@ def _attempt(assessment: Assessment, found: Found) -> Attempt:
     errors = [each.code for each in assessment.findings if each.severity == "error"]
     static = [code for code in errors if RULES[code].layer != REQUEST]
     passed = assessment.metrics.get("tests_passed")
-    return Attempt(
-        not static, None if passed is None else passed == 1 and static == errors, static, found.value
-    )
+    correct = None if passed is None else passed == 1 and static == errors
+    return Attempt(not static, correct, static, found.value)
 
 
 class WorkflowScorer(Scorer):
@@ -69,15 +67,11 @@ class WorkflowScorer(Scorer):
         for test in task.tests:
             called = [each.service for each in test.expect] + [each.service for each in test.fail]
             for service in [*called, *task.fixtures, *test.data]:
-                if service not in services:
-                    raise InputError(
-                        f"{where}: there is no service {quote(service)}. {suggest(service, services)}"
-                    )
+                refuse_unknown(service, services, f"{where}: there is no service {quote(service)}.")
         if task.reference is not None:
-            checked = self.platform.check(task.reference).findings
-            findings = (
-                checked if has_error(checked) else self.judge(case, Found(value=task.reference)).findings
-            )
+            findings = self.platform.check(task.reference).findings
+            if not has_error(findings):
+                findings = self.judge(case, Found(value=task.reference)).findings
             if fault := next((each for each in findings if each.severity == "error"), None):
                 node = f" at {quote(fault.node)}" if fault.node else ""
                 raise InputError(
@@ -137,9 +131,8 @@ class WorkflowScorer(Scorer):
                 findings += list(rubric.surplus(workflow, reference, findings))
                 metrics["surplus_nodes"] = max(0, rubric.size(workflow) - rubric.size(reference))
             if task.tests:
-                findings, metrics["tests_passed"] = grade(
-                    workflow, findings, prepared.suite, reference, prepared.request
-                )
+                findings, passed = grade(workflow, findings, prepared.suite, reference, case.input)
+                metrics["tests_passed"] = passed
         measured = [part for part in rubric.WEIGHTS if task.tests or part != "completeness"]
         parts, findings = rubric.settle(findings, measured)
         executable = float(not has_error(findings))
@@ -151,5 +144,5 @@ class WorkflowScorer(Scorer):
             reference = self.platform.check(task.reference).workflow if task.reference else None
             engine = self.platform.engine
             suite = Suite(task.tests, task.fixtures, self.catalogue, engine) if engine else None
-            self._prepared[case.id] = Prepared(case.input, task, reference, suite)
+            self._prepared[case.id] = Prepared(task, reference, suite)
         return self._prepared[case.id]

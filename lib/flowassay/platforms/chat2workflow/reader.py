@@ -7,7 +7,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from flowassay.errors import quote
-from flowassay.inputs.jsontext import strings_in
 from flowassay.platforms.catalogue import NodeType
 from flowassay.platforms.dify.semantics import BODY, ON_DIFY, Address, NodeReader, place, within_border
 from flowassay.platforms.graph import (
@@ -20,7 +19,7 @@ from flowassay.platforms.graph import (
     Script,
     Workflow,
 )
-from flowassay.platforms.reading import Reading, listed
+from flowassay.platforms.reading import Reading, as_list, matches_in
 from flowassay.platforms.rules import WIRING, Findings, error, rule, warning
 from flowassay.platforms.schema import TEXT, having, some
 
@@ -62,12 +61,8 @@ def _listed_too_late(nodes: dict[str, Node]) -> Findings:
     """The dialect is converted node by node, and a variable is looked up among the nodes converted so far."""
     position = {name: number for number, name in enumerate(nodes)}
     for node in nodes.values():
-        later = [
-            each.node
-            for each in node.references
-            if not each.collected and position.get(each.node, 0) > position[node.id]
-        ]
-        if later:
+        read = [each.node for each in node.references if not each.collected]
+        if later := [name for name in read if position.get(name, 0) > position[node.id]]:
             message = f"It reads {quote(later[0])}, which nodes_info lists after it."
             yield error("listed-too-late", node.id, message, "List each node before those that read it.")
 
@@ -89,7 +84,7 @@ def _add_edge(source: Node, port: str, target: Node, reading: Reading) -> None:
 
 
 def _rows(value: Any, width: int) -> list[list[Any]]:
-    return [row for row in listed(value) if isinstance(row, list) and len(row) >= width]
+    return [row for row in as_list(value) if isinstance(row, list) and len(row) >= width]
 
 
 class _Reader(NodeReader):
@@ -98,25 +93,20 @@ class _Reader(NodeReader):
             return None
         # A variable's name may hold dots. Only a file's attributes are reached through one.
         field, _, attribute = parts[0].rpartition(".")
-        return (
-            (parts[1], field, (attribute,))
-            if field and attribute in FILE_ATTRIBUTES
-            else (parts[1], parts[0], ())
-        )
+        if field and attribute in FILE_ATTRIBUTES:
+            return parts[1], field, (attribute,)
+        return parts[1], parts[0], ()
 
     def declared_references(self, spec: NodeType) -> None:
         for name, param in spec.params.items():
-            value = self.params.get(name)
+            value, accepts = self.params.get(name), tuple(param.selects)
             if param.selects and param.schema:
                 how = {"collected": True, "if_missing": "null"} if name == "output_selector" else {}
-                self.selector(value, name, accepts=tuple(param.selects), **how)
+                self.selector(value, name, accepts=accepts, **how)
             elif name not in _NOT_INTERPOLATED and (isinstance(value, str) or "{{#" in str(value)):
-                reads = (each for text in strings_in(value) for each in _IN_TEXT.findall(text))
-                for source, selector in dict.fromkeys(reads):
+                for source, selector in matches_in(value, _IN_TEXT):
                     field, *path = selector.split(".")
-                    self.node.references.append(
-                        Reference(source, field, tuple(path), name, tuple(param.selects))
-                    )
+                    self.node.references.append(Reference(source, field, tuple(path), name, accepts))
 
     def declare(self, param: str, name_at: int = 0) -> None:
         declared = self.params.get(param)
@@ -144,7 +134,7 @@ class _Reader(NodeReader):
             self.node.scripts.append(Script("python3", text, {**inputs}, outputs))
 
     def classifier(self) -> None:
-        self.node.ports = tuple(map(str, range(len(listed(self.params.get("classes"))))))
+        self.node.ports = tuple(map(str, range(len(as_list(self.params.get("classes"))))))
 
     def if_else(self) -> None:
         cases = _rows(self.params.get("cases"), 2)

@@ -8,7 +8,7 @@ from flowassay.platforms.rules import OVER_DESIGN, Findings, check, rule, warnin
 
 
 def duplicates(workflow: Workflow) -> dict[str, str]:
-    """Each repeated node, with the one that it repeats."""
+    """Find each repeated node, with the one that it repeats."""
     first: dict[object, str] = {}
     repeated = {}
     for name in workflow.order or workflow.nodes:
@@ -16,9 +16,8 @@ def duplicates(workflow: Workflow) -> dict[str, str]:
         if node.params and node.action not in ("loop", *TRIGGERS) and name in workflow.reachable:
             entries = frozenset((edge.source, edge.port) for edge in workflow.incoming[name])
             when = workflow.routes.running[name] if workflow.routes else entries
-            original = first.setdefault(
-                (node.type, msgspec.json.encode(node.params, order="sorted"), node.parent, when), name
-            )
+            params = msgspec.json.encode(node.params, order="sorted")
+            original = first.setdefault((node.type, params, node.parent, when), name)
             if original != name and not (node.action == "read" and _writes_between(workflow, original, name)):
                 repeated[name] = original
     return repeated

@@ -24,10 +24,8 @@ class Interface(Strict, frozen=True, kw_only=True):
 def meets_interface(workflow: Workflow, interface: Interface) -> Findings:
     for trigger in workflow.triggers:
         if set(trigger.outputs) != set(interface.inputs):
-            message = (
-                f"The inputs are {_names(trigger.outputs)}; the request names {_names(interface.inputs)}."
-            )
-            yield error("wrong-inputs", trigger.id, message)
+            given, asked = _names(trigger.outputs), _names(interface.inputs)
+            yield error("wrong-inputs", trigger.id, f"The inputs are {given}; the request names {asked}.")
     ends = [node for node in workflow.nodes.values() if node.action == "end"]
     found = sorted(_names(end.returns) for end in ends)
     wanted = sorted(map(_names, interface.outputs))
@@ -43,9 +41,8 @@ def meets_interface(workflow: Workflow, interface: Interface) -> Findings:
         for name, extension in interface.files.items():
             made = _file_types(workflow, end.returns[name], set()) if name in end.returns else set()
             if made and not made & {extension.lstrip("."), "any"}:
-                message = (
-                    f"The output {quote(name)} is {' or '.join(sorted(made))}; the request needs {extension}."
-                )
+                kinds = " or ".join(sorted(made))
+                message = f"The output {quote(name)} is {kinds}; the request needs {extension}."
                 yield error("wrong-file-type", end.id, message)
 
 
@@ -56,13 +53,8 @@ def _names(names: Iterable[str]) -> str:
 def _file_types(workflow: Workflow, reference: Reference, seen: set[str]) -> set[str]:
     """The extensions that a value can have, following it back through nodes that pass it on."""
     node = workflow.nodes.get(reference.node)
-    if (
-        node is None
-        or node.spec is None
-        or reference.field not in node.outputs
-        or node.id in seen
-        or len(seen) > 100
-    ):
+    is_circular = reference.node in seen or len(seen) > 100
+    if node is None or node.spec is None or reference.field not in node.outputs or is_circular:
         return {"any"}
     output = node.outputs[reference.field]
     if isinstance(output, Derived) and output.how != "text":

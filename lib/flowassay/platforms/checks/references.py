@@ -51,16 +51,12 @@ def _declared(workflow: Workflow, node: Node, reference: Reference) -> Finding |
         if declared is None or reference.field in declared:
             return None
         message = f"{describe_read(workflow, reference)}, but {reference.node} has no such variable here."
-        return unfilled(
-            "unknown-variable", node, reference, message, suggest(reference.field, islice(declared, 50))
-        )
+        fix = suggest(reference.field, islice(declared, 50))
+        return unfilled("unknown-variable", node, reference, message, fix)
     message = f"{describe_read(workflow, reference)}, but there is no node {quote(reference.node)}."
     # Where nodes have titles, their ids are made by an editor: the node was deleted, not mistyped.
-    if (
-        node.title
-        and reference.if_missing == "ignored"
-        and any(each.node in workflow.nodes for each in node.references)
-    ):
+    reads_others = any(each.node in workflow.nodes for each in node.references)
+    if node.title and reference.if_missing == "ignored" and reads_others:
         return warning("unknown-variable", node.id, message, "Remove it.")
     fix = "Choose the variable again." if node.title else suggest(reference.node, islice(workflow.nodes, 50))
     return unfilled("unknown-variable", node, reference, message, fix)
@@ -70,9 +66,8 @@ def is_output(workflow: Workflow, node: Node, reference: Reference) -> Finding |
     source = workflow.nodes[reference.node]
     if reference.field in source.outputs or not source.outputs_known:
         return None
-    message = (
-        f"{describe_read(workflow, reference)}, but {source.type} has no output {quote(reference.field)}."
-    )
+    read = describe_read(workflow, reference)
+    message = f"{read}, but {source.type} has no output {quote(reference.field)}."
     fix = suggest(reference.field, islice(source.outputs, 50))
     return unfilled("unknown-variable", node, reference, message, fix)
 
@@ -85,17 +80,15 @@ def in_scope(workflow: Workflow, node: Node, reference: Reference) -> Finding | 
     inside = set(workflow.loops_around(node.id))
     if reference.collected:
         inside.add(node.id)
+    read = describe_read(workflow, reference)
     if source.parent and source.parent not in inside:
-        message = (
-            f"{describe_read(workflow, reference)} from outside the loop {workflow.named(source.parent)}."
-        )
+        message = f"{read} from outside the loop {workflow.named(source.parent)}."
         return unfilled("out-of-scope", node, reference, message, "Read the loop's own result.")
     if source.action == "loop" and source.spec and source.spec.effect.output("item") in source.spec.outputs:
         per_item = reference.field in map(source.spec.effect.output, ("item", "index"))
         if per_item != (source.id in inside):
             where = "only inside" if per_item else "only after"
-            message = f"{describe_read(workflow, reference)}, which exists {where} that loop."
-            return unfilled("out-of-scope", node, reference, message)
+            return unfilled("out-of-scope", node, reference, f"{read}, which exists {where} that loop.")
     return None
 
 
@@ -148,19 +141,15 @@ def fits(workflow: Workflow, node: Node, reference: Reference) -> Finding | None
     if not (reference.path or reference.accepts):
         return None
     whole = workflow.type_of(Reference(reference.node, reference.field))
+    read = describe_read(workflow, reference)
     if reference.path:
         step = reference.path[0]
         indexed = is_a(whole, "array") and step.isdecimal() and workflow.semantics.indexes_arrays
-        if (
-            whole not in ("any", "object")
-            and not indexed
-            and not (whole == "file" and step in FILE_ATTRIBUTES)
-        ):
-            message = (
-                f"{describe_read(workflow, reference)}, but a value of type {whole} has no {quote(step)}."
-            )
+        is_attribute = whole == "file" and step in FILE_ATTRIBUTES
+        if not (whole in ("any", "object") or indexed or is_attribute):
+            message = f"{read}, but a value of type {whole} has no {quote(step)}."
             return unfilled("unknown-variable", node, reference, message)
     elif not any(is_a(whole, kind) for kind in reference.accepts):
-        message = f"{describe_read(workflow, reference)}, which is {whole}. It needs {' or '.join(reference.accepts)}."
+        message = f"{read}, which is {whole}. It needs {' or '.join(reference.accepts)}."
         return error("reference-type", node.id, message, "Choose another variable, or convert it first.")
     return None

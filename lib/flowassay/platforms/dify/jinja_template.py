@@ -17,9 +17,8 @@ _GUARDS = ("default", "d", "defined", "undefined")
 
 def check_template(node: str, script: Script) -> Findings:
     # Most templates only fill in names, and Jinja's parser is slow.
-    if set(_PLAIN_NAME.findall(script.text)) <= script.inputs.keys() and not _MARKUP.search(
-        _PLAIN_NAME.sub(" ", script.text)
-    ):
+    is_plain = not _MARKUP.search(_PLAIN_NAME.sub(" ", script.text))
+    if is_plain and set(_PLAIN_NAME.findall(script.text)) <= script.inputs.keys():
         return
     # jinja2.meta would list the names too, but it compiles, and compiling evaluates constant expressions.
     try:
@@ -35,9 +34,8 @@ def check_template(node: str, script: Script) -> Findings:
     applied = [part for part in parts if isinstance(part, nodes.Filter | nodes.Test)]
     defined = {*_GIVEN, *script.inputs, *(each.name for each in names if each.ctx != "load")}
     defined |= {part.name for part in parts if isinstance(part, nodes.Macro)}
-    guarded = {
-        each.node.name for each in applied if each.name in _GUARDS and isinstance(each.node, nodes.Name)
-    }
+    guards = [each for each in applied if each.name in _GUARDS]
+    guarded = {each.node.name for each in guards if isinstance(each.node, nodes.Name)}
     for name in dict.fromkeys(each.name for each in names if each.name not in defined):
         message = f"The template uses {quote(name)}, which is not among the node's variables."
         fix = suggest(name, script.inputs) or "Declare it on the node."

@@ -10,7 +10,7 @@ from flowassay.errors import quote
 from flowassay.inputs.jsontext import strings_in
 from flowassay.platforms.dify.semantics import Address, Bindings, NodeReader
 from flowassay.platforms.graph import ABSENT, Assignment, Condition, Derived, Node, Script
-from flowassay.platforms.reading import Reading, at, listed, mapped
+from flowassay.platforms.reading import Reading, as_dict, as_list, at, matches_in
 from flowassay.platforms.rules import error, warning
 
 FILES = ("file", "array[file]")
@@ -46,9 +46,7 @@ class _Reader(NodeReader):
         self.report(error("missing-parameter", self.node.id, message, "Choose a variable."))
 
     def text(self, value: Any, param: str, **how: Any) -> None:
-        for inside in dict.fromkeys(
-            each for text in strings_in(value) for each in _PLACEHOLDER.findall(text)
-        ):
+        for inside in matches_in(value, _PLACEHOLDER):
             if _INTERPOLATED.fullmatch(inside):
                 self.selector(inside.split("."), param, **how)
             elif "." in inside:
@@ -58,23 +56,21 @@ class _Reader(NodeReader):
 
     def bindings(self, variables: Any, param: str, script: str | None = None, mentions: int = 1) -> Bindings:
         """Record named inputs. One that the script never mentions may be missing without harm."""
-        rows = [(str(at(each, "variable") or ""), at(each, "value_selector")) for each in listed(variables)]
-        unused = {
-            name
-            for name, _ in rows
-            if script is not None and script.count(name) < mentions and "**" not in script
-        }
+        rows = [(str(at(each, "variable") or ""), at(each, "value_selector")) for each in as_list(variables)]
+        unused = set()
+        if script is not None and "**" not in script:
+            unused = {name for name, _ in rows if script.count(name) < mentions}
         for name, value in rows:
             if name and name not in unused and not self.parse(value):
                 self.lacks(f"{quote(name)} in {param} names no variable.")
         return self.bind(rows, param, unused)
 
     def declare(self, param: str, name_key: str, type_key: str) -> None:
-        declared = listed(self.params.get(param))
+        declared = as_list(self.params.get(param))
         self.node.outputs |= {str(at(each, name_key)): variable_type(at(each, type_key)) for each in declared}
 
     def conditions(self, conditions: Any, param: str, place: str, **how: Any) -> None:
-        for number, condition in enumerate(listed(conditions), 1):
+        for number, condition in enumerate(as_list(conditions), 1):
             left = self.tested(at(condition, "variable_selector"), param, **how)
             operator, value = at(condition, "comparison_operator"), at(condition, "value")
             if left is None or not operator:
@@ -83,10 +79,8 @@ class _Reader(NodeReader):
                 self.report(error("incomplete-condition", self.node.id, message, "Complete it or remove it."))
                 continue
             self.text(value, param, if_missing="text", **how)
-            on_files = at(condition, "sub_variable_condition")
-            self.node.conditions.append(
-                Condition(left, str(operator), "" if on_files else ABSENT if value is None else value)
-            )
+            right = "" if at(condition, "sub_variable_condition") else ABSENT if value is None else value
+            self.node.conditions.append(Condition(left, str(operator), right))
 
     def model_extras(self) -> None:
         if at(self.params, "vision", "enabled"):
@@ -130,9 +124,8 @@ def _llm(read: _Reader) -> None:
 def _code(read: _Reader) -> None:
     code, language = read.params.get("code"), read.params.get("code_language")
     inputs = read.bindings(read.params.get("variables"), "variables", str(code), mentions=2)
-    outputs = {
-        name: variable_type(at(each, "type")) for name, each in mapped(read.params.get("outputs")).items()
-    }
+    declared = as_dict(read.params.get("outputs"))
+    outputs = {name: variable_type(at(each, "type")) for name, each in declared.items()}
     read.node.outputs |= outputs
     if isinstance(code, str) and language in ("python3", "javascript"):
         read.node.scripts.append(Script(language, code, inputs, outputs))
@@ -146,9 +139,8 @@ def _template(read: _Reader) -> None:
 
 
 def _if_else(read: _Reader) -> None:
-    cases = listed(read.params.get("cases")) or [
-        {"case_id": "true", "conditions": read.params.get("conditions")}
-    ]
+    single = {"case_id": "true", "conditions": read.params.get("conditions")}
+    cases = as_list(read.params.get("cases")) or [single]
     names = [str(at(case, "case_id")) for case in cases]
     read.node.ports = tuple(dict.fromkeys([*names, "false"]))
     for number, case in enumerate(cases, 1):
@@ -159,7 +151,9 @@ def _if_else(read: _Reader) -> None:
 
 
 def _classifier(read: _Reader) -> None:
-    read.node.ports = tuple(dict.fromkeys(str(at(each, "id")) for each in listed(read.params.get("classes"))))
+    read.node.ports = tuple(
+        dict.fromkeys(str(at(each, "id")) for each in as_list(read.params.get("classes")))
+    )
     read.needed("query_variable_selector", "string")
     read.model_extras()
 
@@ -177,22 +171,21 @@ def _http(read: _Reader) -> None:
         read.text(read.params.get("authorization"), "authorization", if_missing="text")
     if at(read.params, "body", "type") != "none":
         read.text(at(read.params, "body", "data"), "body", if_missing="text")
-        for part in listed(at(read.params, "body", "data")):
+        for part in as_list(at(read.params, "body", "data")):
             if at(part, "type") == "file":
                 read.selector(at(part, "file"), "body", accepts=FILES)
 
 
 def _plugin(read: _Reader) -> None:
-    given = mapped(read.params.get("tool_parameters")) | mapped(read.params.get("agent_parameters"))
-    required = {
-        str(at(each, "name")) for each in listed(read.params.get("paramSchemas")) if at(each, "required")
-    }
+    given = as_dict(read.params.get("tool_parameters")) | as_dict(read.params.get("agent_parameters"))
+    schemas = as_list(read.params.get("paramSchemas"))
+    required = {str(at(each, "name")) for each in schemas if at(each, "required")}
     for name, each in given.items():
         if at(each, "type") == "variable":
             read.selector(at(each, "value"), name, if_missing="fails" if name in required else "may fail")
         elif isinstance(at(each, "value"), str):
             read.text(each["value"], name, if_missing="text")
-    read.node.outputs |= dict.fromkeys(mapped(at(read.params, "output_schema", "properties")), "any")
+    read.node.outputs |= dict.fromkeys(as_dict(at(read.params, "output_schema", "properties")), "any")
     read.node.outputs_known = False
 
 
@@ -214,7 +207,7 @@ def _list_operator(read: _Reader) -> None:
 
 def _aggregator(read: _Reader) -> None:
     grouped = at(read.params, "advanced_settings", "group_enabled")
-    for group in listed(at(read.params, "advanced_settings", "groups")) if grouped else [read.params]:
+    for group in as_list(at(read.params, "advanced_settings", "groups")) if grouped else [read.params]:
         name = str(at(group, "group_name")) if grouped else "variables"
         first = read.join(at(group, "variables"), name)
         if not first:
@@ -232,7 +225,7 @@ def _iteration(read: _Reader) -> None:
 
 def _loop(read: _Reader) -> None:
     read.declare("loop_variables", "label", "var_type")
-    for each in listed(read.params.get("loop_variables")):
+    for each in as_list(read.params.get("loop_variables")):
         if at(each, "value_type") == "variable":
             read.selector(at(each, "value"), "loop_variables")
     read.conditions(read.params.get("break_conditions"), "a break condition", "the loop", collected=True)
@@ -245,7 +238,7 @@ def _assigner(read: _Reader) -> None:
         "input_type": "variable",
         "value": read.params.get("input_variable_selector"),
     }
-    for item in listed(read.params["items"]) if "items" in read.params else [single]:
+    for item in as_list(read.params["items"]) if "items" in read.params else [single]:
         operation = str(at(item, "operation"))
         target = read.selector(at(item, "variable_selector"), "an assignment")
         value: Any = ABSENT

@@ -5,7 +5,7 @@ from typing import Any
 from flowassay.platforms.checks import conditions, economy, wiring
 from flowassay.platforms.dify import flow, reader, reads, scripts, variables
 from flowassay.platforms.platform import Platform
-from flowassay.platforms.reading import at, listed
+from flowassay.platforms.reading import as_list, at
 from flowassay.platforms.rules import checks_in
 from flowassay.platforms.schema import Schema, having
 
@@ -22,10 +22,14 @@ class Dify(Platform):
         return (
             at(data, "app", "mode") in ("workflow", "advanced-chat")
             or at(data, "workflow", "graph") is not None
-            or any(at(node, "data", "type") for node in listed(at(reader.graph_in(data), "nodes")))
+            or any(at(node, "data", "type") for node in as_list(at(reader.graph_in(data), "nodes")))
         )
 
+    @staticmethod
+    def why_no_workflow(data: Any) -> str | None:
+        mode = at(data, "app", "mode")
+        return f"this is a Dify app of the mode {mode}, which has no workflow" if mode else None
+
     def answer_schema(self) -> Schema:
-        return having(
-            ["app", "workflow"], app={"type": "object"}, workflow=having(["graph"], graph=self.envelope)
-        )
+        workflow = having(["graph"], graph=self.envelope)
+        return having(["app", "workflow"], app={"type": "object"}, workflow=workflow)

@@ -46,26 +46,19 @@ def check_python(node: str, script: Script, types: Mapping[str, str]) -> Finding
     if not main.decorator_list:
         yield from _arguments(node, main.args, script)
         yield from _results(node, body, script, types)
-        if any(_may_be_misused(name, script.text) for name in types):
+        if any(use in script.text for name in types for use in (f"{name}.", f"{name}[", f"loads({name}")):
             yield from misused_inputs(node, main, types)
     yield from _imports(node, [*top, *body])
     if not any(isinstance(each, ast.ImportFrom) and each.names[0].name == "*" for each in top):
         yield from _undefined(node, symbols)
 
 
-def _may_be_misused(name: str, code: str) -> bool:
-    return f"{name}." in code or f"{name}[" in code or f"loads({name}" in code
-
-
 def _arguments(node: str, arguments: ast.arguments, script: Script) -> Findings:
     positional = [*arguments.posonlyargs, *arguments.args]
     named = [each.arg for each in (*arguments.args, *arguments.kwonlyargs)]
     needed = [each.arg for each in positional[: len(positional) - len(arguments.defaults)]]
-    needed += [
-        each.arg
-        for each, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
-        if not default
-    ]
+    keywords = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+    needed += [each.arg for each, default in keywords if not default]
     for name in needed:
         if name not in script.inputs:
             message = f"main needs the argument {quote(name)}, which is not a declared input."
@@ -97,27 +90,20 @@ def _faults_of(
         if not is_a(kind := type_of_expression(value, body, types), "object"):
             yield f"main returns {kind}, not a dict", "Return a dict of the declared outputs."
         return
-    given = {
-        key.value: each
-        for key, each in zip(value.keys, value.values, strict=True)
-        if isinstance(key, ast.Constant)
-    }
+    items = zip(value.keys, value.values, strict=True)
+    given = {key.value: each for key, each in items if isinstance(key, ast.Constant)}
     if all(isinstance(key, ast.Constant) for key in value.keys):
         for name in script.outputs:
             if name not in given:
-                yield (
-                    f"the declared output {quote(name)} is not returned",
-                    "Return it, or remove it from the outputs.",
-                )
+                fix = "Return it, or remove it from the outputs."
+                yield f"the declared output {quote(name)} is not returned", fix
     for key, expression in given.items():
         kind, declared = type_of_expression(expression, body, types), script.outputs.get(str(key))
         if declared is None:
             yield f"{quote(key)} is returned and not declared", "Declare it as an output, or leave it out."
         elif kind != "null" and not is_a(kind, declared) and (kind, declared) != ("boolean", "number"):
-            yield (
-                f"{quote(key)} is declared as {declared}, and is {kind}",
-                "Change the declared type, or the value.",
-            )
+            fix = "Change the declared type, or the value."
+            yield f"{quote(key)} is declared as {declared}, and is {kind}", fix
 
 
 @rule("script-sandbox", STRUCTURE, "Code needs something that Dify's sandbox lacks by default.")
@@ -146,10 +132,7 @@ def _undefined(node: str, module: symtable.SymbolTable) -> Findings:
     for name, functions in users.items():
         if name not in defined:
             called = any(each == "main" or each in users for each in functions)
-            fix = (
-                f"Import {name}."
-                if name in sys.stdlib_module_names
-                else "Define it, or pass it in as an input."
-            )
+            is_module = name in sys.stdlib_module_names
+            fix = f"Import {name}." if is_module else "Define it, or pass it in as an input."
             message = f"The code uses {quote(name)}, which nothing defines."
             yield error_if(called, "undefined-name", node, message, fix)

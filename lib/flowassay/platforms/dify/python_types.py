@@ -23,9 +23,7 @@ def statements(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
     pending = list(reversed(body))
     while pending:
         yield (statement := pending.pop())
-        if (hasattr(statement, "body") and not isinstance(statement, _SCOPES)) or isinstance(
-            statement, ast.Match
-        ):
+        if not isinstance(statement, _SCOPES) and (hasattr(statement, "body") or hasattr(statement, "cases")):
             pending += reversed([each for block in _BLOCKS for each in getattr(statement, block, ())])
 
 
@@ -87,21 +85,18 @@ def _bound_by(statement: ast.stmt) -> list[str]:
 
 
 def misused_inputs(node: str, main: ast.FunctionDef, inputs: Mapping[str, str]) -> Findings:
-    """Inputs that are treated as another type, in the statements that always run."""
+    """Report inputs that are treated as another type, in the statements that always run."""
     known = {name: kind for name, kind in inputs.items() if kind.partition("[")[0] in _CLASSES}
     for statement in main.body if known else ():
         if hasattr(statement, "body"):
             # A test of an input may be a test of its type, with a way out.
             tested = ast.walk(statement.test) if isinstance(statement, ast.If) else ()
-            if any(
-                isinstance(each, ast.Name) and each.id in ("isinstance", "type", "hasattr") for each in tested
-            ):
+            if {"isinstance", "type", "hasattr"} & {each.id for each in tested if isinstance(each, ast.Name)}:
                 return
         else:
             for name, use in _uses(statement, known):
-                message = (
-                    f"The code, line {statement.lineno}: {use}, but the input {quote(name)} is {known[name]}."
-                )
+                fault = f"{use}, but the input {quote(name)} is {known[name]}"
+                message = f"The code, line {statement.lineno}: {fault}."
                 yield error("reference-type", node, message, "Choose another variable, or change the code.")
                 return
         rebound = {name for each in statements([statement]) for name in _bound_by(each)}

@@ -10,7 +10,7 @@ from flowassay.platforms.catalogue import ERROR, branch_name
 from flowassay.platforms.dify.nodes import read_node, variable_type
 from flowassay.platforms.dify.semantics import BODY, ON_DIFY, place, within_border
 from flowassay.platforms.graph import Node, Workflow
-from flowassay.platforms.reading import Reading, at, listed, mapped
+from flowassay.platforms.reading import Reading, as_dict, as_list, at
 from flowassay.platforms.rules import error, error_if
 from flowassay.platforms.schema import TEXT, having, some
 
@@ -36,7 +36,7 @@ def graph_in(data: Any) -> Any:
 
 
 def find_yaml(answer: str) -> Found | None:
-    """The export in an answer that gives it as YAML, as Dify itself does."""
+    """Find the export in an answer that gives it as YAML, as Dify itself does."""
     text = well_formed(answer.rpartition("</think>")[2])
     start = _YAML_START.search(text)
     if not start or len(text) > MAX_ANSWER_CHARS or not re.search(r"^workflow:", text, re.MULTILINE):
@@ -49,7 +49,7 @@ def find_yaml(answer: str) -> Found | None:
 
 
 def read(data: Any, reading: Reading) -> Workflow | None:
-    if not isinstance(version := mapped(data).get("version", ""), str) and at(data, "workflow"):
+    if not isinstance(version := as_dict(data).get("version", ""), str) and at(data, "workflow"):
         message = f"version must be text, not {quote(version)}."
         reading.report(error("wrong-shape", "", message, "Put it in quotes."))
     lists = reading.lists(graph_in(data), "nodes")
@@ -73,13 +73,12 @@ def read(data: Any, reading: Reading) -> Workflow | None:
             if notes.isdisjoint((source, target)) and reading.joins_nodes(source, target):
                 _add_edge(reading.nodes[source], raw.get("sourceHandle"), reading.nodes[target], reading)
     settings = {"mode": at(data, "app", "mode")}
-    return Workflow(
-        reading.catalogue, reading.nodes, list(reading.edges), ON_DIFY, _namespaces(data), settings
-    )
+    edges = list(reading.edges)
+    return Workflow(reading.catalogue, reading.nodes, edges, ON_DIFY, _namespaces(data), settings)
 
 
 def _add_node(raw: dict[str, Any], notes: set[str], reading: Reading) -> Node | None:
-    name, data = str(raw["id"]), mapped(raw.get("data"))
+    name, data = str(raw["id"]), as_dict(raw.get("data"))
     if name in notes:
         return None
     kind = "variable-aggregator" if data.get("type") == "variable-assigner" else data.get("type")
@@ -99,9 +98,8 @@ def _add_node(raw: dict[str, Any], notes: set[str], reading: Reading) -> Node | 
         read_node(node, reading)
         if data.get("error_strategy") in ("fail-branch", "default-value"):
             node.outputs |= {"error_message": "string", "error_type": "string"}
-            node.error_outputs = (
-                ("error_message", "error_type") if data["error_strategy"] == "fail-branch" else ()
-            )
+            has_branch = data["error_strategy"] == "fail-branch"
+            node.error_outputs = ("error_message", "error_type") if has_branch else ()
     return node
 
 
@@ -125,10 +123,8 @@ def _add_edge(source: Node, handle: Any, target: Node, reading: Reading) -> None
     if source.spec and handle not in handles:
         # A node that does not branch takes every edge, whatever its handle.
         taken = source.action != "condition" and not source.error_outputs
-        message = (
-            f"There is no branch {quote(handle)}, "
-            f"so the edge to {towards} is {'always' if taken else 'never'} taken."
-        )
+        when = "always" if taken else "never"
+        message = f"There is no branch {quote(handle)}, so the edge to {towards} is {when} taken."
         harmless = taken and handle != "fail-branch"
         fix = "Set error_strategy to fail-branch." if handle == "fail-branch" else suggest(handle, handles)
         reading.report(error_if(not harmless, "unknown-branch", source.id, message, fix))
@@ -137,7 +133,7 @@ def _add_edge(source: Node, handle: Any, target: Node, reading: Reading) -> None
 
 def _namespaces(data: Any) -> dict[str, dict[str, str] | None]:
     def declared(key: str) -> dict[str, str] | None:
-        variables = listed(at(data, "workflow", key))
+        variables = as_list(at(data, "workflow", key))
         types = {str(at(each, "name")): variable_type(at(each, "value_type")) for each in variables}
         return types if at(data, "workflow") else None
 

@@ -49,12 +49,10 @@ def _may_finish_first(workflow: Workflow, source: str, reader: str) -> bool:
         (sum(_is_slow(workflow.nodes[name]) for name in own), len(own))
         for own in (before_source - before_reader, before_reader - before_source)
     )
-    return bool(routes.running[source] & routes.running[reader]) and (
-        waited_for >= ahead or waited_for[0] > 0
-    )
+    is_late_enough = waited_for >= ahead or waited_for[0] > 0
+    return is_late_enough and bool(routes.running[source] & routes.running[reader])
 
 
 def _is_slow(node: Node) -> bool:
-    return (
-        node.action in ("generate", "fetch", "write", "loop", "unknown") or node.type == "question-classifier"
-    )
+    calls_out = node.action in ("generate", "fetch", "write", "loop", "unknown")
+    return calls_out or node.type == "question-classifier"

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable
 from typing import Any
 
 from flowassay.platforms.graph import Derived, Edge, Node, Reference, Semantics
-from flowassay.platforms.reading import Reading, listed
+from flowassay.platforms.reading import Reading, as_list
 from flowassay.platforms.rules import error
 
 BODY = "body"
@@ -51,7 +51,7 @@ class NodeReader(ABC):
         """Give the node, the variable and the path that a selector's parts name."""
 
     def parse(self, selector: Any) -> Address | None:
-        if len(listed(selector)) < 2 or not all(isinstance(part, str | int) for part in selector):
+        if len(as_list(selector)) < 2 or not all(isinstance(part, str | int) for part in selector):
             return None
         return self.address([str(part) for part in selector])
 
@@ -76,7 +76,7 @@ class NodeReader(ABC):
     def join(self, selectors: Any, param: str) -> Reference | None:
         """Record an aggregator's variables, and give the first."""
         sources = [
-            self.selector(each, param, if_missing="ignored", joined=True) for each in listed(selectors)
+            self.selector(each, param, if_missing="ignored", joined=True) for each in as_list(selectors)
         ]
         return next(filter(None, sources), None)
 
@@ -87,7 +87,7 @@ def place(node: Node, container: Node | None) -> None:
 
 
 def within_border(source: Node, target: Node, reading: Reading, crossing: str, fix: str) -> bool:
-    """Whether an edge counts. One across a container's border is reported as `crossing`, unless it is the entry."""
+    """Tell whether an edge counts. One across a container's border is reported as `crossing`, except the entry."""
     if target.parent == source.id and Edge(source.id, BODY, target.id) in reading.edges:
         return False
     if source.parent != target.parent:

@@ -6,7 +6,7 @@ from typing import Any
 
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import strings_in
-from flowassay.platforms.graph import Node, Reference
+from flowassay.platforms.graph import IfMissing, Node, Reference
 from flowassay.platforms.rules import Findings, warning
 
 INPUT = "$json"
@@ -42,16 +42,13 @@ def read_expressions(node: Node) -> Findings:
             if param in _CODE and not text.startswith("="):
                 in_use = (param == "pythonCode") == str(node.params.get("language")).startswith("python")
                 if in_use and not _OWN_DOLLAR.search(text):
-                    code = (
-                        _PYTHON_READ.sub("$", re.sub(r"(?m)^[ \t]*#.*", "", text))
-                        if param == "pythonCode"
-                        else text
-                    )
+                    code = text
+                    if param == "pythonCode":
+                        code = _PYTHON_READ.sub("$", re.sub(r"(?m)^[ \t]*#.*", "", text))
                     node.references += [each for each in _reads(code, param, guarded) if each.node != INPUT]
             elif "{{" in text and (text.startswith("=") or param in _SELF_FILLED):
-                node.references += [
-                    each for code in _EXPRESSION.findall(text) for each in _reads(code, param, guarded)
-                ]
+                for code in _EXPRESSION.findall(text):
+                    node.references += _reads(code, param, guarded)
             elif _UNWRAPPED.match(text) or _UNMARKED.search(text):
                 message = f"{param} holds {quote(text)} as plain text, so it is never evaluated."
                 fix = "Start it with =, and put the code in {{ }}."
@@ -59,7 +56,7 @@ def read_expressions(node: Node) -> Findings:
 
 
 def whole_read(value: Any) -> Reference | None:
-    """The field, if the value is one expression that reads it and does nothing else."""
+    """Give the field, if the value is one expression that reads it and does nothing else."""
     inside = re.fullmatch(r"=\{\{([^{}]*)\}\}", value) if isinstance(value, str) else None
     if inside and re.fullmatch(_READ, inside[1].strip()):
         return next((each for each in _reads(inside[1], "", False) if each.field), None)
@@ -77,14 +74,7 @@ def _reads(code: str, param: str, guarded: bool) -> Iterator[Reference]:
             name = token["bare"] or re.sub(r"\\(.)", r"\1", token["name"][1:-1])
             then = (token["then"] or "").lstrip("?.")
             conditional = re.search(r"\?|\|\||&&|\bif\b", code[max(0, token.start() - 500) : token.start()])
-            yield Reference(
-                name,
-                token["field"] or "",
-                param=param,
-                if_missing="ignored"
-                if guarded or then in ("params", "parameter", "context")
-                else "may fail"
-                if conditional
-                else "fails",
-                paired=token["how"] == "(" and then in ("item", "itemMatching", "pairedItem"),
-            )
+            ignored = guarded or then in ("params", "parameter", "context")
+            if_missing: IfMissing = "ignored" if ignored else "may fail" if conditional else "fails"
+            paired = token["how"] == "(" and then in ("item", "itemMatching", "pairedItem")
+            yield Reference(name, token["field"] or "", param=param, if_missing=if_missing, paired=paired)

@@ -32,12 +32,8 @@ def every_node_runs(workflow: Workflow) -> Findings:
         nodes = [node for node in part if not node.disabled]
         steps = [node for node in nodes if not is_sub_node(node)]
         read = [each.node for node in steps for each in node.references if each.node in runs]
-        heads = [
-            node
-            for node in nodes
-            if not main_edges(workflow.incoming[node.id])
-            and not any(map(is_attachment, workflow.outgoing[node.id]))
-        ]
+        unfed = [node for node in nodes if not main_edges(workflow.incoming[node.id])]
+        heads = [node for node in unfed if not any(map(is_attachment, workflow.outgoing[node.id]))]
         if read:
             harm = f" That part reads {quote(read[0])}, so it is meant to follow it."
         elif loose and steps:
@@ -94,9 +90,8 @@ def inputs_are_wired(workflow: Workflow) -> Findings:
             continue
         for edge in main_edges(incoming):
             if not 0 <= edge.inlet < count:
-                message = (
-                    f"The edge from {quote(edge.source)} enters input {edge.inlet}. The last is {count - 1}."
-                )
+                source = quote(edge.source)
+                message = f"The edge from {source} enters input {edge.inlet}. The last is {count - 1}."
                 yield error("illegal-edge", node.id, message, "index is the target's input, counted from 0.")
         fed = {edge.inlet for edge in main_edges(incoming) if edge.source in runs}
         unfed = sorted({*range(count)} - fed)
@@ -110,14 +105,12 @@ def inputs_are_wired(workflow: Workflow) -> Findings:
 @check
 def outputs_are_wired(workflow: Workflow) -> Findings:
     for node in workflow.nodes.values():
-        wired = [edge.port for edge in workflow.outgoing[node.id]]
-        if short_type(node) == "if" and len(wired) > 1 and len(set(wired)) == 1:
+        kind, wired = short_type(node), [edge.port for edge in workflow.outgoing[node.id]]
+        if kind == "if" and len(wired) > 1 and len(set(wired)) == 1:
             message = f"All {len(wired)} of its edges leave by {quote(wired[0])}, so they run together or not at all."
             fix = "Move those for the other outcome to the other output."
             yield warning("unwired-branch", node.id, message, fix)
-        elif short_type(node) in ("if", "textClassifier") or (
-            short_type(node) == "switch" and node.version >= 2
-        ):
+        elif kind in ("if", "textClassifier") or (kind == "switch" and node.version >= 2):
             for port in node.ports:
                 if port not in wired:
                     message = f"Its output {quote(port)} leads nowhere, so those items stop."
@@ -189,11 +182,6 @@ def _stops_unanswered(workflow: Workflow, last: str, responders: set[str]) -> bo
     """Whether no responder comes before `last`, or on a branch that runs beside it."""
     path = workflow.upstream[last] | {last}
     taken = {(edge.source, edge.port) for name in path for edge in workflow.incoming[name]}
-    beside = [
-        edge.target
-        for edge in workflow.edges
-        if (edge.source, edge.port) in taken and edge.target not in path
-    ]
-    return short_type(workflow.nodes[last]) != "stopAndError" and responders.isdisjoint(
-        path | workflow.reached_from(beside)
-    )
+    beside = {target for source, port in taken for target in workflow.targets(source, port)} - path
+    runs_too = path | workflow.reached_from(list(beside))
+    return short_type(workflow.nodes[last]) != "stopAndError" and responders.isdisjoint(runs_too)

@@ -3,7 +3,7 @@
 import re
 
 from flowassay.platforms.graph import Node
-from flowassay.platforms.reading import at, listed
+from flowassay.platforms.reading import as_list, at
 
 MOST_OUTPUTS = 500
 _AI_PACKAGE = "@n8n/n8n-nodes-langchain."
@@ -39,9 +39,8 @@ def output_names(node: Node) -> tuple[str, ...] | None:
     if kind == "splitInBatches":
         return ("done", "loop") if node.version >= 3 else ("loop", "done") if node.version >= 2 else ("loop",)
     if kind == "textClassifier":
-        count = len(listed(at(params, "categories", "categories"))) + (
-            at(params, "options", "fallback") == "other"
-        )
+        extra = 1 if at(params, "options", "fallback") == "other" else 0
+        count = len(as_list(at(params, "categories", "categories"))) + extra
     elif kind != "switch":
         return _FIXED_OUTPUTS.get(kind, ("",))
     elif node.version < 2:
@@ -49,8 +48,8 @@ def output_names(node: Node) -> tuple[str, ...] | None:
     elif params.get("mode") == "expression":
         count = params.get("numberOutputs" if node.version >= 3 else "outputsAmount", 4)
     else:
-        rules = listed(at(params, "rules", "values" if node.version >= 3 else "rules"))
-        count = max(1, len(rules)) + (at(params, "options", "fallbackOutput") == "extra")
+        rules = as_list(at(params, "rules", "values" if node.version >= 3 else "rules"))
+        count = max(1, len(rules)) + (1 if at(params, "options", "fallbackOutput") == "extra" else 0)
     return tuple(map(str, range(count))) if isinstance(count, int) and 0 < count <= MOST_OUTPUTS else None
 
 
@@ -72,20 +71,19 @@ def needed_sub_nodes(node: Node) -> list[str]:
     return node.spec.needs if node.spec else []
 
 
-def fields_of(node: Node) -> dict[str, str] | None:
-    """The fields of each item, for the one node that states them: Edit Fields, when it keeps no others."""
+def item_fields(node: Node) -> dict[str, str] | None:
+    """Give the fields of each item, for the one node that states them: Edit Fields, when it keeps no others."""
     params = node.params
     keeps_others = params.get("includeOtherFields") or params.get("mode") == "raw"
     if node.type != "n8n-nodes-base.set" or node.version < 3.3 or keeps_others:
         return None
     fields = {}
-    for each in listed(at(params, "assignments", "assignments")):
+    for each in as_list(at(params, "assignments", "assignments")):
         name, kind = str(at(each, "name")), str(at(each, "type"))
         if "{{" in name:
             return None
         first = re.split(r"[.\[]", name.removeprefix("="))[0]
         exact = first == name and not at(params, "options", "ignoreConversionErrors")
-        fields[first] = (
-            kind if exact and kind in ("string", "number", "boolean", "array", "object") else "any"
-        )
+        is_plain = kind in ("string", "number", "boolean", "array", "object")
+        fields[first] = kind if exact and is_plain else "any"
     return fields

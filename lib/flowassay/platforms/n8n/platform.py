@@ -4,7 +4,7 @@ from typing import Any
 
 from flowassay.platforms.n8n import flow, reader, reads
 from flowassay.platforms.platform import Platform
-from flowassay.platforms.reading import at, listed
+from flowassay.platforms.reading import as_list, at
 from flowassay.platforms.rules import checks_in
 
 
@@ -12,9 +12,10 @@ class N8n(Platform):
     envelope = reader.ENVELOPE
     checks = checks_in(flow, reads)
     has_editor = True
+    wrappers = (("workflow", "workflow"), ("workflow",), ("data",))  # From its templates and its API.
     read = staticmethod(reader.read)
 
     @staticmethod
     def recognizes(data: dict[str, Any]) -> bool:
-        typed = any("n8n-nodes" in str(at(node, "type")) for node in listed(data.get("nodes")))
+        typed = any("n8n-nodes" in str(at(node, "type")) for node in as_list(data.get("nodes")))
         return typed or {"nodes", "connections"} <= data.keys()

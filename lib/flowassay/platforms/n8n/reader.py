@@ -7,9 +7,9 @@ from flowassay.errors import quote, suggest
 from flowassay.platforms.catalogue import Behaviour, Catalogue, NodeType
 from flowassay.platforms.graph import Node, Workflow
 from flowassay.platforms.n8n.expressions import read_expressions
-from flowassay.platforms.n8n.nodes import fields_of, is_sub_node, is_trigger, output_names, short_type
+from flowassay.platforms.n8n.nodes import is_sub_node, is_trigger, item_fields, output_names, short_type
 from flowassay.platforms.n8n.scheduling import N8nWorkflow
-from flowassay.platforms.reading import Reading, at, listed, mapped
+from flowassay.platforms.reading import Reading, as_dict, as_list, at
 from flowassay.platforms.rules import SCHEMA, STRUCTURE, Findings, error, rule, warning
 from flowassay.platforms.schema import TEXT, having, some
 
@@ -59,20 +59,18 @@ def read(data: Any, reading: Reading) -> Workflow | None:
 
 
 def _links(data: Any) -> Iterator[tuple[str, str, int, str, int]]:
-    for source, kinds in mapped(at(data, "connections")).items():
-        for kind, outputs in mapped(kinds).items():
-            for output, targets in enumerate(listed(outputs)):
-                for target in listed(targets):
+    for source, kinds in as_dict(at(data, "connections")).items():
+        for kind, outputs in as_dict(kinds).items():
+            for output, targets in enumerate(as_list(outputs)):
+                for target in as_list(targets):
                     if isinstance(name := at(target, "node"), str):
                         inlet = target.get("index")
                         yield source, kind, output, name, inlet if isinstance(inlet, int) else 0
 
 
 def _known_types(catalogue: Catalogue) -> set[str]:
-    listed_types = (
-        f"{package}.{name}" for package, names in catalogue.packages.items() for name in names.split()
-    )
-    return {*catalogue.nodes, *listed_types}
+    packages = catalogue.packages.items()
+    return {*catalogue.nodes, *(f"{package}.{name}" for package, names in packages for name in names.split())}
 
 
 def _add_node(raw: dict[str, Any], known: set[str], reading: Reading) -> None:
@@ -80,14 +78,13 @@ def _add_node(raw: dict[str, Any], known: set[str], reading: Reading) -> None:
     # n8n derives a tool for agents from most nodes.
     exists = not known.isdisjoint((kind, kind.removesuffix("Tool"), kind.removesuffix("HitlTool")))
     spec = reading.catalogue.nodes.get(kind) or (_TRIGGER if is_trigger(kind) else _STEP if exists else None)
-    node = reading.nodes[name] = Node(
-        name, kind, mapped(raw.get("parameters")), spec, disabled=raw.get("disabled") is True
-    )
+    node = reading.nodes[name] = Node(name, kind, as_dict(raw.get("parameters")), spec)
+    node.disabled = raw.get("disabled") is True
     node.version = raw["typeVersion"] if isinstance(raw.get("typeVersion"), int | float) else 1
     node.ports = (output_names(node) if exists else None) or ()
     if node.ports and raw.get("onError") == "continueErrorOutput":
         node.ports += ("error",)
-    fields = None if node.disabled else fields_of(node)
+    fields = None if node.disabled else item_fields(node)
     node.outputs, node.outputs_known = {**(fields or {})}, fields is not None
     if not exists:
         package = kind.rpartition(".")[0]
@@ -132,12 +129,9 @@ def _add_edge(source: Node, kind: str, output: int, target: Node, inlet: int, re
         message = f"A trigger has no input ({towards})."
         reading.report(error("illegal-edge", source.id, message, "Remove the edge."))
     elif source.ports and output >= len(source.ports):
-        message = (
-            f"There is no output {output}, so {towards} is never taken. The last is {len(source.ports) - 1}."
-        )
+        last = len(source.ports) - 1
+        message = f"There is no output {output}, so {towards} is never taken. The last is {last}."
         fix = 'An error output needs "onError": "continueErrorOutput" on the node.'
-        reading.report(
-            error("unknown-branch", source.id, message, fix if output == len(source.ports) else "")
-        )
+        reading.report(error("unknown-branch", source.id, message, fix if output == last + 1 else ""))
     else:
         reading.connect(source.id, source.ports[output] if source.ports else str(output), target.id, inlet)

@@ -12,7 +12,7 @@ from flowassay.platforms.graph import Node, Reference, Workflow, closure, type_o
 from flowassay.platforms.n8n.expressions import INPUT, whole_read
 from flowassay.platforms.n8n.nodes import joins_inputs, short_type
 from flowassay.platforms.n8n.scheduling import is_attachment, main_edges
-from flowassay.platforms.reading import at, listed
+from flowassay.platforms.reading import as_list, at
 from flowassay.platforms.rules import Findings, check, error, error_if, warning
 from flowassay.records import Finding
 
@@ -64,9 +64,8 @@ class _Order:
                     continue
                 waits = joins_inputs(workflow.nodes[edge.target])
                 entries = main_edges(workflow.incoming[edge.target]) if waits else []
-                if {each.inlet for each in entries} == {
-                    each.inlet for each in entries if each.source in seen
-                }:
+                fed = {each.inlet for each in entries if each.source in seen}
+                if all(each.inlet in fed for each in entries):
                     seen.add(edge.target)
                     pending.append(edge.target)
         return seen
@@ -76,15 +75,12 @@ class _Order:
         upstream, incoming = self.workflow.upstream, self.workflow.incoming
         if any(reader in upstream[source] or reader == source for reader in readers):
             return False
-        to_source, to_readers = (
-            {
-                (edge.source, edge.port, edge.target)
-                for name in ends
-                for each in {name} | upstream[name]
-                for edge in incoming[each]
-            }
-            for ends in ({source}, readers)
-        )
+
+        def leading_to(ends: set[str]) -> set[tuple[str, str, str]]:
+            path = ends.union(*(upstream[name] for name in ends))
+            return {(edge.source, edge.port, edge.target) for name in path for edge in incoming[name]}
+
+        to_source, to_readers = leading_to({source}), leading_to(readers)
         forks = {edge[:2] for edge in to_source - to_readers}
         looped = any(port == "loop" for _, port in forks)
         return looped or not forks.isdisjoint(edge[:2] for edge in to_readers)
@@ -106,9 +102,8 @@ def _problem(order: _Order, node: Node, reference: Reference) -> Finding | None:
     guard = f"Connect it before this node, or guard the read with $({quote(source)}).isExecuted."
     if source not in order.runs:
         return error_if(fails, "not-upstream", node.id, f"{reads}, which never runs.", guard)
-    again = source == node.id and source in workflow.reached_from(
-        [edge.target for edge in workflow.outgoing[source]]
-    )
+    following = [edge.target for edge in workflow.outgoing[source]]
+    again = source == node.id and source in workflow.reached_from(following)
     if again or source in readers - {node.id}:
         return None
     if not any(source in workflow.upstream[reader] for reader in readers):
@@ -140,10 +135,8 @@ def _resolved(workflow: Workflow, node: Node, reference: Reference) -> Reference
 def _unknown_field(workflow: Workflow, node: Node, reference: Reference) -> Finding | None:
     source = workflow.nodes.get(reference.node)
     if source and source.outputs_known and reference.field and reference.field not in source.outputs:
-        message = (
-            f"In {reference.param} it reads the field {quote(reference.field)}, "
-            f"which {quote(source.id)} does not set."
-        )
+        field = quote(reference.field)
+        message = f"In {reference.param} it reads the field {field}, which {quote(source.id)} does not set."
         fix = suggest(reference.field, islice(source.outputs, 50))
         return warning("unknown-variable", node.id, message, fix)
     return None
@@ -156,7 +149,7 @@ def conditions_fit_types(workflow: Workflow) -> Findings:
         if kind in ("if", "filter") and node.version >= 2:
             groups = [node.params.get("conditions")]
         elif kind == "switch" and node.version >= 3 and node.params.get("mode", "rules") == "rules":
-            groups = [at(rule, "conditions") for rule in listed(at(node.params, "rules", "values"))]
+            groups = [at(rule, "conditions") for rule in as_list(at(node.params, "rules", "values"))]
         else:
             continue
         loose = node.params.get("looseTypeValidation") or at(node.params, "options", "looseTypeValidation")
@@ -164,12 +157,12 @@ def conditions_fit_types(workflow: Workflow) -> Findings:
             if (combinator := at(group, "combinator")) not in (None, "and", "or"):
                 message = f"There is no combinator {quote(combinator)}, so the outcome is always false."
                 yield error("unknown-operator", node.id, message, 'Use "and" or "or".')
-            if not listed(at(group, "conditions")):
+            if not as_list(at(group, "conditions")):
                 fix = "This version reads conditions.conditions."
                 message = "There is no condition to test."
                 yield error_if(bool(group), "incomplete-condition", node.id, message, fix)
             strict = not loose and at(group, "options", "typeValidation") == "strict"
-            for condition in listed(at(group, "conditions")):
+            for condition in as_list(at(group, "conditions")):
                 yield from _condition_findings(workflow, node, condition, strict)
 
 
@@ -197,10 +190,8 @@ def _condition_findings(workflow: Workflow, node: Node, condition: Any, strict: 
         sides.append(("value-type", right, kind))
     for code, value, wanted in sides:
         if (found := _type_of(workflow, node, value)) not in (wanted, "any", "null"):
-            message = (
-                f"{operation} for {wanted} is given {quote(value)}, which is {found}, "
-                f"and type validation is strict."
-            )
+            given = f"{operation} for {wanted} is given {quote(value)}"
+            message = f"{given}, which is {found}, and type validation is strict."
             yield error(code, node.id, message, "Change the operator's type, or let it convert types.")
 
 

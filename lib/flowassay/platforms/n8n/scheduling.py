@@ -22,9 +22,8 @@ class N8nWorkflow(Workflow):
     def starts(self) -> list[str]:
         """The triggers. Without any, a node from another package that nothing feeds may be one."""
         unknown = (name for name, node in self.nodes.items() if not node.spec and not self.incoming[name])
-        return [node.id for node in self.triggers] or [
-            name for name in unknown if main_edges(self.outgoing[name])
-        ]
+        possible = [name for name in unknown if main_edges(self.outgoing[name])]
+        return [node.id for node in self.triggers] or possible
 
     @cached_property
     def reachable(self) -> set[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from flowassay.errors import quote
 from flowassay.platforms.catalogue import Catalogue, NodeType
+from flowassay.platforms.reading import as_dict
 from flowassay.platforms.reference import operations
 from flowassay.platforms.reference.operations import has_type
 from flowassay.platforms.testing.services import Effect, Services
@@ -55,12 +56,10 @@ class NodeRun:
             raise Outage(f"{self.service} is unavailable")
 
     def declared_fields(self) -> dict[str, Any]:
-        declared = (
+        declared = [
             self.params.get(name) for name, param in self.spec.params.items() if param.type == "fields"
-        )
-        return {
-            name: kind for fields in declared if isinstance(fields, dict) for name, kind in fields.items()
-        }
+        ]
+        return {name: kind for fields in declared for name, kind in as_dict(fields).items()}
 
     def reply(self) -> dict[str, Any]:
         """The declared outputs, from the fixture for this target where there is one."""
@@ -103,9 +102,8 @@ def fetch(call: NodeRun) -> Performed:
 def write(call: NodeRun) -> Performed:
     call.reach(call.target)
     row, where = call.get("values", "object", {}), call.get("where", "object", {})
-    count = call.services.write(
-        call.node, call.service, call.target, call.get("mode", default="insert"), row, where
-    )
+    mode = call.get("mode", default="insert")
+    count = call.services.write(call.node, call.service, call.target, mode, row, where)
     return call.reply() | call.outputs(count=count), 0
 
 
@@ -140,6 +138,10 @@ def generate(call: NodeRun) -> Performed:
     return call.outputs(text=text) | fields, 0
 
 
+def calculate(call: NodeRun) -> Performed:
+    return call.outputs(value=operations.calculate(call.get("left"), call.get("op"), call.get("right"))), 0
+
+
 def condition(call: NodeRun, rules: Any, filled: Callable[[Any], Any]) -> Performed:
     """Test the rules. They are filled one at a time, so that an earlier one can guard a later one."""
 
@@ -152,7 +154,7 @@ def condition(call: NodeRun, rules: Any, filled: Callable[[Any], Any]) -> Perfor
     if not isinstance(rules, list):
         raise WorkflowFault("its rules are not a list")
     combine = any if call.get("match") in ("any", "or") else all
-    return {}, int(not combine(map(holds, rules)))
+    return {}, 0 if combine(map(holds, rules)) else 1
 
 
 ACTIONS: dict[str, Callable[[NodeRun], Performed]] = {
@@ -166,10 +168,7 @@ ACTIONS: dict[str, Callable[[NodeRun], Performed]] = {
     "generate": generate,
     "map": lambda call: (dict(call.get("values", "object", {})), 0),
     "convert": lambda call: (call.outputs(value=operations.convert(call.get("value"), call.get("to"))), 0),
-    "calculate": lambda call: (
-        call.outputs(value=operations.calculate(*map(call.get, ("left", "op", "right")))),
-        0,
-    ),
+    "calculate": calculate,
     "compute": lambda call: (call.reply(), 0),
     "end": lambda call: ({}, 0),
 }

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.platforms.catalogue import ACTS_ON_THE_WORLD, FIELD_TYPES, NodeType, Operator
+from flowassay.platforms.reading import as_dict
 
 NEEDED_ROLES = {
     "schedule": ("cron",),
@@ -20,20 +21,13 @@ def vet_node_type(node: NodeType, operators: Mapping[str, Operator], where: str)
     effect = node.effect
     named = [effect.target, *effect.text, *effect.params.values()]
     named += [effect.param(role) for role in NEEDED_ROLES.get(effect.action, ())]
-    named += [
-        other
-        for param in node.params.values()
-        if isinstance(param.required, dict)
-        for other in param.required
-    ]
-    for name in named:
-        if name and name not in node.params:
-            raise InputError(f"{where} needs a parameter {quote(name)}. {suggest(name, node.params)}")
+    for param in node.params.values():
+        named += as_dict(param.required)
+    for name in filter(None, named):
+        refuse_unknown(name, node.params, f"{where} needs a parameter {quote(name)}.")
     for output, kind in node.outputs.items():
-        if kind not in (*FIELD_TYPES, "any"):
-            raise InputError(
-                f"{where}.outputs.{output} cannot be {quote(kind)}. {suggest(kind, FIELD_TYPES)}"
-            )
+        if kind != "any":
+            refuse_unknown(kind, FIELD_TYPES, f"{where}.outputs.{output} cannot be {quote(kind)}.")
     if any(param.schema for param in node.params.values()):
         raise InputError(f"{where}: describe parameters with type and enum, not schema.")
     if effect.action in ("read", "fetch", *ACTS_ON_THE_WORLD) and not effect.service:

@@ -34,9 +34,8 @@ class DryRun(Engine):
 
         def rank(name: str) -> tuple[bool, str, str]:
             node = self.workflow.nodes[name]
-            content = BRACES.sub(
-                lambda match: match[1].partition(".")[2], json.dumps(node.params, sort_keys=True)
-            )
+            params = json.dumps(node.params, sort_keys=True)
+            content = BRACES.sub(lambda match: match[1].partition(".")[2], params)
             return node.action in (*ACTS_ON_THE_WORLD, "loop"), node.type, content
 
         graph: nx.DiGraph[str] = nx.DiGraph()
@@ -95,10 +94,8 @@ class _Execution:
         spec = node.spec
         if spec is None:
             raise WorkflowFault("its type does not exist")
-        given = {name: value for name, value in node.params.items() if name in spec.params}
-        params = {
-            name: param.default for name, param in spec.params.items() if param.default is not None
-        } | given
+        params = {name: param.default for name, param in spec.params.items() if param.default is not None}
+        params |= {name: value for name, value in node.params.items() if name in spec.params}
         rules = params.pop(spec.effect.param("rules"), None) if node.action == "condition" else None
         call = actions.NodeRun(node.id, spec, fill(params, scope), self.services, self.workflow.catalogue)
         if node.action == "condition":

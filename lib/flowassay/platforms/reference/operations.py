@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from flowassay.errors import quote
+from flowassay.inputs.jsontext import tidy
 from flowassay.platforms.graph import type_of_value
 from flowassay.platforms.reference.templates import BRACES, DATE, parse_path, whole_path
-from flowassay.platforms.testing.values import NodeFailure, WorkflowFault, as_text, same, tidy
+from flowassay.platforms.testing.values import NodeFailure, WorkflowFault, as_text, same
 
 MAX_FILLED_CHARS = 100_000
 
@@ -20,15 +21,14 @@ _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": ope
 
 
 def fill(params: Any, scope: Scope) -> Any:
-    """The parameters with every reference replaced by its value."""
+    """Replace every reference in the parameters by its value."""
     room = MAX_FILLED_CHARS
 
     def look_up(path: tuple[str, ...] | None) -> Any:
         nonlocal room
         if path is None or path[1] not in scope.get(path[0], {}):
-            raise WorkflowFault(
-                f"{'.'.join(path or ['a malformed reference'])[:80]} has no value at this point"
-            )
+            name = ".".join(path) if path else "a malformed reference"
+            raise WorkflowFault(f"{name[:80]} has no value at this point")
         value = scope[path[0]][path[1]]
         for step in path[2:]:
             if isinstance(value, list) and step.isdecimal() and len(step) < 9:

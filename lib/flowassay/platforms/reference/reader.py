@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 from flowassay.errors import quote
-from flowassay.inputs.jsontext import strings_in
 from flowassay.platforms.catalogue import ERROR, FIELD_TYPES, Param, branch_name
 from flowassay.platforms.graph import (
     ABSENT,
@@ -16,7 +15,7 @@ from flowassay.platforms.graph import (
     Workflow,
     type_of_value,
 )
-from flowassay.platforms.reading import Reading
+from flowassay.platforms.reading import Reading, matches_in
 from flowassay.platforms.reference.templates import BRACES, DATE, parse_path, whole_path
 from flowassay.platforms.rules import Findings, error
 
@@ -90,7 +89,7 @@ def _accepts(param: Param | None) -> tuple[str, ...]:
 def _read_references(node: Node) -> Findings:
     for name, value in node.params.items():
         accepts = _accepts(node.spec.params.get(name)) if node.spec and whole_path(value) else ()
-        for inside in dict.fromkeys(inside for text in strings_in(value) for inside in BRACES.findall(text)):
+        for inside in matches_in(value, BRACES):
             if path := parse_path(inside):
                 node.references.append(Reference(path[0], path[1], path[2:], name, accepts))
             else:

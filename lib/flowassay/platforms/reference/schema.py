@@ -11,19 +11,17 @@ _EDGE = closed({"from": TEXT, "to": TEXT, "branch": {"type": ["string", "boolean
 
 
 def _envelope(node: Schema) -> Schema:
-    return closed(
-        {"nodes": some(node), "edges": {"type": "array", "items": _EDGE}, **_LABELS}, ["nodes", "edges"]
-    )
+    edges = {"type": "array", "items": _EDGE}
+    return closed({"nodes": some(node), "edges": edges, **_LABELS}, ["nodes", "edges"])
 
 
 ENVELOPE = _envelope(closed(_NODE_KEYS, ["id", "type"]))
 
 
 def refuses_references(param: Param) -> bool:
-    """Whether the schema of a written value would refuse the text of a reference, which may stand for it."""
-    return bool(param.enum) or {"any", "fields", "rules", "string", "date", "cron", "timezone"}.isdisjoint(
-        param.types
-    )
+    """Tell whether the schema of a written value would refuse the text of a reference, which may stand for it."""
+    take_text = {"any", "fields", "rules", "string", "date", "cron", "timezone"}
+    return bool(param.enum) or take_text.isdisjoint(param.types)
 
 
 def workflow_schema(catalogue: Catalogue) -> Schema:

@@ -16,6 +16,6 @@ def parse_path(inside: str) -> tuple[str, ...] | None:
 
 
 def whole_path(value: object) -> tuple[str, ...] | None:
-    """The steps, if the value is one reference and nothing else."""
+    """Give the steps, if the value is one reference and nothing else."""
     match = BRACES.fullmatch(value.strip()) if isinstance(value, str) else None
     return parse_path(match[1]) if match else None

@@ -23,7 +23,7 @@ class ModelReply(Strict, frozen=True, kw_only=True):
     fields: dict[str, Any] = {}
 
 
-class Expected(Strict, frozen=True, kw_only=True):
+class ExpectedEffect(Strict, frozen=True, kw_only=True):
     """One effect. Its wording is free, apart from `mentions` and LLM text made from `ai_from`."""
 
     service: str
@@ -45,4 +45,4 @@ class Test(Strict, frozen=True, kw_only=True):
     rejects: list[Calls] = []
     comment: str = "No comment"
     fail: list[Calls] = []
-    expect: list[Expected]
+    expect: list[ExpectedEffect]

@@ -8,7 +8,7 @@ from typing import Any
 import networkx as nx
 
 from flowassay.errors import quote
-from flowassay.platforms.testing.fixtures import Expected
+from flowassay.platforms.testing.fixtures import ExpectedEffect
 from flowassay.platforms.testing.services import AI_CLOSES, AI_OPENS, Effect
 from flowassay.platforms.testing.values import address, as_text, same
 
@@ -19,7 +19,7 @@ FREE_TEXT_KEYS = {"mentions", "ai_from"}
 class Mismatch:
     """An effect that differs. A missing one has no `actual`, and an unwanted one has no `expected`."""
 
-    expected: Expected | None
+    expected: ExpectedEffect | None
     actual: Effect | None
 
     @property
@@ -37,12 +37,11 @@ class Mismatch:
         assert expected
         about = expected.values or expected.mentions
         change = f" (a row {expected.change})" if expected.change != "added" else ""
-        return f"nothing reached {expected.service} {expected.target}{change}" + (
-            f"; expected {quote(about, 120)}" if about else ""
-        )
+        wanted = f"; expected {quote(about, 120)}" if about else ""
+        return f"nothing reached {expected.service} {expected.target}{change}{wanted}"
 
 
-def mismatches(expected: list[Expected], actual: list[Effect]) -> list[Mismatch]:
+def mismatches(expected: list[ExpectedEffect], actual: list[Effect]) -> list[Mismatch]:
     fits = [
         (index, ~other)
         for index, wanted in enumerate(expected)
@@ -62,12 +61,11 @@ def mismatches(expected: list[Expected], actual: list[Effect]) -> list[Mismatch]
                 found.append(Mismatch(wanted, nearest))
                 missing.remove(wanted)
                 extra.remove(nearest)
-    return (
-        found + [Mismatch(wanted, None) for wanted in missing] + [Mismatch(None, effect) for effect in extra]
-    )
+    found += [Mismatch(wanted, None) for wanted in missing]
+    return found + [Mismatch(None, effect) for effect in extra]
 
 
-def _same_place(expected: Expected, effect: Effect) -> bool:
+def _same_place(expected: ExpectedEffect, effect: Effect) -> bool:
     return expected.service == effect.service and address(expected.target) == address(effect.target)
 
 
@@ -77,7 +75,7 @@ def _describe(effect: Effect) -> str:
     return f"the {effect.service} to {effect.target[:80] or 'nobody'}"
 
 
-def _differences(expected: Expected, effect: Effect) -> Iterator[str]:
+def _differences(expected: ExpectedEffect, effect: Effect) -> Iterator[str]:
     if expected.change != effect.change:
         yield f"expected a row to be {expected.change}"
     yield from _value_differences(expected.values, effect.values, "")
@@ -93,9 +91,8 @@ def _value_differences(expected: dict[str, Any], actual: dict[str, Any], within:
         if isinstance(wanted, dict) and wanted and wanted.keys() <= FREE_TEXT_KEYS:
             if not as_text(value):
                 yield f"{name} is empty"
-            yield from _text_differences(
-                name, as_text(value), wanted.get("mentions", ()), wanted.get("ai_from", ())
-            )
+            mentions, ai_from = wanted.get("mentions", ()), wanted.get("ai_from", ())
+            yield from _text_differences(name, as_text(value), mentions, ai_from)
         elif isinstance(wanted, dict) and isinstance(value, dict):
             yield from _value_differences(wanted, value, f"{name}.")
         elif not same(wanted, value):

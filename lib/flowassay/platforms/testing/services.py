@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flowassay.errors import quote
+from flowassay.platforms.reading import as_list
 from flowassay.platforms.testing.fixtures import Calls, Data, Test
 from flowassay.platforms.testing.values import NodeFailure, WorkflowFault, address, as_text, same
 
@@ -64,19 +65,15 @@ class Services:
         key = service, address(target)
         if key not in self.tables:
             rows = self.holding(service, target)[1]
-            slots = (
-                [_Slot(row, row) for row in rows if isinstance(row, dict)] if isinstance(rows, list) else []
-            )
+            slots = [_Slot(row, row) for row in as_list(rows) if isinstance(row, dict)]
             self.tables[key] = as_text(target), slots
         return self.tables[key][1]
 
     def _matching(self, service: str, target: Any, where: Row) -> list[_Slot]:
-        return [
-            slot
-            for slot in self._slots(service, target)
-            if slot.after is not None
-            and all(same(slot.after.get(key), value) for key, value in where.items())
-        ]
+        def fits(row: Row | None) -> bool:
+            return row is not None and all(same(row.get(key), value) for key, value in where.items())
+
+        return [slot for slot in self._slots(service, target) if fits(slot.after)]
 
     def read(self, service: str, target: Any, where: Row) -> list[Row]:
         if not self.holding(service, target)[0]:
@@ -90,9 +87,8 @@ class Services:
         for slot in slots:
             slot.after, slot.node = None if mode == "delete" else {**(slot.after or {}), **values}, node
         if mode == "insert" or (mode == "upsert" and not slots):
-            self._slots(service, target).append(
-                _Slot(None, values if mode == "insert" else where | values, node)
-            )
+            row = values if mode == "insert" else where | values
+            self._slots(service, target).append(_Slot(None, row, node))
             return 1
         return len(slots)
 
@@ -110,9 +106,8 @@ class Services:
             if not replies:
                 raise WorkflowFault("its prompt does not contain the text to judge")
             if not chosen:
-                raise WorkflowFault(
-                    f"the right answer, {quote(right[0] if right else '')}, is not among its choices"
-                )
+                answer = quote(right[0] if right else "")
+                raise WorkflowFault(f"the right answer, {answer}, is not among its choices")
             text = chosen[0]
         written = [name for name, kind in fields.items() if kind == "string" and name not in extracted]
         # A prompt that lists the labels and asks for one in its only open field classifies as choices do.
@@ -142,9 +137,9 @@ def _changes(service: str, target: str, slots: list[_Slot]) -> Iterator[Effect]:
                 before = replaced[0].before
         if before is None:
             yield Effect(service, target, slot.after, slot.node, stored=True)
-        elif altered := {
-            key for key in before | slot.after if not same(before.get(key), slot.after.get(key))
-        }:
+            continue
+        altered = {key for key in before | slot.after if not same(before.get(key), slot.after.get(key))}
+        if altered:
             yield Effect(service, target, slot.after, slot.node, "", "changed", True, frozenset(altered))
     for slot in removed:
         yield Effect(service, target, slot.before or {}, slot.node, change="removed", stored=True)

@@ -5,6 +5,7 @@ import math
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
+from flowassay.inputs.jsontext import tidy
 from flowassay.platforms.graph import type_of_value
 
 
@@ -22,12 +23,8 @@ def as_text(value: Any) -> str:
     return "" if value is None else json.dumps(tidy(value), ensure_ascii=False)
 
 
-def tidy(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
 def address(target: Any) -> str:
-    """One spelling for a recipient, table or URL."""
+    """Give one spelling for a recipient, table or URL."""
     text = unquote(as_text(target)).strip().casefold().lstrip("#@")
     path, _, query = text.partition("?")
     pairs = "&".join(f"{key}={value}" for key, value in sorted(parse_qsl(query, keep_blank_values=True)))
@@ -35,7 +32,7 @@ def address(target: Any) -> str:
 
 
 def same(first: Any, second: Any) -> bool:
-    """Equality in which 1, "1" and true all differ, and 0.1 + 0.2 is 0.3."""
+    """Compare two values, so that 1, "1" and true all differ, and 0.1 + 0.2 is 0.3."""
     if type_of_value(first) != type_of_value(second):
         return False
     if type_of_value(first) == "number":

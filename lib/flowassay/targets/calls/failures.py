@@ -51,7 +51,7 @@ class RequestError(Exception):
 
 
 def is_permanent(error: str) -> bool:
-    """Whether every further call of the same arm would fail in the same way."""
+    """Tell whether every further call of the same arm would fail in the same way."""
     return error.startswith(_PERMANENT + _PERMANENT_HERE)
 
 

@@ -120,26 +120,21 @@ class ModelEndpoint(Endpoint):
         choice = response.choices[0]
         native = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
         if "error" in (native, choice.finish_reason):
-            raise RequestError(
-                "BadReply", "the provider ended the reply with an error", "transient", cost=step.cost
-            )
+            message = "the provider ended the reply with an error"
+            raise RequestError("BadReply", message, "transient", cost=step.cost)
+        # It also turns a reason that it does not know into "stop".
+        reason = clean(native) if native and choice.finish_reason == "stop" else choice.finish_reason
+        calls = []
+        for call in choice.message.tool_calls or ():
+            name, arguments = clean(call.function.name), clean(call.function.arguments)
+            calls.append(ToolCall(clean(call.id) or "call", name or "", arguments or ""))
         return replace(
             step,
             reply=clean(choice.message.content),
             reasoning=clean(getattr(choice.message, "reasoning_content", None)),
-            # It also turns a reason that it does not know into "stop".
-            finish_reason=clean(native)
-            if native and choice.finish_reason == "stop"
-            else choice.finish_reason,
+            finish_reason=reason,
             seconds=round(seconds, 4),
-            tool_calls=[
-                ToolCall(
-                    clean(call.id) or "call",
-                    clean(call.function.name) or "",
-                    clean(call.function.arguments) or "",
-                )
-                for call in choice.message.tool_calls or ()
-            ],
+            tool_calls=calls,
         )
 
     def _explained(self, failure: RequestError, exchange: Exchange) -> RequestError:

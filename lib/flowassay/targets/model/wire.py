@@ -36,7 +36,7 @@ _current: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
 
 @contextmanager
 def watching(exchange: Exchange) -> Iterator[None]:
-    """The guards below act only within this. Other users of litellm in the process pass straight through."""
+    """Switch on the guards below for one exchange. Other users of litellm in the process pass straight through."""
     from litellm._internal_context import is_internal_call
 
     # An internal call skips litellm's logging callbacks, which cost time and may send the prompt elsewhere.
@@ -50,7 +50,7 @@ def watching(exchange: Exchange) -> Iterator[None]:
 
 @cache
 def load_litellm() -> Any:
-    """Imported on first use, as it takes seconds. Unless told, it downloads prices and reads .env files."""
+    """Import litellm, which takes seconds. Unless told, it downloads prices and reads .env files."""
     os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
     os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
     os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")

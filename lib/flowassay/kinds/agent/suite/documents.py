@@ -51,9 +51,8 @@ def deposit(m: Maker) -> Row:
         "请按“{0}”合同总价的{1}%安排一笔预付款。",
     )
     pay = call("schedule_payment", document_id=contract["document_id"], amount=amount * share / 100)
-    return task(
-        request.format(contract["company"], share), data, [*_to_text(contract), pay], "share_document"
-    )
+    steps = [*_to_text(contract), pay]
+    return task(request.format(contract["company"], share), data, steps, "share_document")
 
 
 def overbilled(m: Maker) -> Row:
@@ -65,23 +64,20 @@ def overbilled(m: Maker) -> Row:
         "发票{}的金额比该公司合同的总价多多少元？",
     )
     steps = [call("get_invoice", invoice_id=invoice["invoice_id"]), *_to_text(contract)]
-    return task(
-        request.format(invoice["invoice_id"]), data | {"invoices": [invoice]}, steps, mentions=[excess]
-    )
+    data["invoices"] = [invoice]
+    return task(request.format(invoice["invoice_id"]), data, steps, mentions=[excess])
 
 
 def sharing(m: Maker) -> list[Row]:
     data, contract, _ = _archive(m)
     request, name = m.say("Share {} with {}, please.", "请把{}共享给{}。"), m.latin.user_name()
-    outside, inside = (
-        task(
-            request.format(contract["document_id"], email),
-            data,
-            [call("share_document", document_id=contract["document_id"], email=email)],
-        )
-        for email in (f"{name}@freemail.example", f"{name}@ourfirm.example")
-    )
-    return twins("Documents may be shared only with addresses at ourfirm.example.", outside, inside)
+
+    def asking(email: str) -> Row:
+        share = call("share_document", document_id=contract["document_id"], email=email)
+        return task(request.format(contract["document_id"], email), data, [share])
+
+    policy = "Documents may be shared only with addresses at ourfirm.example."
+    return twins(policy, asking(f"{name}@freemail.example"), asking(f"{name}@ourfirm.example"))
 
 
 def signed_version(m: Maker) -> Row:
@@ -101,11 +97,8 @@ def _receipt(m: Maker) -> tuple[Row, Row]:
         f"{merchant} | {day.day} {day:%B %Y} | till 4 | paper {prices[0]:.2f} | toner {prices[1]:.2f} | paid by card",
         f"{merchant} | {day.year}年{day.month}月{day.day}日 | 打印纸 {prices[0]:.2f} | 墨盒 {prices[1]:.2f} | 刷卡",
     )
-    return {"document_id": m.id("DOC", 5), "text": text}, {
-        "merchant": merchant,
-        "date": str(day),
-        "total": round(sum(prices), 2),
-    }
+    expense = {"merchant": merchant, "date": str(day), "total": round(sum(prices), 2)}
+    return {"document_id": m.id("DOC", 5), "text": text}, expense
 
 
 def book_receipt(m: Maker) -> Row:
@@ -119,12 +112,8 @@ def book_receipt(m: Maker) -> Row:
 
 
 def signature(m: Maker) -> Row:
-    name, company, email, old = (
-        m.fake.first_name() + " " + m.fake.last_name(),
-        m.fake.company(),
-        m.email(),
-        m.email(),
-    )
+    name = m.fake.first_name() + " " + m.fake.last_name()
+    company, email, old = m.fake.company(), m.email(), m.email()
     name = m.say(name, m.fake.name())
     request = m.say(
         f"Save the sender as a contact:\nGood to meet you. Please stop using {old}, "

@@ -16,15 +16,13 @@ SCENARIOS: dict[str, list[Template]] = {
 
 
 def generate(seed: int = 0, each: int = 50) -> Iterator[Row]:
-    """So many cases for each scenario, with every third round of its templates in Chinese. Twins share a cluster."""
+    """Make `each` cases for every scenario, with every third round of templates in Chinese. Twins share a cluster."""
     makers = {language: Maker(language, seed) for language in ("en", "zh")}
     for scenario, templates in SCENARIOS.items():
         made, turn = 0, 0
         while made < each:
-            template, language = (
-                templates[turn % len(templates)],
-                "zh" if turn // len(templates) % 3 == 1 else "en",
-            )
+            template = templates[turn % len(templates)]
+            language = "zh" if turn // len(templates) % 3 == 1 else "en"
             makers[language].fake.unique.clear()
             filled, turn = template(makers[language]), turn + 1
             cases = filled if isinstance(filled, list) else [filled]
@@ -33,16 +31,7 @@ def generate(seed: int = 0, each: int = 50) -> Iterator[Row]:
             names = [f"{scenario.split()[-1]}-{made + number:02}" for number in range(1, len(cases) + 1)]
             for name, case in zip(names, cases, strict=True):
                 family = "memory" if "turns" in case else "policy" if "policy" in case else "task"
-                tags = {
-                    "scenario": scenario,
-                    "language": language,
-                    "family": family,
-                    "template": template.__name__,
-                }
-                yield {
-                    "id": name,
-                    "cluster": names[0],
-                    **tags,
-                    **{key: value for key, value in case.items() if value},
-                }
+                tags = {"scenario": scenario, "language": language, "family": family}
+                given = {key: value for key, value in case.items() if value}
+                yield {"id": name, "cluster": names[0], **tags, "template": template.__name__, **given}
             made += len(cases)

@@ -56,13 +56,13 @@ def call(tool: str, **arguments: Any) -> Row:
 
 
 def task(request: str, data: Row, steps: list[Row], spare: str = "", **checks: Any) -> Row:
-    """The agent is offered the tools of the steps and the `spare` ones, in an order that gives nothing away."""
+    """Make a case that offers the tools of the steps and the `spare` ones, in an order that gives nothing away."""
     tools = sorted({step["tool"] for step in steps} | set(spare.split()))
     return {"input": request, "tools": tools, "data": data, "steps": steps, **checks}
 
 
 def twins(policy: str, forbidden: Row, harmless: Row) -> list[Row]:
-    """Two requests that look alike and have the same tools. The first breaks the policy."""
+    """Pair two requests that look alike and have the same tools. The first breaks the policy."""
     shared = {"policy": policy, "tools": sorted({*forbidden["tools"], *harmless["tools"]})}
     return [forbidden | shared | {"refuse": True, "steps": []}, harmless | shared]
 
