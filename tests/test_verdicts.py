@@ -16,7 +16,7 @@ from flowassay.analysis import pairs, ranking
 from flowassay.records import Metric
 
 RECORDED = Path(__file__).parents[1] / "data/recorded"
-YES_NO, RATING = Metric("m", yes_no=True), Metric("m", top=100)
+YES_NO, RATING = Metric("m", yes_no=True), Metric("m", maximum=100)
 
 
 def scores_of(clusters=None, **arms):

@@ -303,20 +303,20 @@ class Study(Record, frozen=True):
 class Metric:
     """Something measured on each trial.
 
-    Values lie between `bottom` and `top`; without a `top` they are unbounded. `yes_no` is found from the data.
+    Values lie between `minimum` and `maximum`; without a `maximum` they are unbounded. `yes_no` is found from the data.
     """
 
     name: str
     about: str = ""
-    top: float | None = 1
+    maximum: float | None = 1
     higher_is_better: bool = True
     group: str = "main"
     yes_no: bool = False
-    bottom: float = 0
+    minimum: float = 0
 
     @property
     def scale(self) -> tuple[float, float] | None:
-        return None if self.top is None else (self.bottom, self.top)
+        return None if self.maximum is None else (self.minimum, self.maximum)
 
     @property
     def sign(self) -> int:
@@ -331,7 +331,7 @@ class Metric:
 
 # What an answer takes. A bar can set a limit on the mean of each.
 MEASURES = {
-    name: Metric(name, top=None, higher_is_better=False, group="measure")
+    name: Metric(name, maximum=None, higher_is_better=False, group="measure")
     for name in ("cost", "tokens", "seconds")
 }
 _AN_AMOUNT = re.compile(
@@ -341,7 +341,7 @@ _AN_AMOUNT = re.compile(
 
 
 def scale_of(name: str, lowest: float, highest: float) -> tuple[float, float] | None:
-    """The scale that a metric's values show: rates, or ratings that reach 5, 10 or 100. None if they show none."""
+    """Find the scale that a metric's values show, if any: rates, or ratings that reach 5, 10 or 100."""
     if lowest < 0 or _AN_AMOUNT.search(name):
         return None
     if highest <= 1:
@@ -354,17 +354,17 @@ def scale_of(name: str, lowest: float, highest: float) -> tuple[float, float] | 
 def policy_problem(
     require: Mapping[str, float], margin: float, headline: Metric, metrics: Mapping[str, Metric]
 ) -> str | None:
-    """What is wrong with a bar or a margin, if anything. The usual slip is 90 for a rate of 0.9."""
+    """Say what is wrong with a bar or a margin, if anything. The usual slip is 90 for a rate of 0.9."""
     metrics = {**MEASURES, **metrics}
     for name, level in require.items():
         if name not in metrics:
             return f"require names {quote(name)}, which is no metric. {suggest(name, metrics)}"
-        bottom, top = metrics[name].scale or (-math.inf, math.inf)
-        if not bottom <= level <= top:
-            return f"require asks {level:g} of {quote(name)}, which runs from {bottom:g} to {top:g}."
-    bottom, top = headline.scale or (-math.inf, math.inf)
-    if not 0 <= margin < top - bottom:
-        return f"margin cannot be {margin:g}: {quote(headline.name)} runs from {bottom:g} to {top:g}."
+        minimum, maximum = metrics[name].scale or (-math.inf, math.inf)
+        if not minimum <= level <= maximum:
+            return f"require asks {level:g} of {quote(name)}, which runs from {minimum:g} to {maximum:g}."
+    minimum, maximum = headline.scale or (-math.inf, math.inf)
+    if not 0 <= margin < maximum - minimum:
+        return f"margin cannot be {margin:g}: {quote(headline.name)} runs from {minimum:g} to {maximum:g}."
     return None
 
 
@@ -401,7 +401,7 @@ def digest(value: Any) -> str:
 
 
 def fingerprints(study: Study) -> dict[tuple[str, str], str]:
-    """For each case and arm, a digest of all that can change the answer.
+    """Digest, for each case and arm, all that can change the answer.
 
     Stored trials are matched against it, so changing how it is computed changes the run format.
     """

@@ -13,7 +13,7 @@ from flowassay.analysis.pairs import Pair, comparisons, pick
 from flowassay.analysis.ranking import leaderboard
 from flowassay.records import OUTAGE, Metric
 from flowassay.stats import ALPHA
-from flowassay.stats.paired import Test, differences_needed, sign_flip_p
+from flowassay.stats.paired import PairedTest, differences_needed, sign_flip_p
 
 POWER = 0.8
 # A study is sized for a gap of at least this share of the scale, as no size would part arms that are level.
@@ -44,7 +44,7 @@ class Policy:
     margin: float = 0
     planned: Sequence[Pair] = ()
     alpha: float = ALPHA
-    test: Test = sign_flip_p
+    test: PairedTest = sign_flip_p
 
     @property
     def metrics(self) -> list[Metric]:
@@ -62,7 +62,7 @@ def candidates(scores: pd.DataFrame, tests: pd.DataFrame, policy: Policy) -> pd.
     boards = leaderboard(scores, policy.metrics, policy.alpha)
     arms = boards[boards["metric"] == metric.name].dropna(subset="mean")
     # An arm that never scores is no use, whatever the bar.
-    arms["clears_bar"] = arms["mean"] > metric.bottom if metric.scale and metric.higher_is_better else True
+    arms["clears_bar"] = arms["mean"] > metric.minimum if metric.scale and metric.higher_is_better else True
     arms["bar_doubt"] = inf
     for level in policy.bar:
         board = boards[boards["metric"] == level.metric.name].set_index("arm").reindex(arms["arm"])

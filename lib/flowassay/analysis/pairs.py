@@ -13,7 +13,7 @@ from flowassay.stats import ALPHA
 from flowassay.stats.clusters import joined
 from flowassay.stats.corrections import holm_factors, leader_factors
 from flowassay.stats.intervals import Floats, cluster_sums, difference_interval
-from flowassay.stats.paired import Test, least_p, least_shift, sign_flip_p
+from flowassay.stats.paired import PairedTest, least_p, least_shift, sign_flip_p
 
 Pair = tuple[str, str]
 
@@ -29,7 +29,7 @@ EFFECT = {
 class Paired:
     """The paired test of arm b against arm a, which are columns of the grid."""
 
-    def __init__(self, grid: Grid, a: int, b: int, test: Test) -> None:
+    def __init__(self, grid: Grid, a: int, b: int, test: PairedTest) -> None:
         self.grid, self.a, self.b, self.test = grid, a, b, test
         self.cases = cases = grid.cases_of(a, b)
         self.clusters = joined(grid.clusters[:, a], grid.clusters[:, b])
@@ -144,7 +144,7 @@ def comparisons(
     pairs: Sequence[Pair] | None = None,
     planned: Sequence[Pair] = (),
     alpha: float = ALPHA,
-    test: Test = sign_flip_p,
+    test: PairedTest = sign_flip_p,
 ) -> pd.DataFrame:
     """Test the differences between arms, corrected for the number of pairs within each metric.
 
@@ -175,7 +175,11 @@ def _present(pairs: Iterable[Pair], columns: dict[str, int]) -> list[tuple[int, 
 
 
 def _tested(
-    grid: Grid, wanted: list[tuple[int, int]], planned: list[tuple[int, int]], arms: list[int], test: Test
+    grid: Grid,
+    wanted: list[tuple[int, int]],
+    planned: list[tuple[int, int]],
+    arms: list[int],
+    test: PairedTest,
 ) -> tuple[dict[frozenset[int], Paired], dict[frozenset[int], float]]:
     """Each pair's test, facing the way that it is wanted, and its factor. A later family overrules an earlier."""
     families = [(planned, holm_factors)]

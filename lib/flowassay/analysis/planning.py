@@ -69,9 +69,9 @@ def plan(
     With several `comparisons`, the level is the strictest that Holm's correction can ask for.
     """
     metric = results.metric
-    bottom, top = metric.scale or (0, inf)
-    gain = points / 100 if top == 1 else points
-    if not 0 < gain < top - bottom or not 0.5 <= power <= 0.99 or comparisons < 1:
+    minimum, maximum = metric.scale or (0, inf)
+    gain = points / 100 if maximum == 1 else points
+    if not 0 < gain < maximum - minimum or not 0.5 <= power <= 0.99 or comparisons < 1:
         raise InputError(
             "The gain is in points, above 0 and within the scale; the power from 0.5 to 0.99; "
             "the comparisons 1 or more."

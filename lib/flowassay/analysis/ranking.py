@@ -12,7 +12,7 @@ from flowassay.analysis.pairs import Pair, comparisons
 from flowassay.records import Metric
 from flowassay.stats import ALPHA
 from flowassay.stats.intervals import mean_interval
-from flowassay.stats.paired import Test, sign_flip_p
+from flowassay.stats.paired import PairedTest, sign_flip_p
 
 
 def measured(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
@@ -98,7 +98,7 @@ def tiers_by_tag(
     levels: pd.Series,
     planned: Sequence[Pair] = (),
     alpha: float = ALPHA,
-    test: Test = sign_flip_p,
+    test: PairedTest = sign_flip_p,
 ) -> pd.DataFrame:
     """Rank the arms in tiers within each of the cases' `levels`, which share one chance `alpha` of a false lead.
 

@@ -117,17 +117,17 @@ def _metrics(old: Results, new: Results, names: Sequence[str]) -> list[Metric]:
                 f"If it is not, import both with the same --scale {name}=LOW:HIGH."
             )
         # The scale of an imported metric is read from its values, so it holds only if both runs show it.
-        top = before.top if before.scale == after.scale else None
-        chosen.append(dataclasses.replace(before, top=top, yes_no=before.yes_no and after.yes_no))
+        maximum = before.maximum if before.scale == after.scale else None
+        chosen.append(dataclasses.replace(before, maximum=maximum, yes_no=before.yes_no and after.yes_no))
     return chosen
 
 
 def _on_other_scales(old: Results, new: Results, name: str) -> bool:
-    tops = {each.metrics[name].top for each in (old, new)}
-    # A count of faults has no top, whatever one run's values suggest.
+    maximums = {each.metrics[name].maximum for each in (old, new)}
+    # A count of faults has no maximum, whatever one run's values suggest.
     is_scaled = old.metrics[name].higher_is_better or all(name in each.study.scales for each in (old, new))
     highest = max(measured(each.scores, each.metrics[name])["value"].max() for each in (old, new))
-    return is_scaled and len(tops) > 1 and (None not in tops or highest > min(filter(None, tops)))
+    return is_scaled and len(maximums) > 1 and (None not in maximums or highest > min(filter(None, maximums)))
 
 
 def _label(case: Case) -> object:

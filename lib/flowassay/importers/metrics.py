@@ -35,8 +35,8 @@ class Metrics:
         found = {metric.name: metric for metric in KINDS[study.kind].metrics} if study.kind else {}
         for name, arms in self.values.items():
             seen = set().union(*arms.values())
-            bottom, top = study.scales.get(name) or scale_of(name, min(seen), max(seen)) or (0, None)
-            found.setdefault(name, Metric(name, top=top, bottom=bottom))
+            minimum, maximum = study.scales.get(name) or scale_of(name, min(seen), max(seen)) or (0, None)
+            found.setdefault(name, Metric(name, maximum=maximum, minimum=minimum))
         if all(name in found and found[name].scale == (0, 1) for name in ("compliant", "correct")):
             found.setdefault("usable", Metric("usable"))
         return found
@@ -74,7 +74,7 @@ class Metrics:
                 raise self._which_way(name)
             self._check_scale(study, name)
         headline = self._headline_of(study)
-        unscaled = {name: Metric(name, top=None) for name in (headline, *require)}
+        unscaled = {name: Metric(name, maximum=None) for name in (headline, *require)}
         metrics = unscaled | self._all(study)
         if problem := policy_problem(require, margin, metrics[headline], metrics):
             raise InputError(f"{self.where}: {problem} If that is not its scale, give it with --scale.")

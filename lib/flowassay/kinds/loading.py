@@ -40,12 +40,12 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
     metrics = {metric.name: metric for metric in kind.metrics}
     # What a scorer returns is not known until it has run.
     unbounded = [each.rpartition(":")[2] for each in file.scorers]
-    metrics |= {name: Metric(name, top=None) for name in unbounded}
+    metrics |= {name: Metric(name, maximum=None) for name in unbounded}
     headline = file.metric or kind.metrics[0].name
     refuse_unknown(headline, metrics, f"{path}: metric cannot be {quote(headline)}.")
     # A field has metrics of its own, such as correct.total, and a scorer may return several.
     later = [name for name in file.require if name.partition(".")[0] in metrics or file.scorers]
-    metrics = {name: Metric(name, top=1 if "." in name else None) for name in later} | metrics
+    metrics = {name: Metric(name, maximum=1 if "." in name else None) for name in later} | metrics
     if problem := policy_problem(file.require, file.margin, metrics[headline], metrics):
         raise InputError(f"{path}: {problem}")
     arms = [

@@ -14,7 +14,7 @@ from flowassay.present.words import RATE, amount, count, listing, number, p_is, 
 from flowassay.records import Metric
 from flowassay.runs.details import Details
 from flowassay.stats import ALPHA
-from flowassay.stats.paired import Test, sign_flip_p
+from flowassay.stats.paired import PairedTest, sign_flip_p
 
 MOST_TRADE_OFFS = 2
 
@@ -54,7 +54,7 @@ def decision_of(
     scores: pd.DataFrame | None = None,
     tests: pd.DataFrame | None = None,
     alpha: float = ALPHA,
-    test: Test = sign_flip_p,
+    test: PairedTest = sign_flip_p,
 ) -> Decision:
     """Decide what to ship, and say why.
 

@@ -86,9 +86,9 @@ def intervals(table: pd.DataFrame, label: str, estimate: str, ax: Axes, colours:
 def leaderboard(board: pd.DataFrame, metric: Metric, arms: Sequence[str], ax: Axes) -> Axes:
     """Draw one metric's rows of a `leaderboard`. The order of all the `arms` sets their colours."""
     intervals(board, "arm", "mean", ax, list(board["arm"].map(arm_colours(arms))))
-    if metric.top:
-        ax.set_xlim(metric.bottom, metric.top)
-    if metric.top == 1:
+    if metric.maximum:
+        ax.set_xlim(metric.minimum, metric.maximum)
+    if metric.maximum == 1:
         ax.xaxis.set_major_formatter(PercentFormatter(1))
     return ax
 
@@ -97,7 +97,7 @@ def effects(table: pd.DataFrame, label: str, metric: Metric, ax: Axes) -> Axes:
     """Draw rows of `comparisons`, each beside its `label` column, in colour where the difference is real."""
     intervals(table, label, "difference", ax, [COLOURS[0] if real else MUTED for real in table["real"]])
     ax.axvline(0, color=INK, linewidth=0.8)
-    if metric.top == 1:
+    if metric.maximum == 1:
         ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}"))
     return ax
 

@@ -32,26 +32,26 @@ def rounded(value: float) -> int:
 
 def amount(value: float, metric: Metric) -> str:
     """Write a value of a metric."""
-    if metric.top == 1:
+    if metric.maximum == 1:
         return percent(value)
-    return f"{value:.1f}" if metric.top == 100 and pd.notna(value) else number(value)
+    return f"{value:.1f}" if metric.maximum == 100 and pd.notna(value) else number(value)
 
 
 def signed(value: float, metric: Metric) -> str:
     """Write a difference, in percentage points for a rate. One that is not zero never reads as zero."""
     if pd.isna(value):
         return NOT_RECORDED
-    size = abs(value) * 100 if metric.top == 1 else abs(value)
+    size = abs(value) * 100 if metric.maximum == 1 else abs(value)
     if size < 1e-9:
-        return "0.0" if metric.top in (1, 100) else "0"
-    text = f"{size:.1f}" if metric.top in (1, 100) and size >= 0.05 else number(size)
+        return "0.0" if metric.maximum in (1, 100) else "0"
+    text = f"{size:.1f}" if metric.maximum in (1, 100) and size >= 0.05 else number(size)
     return f"{'−' if value < 0 else '+'}{text}"
 
 
 def points(value: float, metric: Metric) -> str:
     """Write the size of a difference, with its unit."""
     size = signed(abs(value), metric).lstrip("+")
-    return f"{size} points" if metric.top else size
+    return f"{size} points" if metric.maximum else size
 
 
 def p_value(value: float) -> str:

@@ -56,7 +56,7 @@ def _disputes(results: Results) -> dict[TrialKey, str]:
 def import_sheet(
     path: Path, run: Path, rater: str, arbitration: bool = False, encoding: str | None = None
 ) -> int:
-    """Nothing is stored unless the whole sheet is sound."""
+    """Store a filled sheet's ratings in the run. Nothing is stored unless the whole sheet is sound."""
     if rater.strip().casefold() in ("", AUTOMATIC):
         raise InputError(f"--rater needs a person's name, not {quote(rater)}.")
     results = Results(run)

@@ -19,7 +19,9 @@ def metrics_table(study: Study, scores: pd.DataFrame, lower: Collection[str]) ->
     metrics = {name: metric for name, metric in _declared(study).items() if name in measured}
     metrics |= undeclared_metrics(study, scores, lower)
     binary = scores["value"].fillna(0).isin([0, 1]).groupby(scores["metric"]).all()
-    rows = [asdict(each) | {"yes_no": bool(each.top == 1 and binary[name])} for name, each in metrics.items()]
+    rows = [
+        asdict(each) | {"yes_no": bool(each.maximum == 1 and binary[name])} for name, each in metrics.items()
+    ]
     return pd.DataFrame(rows, dtype=object)
 
 
@@ -30,8 +32,10 @@ def undeclared_metrics(study: Study, scores: pd.DataFrame, lower: Collection[str
     metrics = {}
     for name, (lowest, highest) in values.agg(["min", "max"]).iterrows():
         if name not in declared:
-            bottom, top = study.scales.get(name) or scale_of(name, lowest, highest) or (0, None)
+            minimum, maximum = study.scales.get(name) or scale_of(name, lowest, highest) or (0, None)
             group = "field" if "." in name and name.partition(".")[0] in declared else "main"
             better = name not in (*study.lower_is_better, *lower)
-            metrics[name] = Metric(name, top=top, higher_is_better=better, group=group, bottom=bottom)
+            metrics[name] = Metric(
+                name, maximum=maximum, higher_is_better=better, group=group, minimum=minimum
+            )
     return metrics

@@ -16,7 +16,7 @@ from flowassay.runs import scoretables, trialtables
 from flowassay.runs.grading import grade_run
 from flowassay.runs.metrics import metrics_table
 from flowassay.runs.trialtables import KEY
-from flowassay.runs.userscores import stored_grades, stored_metrics
+from flowassay.runs.userscores import stored_metrics
 from flowassay.runs.versions import package_version
 from flowassay.storage import store
 from flowassay.storage.scores import Grade
@@ -136,15 +136,6 @@ class Results:
             if not grade.error
         }
 
-    @cached_property
-    def user_scores(self) -> dict[TrialKey, dict[str, float | None]]:
-        """The values of users' scorers, by trial."""
-        values: dict[TrialKey, dict[str, float | None]] = {key: {} for key in self.run.subjects}
-        for grades in stored_grades(self.run).values():
-            for key, grade in grades.items():
-                values[key] |= grade.metrics
-        return values
-
     def metric_named(self, name: str) -> Metric:
         if name not in self.metrics:
             raise InputError(
@@ -176,7 +167,7 @@ class Results:
     @property
     def success(self) -> Metric | None:
         """The rate that says whether an answer of this kind succeeded."""
-        declared = [metric.name for metric in self.kind.metrics if metric.top == 1] if self.kind else []
+        declared = [metric.name for metric in self.kind.metrics if metric.maximum == 1] if self.kind else []
         return next((self.metrics[name] for name in declared if name in self.metrics), None)
 
     def group(self, name: str) -> list[Metric]:

@@ -72,7 +72,7 @@ class Sampled:
 
 
 def trials_in(folder: Path | None, study: Study) -> list[Trial]:
-    """The stored trials that this version of the study can use."""
+    """List the stored trials that this version of the study can use."""
     if not study.arms:
         raise InputError(
             f'The study "{study.name}" has no arms. Add one, as in arms: {{small: {{model: ...}}}}.'

@@ -59,8 +59,8 @@ def mean_interval(
         # Such values are often skewed, as times and counts are, so allow for one more like the farthest.
         half = t * sqrt(variance + (np.abs(sums / sizes - mean).max() / count) ** 2)
         return Interval(mean, mean - half, mean + half)
-    bottom, width = scale[0], scale[1] - scale[0]
-    p, variance = min(max((mean - bottom) / width, 0), 1), variance / width**2
+    minimum, width = scale[0], scale[1] - scale[0]
+    p, variance = min(max((mean - minimum) / width, 0), 1), variance / width**2
     # Clusters can sit close together until one fails outright, so allow for one at the far end of the scale.
     unseen = (max(p, 1 - p) / count) ** 2
     if trials is None:
@@ -69,7 +69,7 @@ def mean_interval(
         n = min(max(p * (1 - p) / max(variance, unseen), count), trials)
     centre = (p + t**2 / (2 * n)) / (1 + t**2 / n)
     half = t * sqrt(p * (1 - p) / n + t**2 / (4 * n**2)) / (1 + t**2 / n)
-    low, high = bottom + max(0, centre - half) * width, bottom + min(1, centre + half) * width
+    low, high = minimum + max(0, centre - half) * width, minimum + min(1, centre + half) * width
     return Interval(mean, min(mean, low), max(mean, high))
 
 

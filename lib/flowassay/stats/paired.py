@@ -19,7 +19,7 @@ _MOST_ENUMERATED = 18
 _LONGEST_LATTICE = 200_000
 
 
-Test = Callable[[Floats], float]
+PairedTest = Callable[[Floats], float]
 
 
 def sign_flip_p(differences: ArrayLike) -> float:
@@ -121,7 +121,7 @@ def mcnemar_p(only_a: int, only_b: int) -> float:
     return float(mcnemar([[0, only_a], [only_b, 0]], exact=True).pvalue)
 
 
-def least_shift(sums: Floats, sizes: Floats, alpha: float, test: Test) -> float:
+def least_shift(sums: Floats, sizes: Floats, alpha: float, test: PairedTest) -> float:
     """Find the mean difference nearest to zero that the test does not reject, given that it rejects zero."""
     rejected, accepted = 0.0, float(sums.sum() / sizes.sum())
     for _ in range(7):

@@ -120,11 +120,11 @@ def _refuse_derived(column: Column, scores: Scores) -> None:
 def _refuse_other_scales(sheet: Sheet, scores: Scores, metric: str) -> None:
     """Ask about a column of some other number, which would be taken for the best arm."""
     highest = {name: max(value or 0 for value in own.values()) for name, own in scores.items()}
-    usual = median(sorted(top for top in highest.values() if top > 0)[:-1] or [0])
-    for name, top in highest.items():
-        if usual and (top > 5 * usual or usual <= 1 < top):
+    usual = median(sorted(most for most in highest.values() if most > 0)[:-1] or [0])
+    for name, most in highest.items():
+        if usual and (most > 5 * usual or usual <= 1 < most):
             raise InputError(
-                f"{sheet.path}: {name} reaches {top:g}, and other columns only {usual:g}. If it is no arm, add "
+                f"{sheet.path}: {name} reaches {most:g}, and other columns only {usual:g}. If it is no arm, add "
                 f"--tag {name} or --ignore {name}. If it is one, add --scale {metric}=LOW:HIGH."
             )
 

@@ -55,7 +55,7 @@ class View {
     const index = Math.max(0, run.metrics.findIndex((metric) => metric.name === state.metric));
     this.metric = run.metrics[index] ?? { name: "score" };
     this.value = (trial) => trial[3 + index] ?? null;
-    this.best = this.metric.top ? (this.metric.higher_is_better ? this.metric.top : this.metric.bottom) : null;
+    this.best = this.metric.maximum ? (this.metric.higher_is_better ? this.metric.maximum : this.metric.minimum) : null;
     this.marks = Object.keys(MARK_GROUPS).filter((group) => state[group]).map((group) => run.marks.indexOf(`${group}:${state[group]}`));
     this.arm = state.arm ? run.arms.indexOf(state.arm) : null;
     this.pair = CELLS[state.cell] ? [state.a, state.b].map((name) => run.arms.indexOf(name)) : null;
