@@ -1,6 +1,7 @@
 """Running the stages' cells in this process, which is much quicker than a kernel, to see what they work out."""
 
 import json
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,6 +28,7 @@ class Stages:
 
     def __call__(self, run, *names, **parameters):
         """Run these stages, after the two that the others read, and return self."""
+        shutil.rmtree(self.folder, ignore_errors=True)
         self.tables = flowassay.Tables(run, self.folder)
         given = {"RUN": str(run.folder), "METRIC": "", "OUT": str(self.folder), **parameters}
         for name in dict.fromkeys([*FIRST, *names]):

@@ -1,6 +1,5 @@
 """The notebooks own the analysis: a change in one stage reaches the decision."""
 
-import json
 import re
 import shutil
 from html import unescape
@@ -10,6 +9,7 @@ import pandas as pd
 import pytest
 
 import flowassay
+from flowassay import analysis
 from flowassay.present.sentences import decision_of
 from stages import NOTEBOOKS
 
@@ -96,6 +96,43 @@ def test_an_arm_left_out_of_the_scores_does_not_block(imported):
     assert decision_of(run, scores=run.scores.query("arm != 'a'")).decision == "ship"
 
 
+def test_every_table_follows_the_cases_that_scoring_keeps(imported, stages, tmp_path, monkeypatch):
+    shutil.copytree(NOTEBOOKS, tmp_path / "edited", ignore=shutil.ignore_patterns(".*"))
+    edit(
+        tmp_path / "edited/02_scoring.ipynb", "run.grade().scores ", "run.scores[run.scores['case'] >= 'f'] "
+    )
+    monkeypatch.setattr("stages.NOTEBOOKS", tmp_path / "edited")
+    rows = [
+        {"case": f"{group}{n}", "arm": arm, "correct": int(n > 9), "cost": cost}
+        for group, costs in (("earlier", (0.5, 0.01)), ("later", (0.001, 0.01)))
+        for arm, cost in zip("ab", costs, strict=True)
+        for n in range(150)
+    ]
+    run = imported("run", rows, "--margin", "0.05")
+    assert run.decide().arm == "b"
+    assert stages(run, *ALL)["decision"]["arm"].tolist() == ["a"]
+    assert "leaves out 300 of the run" in stages.html and "missing" not in stages.html
+
+    tickets = flowassay.load(NOTEBOOKS.parent / "data/recorded/tickets")
+    kept = tickets.scores[tickets.scores["case"].isin(list(tickets.cases)[:5])]
+    narrowed = tickets.within(kept)
+    for table in (narrowed.trials, narrowed.first_faults, narrowed.attempts, narrowed.calls, narrowed.causes):
+        assert set(table["case"]) <= set(kept["case"]) and len(table)
+    assert len(tickets.trials) == 300
+
+
+def test_a_chapters_table_keeps_its_index_and_replaces_no_other(imported, stages):
+    stages(run := imported("run", CLOSE))
+    tables = flowassay.Tables(run, stages.folder)
+    tables.write(by_case=analysis.case_means(run.scores, run.metric))
+    assert list(pd.read_csv(stages.folder / "by_case.csv")) == ["case", "a", "b"]
+    tables.write(leaderboard=run.scores)
+    assert [len(pd.read_csv(stages.folder / f"{name}.csv")) for name in ("leaderboard", "leaderboard_2")] == [
+        2,
+        28,
+    ]
+
+
 def test_a_run_with_no_answer_still_gets_its_decision(server, write_study, cli, stages, tmp_path):
     arms = {"a": server.arm(api_key_env="NOT_SET_ANYWHERE")}
     assert "Blocked: no arm has given" in cli(
@@ -118,11 +155,15 @@ def test_a_released_workspace_is_upgraded_and_keeps_its_edits(imported, cli, tmp
         shutil.copy(path, folder / f"{path.stem}.ipynb")
     edit(folder / "03_stability.ipynb", "../data/recorded/workflow", "../data/runs/first")
     edit(folder / "04_mcnemar.ipynb", "Is the difference real?", "Our own title")
-    (folder / "20_ours.ipynb").write_text(json.dumps({"cells": []}))
+    shutil.copy(RELEASED / "03_stability.json", folder / "20_ours.ipynb")
     edited = (folder / "04_mcnemar.ipynb").read_bytes()
     monkeypatch.chdir(folder.parent)
     assert "flowassay upgrade notebooks" in cli("report", run.folder, "--out", "report", exit=2)
-    assert "Your edited 04_mcnemar.ipynb" in cli("upgrade")
+    said = cli("upgrade")
+    assert (
+        "Your edited 04_mcnemar.ipynb" in said
+        and "Your 20_ours.ipynb has `from flowassay.present import" in said
+    )
     assert [(path.name, path.read_bytes()) for path in (folder / "before-upgrade").iterdir()] == [
         ("04_mcnemar.ipynb", edited)
     ]

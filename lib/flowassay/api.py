@@ -126,7 +126,11 @@ class Run(Details):
 
     def add_scorer(self, scorer: userscores.UserScorer) -> "Run":
         """Score the trials that `scorer(case, trial)` has not, keep the values in the run, and load it again."""
-        for failure in userscores.add_function(self.folder, scorer):
+        try:
+            failures = userscores.add_function(self.folder, scorer)
+        except OSError as error:
+            raise InputError(f"{self.folder}: cannot store the scores: {error.strerror}.") from None
+        for failure in failures:
             print(failure, file=sys.stderr)
         return load(self.folder, self.chosen_metric)
 

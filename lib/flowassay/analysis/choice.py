@@ -34,15 +34,12 @@ def policy_of(
 def planned_scores(results: Results, scores: pd.DataFrame, policy: Policy) -> pd.DataFrame:
     """Take the scores that the policy reads, with an empty row wherever an arm has no trial of a case."""
     names = [metric.name for metric in policy.metrics]
-    # An arm that the analyst took out of the scores is not missing.
-    left_out = set(results.scores["arm"].unique()) - set(scores["arm"].unique())
     scores = scores[scores["metric"].isin(names)]
     trials = results.trials.assign(
         cluster=results.trials["case"].map(results.clusters),
         source=(results.trials["termination"] == "provider_error").map({True: OUTAGE, False: "automatic"}),
     )
     measures = [name for name in names if name in MEASURES and name not in results.metrics]
-    trials = trials[~trials["arm"].isin(left_out)]
     spent = trials.melt([*KEY, "cluster", "source"], measures, var_name="metric")
     scores = pd.concat([scores, spent]) if measures else scores
     scored = trials[trials["arm"].isin(scores["arm"].unique())]
@@ -50,7 +47,6 @@ def planned_scores(results: Results, scores: pd.DataFrame, policy: Policy) -> pd
     untried = [
         (case, arm, 1, name, nan, OUTAGE, cluster)
         for arm in results.arms
-        if arm not in left_out
         for case, cluster in results.clusters.items()
         if (case, arm) not in tried
         for name in names

@@ -15,8 +15,8 @@ def means(
     The table needs a `cluster` column. `scale` is None for unbounded values, and `yes_no` says that they are
     rates of yes/no outcomes. The result has the columns `by`, and `mean`, `low`, `high` and `rows`.
     """
-    rows = []
-    for group, own in table.dropna(subset=value).groupby(list(by), sort=False):
+    by, rows = [by] if isinstance(by, str) else list(by), []
+    for group, own in table.dropna(subset=value).groupby(by, sort=False):
         found = mean_interval(own[value], own["cluster"], len(own) if yes_no else None, scale)
         rows.append((*group, found.estimate, found.low, found.high, len(own)))
     return pd.DataFrame(rows, columns=[*by, "mean", "low", "high", "rows"])
@@ -28,8 +28,8 @@ def ratios(table: pd.DataFrame, above: str, below: str, by: Sequence[str]) -> pd
     The table needs a `cluster` column. A group with an unknown value, or nothing to divide by, is left out.
     The result has the columns `by`, and `value`, `low` and `high`.
     """
-    rows = []
-    for group, own in table.groupby(list(by), sort=False):
+    by, rows = [by] if isinstance(by, str) else list(by), []
+    for group, own in table.groupby(by, sort=False):
         if own[[above, below]].notna().all(axis=None) and own[below].sum():
             found = ratio_interval(own[above], own[below], own["cluster"])
             rows.append((*group, found.estimate, found.low, found.high))

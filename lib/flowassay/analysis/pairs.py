@@ -30,7 +30,7 @@ class Paired:
     """The paired test of arm b against arm a, which are columns of the grid."""
 
     def __init__(self, grid: Grid, a: int, b: int, test: PairedTest) -> None:
-        self.grid, self.a, self.b, self.test = grid, a, b, test
+        self.grid, self.a, self.b = grid, a, b
         self.cases = cases = grid.cases_of(a, b)
         self.clusters = joined(grid.clusters[:, a], grid.clusters[:, b])
         self.p = nan
@@ -123,7 +123,7 @@ class Paired:
         if not real:
             low, high = min(low, 0), max(high, 0)
         elif low <= 0 <= high:
-            nearest = min((least_shift(sums, sizes, alpha, self.test) for sums, sizes in self.views), key=abs)
+            nearest = min((least_shift(sums, sizes, alpha) for sums, sizes in self.views), key=abs)
             if self.grid.has_gaps(self.a, self.b):
                 # On the cases that were left out, the arms may be level.
                 nearest *= float(self.cases.mean())

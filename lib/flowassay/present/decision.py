@@ -70,7 +70,7 @@ def decision_of(
         tests = comparisons(
             scores, dict.fromkeys([policy.metric, *beside]), None, policy.planned, alpha, test
         )
-    story = _Story(run, scores, tests, policy)
+    story = _Story(run.within(scores), scores, tests, policy)
     row = story.row
     reasons = {"ship": story.ship, "undecided": story.undecided, "none": story.none, "blocked": story.blocked}
     return Decision(
@@ -285,7 +285,7 @@ class _Story:
             if pd.notna(bound := board.loc[arm, end]):
                 texts.append(
                     f"Warning: on new cases {arm} could {side} the bar of {_bar(level)}, "
-                    f"as its {1 - self.policy.alpha:.0%} interval reaches {amount(bound, level.metric)}."
+                    f"as its {100 * (1 - self.policy.alpha):g}% interval reaches {amount(bound, level.metric)}."
                 )
         return texts
 

@@ -86,12 +86,13 @@ def show(
     scale: Metric | None = None,
     **formats: Format,
 ) -> None:
-    """Show the first 60 rows of a table, without its index. An empty one shows nothing.
+    """Show the first 60 rows of a table, with its index if that has a name. An empty one shows nothing.
 
     With `folded` it hides behind that label. `links` maps a column to a function from the row to the filters of
     the trial browser, to which an `arm` or a `case` leads anyway. With a metric as `scale`, fractional columns
     other than p-values are written as its values. Other keywords name a column, and give a function to format it.
     """
+    table = with_index(table)
     if scale:
         signed = ("difference", "low", "high") if "difference" in table else ()
         for column in table.select_dtypes(float).columns.difference(P_VALUES):
@@ -103,6 +104,12 @@ def show(
     if not table.empty:
         markup = table_markup(table, links, **formats)
         show_markup(f"<details><summary>{escape(folded)}</summary>{markup}</details>" if folded else markup)
+
+
+def with_index(table: pd.DataFrame) -> pd.DataFrame:
+    """Turn the named levels of a table's index into its first columns."""
+    named = [name for name in table.index.names if name is not None and name not in table]
+    return table.reset_index(named) if named else table
 
 
 def table_markup(table: pd.DataFrame, links: Links | None = None, /, **formats: Format) -> str:

@@ -113,7 +113,7 @@ def effect(row: Mapping[str, Any], metric: Metric) -> str:
     evidence = p_is(row["p_holm"])
     if pd.notna(row["low"]) and pd.notna(row["high"]):
         evidence = (
-            f"{1 - row['alpha']:.0%} interval {signed(row['low'], metric)} to {signed(row['high'], metric)}; "
+            f"{100 * (1 - row['alpha']):g}% interval {signed(row['low'], metric)} to {signed(row['high'], metric)}; "
             + evidence
         )
     if row["family"] > 1:

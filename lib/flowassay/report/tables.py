@@ -1,17 +1,19 @@
 """The tables through which the stage notebooks hand over their results."""
 
 import tempfile
+from itertools import chain, count
 from pathlib import Path
 
 import pandas as pd
 
 from flowassay.errors import InputError
+from flowassay.present.display import with_index
 from flowassay.records import digest
 from flowassay.report import stages
 from flowassay.runs.results import Results
 from flowassay.runs.versions import package_version
 from flowassay.storage.durable import write_atomically
-from flowassay.storage.tables import file_states
+from flowassay.storage.tables import file_states, read_table
 
 HANDOVER = ".stages"
 # Programs look for these, so they are published even with no rows.
@@ -30,47 +32,53 @@ class Tables:
     def __init__(self, run: Results, out: str | Path = "") -> None:
         self._parameters = {"RUN": str(run.folder.resolve()), "METRIC": run.chosen_metric}
         self._in_a_report = bool(out)
+        self._names: dict[str, str] = {}
         state = digest([self._parameters, file_states(run.folder), package_version()])
         self.folder = Path(out or f".flowassay/tables/{state}").resolve()
         (self.folder / HANDOVER).mkdir(parents=True, exist_ok=True)
 
+    def _path(self, name: str) -> Path:
+        return self.folder / HANDOVER / f"{name}.parquet"
+
+    def _free_name(self, name: str) -> str:
+        """A chapter that was copied from a stage must not replace that stage's tables."""
+        if self._in_a_report and name not in self._names:
+            choices = chain([name], (f"{name}_{number}" for number in count(2)))
+            self._names[name] = next(each for each in choices if not self._path(each).exists())
+        return self._names.get(name, name)
+
     def keep(self, **tables: pd.DataFrame) -> None:
-        """Store tables under their names, for later stages to read."""
+        """Store tables under their names, for later stages to read. One that is taken gets a number."""
         for name, table in tables.items():
-            write_atomically(
-                self.folder / HANDOVER / f"{name}.parquet", _with_plain_text(table).to_parquet(index=False)
-            )
+            write_atomically(self._path(self._free_name(name)), _plain(table).to_parquet(index=False))
 
     def write(self, **tables: pd.DataFrame) -> None:
         """Store tables as `keep` does, and publish those that have rows as CSV files of the report."""
         self.keep(**tables)
         for name, table in tables.items():
             if len(table) or name in ALWAYS:
-                table = _with_plain_text(table)
+                table = _plain(table)
                 # A spreadsheet would run such text as a formula.
                 for column in table.select_dtypes("str"):
                     table[column] = table[column].str.replace(_FORMULA, r"'\1", regex=True)
-                table.to_csv(self.folder / f"{name}.csv", index=False, lineterminator="\r\n")
+                table.to_csv(self.folder / f"{self._free_name(name)}.csv", index=False, lineterminator="\r\n")
 
     def read(self, name: str, stage: str) -> pd.DataFrame:
         """Read a table that a `stage` such as "02_scoring" stored. Outside a report, that is run first if need be."""
-        path = self.folder / HANDOVER / f"{name}.parquet"
-        if not path.exists() and not self._in_a_report:
+        path, scores = self._path(name), self._path("scores")
+        is_stale = path.exists() and scores.exists() and path.stat().st_mtime_ns < scores.stat().st_mtime_ns
+        if not self._in_a_report and (is_stale or not path.exists()):
             [notebook] = [each for each in stages.find_stages(Path()) if each.stem == stage]
             with stages.kernel() as execute, tempfile.TemporaryDirectory() as scratch:
-                execute(
-                    notebook,
-                    Path(scratch, notebook.name),
-                    self._parameters | {"OUT": str(self.folder)},
-                    Path.cwd(),
-                )
+                execute(notebook, Path(scratch, notebook.name), self._parameters, Path.cwd())
         if not path.exists():
             raise InputError(
                 f"{stage} has stored no table {name}. Put that back, or use the bundled notebook."
             )
-        return pd.read_parquet(path)
+        return read_table(path)
 
 
-def _with_plain_text(table: pd.DataFrame) -> pd.DataFrame:
-    """Parquet has no column of mixed Python objects."""
+def _plain(table: pd.DataFrame) -> pd.DataFrame:
+    """Make a named index into columns, and Python objects into text, as Parquet has no mixed types."""
+    table = with_index(table)
     return table.astype({column: "str" for column in table if table[column].dtype == object})

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -77,9 +78,24 @@ def upgrade(folder: Path) -> list[str]:
     said = [
         f"Put {len(new)} new notebooks in {folder}." if new else f"The notebooks in {folder} are up to date."
     ]
+    said += [
+        f"Your {path.name} has `{line}`, which is gone. Rewrite it with what docs/notebooks.md lists, or move it away."
+        for path in sorted(folder.glob("[0-9][0-9]_*.ipynb"))
+        for line in _broken_imports(path)[:1]
+    ]
     return said + [
         f"Your edited {path.name} is now in {folder / KEPT}. Carry its changes over." for path in edited
     ]
+
+
+def _broken_imports(notebook: Path) -> list[str]:
+    broken = []
+    for line in re.findall(r"from flowassay[\w.]* import [\w, ]+", notebook.read_text(encoding="utf-8")):
+        try:
+            exec(line, {})
+        except (ImportError, SyntaxError):
+            broken.append(line)
+    return broken
 
 
 def _digest(notebook: Path) -> str:

@@ -3,9 +3,10 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from copy import copy
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import pandas as pd
@@ -25,7 +26,22 @@ DISPUTED, VARIANCE, OTHER, SOUND = (
     "other fault",
     "no fault",
 )
+_BY_TRIAL = [
+    "trials",
+    "findings",
+    "deductions",
+    "calls",
+    "tool_calls",
+    "attempts",
+    "causes",
+    "outcomes",
+    "reviews",
+]
 _CALL_FIGURES = ["size", "seconds", "tokens", "cost", "retries", "fallback", "first_pass_valid"]
+
+
+def _keys(table: pd.DataFrame) -> pd.MultiIndex:
+    return pd.MultiIndex.from_frame(table[KEY])
 
 
 def _calls_frame(rows: Any, labels: list[str]) -> pd.DataFrame:
@@ -43,6 +59,28 @@ def logged_calls(folder: str | Path) -> pd.DataFrame:
 
 class Details(Results):
     """A run with the tables that need its transcripts."""
+
+    def within(self, scores: pd.DataFrame) -> Self:
+        """Give this run with these scores, and without the trials that they leave out, in any of its tables."""
+        if len(scores) == len(self.scores):
+            return self
+        left_out = _keys(self.scores).difference(_keys(scores))
+        view = copy(self)
+        tables = {name: getattr(self, name) for name in _BY_TRIAL}
+        vars(view).update(
+            {name: table[~_keys(table).isin(left_out)] for name, table in tables.items()}, scores=scores
+        )
+        arms, cases = (set(left_out.unique(name)) - set(view.trials[name]) for name in ("arm", "case"))
+        view.arms = [arm for arm in self.arms if arm not in arms]
+        view.cases = {name: case for name, case in self.cases.items() if name not in cases}
+        view.clusters = {name: self.clusters[name] for name in view.cases}
+        view.disputed_labels = self.disputed_labels[~self.disputed_labels["case"].isin(cases)]
+        for name in ("coverage", "first_faults"):
+            vars(view).pop(name, None)
+        # What was left out on purpose is not missing.
+        missing = view.coverage["arm"].map(self.coverage.set_index("arm")["missing"])
+        view.coverage = view.coverage.assign(missing=view.coverage["missing"].clip(upper=missing))
+        return view
 
     @cached_property
     def calls(self) -> pd.DataFrame:

@@ -121,12 +121,12 @@ def mcnemar_p(only_a: int, only_b: int) -> float:
     return float(mcnemar([[0, only_a], [only_b, 0]], exact=True).pvalue)
 
 
-def least_shift(sums: Floats, sizes: Floats, alpha: float, test: PairedTest) -> float:
-    """Find the mean difference nearest to zero that the test does not reject, given that it rejects zero."""
+def least_shift(sums: Floats, sizes: Floats, alpha: float) -> float:
+    """Find the mean difference nearest to zero that the sign-flip test does not reject, but not zero itself."""
     rejected, accepted = 0.0, float(sums.sum() / sizes.sum())
     for _ in range(7):
         middle = (rejected + accepted) / 2
-        if test(sums - middle * sizes) < alpha:
+        if sign_flip_p(sums - middle * sizes) < alpha:
             rejected = middle
         else:
             accepted = middle

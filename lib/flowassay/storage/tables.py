@@ -1,6 +1,5 @@
 """Tables derived from a run, kept as Parquet for as long as the run and the code stay the same."""
 
-import io
 import json
 import re
 import shutil
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from flowassay.records import digest
 from flowassay.storage.durable import write_atomically
@@ -44,7 +44,7 @@ class TableCache:
         """Read the table, or else build it and try to store it. A run may be read-only, and a table damaged."""
         path = self._folder / f"{name if re.fullmatch('[a-z_]{1,80}', name) else digest(name)}.parquet"
         with suppress(*_UNUSABLE):
-            return _decoded(path.read_bytes())
+            return read_table(path)
         table = build()
         if self.may_store and file_states(self._run) == self._states:
             with suppress(*_UNUSABLE):
@@ -57,7 +57,9 @@ class TableCache:
             shutil.rmtree(other, ignore_errors=True)
         content = _encoded(table)
         # A table that Parquet would change is built each time.
-        if (again := _decoded(content)).equals(table) and again.dtypes.equals(table.dtypes):
+        if (again := _decoded(pq.ParquetFile(pa.BufferReader(content), pre_buffer=False))).equals(
+            table
+        ) and again.dtypes.equals(table.dtypes):
             write_atomically(path, content)
 
 
@@ -68,8 +70,15 @@ def _encoded(table: pd.DataFrame) -> bytes:
     return table.to_parquet(compression="zstd", write_page_checksum=True)
 
 
-def _decoded(content: bytes) -> pd.DataFrame:
-    table = pd.read_parquet(io.BytesIO(content), page_checksum_verification=True)
-    for name in table.attrs.pop(_AS_JSON, ()):
+def read_table(path: Path) -> pd.DataFrame:
+    """Read a Parquet file in this thread. pandas' reader leaves work in others, which can abort Python's exit."""
+    with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
+        return _decoded(file)
+
+
+def _decoded(file: pq.ParquetFile) -> pd.DataFrame:
+    table = file.read(use_threads=False).to_pandas(use_threads=False)
+    table.attrs = {}
+    for name in json.loads(file.schema_arrow.metadata.get(b"PANDAS_ATTRS", "{}")).get(_AS_JSON, ()):
         table[name] = pd.Series(list(map(json.loads, table[name])), table.index, object)
     return table
