@@ -11,6 +11,8 @@ import pandas as pd
 from scipy.special import ndtri
 
 import flowassay
+from flowassay import analysis
+from flowassay.records import Metric
 
 # Each turns a standard normal value into a score.
 SCORES = {
@@ -102,3 +104,16 @@ def simulate(setting, studies, seed=0):
         "zero covered": identical[2],
         "gap covered": unequal[2],
     }
+
+
+def real_intervals(ratings, column, samples):
+    """For samples of 30 cases and two writers: the interval's width on a scale of 100, and whether it covers."""
+    wide = (ratings.pivot(index="case", columns="arm", values=column) - 1) * 25
+    random, found = np.random.default_rng(0), []
+    for _ in range(samples):
+        a, b = random.choice(wide.columns, 2, replace=False)
+        drawn = wide[[a, b]].sample(30, random_state=random).stack().reset_index(name="value")
+        scores = drawn.assign(metric="rating", repeat=1, source="imported", cluster=drawn["case"])
+        row = analysis.comparisons(scores, [Metric("rating", maximum=100)], [(a, b)]).iloc[0]
+        found.append((row["high"] - row["low"], row["low"] <= (wide[b] - wide[a]).mean() <= row["high"]))
+    return found

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import flowassay
 from flowassay.analysis import pairs, ranking
 from flowassay.records import Metric
+from simulation import real_intervals
 
 RECORDED = Path(__file__).parents[1] / "data/recorded"
 YES_NO, RATING = Metric("m", yes_no=True), Metric("m", maximum=100)
@@ -143,18 +144,8 @@ def test_few_arms_of_a_large_table_could_be_best(outside):
 
 
 def test_intervals_for_real_ratings_are_narrow_and_cover(outside):
-    ratings = pd.read_csv(outside / "outcomes/hanna-coherence.csv").pivot(
-        index="case", columns="arm", values="people"
-    )
-    random, found = np.random.default_rng(0), []
-    for _ in range(150):
-        a, b = (
-            (ratings[arm].to_numpy() - 1) * 25 for arm in random.choice(ratings.columns, 2, replace=False)
-        )
-        cases = random.choice(len(a), 30, replace=False)
-        row = pairs.comparisons(scores_of(a=a[cases], b=b[cases]), [RATING]).iloc[0]
-        found.append((row["high"] - row["low"], row["low"] <= (b - a).mean() <= row["high"]))
-    width, coverage = np.mean(found, axis=0)
+    ratings = pd.read_csv(outside / "outcomes/hanna-coherence.csv")
+    width, coverage = np.mean(real_intervals(ratings, "people", 150), axis=0)
     assert width <= 16 and coverage >= 0.93
 
 
