@@ -74,3 +74,8 @@ def test_what_the_notebooks_use_is_public_and_documented():
     ] == []
     names = {name for _, name in used} | members
     assert [name for name in names if not re.search(rf"`(await )?(flowassay\.)?{name}[`(]", manual)] == []
+
+
+@pytest.mark.parametrize("name", [path.stem for path in sorted((ROOT / "tests/bench").glob("[!_]*.py"))])
+def test_a_benchmark_still_imports(name):
+    assert callable(import_module(f"bench.{name}").main)

@@ -15,7 +15,8 @@ from pathlib import Path
 from statistics import median
 
 import flowassay
-from flowassay.inputs.files import read_json, read_yaml
+from flowassay.inputs.files import read_json
+from flowassay.inputs.yamlfiles import read_yaml
 from flowassay.platforms.catalogue import bundled
 from flowassay.platforms.table import platform_for
 
