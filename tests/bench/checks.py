@@ -15,8 +15,8 @@ from pathlib import Path
 from statistics import median
 
 import flowassay
-from flowassay.inputs.files import read_json
-from flowassay.inputs.yamlfiles import read_yaml
+from flowassay.inputs.files import read_json, read_text
+from flowassay.inputs.yamlfiles import export_in
 from flowassay.platforms.catalogue import bundled
 from flowassay.platforms.table import platform_for
 
@@ -161,5 +161,5 @@ def main():
         accuracy(run)
         scoring_speed(run)
     command_speed()
-    deletions("dify", read_yaml)
+    deletions("dify", lambda path: export_in(read_text(path), path))
     deletions("n8n", read_json)
