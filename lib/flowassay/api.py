@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from flowassay.analysis import pairs, planning, ranking, regression
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, quote, refuse_unknown, suggest
 from flowassay.importers.formats import import_sources
 from flowassay.present import sentences, statements, words
 from flowassay.present.decision import Decision, decision_of
@@ -83,8 +83,7 @@ class Run(Details):
         """Test arm b against arm a, as the report does. Tags narrow the cases, as in language="zh"."""
         chosen, pair, scores = self._chosen(metric), (self.arm_named(a), self.arm_named(b)), self.scores
         for tag, value in tags.items():
-            if tag not in self.tags:
-                raise InputError(f"The cases have no tag {quote(tag)}. {suggest(tag, self.tags)}")
+            refuse_unknown(tag, self.tags, f"The cases have no tag {quote(tag)}.")
             if value not in (levels := list(self.tags[tag].dropna().unique())):
                 raise InputError(f"No case has the {tag} {quote(value)}. {suggest(value, levels)}")
             scores = scores[scores["case"].map(self.tags[tag]) == value]

@@ -230,10 +230,14 @@ class Trial(Record, frozen=True):
         return self.termination == "provider_error" and not self.input_error
 
     @property
+    def error(self) -> str | None:
+        """The text of the error that ended the trial, if one did."""
+        return self.steps[-1].error if self.steps else None
+
+    @property
     def input_error(self) -> str | None:
         """The name of the error that ended the trial, if this input always causes it. That is the arm's failure."""
-        error = self.steps[-1].error if self.steps else None
-        return input_error(error) if error else None
+        return input_error(self.error) if self.error else None
 
     @property
     def ending(self) -> Termination | None:

@@ -13,6 +13,7 @@ from flowassay.analysis.ranking import case_means, measured
 from flowassay.errors import InputError, quote
 from flowassay.records import OUTAGE, Case, Metric
 from flowassay.runs.results import Results
+from flowassay.runs.scoretables import USERS
 
 # If more of the cases than this cannot be compared, a regression could hide among them.
 MOST_LEFT_OUT = 0.1
@@ -58,7 +59,7 @@ def check_for_regression(
     before, after = (scores[scores["case"].isin(same)] for scores in (before, new.automatic_scores))
     for metric in chosen:
         # The user's scorer is not run again, so it has no value for the old answers under the new labels.
-        is_users = (after["source"][after["metric"] == metric.name] == "your scorer").any()
+        is_users = (after["source"][after["metric"] == metric.name] == USERS).any()
         excused = regraded if is_users and 2 * len(regraded) <= len(same) else set()
         for pair in paired:
             _refuse_gaps(old, new, before, after, metric, pair, excused)
@@ -89,7 +90,7 @@ def _pairs(old: Results, new: Results, arms: Sequence[str]) -> list[Pair]:
 
 def _added_by_hand(old: Results, new: Results) -> list[str]:
     """The metrics that `flowassay score` added to the old run alone. They are no part of its study."""
-    added = old.scores["metric"][old.scores["source"] == "your scorer"].unique()
+    added = old.scores["metric"][old.scores["source"] == USERS].unique()
     return [] if old.study.scorers else [name for name in added if name not in new.metrics]
 
 

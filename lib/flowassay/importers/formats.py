@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.importers import FORMATS
 from flowassay.importers.imported import Imported, counted, listed, metrics_in
 from flowassay.importers.logs.pairing import on_run, on_study
@@ -33,8 +33,7 @@ def import_sources(
     The keywords are the fields of `Options`.
     """
     options = Options(**{name: value for name, value in given.items() if value is not None})
-    if format not in FORMATS:
-        raise InputError(f"There is no format {quote(format)}. {suggest(format, FORMATS)}")
+    refuse_unknown(format, FORMATS, f"There is no format {quote(format)}.")
     if not sources:
         raise InputError("There is nothing to import. Name at least one file.")
     if format != "table" and (options.columns or options.tags or options.wide):
@@ -142,8 +141,7 @@ def _without(logs: list[Imported], ignored: Sequence[str]) -> list[Imported]:
     held += [case.tags for log in logs for case in log.cases]
     known = sorted(set().union(*held))
     for name in ignored:
-        if name not in known:
-            raise InputError(f"There is no metric or tag {quote(name)} to ignore. {suggest(name, known)}")
+        refuse_unknown(name, known, f"There is no metric or tag {quote(name)} to ignore.")
         for values in held:
             values.pop(name, None)
     return [replace(log, notes=log.notes + listed("Ignored", ignored)) for log in logs]

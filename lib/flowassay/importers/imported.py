@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from flowassay.importers.outages import ended_in_error, error_step
+from flowassay.inputs.jsontext import at
 from flowassay.inputs.sheets import cell_text, column_key
 from flowassay.records import Case, Record, Source, Step, Trial, TrialKey
 
@@ -59,9 +60,7 @@ def error_trial(key: TrialKey, text: str) -> Trial:
 
 def text_at(value: Any, *keys: str) -> str:
     """Give the text that lies under these nested keys, or "" if one is absent."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return cell_text(value)
+    return cell_text(at(value, *keys))
 
 
 def tags_of(metadata: Mapping[str, Any] | None) -> dict[str, str]:

@@ -51,6 +51,13 @@ def well_formed(text: str) -> str:
     return text.encode("utf-8", "replace").decode()
 
 
+def at(value: Any, *keys: str) -> Any:
+    """Give what lies under these keys, or None where the layout is another."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
 def tidy(value: Any) -> Any:
     """Give a whole float as an int, and anything else as it is."""
     return int(value) if isinstance(value, float) and value.is_integer() else value

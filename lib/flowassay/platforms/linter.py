@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from flowassay.errors import InputError, Malformed
 from flowassay.inputs.files import json_in, read_text
-from flowassay.inputs.jsontext import Found, find_json
+from flowassay.inputs.jsontext import Found, at, find_json
 from flowassay.inputs.yamlfiles import export_in
 from flowassay.platforms.catalogue import bundled
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.platform import Platform
-from flowassay.platforms.reading import as_dict, at
+from flowassay.platforms.reading import as_dict
 from flowassay.platforms.rules import error, has_error
 from flowassay.platforms.table import PLATFORMS, own_platform, platform_for
 from flowassay.records import Finding

@@ -10,7 +10,7 @@ from typing import Any
 import jsonschema_rs
 
 from flowassay.errors import quote, suggest
-from flowassay.inputs.jsontext import strings_in
+from flowassay.inputs.jsontext import at, strings_in
 from flowassay.inputs.violations import Violation, ordered_validator, violations
 from flowassay.platforms.catalogue import ERROR, Catalogue
 from flowassay.platforms.graph import MAX_EDGES, MAX_NODES, Edge, Node
@@ -111,13 +111,6 @@ class Reading:
 
     def _title(self, name: str) -> str:
         return (self.nodes[name].title if name in self.nodes else "") or name
-
-
-def at(value: Any, *keys: str) -> Any:
-    """Give what lies under these keys, or None where the layout is another."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def as_list(value: Any) -> list[Any]:

@@ -6,7 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.inputs.files import in_the_way
 from flowassay.report.bundled import bundled
 from flowassay.report.stages import FIRST, is_outdated
@@ -26,8 +26,7 @@ def kinds() -> list[str]:
 
 def create(folder: Path, kind: str) -> None:
     """Make a workspace. Nothing is written if a file is in the way, and any other file of the folder stays."""
-    if kind not in kinds():
-        raise InputError(f"There is no kind {quote(kind)}. {suggest(kind, kinds())}")
+    refuse_unknown(kind, kinds(), f"There is no kind {quote(kind)}.")
     starters = bundled("data/starters")
     sources = {path.name: path for path in [*(starters / kind).iterdir(), starters / "README.md"]}
     for name, source in json.loads((starters / "shared.json").read_text(encoding="utf-8"))[kind].items():

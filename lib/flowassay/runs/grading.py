@@ -25,7 +25,7 @@ def _grade(grader: Scorer, success: str, case: Case, trial: Trial) -> Grade:
     if trial.input_error:
         # It is graded as an empty answer, with the real reason in place of the finding for that.
         lost = findings[0].lost if findings else {}
-        findings = [Finding(REFUSED_INPUT, "error", str(trial.steps[-1].error), lost=lost)]
+        findings = [Finding(REFUSED_INPUT, "error", str(trial.error), lost=lost)]
     costly = {
         metric: [each.message for each in findings if metric in each.lost] for metric in assessment.metrics
     }

@@ -8,7 +8,7 @@ from typing import Self
 import msgspec
 import pandas as pd
 
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.kinds.kind import Assessment, Scorer
 from flowassay.kinds.table import KINDS
 from flowassay.records import Metric, Study, Trial, TrialKey
@@ -110,8 +110,7 @@ class Results:
 
     def transcript(self, case: str, arm: str, repeat: int | None = None) -> Trial:
         """Read one trial whole, without parsing the others. The default is the first repeat that there is."""
-        if case not in self.cases:
-            raise InputError(f"{self.folder}: there is no case {quote(case)}. {suggest(case, self.cases)}")
+        refuse_unknown(case, self.cases, f"{self.folder}: there is no case {quote(case)}.")
         opening = msgspec.json.encode({"case": case, "arm": self.arm_named(arm)}).removesuffix(b"}")
         # All are searched if they are in memory, or if another tool has spaced the lines differently.
         found = [] if "run" in vars(self) else self._open(containing=opening).trials
@@ -137,15 +136,11 @@ class Results:
         }
 
     def metric_named(self, name: str) -> Metric:
-        if name not in self.metrics:
-            raise InputError(
-                f"{self.folder}: there is no metric {quote(name)}. {suggest(name, self.metrics)}"
-            )
+        refuse_unknown(name, self.metrics, f"{self.folder}: there is no metric {quote(name)}.")
         return self.metrics[name]
 
     def arm_named(self, name: str) -> str:
-        if name not in self.arms:
-            raise InputError(f"{self.folder}: there is no arm {quote(name)}. {suggest(name, self.arms)}")
+        refuse_unknown(name, self.arms, f"{self.folder}: there is no arm {quote(name)}.")
         return name
 
     @cached_property

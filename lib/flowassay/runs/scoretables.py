@@ -63,10 +63,6 @@ def _scores_frame(rows: list[Row]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*types, "reason"]).astype(types | {"reason": "str"})
 
 
-def _error(trial: Trial) -> str | None:
-    return trial.steps[-1].error if trial.steps else None
-
-
 def _with_errors(run: StoredRun, scores: pd.DataFrame) -> pd.DataFrame:
     """Add what errors mean for each metric. An outage is empty, and a refused input is the worst on its scale."""
     names = scores["metric"].unique()
@@ -82,11 +78,9 @@ def _with_errors(run: StoredRun, scores: pd.DataFrame) -> pd.DataFrame:
     rows: list[Row] = []
     for trial in run.trials:
         if trial.failed:
-            rows += [(*trial.key, name, None, OUTAGE, _error(trial)) for name in names]
+            rows += [(*trial.key, name, None, OUTAGE, trial.error) for name in names]
         elif trial.input_error:
-            rows += [
-                (*trial.key, name, value, "refused input", _error(trial)) for name, value in worst.items()
-            ]
+            rows += [(*trial.key, name, value, "refused input", trial.error) for name, value in worst.items()]
     both = pd.concat([scores, _scores_frame(rows)], ignore_index=True)
     position = {trial.key: index for index, trial in enumerate(run.trials)}
     both = both.drop_duplicates([*KEY, "metric"], keep="last")

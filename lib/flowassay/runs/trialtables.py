@@ -33,9 +33,8 @@ def _sum(steps: list[Step], measure: str) -> float | None:
 
 def _trial_row(trial: Trial) -> tuple[Any, ...]:
     calls = sum(step.role != "tool" for step in trial.steps) if trial.origin == "sampled" else None
-    error = trial.steps[-1].error if trial.steps else None
     measures = (_sum(trial.steps, measure) for measure in _TOTALS)
-    return (*trial.key, trial.ending, calls, *measures, trial.finish_reason, trial.origin, error)
+    return (*trial.key, trial.ending, calls, *measures, trial.finish_reason, trial.origin, trial.error)
 
 
 def shared_calls_table(trials: list[Trial]) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.importers.imported import Imported, listed
 from flowassay.importers.options import Options
 from flowassay.importers.table.columns import ALWAYS_TAGS, FIXED, Column
@@ -26,16 +26,14 @@ def read_tables(
 ) -> list[Imported]:
     """Read tables together, so that a column means the same in all of them and in the `run` that they join."""
     for ours in options.columns:
-        if ours not in COLUMNS:
-            raise InputError(f"--column cannot map {quote(ours)}. {suggest(ours, COLUMNS)}")
+        refuse_unknown(ours, COLUMNS, f"--column cannot map {quote(ours)}.")
     if options.wide and study:
         raise InputError("A wide table holds scores and no outputs, so it takes no --study.")
     arms = options.arms_for(len(paths))
     opened = [_open(path, arm, study, options) for path, arm in zip(paths, arms, strict=True)]
     columns = [name for sheet, _ in opened for name in sheet.headings if name not in ("case", "arm")]
     for name in [*options.tags, *options.ignore, *options.arm_columns]:
-        if name not in columns:
-            raise InputError(f"{paths[0]}: there is no column {quote(name)}. {suggest(name, columns)}")
+        refuse_unknown(name, columns, f"{paths[0]}: there is no column {quote(name)}.")
     if options.wide:
         return [read_wide(sheet, notes, options) for sheet, notes in opened]
     tables = LongTables([sheet for sheet, _ in opened], study, options, run)

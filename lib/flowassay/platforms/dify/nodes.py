@@ -7,10 +7,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from flowassay.errors import quote
-from flowassay.inputs.jsontext import strings_in
+from flowassay.inputs.jsontext import at, strings_in
 from flowassay.platforms.dify.semantics import Address, Bindings, NodeReader
 from flowassay.platforms.graph import ABSENT, Assignment, Condition, Derived, Node, Script
-from flowassay.platforms.reading import Reading, as_dict, as_list, at, matches_in
+from flowassay.platforms.reading import Reading, as_dict, as_list, matches_in
 from flowassay.platforms.rules import error, warning
 
 FILES = ("file", "array[file]")

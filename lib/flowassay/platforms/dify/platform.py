@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from flowassay.inputs.jsontext import at
 from flowassay.platforms.checks import conditions, economy, wiring
 from flowassay.platforms.dify import flow, reader, reads, scripts, variables
 from flowassay.platforms.platform import Platform
-from flowassay.platforms.reading import as_list, at
+from flowassay.platforms.reading import as_list
 from flowassay.platforms.rules import checks_in
 from flowassay.platforms.schema import Schema, having
 

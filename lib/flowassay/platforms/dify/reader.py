@@ -4,13 +4,13 @@ import re
 from typing import Any
 
 from flowassay.errors import InputError, quote, suggest
-from flowassay.inputs.jsontext import MAX_ANSWER_CHARS, Found, well_formed
+from flowassay.inputs.jsontext import MAX_ANSWER_CHARS, Found, at, well_formed
 from flowassay.inputs.yamlfiles import export_in
 from flowassay.platforms.catalogue import ERROR, branch_name
 from flowassay.platforms.dify.nodes import read_node, variable_type
 from flowassay.platforms.dify.semantics import BODY, ON_DIFY, place, within_border
 from flowassay.platforms.graph import Node, Workflow
-from flowassay.platforms.reading import Reading, as_dict, as_list, at
+from flowassay.platforms.reading import Reading, as_dict, as_list
 from flowassay.platforms.rules import error, error_if
 from flowassay.platforms.schema import TEXT, having, some
 

@@ -2,8 +2,9 @@
 
 import re
 
+from flowassay.inputs.jsontext import at
 from flowassay.platforms.graph import Node
-from flowassay.platforms.reading import as_list, at
+from flowassay.platforms.reading import as_list
 
 MOST_OUTPUTS = 500
 _AI_PACKAGE = "@n8n/n8n-nodes-langchain."

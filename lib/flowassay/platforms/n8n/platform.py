@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from flowassay.inputs.jsontext import at
 from flowassay.platforms.n8n import flow, reader, reads
 from flowassay.platforms.platform import Platform
-from flowassay.platforms.reading import as_list, at
+from flowassay.platforms.reading import as_list
 from flowassay.platforms.rules import checks_in
 
 

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from flowassay.errors import quote, suggest
+from flowassay.inputs.jsontext import at
 from flowassay.platforms.catalogue import Behaviour, Catalogue, NodeType
 from flowassay.platforms.graph import Node, Workflow
 from flowassay.platforms.n8n.expressions import read_expressions
 from flowassay.platforms.n8n.nodes import is_sub_node, is_trigger, item_fields, output_names, short_type
 from flowassay.platforms.n8n.scheduling import N8nWorkflow
-from flowassay.platforms.reading import Reading, as_dict, as_list, at
+from flowassay.platforms.reading import Reading, as_dict, as_list
 from flowassay.platforms.rules import SCHEMA, STRUCTURE, Findings, error, rule, warning
 from flowassay.platforms.schema import TEXT, having, some
 

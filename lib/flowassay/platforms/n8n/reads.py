@@ -7,12 +7,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from flowassay.errors import quote, suggest
+from flowassay.inputs.jsontext import at
 from flowassay.platforms.checks.references import MAX_REFERENCES
 from flowassay.platforms.graph import Node, Reference, Workflow, closure, type_of_value
 from flowassay.platforms.n8n.expressions import INPUT, whole_read
 from flowassay.platforms.n8n.nodes import joins_inputs, short_type
 from flowassay.platforms.n8n.scheduling import is_attachment, main_edges
-from flowassay.platforms.reading import as_list, at
+from flowassay.platforms.reading import as_list
 from flowassay.platforms.rules import Findings, check, error, error_if, warning
 from flowassay.records import Finding
 
