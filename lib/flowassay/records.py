@@ -122,9 +122,18 @@ class Tool(Record, frozen=True, forbid_unknown_fields=True):
 
 
 class ToolCall(Record, frozen=True):
+    """A model's request for a tool. `extras` are the provider's own fields, such as a signature."""
+
     id: str
     name: str
     arguments: str
+    extras: dict[str, Any] = {}
+
+    @property
+    def in_message(self) -> dict[str, Any]:
+        """The call as a chat message holds it."""
+        function = {"name": self.name, "arguments": self.arguments}
+        return {"id": self.id, "type": "function", "function": function, **self.extras}
 
 
 class Arm(Record, frozen=True):
@@ -166,7 +175,8 @@ class Step(Record, frozen=True):
     A model's step that asks for tools is a `plan`. `error` is the provider's; a tool has a `fault`.
     A call that `shared` records had together is in each one's trial, with its share of the tokens and
     cost, and its own `part` of the reply. `violations` are what the arm enforced, and `checked` is
-    what the study's own check said, enforced or not.
+    what the study's own check said, enforced or not. `extras` are the fields of the provider's message,
+    such as signed thinking, that it wants back with the results of the `tool_calls`.
     """
 
     role: Literal["generate", "review", "repair", "plan", "tool", "imported"]
@@ -190,6 +200,7 @@ class Step(Record, frozen=True):
     delay: float = 0
     shared: int = 1
     part: str | None = None
+    extras: dict[str, Any] = {}
 
     @property
     def is_attempt(self) -> bool:

@@ -108,15 +108,12 @@ async def tool_loop(
 
 def _native_exchange(plan: Step, results: Sequence[Step]) -> Messages:
     calls = plan.tool_calls[: len(results)]
-    wire = [
-        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-        for call in calls
-    ]
     answers = [
         {"role": "tool", "tool_call_id": call.id, "content": result.reply}
         for call, result in zip(calls, results, strict=True)
     ]
-    return [{"role": "assistant", "content": plan.reply, "tool_calls": wire}, *answers]
+    asked = {"role": "assistant", "content": plan.reply, "tool_calls": [call.in_message for call in calls]}
+    return [asked | plan.extras, *answers]
 
 
 def json_instructions(tools: Sequence[Tool]) -> str:
