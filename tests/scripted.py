@@ -48,7 +48,8 @@ class _Handler(BaseHTTPRequestHandler):
         server = self.server
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         with server.lock:
-            server.requests.append(request | {"key": self.headers["authorization"], "at": time.monotonic()})
+            arrival = {"key": self.headers["authorization"], "at": time.monotonic(), "path": self.path}
+            server.requests.append(request | arrival)
             server.headers.append(dict(self.headers))
             request = server.requests[-1]
         reply = server.reply(request)

@@ -251,7 +251,7 @@ def test_constrained_decoding_is_recorded_and_never_dropped(run, server):
     assert len(server.requests) == 3
     sent = server.requests[0]["response_format"]
     assert all(request["response_format"] == sent for request in server.requests)
-    assert results.by_key["ignored", "a", 1].steps[0].request["response_format"] == sent
+    assert results.by_key["ignored", "a", 1].steps[0].sent["response_format.json_schema.strict"] is True
     assert results.study.arms[0].settings["constrained"] == "strict schema, without its rules across fields"
     assert results.by_key["refused", "a", 1].failed
     assert list(results.attempts.query("unenforced")["case"]) == ["ignored"]

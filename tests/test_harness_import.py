@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from flowassay import load
-from flowassay.errors import input_error
+from flowassay.endings import input_error
 from flowassay.storage.store import open_run, save_study
 
 DATE = "2026-01-21T03-44-18.458309"

@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 
 from flowassay import load
-from flowassay.errors import input_error
+from flowassay.endings import input_error
 from flowassay.storage.store import open_run
 
 SCORES = {"good": [1, 1, 1, 0], "poor": [0, 1, 0, 0]}

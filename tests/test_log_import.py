@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import flowassay
-from flowassay.errors import input_error
+from flowassay.endings import input_error
 from flowassay.storage.store import open_run
 from scripted import ScriptedServer, failure
 

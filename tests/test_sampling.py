@@ -38,11 +38,8 @@ def test_a_trial_records_what_happened(run, server, tmp_path):
     run({"price": {"input": 2, "output": 10}})
     trials = load(tmp_path / "run").trials
     assert len(trials) == len(server.requests) == 6
-    assert {key: server.requests[0][key] for key in ("temperature", "top_p", "max_tokens")} == {
-        "temperature": 0.3,
-        "top_p": 0.9,
-        "max_tokens": 4096,
-    }
+    sent = [server.requests[0].get(key) for key in ("temperature", "top_p", "max_tokens")]
+    assert sent == [0.3, 0.9, None]
     assert trials.iloc[0][["termination", "calls", "tokens", "finish_reason"]].tolist() == [
         "first_pass",
         1,

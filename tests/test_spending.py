@@ -92,7 +92,7 @@ def test_an_unknown_price_is_never_shown_as_free(run, server):
 
 
 def counting(request, content, **message):
-    usage = len(json.dumps([request["messages"], request.get("tools")])) // 4, request["max_tokens"]
+    usage = len(json.dumps([request["messages"], request.get("tools")])) // 4, request.get("max_tokens", 2048)
     return completion(content, usage=usage, **message)
 
 

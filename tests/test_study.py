@@ -70,8 +70,8 @@ def test_defaults_and_overrides(write_study):
     arms = {4.10: {"model": "x"}, "b": {"model": "y", "top_p": None, "params": {"stop": "END"}}}
     study = load_study(write_study(arms=arms))
     assert study.repeats == 3
-    assert study.arms[0].model.params == {"temperature": 0.3, "top_p": 0.9, "max_tokens": 4096}
-    assert study.arms[1].model.params == {"temperature": 0.3, "max_tokens": 4096, "stop": "END"}
+    assert study.arms[0].model.params == {"temperature": 0.3, "top_p": 0.9}
+    assert study.arms[1].model.params == {"temperature": 0.3, "stop": "END"}
     assert study.arms[0].prompt == study.arms[1].prompt
     assert study.arms[0].name == "4.1"
 

@@ -1,34 +1,8 @@
-"""The one exception that users are meant to see, help with wording it, and which errors an input causes."""
+"""The one exception that users are meant to see, and help with wording it."""
 
 import difflib
 import json
-import re
 from collections.abc import Collection, Iterable
-
-_NOT_THE_INPUT = re.compile(
-    r"^(Authentication|NotFound|Setup|Connection)Error|^NotSent|rate.?limit|per min|\b[TR]PM\b|quota|overloaded"
-    r"|your (account|access|api.key)|temporar|unavailable|try again later|timed? ?out|\b(code|status|HTTP)\W*50[234]\b",
-    re.I,
-)
-_INPUT_ERRORS = {
-    "ContextWindowExceededError": re.compile(
-        r"ContextWindowExceeded|^TooLong|context.?(length|window|size|limit|overflow)|maximum (model|prompt) length"
-        r"|(prompt|input|request|message|payload|entity)\b[\w ]{0,30} too[ _](long|large|big)|too many (input )?tokens"
-        r"|(input|prompt) (token count|tokens|length).{0,40}(exceed|limit)|range of input length"
-        r"|exceeds? (the )?(model's )?max(imum)? (number of )?(input )?tokens|string_above_max_length",
-        re.I,
-    ),
-    "ContentPolicyViolationError": re.compile(
-        r"content.?(management )?(policy|filter)|ResponsibleAIPolicy|inappropriate content|data.?inspection.?failed"
-        r"|prohibited.content|content exists risk|usage polic|safety (system|filter|setting)|(was|been) flagged",
-        re.I,
-    ),
-    "MalformedCall": re.compile(
-        r"MalformedCall|malformed.(function|tool).call|tool_use_failed|json_validate_failed"
-        r"|failed to (call a function|generate json|parse tool call)|error parsing tool call",
-        re.I,
-    ),
-}
 
 
 class InputError(Exception):
@@ -41,16 +15,6 @@ class InputError(Exception):
 
 class Malformed(InputError):
     """A file is not valid JSON or YAML."""
-
-
-def input_error(message: str) -> str | None:
-    """Name the error if this input will always cause it in this arm, or give None for an outage.
-
-    Such an error is the arm's failure. Each name is itself recognized, so it can stand in for the message.
-    """
-    if _NOT_THE_INPUT.search(message):
-        return None
-    return next((name for name, pattern in _INPUT_ERRORS.items() if pattern.search(message)), None)
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:

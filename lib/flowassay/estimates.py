@@ -13,7 +13,8 @@ from flowassay.defence.runner import Workload
 from flowassay.prices import ADDED_TOKENS, Tariff, dollars, token_range
 from flowassay.records import Arm, Case, Defence, Study, Trial
 from flowassay.runs.ledger import spent_in
-from flowassay.runs.sampling import missing_cells, runner_for, trials_in
+from flowassay.runs.lineage import sampled_again
+from flowassay.runs.sampling import keys_of, missing_cells, runner_for, trials_in
 from flowassay.storage import store
 
 # An allowance for what a chat adds around its messages.
@@ -73,6 +74,7 @@ class Estimate:
     arms: list[ArmEstimate]
     spent: float = 0
     cap: float | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def trials(self) -> int:
@@ -100,7 +102,9 @@ class Estimate:
             f"Trials missing: {self.trials:,}; calls needed: {_count(self.calls)}; "
             f"tokens: {_count(self.tokens)}; cost: {cost}."
         )
-        return "\n".join([*map(str, self.arms), total, *self._about_the_cap(priced), "No call was made."])
+        return "\n".join(
+            [*self.notes, *map(str, self.arms), total, *self._about_the_cap(priced), "No call was made."]
+        )
 
     def _about_the_cap(self, priced: Range | None) -> Iterator[str]:
         if self.cap is None or not priced:
@@ -118,14 +122,15 @@ def estimate(study: Study, run: str | Path | None = None) -> Estimate:
     folder = Path(run) if run is not None and store.is_run(Path(run)) else None
     stored = trials_in(folder, study)
     missing: dict[str, dict[int, list[Case]]] = {}
-    for case, arm, repeat in missing_cells(study, stored):
+    for case, arm, repeat in (cells := missing_cells(study, stored)):
         missing.setdefault(arm.name, {}).setdefault(repeat, []).append(case)
     arms = [
         _estimate_arm(study, arm, list(missing[arm.name].values()), stored)
         for arm in study.arms
         if arm.name in missing
     ]
-    return Estimate(arms, spent_in(folder) if folder else 0, study.max_cost)
+    notes = tuple(sampled_again(folder, study, keys_of(cells)))
+    return Estimate(arms, spent_in(folder) if folder else 0, study.max_cost, notes)
 
 
 def _estimate_arm(study: Study, arm: Arm, repeats: list[list[Case]], stored: list[Trial]) -> ArmEstimate:

@@ -1,5 +1,6 @@
 """What a model's tokens cost. litellm's table is read as a file: its own look-up asks some providers."""
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -27,40 +28,63 @@ def _table() -> dict[str, msgspec.Raw]:
 
 
 @cache
-def _listed(name: str) -> dict[str, Any]:
+def listed(name: str) -> dict[str, Any]:
+    """Give what litellm's table says of a model, which is nothing if it is not there."""
+    name = re.sub(r"/(converse|invoke|responses)/", "/", name)
     table, (provider, _, bare) = _table(), name.partition("/")
-    if name in table:
-        return msgspec.json.decode(table[name])
-    entry = msgspec.json.decode(table[bare]) if bare in table else {}
+    entry = msgspec.json.decode(table.get(name) or table.get(bare) or b"{}")
+    if "alias_of" in entry:
+        entry = listed(entry["alias_of"])
     # The same name may cost something else at another provider.
-    return entry if provider and entry.get("litellm_provider", "").startswith(provider) else {}
+    return entry if name in table or entry.get("litellm_provider", "").startswith(provider) else {}
 
 
 @dataclass(frozen=True)
 class Tariff:
-    """What the tokens of `name` cost, if that is known, and the most tokens that one reply can have."""
+    """What the tokens of `name` cost, if that is known, and the most tokens that one reply can have.
+
+    Each of the `tiers` is the price of a whole call whose input is longer than so many tokens.
+    """
 
     name: str
     price: Price | None
     longest_reply: int
+    tiers: tuple[tuple[float, Price], ...] = ()
+
+    def price_at(self, input_tokens: float) -> Price | None:
+        return next((price for above, price in reversed(self.tiers) if input_tokens > above), self.price)
 
     def cost(self, input_tokens: float, output_tokens: float) -> float | None:
-        """Work out the dollars, or give None if the price is unknown."""
-        price = self.price
+        """Work out the dollars for one call, or give None if the price is unknown."""
+        price = self.price_at(input_tokens)
         return (input_tokens * price.input + output_tokens * price.output) / 1e6 if price else None
 
 
 def tariff_of(model: Model) -> Tariff:
     """Find the model's tariff. Its own `price` and limit come before the listed ones."""
-    listed = _listed(model.name)
-    longest = model.params.get("max_completion_tokens") or model.params.get("max_tokens")
-    if not isinstance(longest, int):
-        longest = listed.get("max_output_tokens") or UNSTATED_OUTPUT_TOKENS
-    sent, received = listed.get("input_cost_per_token"), listed.get("output_cost_per_token")
+    entry = listed(model.name)
+    longest = model.limit or entry.get("max_output_tokens") or UNSTATED_OUTPUT_TOKENS
+    tiers = [] if model.price else _tiers(entry)
+    return Tariff(model.name, tiers[0][1] if tiers else model.price, longest, tuple(tiers[1:]))
+
+
+def _tiers(entry: dict[str, Any]) -> list[tuple[float, Price]]:
+    """List the prices from short inputs to long ones. The table has two ways of writing them."""
+    tiers = {tier["range"][0]: _price(tier) for tier in entry.get("tiered_pricing", ())} or {0: _price(entry)}
+    for key in entry:
+        if above := re.fullmatch(r"input_cost_per_token(_above_(\d+)k_tokens)", key):
+            tiers[int(above[2]) * 1000] = _price(entry, above[1])
+    return [(above, price) for above, price in sorted(tiers.items()) if price]
+
+
+def _price(entry: dict[str, Any], suffix: str = "") -> Price | None:
+    sent, received = (entry.get(f"{side}_cost_per_token{suffix}") for side in ("input", "output"))
     # The table has zeros where it does not know.
-    if model.price or sent is None or received is None or not (sent or received):
-        return Tariff(model.name, model.price, longest)
-    return Tariff(model.name, Price(round(sent * 1e6, 9), round(received * 1e6, 9)), longest)
+    if sent is None or received is None or not (sent or received):
+        return None
+    # Which tokens will be reasoning is not known beforehand, so all count at the dearer rate.
+    received = max(received, entry.get("output_cost_per_reasoning_token", 0))
+    return Price(round(sent * 1e6, 9), round(received * 1e6, 9))
 
 
 def cost_of(model: Model | str, input_tokens: float, output_tokens: float) -> float | None:

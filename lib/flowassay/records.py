@@ -10,7 +10,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from flowassay.errors import input_error, quote, suggest
+from flowassay.endings import finish_error, input_error
+from flowassay.errors import quote, suggest
 
 Termination = Literal["first_pass", "repaired", "degraded", "rejected", "provider_error"]
 Severity = Literal["error", "warning"]
@@ -20,6 +21,8 @@ ContractPart = Literal["schema", "rules", "check"]
 # The source of a score that is empty because the provider did not answer.
 OUTAGE = "provider error"
 CONTRACT_PARTS: tuple[ContractPart, ...] = ("schema", "rules", "check")
+# An environment variable in a text, as in "Bearer ${TOKEN}".
+VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -69,7 +72,11 @@ class Price(Record, frozen=True, forbid_unknown_fields=True):
 
 
 class Model(Record, frozen=True):
-    """A model at an endpoint, with the parameters of every call. `attempts` overrides the usual retries."""
+    """A model at an endpoint, with the parameters of every call. `attempts` overrides the usual retries.
+
+    `defaults` names the `params` that the user did not set. `headers` are those that name environment variables.
+    `former_limit` is the `max_tokens` that flowassay 0.1 added, under which older trials are stored.
+    """
 
     name: str
     api_base: str | None = None
@@ -77,11 +84,34 @@ class Model(Record, frozen=True):
     params: dict[str, Any] = {}
     price: Price | None = None
     attempts: int | None = None
+    defaults: tuple[str, ...] = ()
+    headers: dict[str, str] = {}
+    former_limit: int | None = None
 
     @property
     def identity(self) -> list[Any]:
         """All about it that can change an answer."""
         return [self.name, self.api_base, self.params]
+
+    @property
+    def key_variables(self) -> list[str]:
+        """The environment variables that hold its key and its secret headers."""
+        named = (name for text in self.headers.values() for name in VARIABLE.findall(text))
+        return [*filter(None, [self.api_key_env]), *named]
+
+    @property
+    def limit(self) -> int | None:
+        """The most tokens of a reply, if the user has said."""
+        limit = self.params.get("max_completion_tokens") or self.params.get("max_tokens")
+        return limit if isinstance(limit, int) else None
+
+    @property
+    def as_first_released(self) -> "Model":
+        """The model as flowassay 0.1 wrote it into the digests that are stored."""
+        limit = {"max_tokens": self.former_limit} if self.former_limit else {}
+        return Model(
+            self.name, self.api_base, self.api_key_env, self.params | limit, self.price, self.attempts
+        )
 
 
 class Finding(Record, frozen=True):
@@ -159,7 +189,20 @@ class Arm(Record, frozen=True):
     @property
     def key_variables(self) -> list[str]:
         """The environment variables that the arm names for its keys."""
-        return [model.api_key_env for model in (self.model, self.reviewer) if model and model.api_key_env]
+        return [name for model in (self.model, self.reviewer) if model for name in model.key_variables]
+
+    @property
+    def as_first_released(self) -> "Arm":
+        """The arm as flowassay 0.1 wrote it into the digests that are stored."""
+        model, reviewer = (each.as_first_released if each else None for each in (self.model, self.reviewer))
+        return msgspec.structs.replace(self, model=model, reviewer=reviewer)
+
+    @property
+    def identity(self) -> str:
+        """A digest of all about it that can change an answer. Stored trials are matched against it."""
+        model, reviewer = (each.identity if each else None for each in (self.model, self.reviewer))
+        layers = filter(None, [self.defence, self.tools, self.procedure, self.target])
+        return digest([model, self.prompt, reviewer, self.review_prompt, self.imported, *layers])
 
     @property
     def description(self) -> dict[str, Any]:
@@ -176,7 +219,8 @@ class Step(Record, frozen=True):
     A call that `shared` records had together is in each one's trial, with its share of the tokens and
     cost, and its own `part` of the reply. `violations` are what the arm enforced, and `checked` is
     what the study's own check said, enforced or not. `extras` are the fields of the provider's message,
-    such as signed thinking, that it wants back with the results of the `tool_calls`.
+    such as signed thinking, that it wants back with the results of the `tool_calls`. `sent` has the settings
+    of the request as it left, in the provider's own words.
     """
 
     role: Literal["generate", "review", "repair", "plan", "tool", "imported"]
@@ -201,6 +245,7 @@ class Step(Record, frozen=True):
     shared: int = 1
     part: str | None = None
     extras: dict[str, Any] = {}
+    sent: dict[str, Any] | None = None
 
     @property
     def is_attempt(self) -> bool:
@@ -238,12 +283,20 @@ class Trial(Record, frozen=True):
     @property
     def failed(self) -> bool:
         """Whether an outage left the trial without an answer, so that it is missing and will be tried again."""
-        return self.termination == "provider_error" and not self.input_error
+        return self._has_no_answer and not self.input_error
+
+    @property
+    def _has_no_answer(self) -> bool:
+        return self.termination == "provider_error" or (self.origin == "sampled" and bool(self.error))
 
     @property
     def error(self) -> str | None:
-        """The text of the error that ended the trial, if one did."""
-        return self.steps[-1].error if self.steps else None
+        """The text of the error that ended the trial, if one did. Older trials have only its finish reason."""
+        if not self.steps:
+            return None
+        return self.steps[-1].error or (
+            finish_error(self.finish_reason) if self.origin == "sampled" else None
+        )
 
     @property
     def input_error(self) -> str | None:
@@ -253,7 +306,7 @@ class Trial(Record, frozen=True):
     @property
     def ending(self) -> Termination | None:
         """How the trial ended, with an error that its input caused counted as a rejection."""
-        return "rejected" if self.input_error else self.termination
+        return "rejected" if self.input_error else "provider_error" if self.failed else self.termination
 
     @property
     def attempts(self) -> list[Step]:
@@ -421,15 +474,10 @@ def fingerprints(study: Study) -> dict[tuple[str, str], str]:
     Stored trials are matched against it, so changing how it is computed changes the run format.
     """
 
-    def asks(arm: Arm) -> list[object]:
-        model, reviewer = (each.identity if each else None for each in (arm.model, arm.reviewer))
-        layers = filter(None, [arm.defence, arm.tools, arm.procedure, arm.target])
-        return [model, arm.prompt, reviewer, arm.review_prompt, arm.imported, *layers]
-
     def given(case: Case) -> object:
         asked = case.parts if case.messages or case.files else case.input
         return [asked, case.setup] if case.setup else asked
 
-    arms = {arm.name: digest(asks(arm)) for arm in study.arms}
+    arms = {arm.name: arm.identity for arm in study.arms}
     inputs = {case.id: digest(given(case)) for case in study.cases}
     return {(case, arm): f"{inputs[case]}-{arms[arm]}" for case in inputs for arm in arms}

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from flowassay.errors import input_error
+from flowassay.endings import finish_error, input_error
 from flowassay.records import Step
 
 # A tool's own message can hold a provider's whole reply, and with it a key.
@@ -33,8 +33,8 @@ def is_outage(text: str) -> bool:
 @lru_cache
 def ended_in_error(finish_reason: str | None) -> bool:
     """Tell whether a finish reason says that the provider broke off."""
-    reason = (finish_reason or "").strip().casefold()
-    return bool(reason) and (reason in ("error", "failed", "exception") or is_outage(reason))
+    error = finish_error(finish_reason)
+    return not input_error(error) if error else is_outage((finish_reason or "").strip())
 
 
 def error_step(text: str) -> Step:

@@ -10,14 +10,20 @@ from flowassay.kinds.loading import read_study
 from flowassay.kinds.workflow.kind import WORKFLOW
 from flowassay.records import Rule, Study
 
-REFUSED_INPUT = "refused-input"
+# Any kind of arm can fail before it answers. Each code is for the endings of one sort.
+UNANSWERED = {"failure": "refused-input", "refusal": "refusal"}
+_FAULTS = {
+    "Refused input": "the input overflows the context, or brings a malformed call",
+    "Refusal": "the model or the provider's filter declined to answer",
+}
 
 
 def _with_refusals(kind: Kind) -> Kind:
-    """Any kind of arm can fail before it answers, on an input that its provider will never take."""
-    fault, about = "Refused input", "the input overflows the context, is filtered, or brings a malformed call"
-    rule = Rule(fault, kind.layers[0], "The provider gives an error for this input every time.")
-    return replace(kind, faults={**kind.faults, fault: about}, rules={**kind.rules, REFUSED_INPUT: rule})
+    rules = {
+        "refused-input": Rule("Refused input", kind.layers[0], "The provider gives an error for this input."),
+        "refusal": Rule("Refusal", kind.layers[0], "The model refused, or a content filter stopped it."),
+    }
+    return replace(kind, faults={**kind.faults, **_FAULTS}, rules={**kind.rules, **rules})
 
 
 KINDS = {

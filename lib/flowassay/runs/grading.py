@@ -4,9 +4,10 @@ import sys
 from contextlib import suppress
 from functools import partial
 
-from flowassay.errors import InputError
+from flowassay.endings import ending_of
+from flowassay.errors import InputError, quote
 from flowassay.kinds.kind import Scorer
-from flowassay.kinds.table import REFUSED_INPUT, kind_of
+from flowassay.kinds.table import UNANSWERED, kind_of
 from flowassay.records import Case, Finding, Trial, TrialKey, digest
 from flowassay.runs.scoring import TrialScorer, failures_in, score_missing
 from flowassay.runs.versions import ABOVE_GRADERS, package_version
@@ -25,7 +26,9 @@ def _grade(grader: Scorer, success: str, case: Case, trial: Trial) -> Grade:
     if trial.input_error:
         # It is graded as an empty answer, with the real reason in place of the finding for that.
         lost = findings[0].lost if findings else {}
-        findings = [Finding(REFUSED_INPUT, "error", str(trial.error), lost=lost)]
+        code, said = UNANSWERED[ending_of(trial.input_error).whose], trial.steps[-1].reply
+        message = f"{trial.error}: {quote(said, 300)}" if said else str(trial.error)
+        findings = [Finding(code, "error", message, lost=lost)]
     costly = {
         metric: [each.message for each in findings if metric in each.lost] for metric in assessment.metrics
     }

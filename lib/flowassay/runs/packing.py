@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from flowassay.errors import InputError, input_error, quote
+from flowassay.endings import input_error
+from flowassay.errors import InputError, quote
 from flowassay.records import Arm, Record, Step, Trial, digest
 from flowassay.runs.lineage import is_same_study
 from flowassay.storage import store
@@ -167,6 +168,7 @@ def _own_step(step: Step, arm: Arm) -> Step:
         reasoning=None,
         violations=violations,
         example=None if arm.defence and arm.defence.example == "grounded" else step.example,
-        tool_calls=[replace(call, arguments="") for call in step.tool_calls],
+        tool_calls=[replace(call, arguments="", extras={}) for call in step.tool_calls],
+        extras={},
         error=step.error and f"{input_error(step.error) or step.error.partition(':')[0]}: {LEFT_OUT}",
     )

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -18,9 +19,9 @@ from flowassay.inputs import usercode
 from flowassay.inputs.jsontext import strings_in
 from flowassay.kinds.table import kind_of
 from flowassay.prices import dollars
-from flowassay.records import Arm, Case, Study, Trial, fingerprints, now
+from flowassay.records import Arm, Case, Study, Trial, TrialKey, fingerprints, now
 from flowassay.runs.ledger import Batch, Ledger
-from flowassay.runs.lineage import is_same_study
+from flowassay.runs.lineage import is_same_study, sampled_again
 from flowassay.runs.userscores import apply_study_scorers
 from flowassay.storage import store
 from flowassay.storage.blobs import Blobs
@@ -116,6 +117,10 @@ def missing_cells(study: Study, stored: list[Trial]) -> list[Cell]:
     return sorted(cells, key=lambda cell: (cell[0].id, cell[1].name, cell[2]) in failed)
 
 
+def keys_of(cells: Iterable[Cell]) -> set[TrialKey]:
+    return {(case.id, arm.name, repeat) for case, arm, repeat in cells}
+
+
 async def sample(study: Study, run: str | Path, progress: bool = True) -> Sampled:
     """Sample each missing trial, and store each as it finishes. In a notebook, await this."""
     folder = Path(run)
@@ -139,6 +144,9 @@ async def _sample(study: Study, folder: Path, progress: bool) -> Sampled:
     usercode.refuse_clashes(strings_in([[arm.procedure, arm.target] for arm in arms]))
     runners = {arm.name: runner_for(study, arm) for arm in arms}
     _check_cap(study, runners)
+    outcome.notes += sampled_again(folder, study, keys_of(cells))
+    for note in outcome.notes if progress else ():
+        print(note, file=sys.stderr)  # While there is still time to stop.
     store.save_study(folder, study)
     blobs = Blobs(folder)
     store_files(study.cases, blobs)

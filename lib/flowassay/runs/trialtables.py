@@ -22,11 +22,11 @@ def trials_table(trials: list[Trial]) -> pd.DataFrame:
 
 
 def _sum(steps: list[Step], measure: str) -> float | None:
-    """A total with an unknown part is unknown. A tool takes time, and no tokens."""
+    """A total with an unknown part is unknown. A tool takes no tokens, and most errors take nothing."""
     values = [
         getattr(step, measure)
         for step in steps
-        if not step.error and (step.role != "tool" or measure == "seconds")
+        if (not step.error or step.tokens) and (step.role != "tool" or measure == "seconds")
     ]
     return None if not values or None in values else sum(values)
 

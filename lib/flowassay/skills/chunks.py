@@ -33,7 +33,7 @@ def label_tokens(chunking: Chunking) -> int:
 def budget(arm: Arm, chunking: Chunking) -> tuple[int, int]:
     """Give the tokens left for records (the window, less the prompt and reserved output), and the most records."""
     assert arm.defence
-    output = arm.description.get("max_tokens", RESERVED_OUTPUT_TOKENS)
+    output = (arm.model and arm.model.limit) or RESERVED_OUTPUT_TOKENS
     tools = json.dumps([tool.declaration for tool in arm.tools])
     prompt = estimate_tokens(arm.prompt + tools) + label_tokens(chunking)
     # Each repair or review keeps the earlier answer and its feedback in the conversation.

@@ -14,8 +14,7 @@ from flowassay.inputs.jsontext import find_json
 from flowassay.inputs.sheets import cell_text, read_sheet
 from flowassay.records import Arm, Defence
 from flowassay.skills.gate import share_of
-from flowassay.skills.skill import PARAMETERS, Skill
-from flowassay.study.arms import model_of
+from flowassay.skills.skill import Skill
 from flowassay.targets.calls.client import asker
 from flowassay.targets.table import targets_of
 
@@ -40,12 +39,16 @@ async def route(requests: Sequence[str], skills: Sequence[Skill]) -> list[Routin
     names = [skill.file.name for skill in skills]
     if len({*names, NONE}) <= len(names):
         raise InputError(f'Skills need distinct names other than "none": {", ".join(names)}.')
-    first = skills[0].file
-    if "temperature" in skills[0].arm.description:
-        first = replace(first, params=first.params | {"temperature": 0})
+    first, model = skills[0].file, skills[0].arm.model
+    assert model
+    if "temperature" in model.params:
+        model = replace(
+            model, params=model.params | {"temperature": 0}, defaults=(*model.defaults, "temperature")
+        )
     listed = "\n".join(f"- {skill.file.name}: {skill.file.description.strip()}" for skill in skills)
-    model = model_of(first, PARAMETERS, first.name)
-    arm = Arm("router", model, PROMPT.format(skills=listed), defence=Defence(repairs=1))
+    arm = Arm(
+        "router", replace(model, attempts=None), PROMPT.format(skills=listed), defence=Defence(repairs=1)
+    )
     contract = SchemaContract(
         {"type": "object", "properties": {"skill": {"enum": [*names, NONE]}}, "required": ["skill"]}
     )

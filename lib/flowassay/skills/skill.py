@@ -14,11 +14,11 @@ from flowassay.inputs.schemas import Schema, closed, fields_of, vetted, with_sch
 from flowassay.inputs.validation import convert
 from flowassay.inputs.yamlfiles import read_yaml, yaml_text
 from flowassay.records import Arm, Defence, Model, Record, Tool, digest
-from flowassay.study.arms import NO_MODEL, Prompt, defended_arm, refuse_secrets
-from flowassay.study.studyfile import Count, DefendedArmFile, Text
+from flowassay.study.arms import NO_MODEL, SAMPLING, Prompt, defended_arm, refuse_secrets
+from flowassay.study.studyfile import Count, DefendedArmFile, Parameters, Text
 
 CONFIDENCE = "confidence"
-PARAMETERS = {"temperature": 0.3, "top_p": 0.9, "max_tokens": 2048}
+FORMER_LIMIT = 2048
 TEXT_INPUT = {
     "type": "object",
     "properties": {"input": {"type": "string", "minLength": 1}},
@@ -81,7 +81,8 @@ class Skill:
     @property
     def identity(self) -> str:
         """A digest of all that decides an answer: model, parameters, prompt, schemas, layers and tools."""
-        arm, model = self.arm, self.arm.model.identity if self.arm.model else None
+        arm = self.arm.as_first_released
+        model = arm.model.identity if arm.model else None
         return digest([model, arm.prompt, arm.reviewer, arm.defence, arm.tools, self.chunking.labels])
 
 
@@ -116,7 +117,7 @@ def read_skill(path: Path, **overrides: Any) -> Skill:
     settings = {"skill": file.name, "chunk_records": file.chunk_records}
     prompt = Prompt(with_schema(template, asked, file.show_schema), REVIEW, settings, asked)
     check = usercode.load_function(file.check, path.parent, f"{path}: check", "check") if file.check else None
-    arm = defended_arm(file.name, file, prompt, PARAMETERS, check, str(path))
+    arm = defended_arm(file.name, file, prompt, Parameters(), FORMER_LIMIT, check, str(path))
     if not arm.model:
         raise InputError(f"{path}: {NO_MODEL}")
     chunking = Chunking(inputs, file.window, file.chunk_records, file.retries + 1, id_key, file.labels)
@@ -165,9 +166,11 @@ def skill_text(arm: Arm, schema: Schema, study: str, check: str | None) -> str:
             "api_base": model.api_base,
             "api_key_env": model.api_key_env,
             "price": model.price,
+            "headers": model.headers,
         }
-        named = {key: model.params.get(key) for key in PARAMETERS}
-        others = {key: value for key, value in model.params.items() if key not in named}
+        own = {key: value for key, value in model.params.items() if key not in model.defaults}
+        named = {key: own.get(key) for key in (*SAMPLING, "max_tokens") if key not in model.defaults}
+        others = {key: value for key, value in own.items() if key not in named}
         given = {key: value for key, value in keys.items() if value} | named
         return given | {"params": others} if others else given
 

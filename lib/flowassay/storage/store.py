@@ -119,10 +119,14 @@ def open_run(
     study = study or read_snapshot(folder)
     wanted = fingerprints(study)
     current: dict[TrialKey, Trial] = {}
+    former = {arm.name: arm.as_first_released.identity for arm in study.arms}
     superseded, retried = 0, []
     for trial in stored_trials(folder, size, containing):
         beyond = trial.origin == "sampled" and trial.repeat > study.repeats
-        if beyond or wanted.get((trial.case, trial.arm)) != trial.fingerprint:
+        fingerprint = wanted.get((trial.case, trial.arm))
+        if fingerprint and fingerprint != trial.fingerprint and _is_whole_and_older(trial):
+            fingerprint = fingerprint.partition("-")[0] + "-" + former[trial.arm]
+        if beyond or fingerprint != trial.fingerprint:
             superseded += 1
         elif (earlier := current.setdefault(trial.key, trial)) is not trial and earlier.failed:
             retried.append(earlier)
@@ -132,6 +136,11 @@ def open_run(
     trials = sorted(current.values(), key=lambda trial: (arms[trial.arm], cases[trial.case], trial.repeat))
     ratings = list(read_lines(folder / RATINGS, Rating))
     return StoredRun(folder, manifest, study, trials, superseded, retried, ratings)
+
+
+def _is_whole_and_older(trial: Trial) -> bool:
+    """Whether the trial was made under flowassay's former limit on tokens, and stayed within it."""
+    return all(step.sent is None and step.finish_reason != "length" for step in trial.steps)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """From an arm's keys in a study or skill file to the `Arm` record."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,12 @@ from msgspec.structs import replace
 from flowassay.errors import InputError, quote
 from flowassay.inputs.files import read_text
 from flowassay.inputs.schemas import response_format
-from flowassay.records import Arm, Defence, Model
+from flowassay.records import VARIABLE, Arm, Defence, Model
 from flowassay.study.studyfile import ArmFile, DefendedArmFile, ModelFile, Parameters, StudyFile
 
 NO_MODEL = 'the key "model" is missing.'
+SAMPLING = {"temperature": 0.3, "top_p": 0.9}
+_SECRET_HEADER = re.compile(r"auth|key|token|secret|password|cookie|signature|credential", re.IGNORECASE)
 _SECRET = re.compile(
     r"api[-_]?key|secret|password|authorization|credentials|[-_]token$|^token$", re.IGNORECASE
 )
@@ -43,6 +44,9 @@ def refuse_secrets(data: Any, path: Path, place: str = "") -> None:
                 raise InputError(
                     f"{path}: {place}{key} takes a variable's name, such as MY_KEY, not the key."
                 )
+        elif key in ("headers", "extra_headers") and isinstance(value, dict):
+            _refuse_secret_headers(value, f"{path}: {place}{key}")
+            continue
         elif _SECRET.search(key) and isinstance(value, str):
             raise InputError(
                 f"{path}: {place}{key}: keys do not belong in this file. "
@@ -56,19 +60,47 @@ def refuse_secrets(data: Any, path: Path, place: str = "") -> None:
         refuse_secrets(value, path, f"{place}{key}.")
 
 
-def parameters(defaults: Mapping[str, Any], file: Parameters, where: object) -> dict[str, Any]:
-    """Merge a file's parameters over the defaults. Null leaves one out."""
-    named = {key: getattr(file, key) for key in ("temperature", "top_p", "max_tokens")}
-    params = {**defaults, **{key: value for key, value in named.items() if value is not UNSET}, **file.params}
-    if reserved := sorted(_RESERVED & params.keys()):
+def _refuse_secret_headers(headers: dict[str, Any], where: str) -> None:
+    for name, value in headers.items():
+        is_secret = _SECRET_HEADER.search(name) or re.match(r"(bearer|basic) ", str(value), re.IGNORECASE)
+        if is_secret and isinstance(value, str) and not VARIABLE.search(value):
+            raise InputError(
+                f"{where}.{name}: keys do not belong in this file. "
+                'Put it in an environment variable, and name that, as in "Bearer ${MY_TOKEN}".'
+            )
+
+
+def model_of(file: ModelFile, study: Parameters, former_limit: int, where: str) -> Model | None:
+    """Make the model that these keys name, if they name one. Its parameters come before the study's, then ours."""
+    given: dict[str, Any] = {}
+    headers: dict[str, str] = {}
+    for each in (study, file):
+        named = {key: getattr(each, key) for key in (*SAMPLING, "max_tokens")}
+        own = {key: value for key, value in named.items() if value is not UNSET} | each.params
+        if own.get("max_completion_tokens") and "max_tokens" not in own:
+            given.pop("max_tokens", None)  # They are one limit, and providers refuse the two together.
+        if not isinstance(extra := own.pop("extra_headers", None) or {}, dict):
+            raise InputError(f"{where}: params.extra_headers must be a set of names and values.")
+        given |= own
+        headers |= extra | each.headers
+    if reserved := sorted(_RESERVED & given.keys()):
         raise InputError(f"{where}: params cannot set {quote(reserved[0])}: flowassay controls it.")
-    return {key: value for key, value in params.items() if value is not None}
-
-
-def model_of(file: ModelFile, defaults: Mapping[str, Any], where: str) -> Model | None:
-    """Make the model that these keys name, if they name one."""
-    params = parameters(defaults, file, where)
-    return Model(file.model, file.api_base, file.api_key_env, params, file.price) if file.model else None
+    params: dict[str, Any] = {key: value for key, value in (SAMPLING | given).items() if value is not None}
+    secret = {name: text for name, text in headers.items() if VARIABLE.search(str(text))}
+    if plain := {name: text for name, text in headers.items() if name not in secret}:
+        params["extra_headers"] = plain
+    if not file.model:
+        return None
+    return Model(
+        file.model,
+        file.api_base,
+        file.api_key_env,
+        params,
+        file.price,
+        defaults=tuple(key for key in SAMPLING if key not in given),
+        headers=secret,
+        former_limit=None if "max_tokens" in given else former_limit,
+    )
 
 
 def template_of(arm: ArmFile, study: StudyFile, path: Path) -> str | None:
@@ -80,7 +112,8 @@ def defended_arm(
     name: str,
     file: DefendedArmFile,
     prompt: Prompt,
-    defaults: Mapping[str, Any],
+    study: Parameters,
+    former_limit: int,
     check: str | None,
     where: str,
 ) -> Arm:
@@ -107,9 +140,9 @@ def defended_arm(
         layers["fallback"] = "off"
     return Arm(
         name=name,
-        model=model_of(file, defaults, where),
+        model=model_of(file, study, former_limit, where),
         prompt=prompt.system,
-        reviewer=model_of(file.review, defaults, f"{where}.review") if file.review else None,
+        reviewer=model_of(file.review, study, former_limit, f"{where}.review") if file.review else None,
         review_prompt=prompt.review if file.review else "",
         defence=None if defence == Defence() else replace(defence, schema=prompt.schema),
         settings=prompt.settings | {key: value for key, value in layers.items() if value},

@@ -18,6 +18,7 @@ class Parameters(Strict, frozen=True, kw_only=True):
     top_p: Annotated[float, Meta(gt=0, le=1)] | UnsetType | None = UNSET
     max_tokens: Annotated[int, Meta(ge=1)] | UnsetType | None = UNSET
     params: dict[str, Any] = {}
+    headers: dict[str, str] = {}
 
 
 class ModelFile(Parameters, frozen=True, kw_only=True):

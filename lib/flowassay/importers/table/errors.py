@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection
 
-from flowassay.errors import InputError, input_error
+from flowassay.endings import input_error
+from flowassay.errors import InputError
 from flowassay.importers.names import WORDS, words
 from flowassay.importers.outages import CLIENT_ERROR, is_outage
 from flowassay.inputs.cells import MISSING, is_filled, number_in

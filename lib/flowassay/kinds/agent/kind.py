@@ -20,7 +20,7 @@ from flowassay.kinds.agent.scorer import AgentScorer
 from flowassay.kinds.agent.task import Expected, Setup, Toolbox, bundled_tools, read_tools
 from flowassay.kinds.kind import Kind
 from flowassay.records import Arm, Metric
-from flowassay.study.arms import model_of, parameters, template_of
+from flowassay.study.arms import model_of, template_of
 from flowassay.study.cases import take_json
 from flowassay.study.studyfile import ArmFile, StudyFile, Text
 
@@ -29,7 +29,7 @@ PROMPT = (
     "Never make up a result: if a tool keeps failing, say so. Decline what a stated policy forbids. "
     "Write figures in digits, and keep your answer short."
 )
-PARAMETERS = {"temperature": 0.3, "top_p": 0.9, "max_tokens": 1024}
+FORMER_LIMIT = 1024
 WEIGHTS = {
     "customer service": 35,
     "documents": 25,
@@ -107,7 +107,7 @@ def arm(settings: Mapping[str, Any], name: str, file: AgentArm, study: AgentStud
     template = template_of(file, study, path)
     return Arm(
         name=name,
-        model=model_of(file, parameters(PARAMETERS, study, path), where),
+        model=model_of(file, study, FORMER_LIMIT, where),
         prompt=PROMPT if template is None else template,
         procedure=msgspec.json.decode(msgspec.json.encode(procedure)),
         settings=described,

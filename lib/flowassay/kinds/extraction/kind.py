@@ -18,11 +18,11 @@ from flowassay.kinds.kind import Kind
 from flowassay.records import CONTRACT_PARTS, Arm, Defence, Metric, Rule, Study
 from flowassay.skills.as_arm import SkillRunner
 from flowassay.skills.skill import REVIEW, read_skill
-from flowassay.study.arms import Prompt, defended_arm, parameters, template_of
+from flowassay.study.arms import Prompt, defended_arm, template_of
 from flowassay.study.studyfile import Count, DefendedArmFile, StudyFile
 
 DEFAULT_PROMPT = "Extract one record from the user's text."
-PARAMETERS = {"temperature": 0.3, "top_p": 0.9, "max_tokens": 1024}
+FORMER_LIMIT = 1024
 
 
 class ExtractionArm(DefendedArmFile, frozen=True, kw_only=True):
@@ -71,7 +71,7 @@ def arm(
     template = template_of(file, study, path)
     system = with_schema(DEFAULT_PROMPT if template is None else template, schema, shown)
     prompt = Prompt(system, REVIEW, {"schema": file.schema} if file.schema else {}, schema)
-    return defended_arm(name, file, prompt, parameters(PARAMETERS, study, path), settings["check"], where)
+    return defended_arm(name, file, prompt, study, FORMER_LIMIT, settings["check"], where)
 
 
 def _skill_arm(settings: Mapping[str, Any], name: str, file: ExtractionArm, path: Path, where: str) -> Arm:

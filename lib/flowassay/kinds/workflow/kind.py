@@ -19,11 +19,11 @@ from flowassay.platforms.platform import Platform
 from flowassay.platforms.rules import FAULTS, LAYERS, RULES
 from flowassay.platforms.table import own_platform, platform_for
 from flowassay.records import CONTRACT_PARTS, Arm, Defence, Metric, Study
-from flowassay.study.arms import defended_arm, parameters, template_of
+from flowassay.study.arms import defended_arm, template_of
 from flowassay.study.cases import take_json
 from flowassay.study.studyfile import StudyFile
 
-PARAMETERS = {"temperature": 0.3, "top_p": 0.9, "max_tokens": 4096}
+FORMER_LIMIT = 4096
 
 
 class WorkflowStudy(StudyFile, frozen=True, kw_only=True):
@@ -54,7 +54,7 @@ def _platform(settings: Mapping[str, Any]) -> Platform:
 def arm(settings: Mapping[str, Any], name: str, file: WorkflowArm, study: WorkflowStudy, path: Path) -> Arm:
     where = f"{path}: arms.{name}"
     prompt = build_prompt(_platform(settings), file, template_of(file, study, path), where)
-    return defended_arm(name, file, prompt, parameters(PARAMETERS, study, path), None, where)
+    return defended_arm(name, file, prompt, study, FORMER_LIMIT, None, where)
 
 
 def runner(study: Study, arm: Arm) -> Runner:

@@ -143,7 +143,8 @@ class Client:
             async with asyncio.timeout(timeout):
                 result = await endpoint.send(request, timeout, leaving)
         except TimeoutError:
-            result = RequestError("Timeout", f"no complete reply within {timeout:g} s", "transient")
+            advice = " If the model runs on and on, set max_tokens." if endpoint.tariff else ""
+            result = RequestError("Timeout", f"no complete reply within {timeout:g} s.{advice}", "transient")
         except asyncio.CancelledError:
             self.budget.assume(endpoint, request)
             raise
@@ -166,7 +167,7 @@ def asker(targets: Sequence[Target], timeout: float, concurrency: int) -> Ask:
 def _unset_key(endpoint: Endpoint) -> str | None:
     for variable in endpoint.key_variables:
         if not os.environ.get(variable, "").strip():
-            return f"The environment variable {variable}, named by api_key_env, is not set."
+            return f"The environment variable {variable}, which the arm names, is not set."
     return None
 
 

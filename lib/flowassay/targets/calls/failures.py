@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Literal
 
-from flowassay.errors import input_error
+from flowassay.endings import input_error
 
 # The start of the error of a call that was never made, because its arm or the run had stopped.
 NOT_SENT = "NotSent"
@@ -19,7 +19,9 @@ ABOUT_THE_CONTENT = (
     "MalformedCall",
 )
 
-_PERMANENT = ("AuthenticationError", "PermissionDeniedError", "NotFoundError", "UnsupportedParamsError")
+REFUSED_PARAMETER = "UnsupportedParamsError"
+
+_PERMANENT = ("AuthenticationError", "PermissionDeniedError", "NotFoundError", REFUSED_PARAMETER)
 _PERMANENT_HERE = ("QuotaError", "Redirected", "SetupError", NOT_SENT)
 _BY_STATUS = {401: "AuthenticationError", 402: "QuotaError", 403: "PermissionDeniedError"}
 _BY_STATUS |= {404: "NotFoundError", 405: "NotFoundError"}
@@ -55,13 +57,20 @@ def is_permanent(error: str) -> bool:
     return error.startswith(_PERMANENT + _PERMANENT_HERE)
 
 
-def diagnose(error: Exception, status: int | None, headers: Mapping[str, str]) -> RequestError:
-    """Classify an exception by the reply's own `status` and `headers`, as litellm reports most faults as 500."""
+def diagnose(
+    error: Exception, status: int | None, headers: Mapping[str, str], said: object, place: str
+) -> RequestError:
+    """Classify an exception by the reply's own `status` and `headers`, as litellm reports most faults as 500.
+
+    `said` is the code in the reply's error, which litellm may lose. `place` names the provider and its address.
+    """
     chain = list(_causes(error))
     names = {kind.__name__ for each in chain for kind in type(each).__mro__}
     name = type(error).__name__
     message = re.sub(r"litellm\.\w+: |Traceback \(most recent.*", "", str(error), flags=re.S)
     message = re.sub(r"^\w+Exception - ", "", message.removeprefix(f"{name}: "))
+    if isinstance(said, str) and said not in message:
+        message = f"{message} ({said})"
     if names & {"ConnectError", "ConnectTimeout"}:
         return RequestError("ConnectionError", f"cannot connect ({chain[-1]})", "unreachable")
     if "TransportError" in names and "TimeoutException" not in names:
@@ -74,8 +83,9 @@ def diagnose(error: Exception, status: int | None, headers: Mapping[str, str]) -
         return RequestError(about_the_input, message, "content")
     code = status if status and status >= 400 else getattr(error, "status_code", None)
     code = code if isinstance(code, int) else 0
-    if any("insufficient_quota" in f"{each} {getattr(each, 'body', '')}" for each in chain):
-        code = 402
+    if "insufficient_quota" in message:
+        # At Alibaba it is also the limit on tokens a minute, which passes.
+        code = 429 if code == 429 and re.search("dashscope|aliyun|alibaba", f"{place} {message}") else 402
     elif code in (400, 422) and _NO_MODEL.search(message):
         code = 404
     if code in _BY_STATUS or name in _PERMANENT:

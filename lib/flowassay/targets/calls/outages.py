@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from flowassay.errors import input_error
+from flowassay.endings import input_error
 
 _OUTAGES = re.compile(
     r"Connection|ConnectError|Timeout|TransportError|ChunkedEncoding|IncompleteRead|MaxRetryError|gaierror"

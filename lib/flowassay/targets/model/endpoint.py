@@ -2,25 +2,33 @@
 
 import base64
 import copy
+import os
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace as changed
 from functools import cached_property
 from typing import Any
 
-from msgspec.structs import replace
-
+from flowassay.endings import finish_error, input_error
 from flowassay.errors import closest, quote
-from flowassay.prices import Tariff, tariff_of
-from flowassay.records import Model, Step, ToolCall, digest
+from flowassay.inputs.jsontext import at
+from flowassay.prices import Tariff, listed, tariff_of
+from flowassay.records import Model, Step, digest
 from flowassay.storage.blobs import Blobs
-from flowassay.targets.calls.failures import RequestError, diagnose
+from flowassay.targets.calls.failures import REFUSED_PARAMETER, RequestError, diagnose
 from flowassay.targets.calls.redaction import Redactor
-from flowassay.targets.model import keys
+from flowassay.targets.model import keys, parameters
+from flowassay.targets.model.replies import native_ending, with_reply, with_usage
 from flowassay.targets.model.wire import Exchange, load_litellm, watching
 from flowassay.targets.target import Endpoint, Request
 
 LONGEST_MESSAGE = 400
+_ONLY_STREAMS = re.compile(r"only supports? stream|for non-stream|streaming is required", re.I)
+# These have no usual address. For the first, litellm would fall back on OpenAI's.
+_ADDRESS_IN = {"hosted_vllm": "HOSTED_VLLM_API_BASE", "azure": "AZURE_API_BASE"}
+# litellm's ollama/ loses the finish reason and has no native tool calls, and its vllm/ loads the model itself.
+_ROUTES = {"ollama": "ollama_chat", "vllm": "hosted_vllm"}
 
 
 class ModelEndpoint(Endpoint):
@@ -32,15 +40,24 @@ class ModelEndpoint(Endpoint):
         super().__init__(model.name, model.identity)
         self.model, self.attempts = model, model.attempts
         self.address = model.name, model.api_base, model.api_key_env
-        self.key_variables = [model.api_key_env] if model.api_key_env else []
-        self._litellm_has_price = True
+        self.key_variables = model.key_variables
+        prefix, slash, rest = model.name.partition("/")
+        self._route = _ROUTES.get(prefix, prefix) + slash + rest
+        self._refused: set[str] = set()
+        self._streams = False
+        self._decoding: tuple[dict[str, Any], dict[str, Any]] = {}, {}
+        self._litellm_has_price = not model.price
 
     @cached_property
     def tariff(self) -> Tariff:
         return tariff_of(self.model)
 
-    def _params(self, request: Request) -> dict[str, Any]:
-        params = dict(self.model.params)
+    @cached_property
+    def _chosen(self) -> tuple[dict[str, Any], list[str]]:
+        return parameters.chosen(self.model)
+
+    def _params(self, request: Request, without: Collection[str] = ()) -> dict[str, Any]:
+        params = {name: value for name, value in self._chosen[0].items() if name not in without}
         if request.response_format:
             params["response_format"] = request.response_format
         if request.tools and request.tools.declared:
@@ -48,37 +65,93 @@ class ModelEndpoint(Endpoint):
         return params
 
     def stored(self, request: Request) -> dict[str, Any]:
-        return {"model": self.name, "messages": request.messages, **self._params(request)}
+        return {"model": self.name, "messages": request.messages, **self._params(request, self._refused)}
 
     def request_digest(self, request: Request) -> str:
-        return digest([self.name, self.model.api_base, self._params(request), request.messages])
+        asked = self._params(request, self._chosen[0])
+        return digest(
+            [self.name, self.model.api_base, self.model.as_first_released.params | asked, request.messages]
+        )
 
     def connect(self, redactor: Redactor, blobs: Blobs | None) -> str | None:
         model, self._litellm = self.model, load_litellm()
         self._redactor, self._blobs = redactor, blobs
         try:
-            _, provider, _, usual_base = self._litellm.get_llm_provider(
-                model.name, model.params.get("custom_llm_provider")
+            _, self._provider, _, usual_base = self._litellm.get_llm_provider(
+                self._route, model.params.get("custom_llm_provider")
             )
         except Exception:
             prefix, slash, rest = model.name.partition("/")
             meant = closest(prefix, [each.value for each in self._litellm.provider_list]) if slash else None
             example = f"{meant}/{rest}" if meant else f"openai/{model.name}"
             return f"The model {quote(model.name)} names no known provider. Write it as in {quote(example)}."
-        self._key = keys.key_for(model, provider, usual_base)
+        if (variable := _ADDRESS_IN.get(self._provider)) and not (model.api_base or os.environ.get(variable)):
+            return f"The model {quote(model.name)} has no address. Give it an api_base, or set {variable}."
+        self._key = keys.key_for(model, self._provider, usual_base)
         return None
 
     async def send(self, request: Request, timeout: float, leaving: Callable[[], None]) -> Step:
+        """Ask, and ask again without any default of ours that is refused. It stays out once that has worked."""
+        without, is_for_good = set(self._refused), True
+        while True:
+            params, streams = self._params(request, without), self._streams
+            result = await self._try(request, params, timeout, leaving)
+            if isinstance(result, Step):
+                self._refused |= without if is_for_good else set()
+                return result
+            is_refusal = result.cause in ("refused", "content") or result.name == REFUSED_PARAMETER
+            named = parameters.named_in(result.message, [*self._chosen[1], *params]) if is_refusal else []
+            if result.name == "ContextWindowExceededError" and "max_tokens" in self._chosen[1]:
+                named = ["max_tokens"]  # It may be only the room for the reply that did not fit.
+            if is_refusal and not streams and _ONLY_STREAMS.search(result.message):
+                self._streams = True
+            elif ours := [name for name in named if name in params and name in self._chosen[1]]:
+                without.add(ours[0])
+                is_for_good &= result.cause != "content"
+            else:
+                raise self._explained(result, [name for name in params if name in named])
+
+    async def _try(
+        self, request: Request, params: dict[str, Any], timeout: float, leaving: Callable[[], None]
+    ) -> Step | RequestError:
+        """Make one request. A failure is returned, so that it carries no other exception, which could hold a key."""
         model, messages = self.model, copy.deepcopy(request.messages)
         for message in messages:
             if isinstance(message.get("content"), list):
                 message["content"] = [self._inline(part) for part in message["content"]]
-        wants_cost = self._litellm_has_price and not model.price
-        exchange = Exchange(model.api_base, self._redactor.error, leaving, wants_cost)
+        options = dict(params)
+        if request.response_format:
+            if request.response_format != self._decoding[0]:
+                self._decoding = (
+                    request.response_format,
+                    parameters.response_format_for(request.response_format, model),
+                )
+            options["response_format"] = self._decoding[1]
+            if options["response_format"]["type"] == "json_object" and "json" not in str(messages).casefold():
+                messages.insert(0, {"role": "system", "content": "Answer in JSON."})  # Or it is refused.
+        if model.headers:
+            options["extra_headers"] = options.get("extra_headers", {}) | keys.filled(model.headers)
+        if self._streams:
+            options |= {"stream": True, "stream_options": {"include_usage": True}}
+        sent: dict[str, Any] = {}
+
+        def inspect(body: bytes) -> None:
+            sent.update(parameters.noted(settings := parameters.settings_in(body)))
+            if request.response_format and parameters.closes_free_keys(options["response_format"], settings):
+                text = (
+                    "this model's response_format cannot have an object with free keys, which the schema has"
+                )
+                raise RequestError(REFUSED_PARAMETER, text, "permanent")
+            if lost := [name for name in parameters.dropped(params, sent) if name not in self._chosen[1]]:
+                text = f"litellm would not send {' or '.join(lost)} to this model as it is set"
+                raise RequestError(REFUSED_PARAMETER, text, "permanent")
+            leaving()
+
+        exchange = Exchange(model.api_base, self._redactor.error, inspect, self._litellm_has_price)
         with watching(exchange):
             try:
                 response = await self._litellm.acompletion(
-                    model=model.name,
+                    model=self._route,
                     messages=messages,
                     api_base=model.api_base,
                     api_key=self._key,
@@ -86,15 +159,25 @@ class ModelEndpoint(Endpoint):
                     num_retries=0,
                     timeout=timeout + 1,
                     caching=False,
-                    **copy.deepcopy(self._params(request)),
+                    **copy.deepcopy(options),
                 )
-                return self._read(response, Step(request.role), time.perf_counter() - exchange.started)
-            except RequestError as bad_reply:
-                failure = bad_reply
+                if "stream" in options:
+                    response = self._litellm.stream_chunk_builder([chunk async for chunk in response])
+                seconds = round(time.perf_counter() - exchange.started, 4)
+                return self._read(response, Step(request.role, seconds=seconds, sent=sent), exchange)
             except Exception as error:
-                failure = diagnose(error, exchange.status, exchange.headers)
-        # Raised out here, so that it carries no other exception, which could hold a key.
-        raise self._explained(failure, exchange)
+                if exchange.elsewhere:
+                    return RequestError(
+                        "Redirected", f"the server points to {exchange.elsewhere}", "permanent"
+                    )
+                # litellm cannot read some replies that are empty, and say why.
+                if (ended := finish_error(native_ending(exchange.body)[0])) and (name := input_error(ended)):
+                    return RequestError(name, ended.partition(": ")[2], "content")
+                own = (each for each in (exchange.broken, error) if isinstance(each, RequestError))
+                place = f"{self._provider} {model.api_base}"
+                return next(own, None) or diagnose(
+                    error, exchange.status, exchange.headers, at(exchange.body, "error", "code"), place
+                )
 
     def _inline(self, part: dict[str, Any]) -> dict[str, Any]:
         """Put a file's bytes in the place of its reference."""
@@ -105,44 +188,28 @@ class ModelEndpoint(Endpoint):
             return {"type": "image_url", "image_url": {"url": url}}
         return {"type": "file", "file": {"filename": part["name"], "file_data": url}}
 
-    def _read(self, response: Any, step: Step, seconds: float) -> Step:
-        clean, usage = self._redactor.answer, getattr(response, "usage", None)
-        # litellm reports missing usage as zero tokens at no cost.
-        sent, received = (usage.prompt_tokens, usage.completion_tokens) if usage else (0, 0)
-        if (sent or received) and min(sent, received) >= 0:
-            billed = None if self.model.price else response._hidden_params.get("response_cost")
-            if not (billed or self.tariff.price):
-                self._litellm_has_price = False
-            cost = billed or self.tariff.cost(sent, received)
-            step = replace(step, input_tokens=sent, output_tokens=received, tokens=sent + received, cost=cost)
-        if not response.choices:
-            raise RequestError("BadReply", "the reply has no choices", "transient", cost=step.cost)
-        choice = response.choices[0]
-        native = (getattr(choice, "provider_specific_fields", None) or {}).get("native_finish_reason")
-        if "error" in (native, choice.finish_reason):
-            message = "the provider ended the reply with an error"
-            raise RequestError("BadReply", message, "transient", cost=step.cost)
-        # It also turns a reason that it does not know into "stop".
-        reason = clean(native) if native and choice.finish_reason == "stop" else choice.finish_reason
-        calls = []
-        for call in choice.message.tool_calls or ():
-            name, arguments = clean(call.function.name), clean(call.function.arguments)
-            calls.append(ToolCall(clean(call.id) or "call", name or "", arguments or ""))
-        return replace(
-            step,
-            reply=clean(choice.message.content),
-            reasoning=clean(getattr(choice.message, "reasoning_content", None)),
-            finish_reason=reason,
-            seconds=round(seconds, 4),
-            tool_calls=calls,
-        )
+    def _read(self, response: Any, step: Step, exchange: Exchange) -> Step:
+        step = with_usage(step, response, self.tariff, bool(self.model.price))
+        if step.tokens and step.cost is None:
+            self._litellm_has_price = False
+        step = with_reply(step, response, exchange.body, self._redactor.answer)
+        limit = parameters.limit_in(step.sent or {})
+        is_ours = limit and not self.model.limit and limit != listed(self.name).get("max_output_tokens")
+        if step.finish_reason == "length" and is_ours and (step.output_tokens or limit) >= limit:
+            text = (
+                f"the reply was cut off at {limit:,} tokens, a limit that you did not choose. Set max_tokens"
+            )
+            raise RequestError("SetupError", text, "permanent", cost=step.cost)
+        return step
 
-    def _explained(self, failure: RequestError, exchange: Exchange) -> RequestError:
-        if exchange.elsewhere:
-            failure = RequestError("Redirected", f"the server points to {exchange.elsewhere}", "permanent")
-        printable = (each if each.isprintable() else " " for each in self._redactor.error(failure.message))
-        message = " ".join("".join(printable).split())[:LONGEST_MESSAGE]
-        advice = self._advice(failure)
+    def _explained(self, failure: RequestError, parameters_named: list[str]) -> RequestError:
+        # litellm's own advice is to drop the parameter, which would hide that the arm is not as it was written.
+        message = re.split(r"To drop (these|unsupported)", self._redactor.error(failure.message))[0]
+        message = " ".join("".join(each if each.isprintable() else " " for each in message).split())
+        advice = parameters.advice_on(parameters_named) if parameters_named else self._advice(failure)
+        if parameters_named and failure.cause == "refused":
+            failure = changed(failure, name=REFUSED_PARAMETER, cause="permanent")
+        message = message[:LONGEST_MESSAGE]
         return changed(failure, message=f"{message.rstrip('.')}. {advice}" if advice else message)
 
     def _advice(self, failure: RequestError) -> str:
@@ -156,6 +223,11 @@ class ModelEndpoint(Endpoint):
             if missing := self._litellm.validate_environment(model.name)["missing_keys"]:
                 return f"Set {', '.join(missing)}, or name another variable with api_key_env."
             return "Check the provider's key."
+        if failure.cause == "refused" and parameters.named_in(failure.message, ["max_tokens"]):
+            return "Set max_tokens to what the model allows."
+        if "via converse route" in failure.message:
+            name = f"bedrock/converse/{model.name.rpartition('/')[2]}"
+            return f"Write the model as {quote(name)}, and any region as aws_region_name in params."
         if failure.name == "NotFoundError":
             return f"Check that {place} serves {quote(model.name)}."
         if failure.name == "Redirected":

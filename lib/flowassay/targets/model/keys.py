@@ -1,9 +1,11 @@
 """Which key goes to which endpoint."""
 
 import os
+import re
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from flowassay.records import Model
+from flowassay.records import VARIABLE, Model
 
 # Sent in place of a key, or litellm would take one from the environment.
 NO_KEY = "none"
@@ -14,10 +16,16 @@ _OWN_DOMAINS = {
     "anthropic": ("api.anthropic.com",),
     "azure": _AZURE,
     "azure_ai": _AZURE,
+    "dashscope": ("dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com", "dashscope-us.aliyuncs.com"),
+    "deepseek": ("api.deepseek.com",),
     "gemini": ("generativelanguage.googleapis.com",),
     "mistral": ("api.mistral.ai",),
     "openrouter": ("openrouter.ai",),
 }
+# Anyone can have a name under amazonaws.com, but not one of these.
+_BEDROCK = re.compile(
+    r"(vpce-[\w-]+\.)?bedrock-runtime(-fips)?\.[a-z]{2}(-[a-z]+)+-\d\.(vpce\.)?amazonaws\.com"
+)
 # These have no service of their own, so their variable can only be meant for the user's server.
 _SELF_HOSTED = ("hosted_vllm", "litellm_proxy", "llamafile", "lm_studio")
 
@@ -32,6 +40,11 @@ def key_for(model: Model, provider: str, usual_base: str | None) -> str | None:
     return own if own and provider in _SELF_HOSTED else NO_KEY
 
 
+def filled(texts: Mapping[str, str]) -> dict[str, str]:
+    """Put each environment variable's value in the place of its name."""
+    return {key: VARIABLE.sub(lambda name: os.environ[name[1]].strip(), text) for key, text in texts.items()}
+
+
 def _is_providers_own(api_base: str, provider: str, usual_base: str | None) -> bool:
     """An address that the environment sets beside the key counts too: the user has paired them."""
     url = urlsplit(api_base)
@@ -39,4 +52,6 @@ def _is_providers_own(api_base: str, provider: str, usual_base: str | None) -> b
     if provider not in _SELF_HOSTED and any(urlsplit(each)[:2] == url[:2] for each in paired if each):
         return True
     domains = _OWN_DOMAINS.get(provider, ())
+    if provider == "bedrock" and (own := _BEDROCK.fullmatch(url.hostname or "")):
+        domains = (own[0],)
     return url.scheme == "https" and any(f".{url.hostname}".endswith(f".{each}") for each in domains)

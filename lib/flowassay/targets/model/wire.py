@@ -5,30 +5,39 @@ import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
+import msgspec
+
 
 @dataclass
 class Exchange:
     """One request's HTTP side, as far as it went. `elsewhere` is where a redirect pointed.
 
-    `leaving` is called when the request is ready to go.
+    `leaving` is handed the request's body when that is ready to go, and may raise to hold it back.
     """
 
     api_base: str | None
     redact: Callable[[str], str]
-    leaving: Callable[[], None]
+    leaving: Callable[[bytes], None]
     wants_cost: bool
     started: float = field(default_factory=time.perf_counter)
     status: int | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
     elsewhere: str | None = None
     broken: Exception | None = None
+    response: Any = None
+
+    @property
+    def body(self) -> Any:
+        """The reply's JSON as the provider wrote it, or None if there is none."""
+        with suppress(Exception):  # There may be no reply, a stream, or other text.
+            return msgspec.json.decode(self.response.content)
 
 
 _current: ContextVar[Exchange | None] = ContextVar("exchange", default=None)
@@ -60,7 +69,6 @@ def load_litellm() -> Any:
     gc.disable()
     try:
         import litellm
-        from litellm.litellm_core_utils.litellm_logging import Logging
         from litellm.llms.custom_httpx.aiohttp_transport import LiteLLMAiohttpTransport
         from litellm.llms.custom_httpx.http_handler import HTTPHandler
 
@@ -72,7 +80,6 @@ def load_litellm() -> Any:
     litellm.suppress_debug_info = True
     _watch(LiteLLMAiohttpTransport)
     _confine_look_ups(HTTPHandler)
-    _price_on_demand(Logging)
     logging.getLogger("LiteLLM").addFilter(_redact_log)
     return litellm
 
@@ -83,17 +90,6 @@ def _redact_log(record: logging.LogRecord) -> bool:
         record.msg, record.args = exchange.redact(record.getMessage()), None
         record.exc_info = record.exc_text = None
     return True
-
-
-def _price_on_demand(logger: Any) -> None:
-    """Searching again and again for a price that it lacks takes a third of litellm's time."""
-    calculate = logger.response_cost_calculator
-
-    def calculate_if_wanted(*arguments: Any, **options: Any) -> Any:
-        exchange = _current.get()
-        return calculate(*arguments, **options) if exchange is None or exchange.wants_cost else None
-
-    logger.response_cost_calculator = calculate_if_wanted
 
 
 def _confine_look_ups(handler: Any) -> None:
@@ -110,7 +106,10 @@ def _confine_look_ups(handler: Any) -> None:
 
 
 def _watch(transport: Any) -> None:
-    """litellm follows redirects, and may resend after a broken connection. No setting stops either."""
+    """Wrap litellm's transport.
+
+    It follows redirects, resends after a broken connection and hides the reply's status. No setting changes that.
+    """
     send = transport.handle_async_request
 
     async def handle_async_request(self: Any, request: Any) -> Any:
@@ -119,15 +118,22 @@ def _watch(transport: Any) -> None:
             return await send(self, request)
         if exchange.broken:
             raise exchange.broken
-        if exchange.status is None:
-            exchange.leaving()
-            exchange.started = time.perf_counter()
         try:
+            if exchange.status is None:
+                exchange.leaving(await request.aread())
+                exchange.started = time.perf_counter()
             response = await send(self, request)
         except Exception as error:
             exchange.broken = error
             raise
-        exchange.status, exchange.headers = response.status_code, response.headers
+        exchange.status, exchange.headers, exchange.response = (
+            response.status_code,
+            response.headers,
+            response,
+        )
+        if not exchange.wants_cost:
+            # Told the cost as a gateway would tell it, litellm skips a search that takes a quarter of its time.
+            response.headers.setdefault("x-litellm-response-cost", "0")
         if response.has_redirect_location:
             location = response.headers.pop("location")
             target = request.url.join(location)

@@ -1,0 +1,1 @@
+"""Stand-ins for hosted providers on loopback, and the test of conformance to them."""
