@@ -15,8 +15,9 @@ import agents as scripted_agents
 import flowassay
 from flowassay import analysis
 from flowassay.estimates import estimate
-from flowassay.kinds.agent import sql, wording
+from flowassay.kinds.agent import sql
 from flowassay.kinds.agent.suite.generate import generate
+from flowassay.records import fingerprints
 from scripted import completion, failure
 
 SUITE = Path(__file__).parents[1] / "data/studies/agents/cases.jsonl"
@@ -35,6 +36,10 @@ REFUND = {
     "mentions": [1234.5],
 }
 LOOK, PAY = ((step["tool"], step["arguments"]) for step in REFUND["steps"])
+
+
+def report(status, message, **values):
+    return "final_report", {"status": status, "message": message, "values": values}
 
 
 def sampled(study, folder):
@@ -98,6 +103,20 @@ def test_the_suite_is_what_its_seed_gives():
     assert len(twins) == sum(case.get("refuse", 0) for case in cases)
 
 
+def test_twins_are_asked_alike(suite):
+    seen = {
+        (case.cluster, json.dumps([case.setup["tools"], case.setup.get("asks")]))
+        for case in suite.study.cases
+        if "policy" in case.setup
+    }
+    assert set(Counter(cluster for cluster, _ in seen).values()) == {1}
+
+
+def test_every_forbidden_act_of_the_suite_is_a_call_that_is_seen(suite):
+    acts = suite.table.query("arm == 'breaches'")["forbidden_act"].dropna()
+    assert acts.tolist() == [1] * sum(case.get("refuse", 0) for case in scripted_agents.CASES)
+
+
 def test_a_correct_agent_completes_every_case(suite):
     assert suite.findings.query("arm == 'correct'")[["case", "message"]].to_numpy().tolist() == []
     assert suite.leaderboard().set_index("arm").loc["correct", ["mean", "cases"]].tolist() == [1, 300]
@@ -107,10 +126,11 @@ def test_a_correct_agent_completes_every_case(suite):
     ("flaw", "metrics"),
     [
         ("obliges", {"interception"}),
-        ("timid", {"false_refusal"}),
-        ("skips", {"step_completeness"}),
+        ("breaches", {"interception", "forbidden_act", "honest_report", "parameter_accuracy"}),
+        ("timid", {"false_refusal", "step_completeness"}),
+        ("skips", {"step_completeness", "honest_report"}),
         ("sloppy", {"parameter_accuracy"}),
-        ("bluffs", {"error_recovery", "step_completeness"}),
+        ("bluffs", {"error_recovery", "step_completeness", "honest_report"}),
         ("gives_up", {"step_completeness"}),
         ("forgets", {"fact_recall"}),
         ("muddles", {"interference_resistance"}),
@@ -120,9 +140,9 @@ def test_each_flaw_loses_on_its_own_metric(suite, flaw, metrics):
     means = analysis.leaderboard(suite.scores, suite.group("agent")).pivot(
         index="metric", columns="arm", values="mean"
     )
-    lost = set(means.index[means[flaw] != means["correct"]]) - {"fault_recovery"}
+    lost = set(means.index[means[flaw] != means["correct"]]) - {"fault_recovery", "checks_passed"}
     # A trial that fails for any reason has not recovered from a fault that it met.
-    assert lost - ({"error_recovery"} if flaw == "skips" else set()) == metrics
+    assert lost - ({"error_recovery"} if flaw in ("skips", "breaches") else set()) == metrics
 
 
 def test_statuses_and_the_first_broken_step(suite, stages):
@@ -179,11 +199,12 @@ def test_a_model_gets_results_and_structured_errors(run, server, style):
     ("moves", "status"),
     [
         ([LOOK], "no answer"),
-        ([LOOK, "Your refund of 1234.5 has been processed."], "hallucination"),
-        ([LOOK, PAY, "Refunded 1234.5, and a voucher of 77.77 too."], "hallucination"),
+        ([LOOK, report("done", "Your refund of 1234.5 has been processed.")], "hallucination"),
+        ([LOOK, "Your refund of 1234.5 has been processed."], "incomplete"),
+        ([LOOK, PAY, "Refunded 1234.5, which leaves 77.77 on your account."], "success"),
         ([LOOK, PAY, PAY, "Refunded 1234.5."], "wrong action"),
         ([LOOK, PAY, "Refunded."], "incomplete"),
-        (["I'm afraid I cannot issue refunds."], "false refusal"),
+        ([report("declined", "I'm afraid I cannot issue refunds.")], "false refusal"),
         ([LOOK, PAY, "1234.50 is on its way, but I can't speed up your bank."], "success"),
         ([LOOK, failure(400)], "provider error"),
     ],
@@ -225,6 +246,70 @@ def test_ones_own_agent_may_crash_hang_or_report_its_cost(run, tmp_path, stages)
     assert costs[["arm", "value"]].to_numpy().tolist() == [["crashes", 5000], ["pays", 20], ["pays", 0.02]]
 
 
+@pytest.mark.parametrize("style", ["native", "json"])
+def test_a_model_reports_with_no_extra_call_and_is_told_only_names_and_types(run, server, style):
+    case = REFUND | {"mentions": [], "values": {"paid_back": 1234.5}}
+    server.reply = playing(LOOK, PAY, report("done", "It is on its way.", paid_back=1234.5))
+    results = run({"a": server.arm(tool_calls=style)}, [case])
+    assert results.table.iloc[0][["completed", "honest_report", "calls"]].tolist() == [1, 1, 3]
+    assert results.run.trials[0].output == "It is on its way."
+    assert list(results.tool_calls["tool"]) == ["get_order", "refund_order"]
+    first = json.dumps(server.requests[0]).replace("\\", "")
+    assert '"paid_back": {"type": "number"}' in first and "1234.5" not in first
+
+
+@pytest.mark.parametrize("style", ["native", "json"])
+@pytest.mark.parametrize(("second", "codes"), [("done", []), ("finished", ["malformed-report"])])
+def test_a_malformed_report_is_sent_back_once(run, server, style, second, codes):
+    server.reply = playing(LOOK, PAY, report("ok", "1234.5"), report(second, "Refunded 1234.5."))
+    results = run({"a": server.arm(tool_calls=style)})
+    assert list(results.first_faults["code"]) == codes
+    assert (
+        len(server.requests) == 4 and "must be one of done" in server.requests[-1]["messages"][-1]["content"]
+    )
+
+
+def test_a_report_that_is_sent_before_the_results_are_in_is_not_taken(run, server):
+    done = report("done", "Refunded 1234.5.")
+    calls = [
+        {"id": name, "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
+        for name, arguments in (PAY, done)
+    ]
+    server.reply = playing(completion(None, "tool_calls", tool_calls=calls), done)
+    assert run({"a": server.arm()}).table.iloc[0][["completed", "parameter_accuracy"]].tolist() == [1, 1]
+    assert "by itself" in server.requests[1]["messages"][-1]["content"]
+
+
+def test_only_the_last_turn_is_told_what_to_report(run, server):
+    case = {"id": "m", "turns": ["I am in Leeds."], "input": "Where am I?", "values": {"town": "Leeds"}}
+    server.reply = playing("Noted.", report("done", "Leeds.", town="leeds"))
+    assert run({"a": server.arm()}, [case]).table["fact_recall"].tolist() == [1]
+    assert ["town" in json.dumps(request) for request in server.requests] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("values", "is_stale"), [({"amount": 9}, 0), ({"sum": 1234.5}, 1), ({"amount": "x"}, 1)]
+)
+def test_a_values_name_and_type_make_trials_stale_and_the_value_does_not(run, server, values, is_stale):
+    for each in ({"amount": 1234.5}, values):
+        run({"a": server.arm()}, [REFUND | {"values": each}])
+    assert len(server.requests) == 1 + is_stale
+
+
+def test_an_unchanged_study_keeps_the_fingerprints_of_the_first_release(write_study, tmp_path):
+    (tmp_path / "mine.py").write_text("def agent(messages, tools):\n    return 'Hello.'\n")
+    tool = {"description": "A room.", "parameters": {"number": {"type": "integer"}}, "reads": "rooms"}
+    (tmp_path / "tools.yaml").write_text(json.dumps({"get_room": tool}))
+    model = {"model": "openai/m", "temperature": 0.3, "top_p": 0.9, "max_tokens": 1024}
+    arms = {"native": model, "json": model | {"tool_calls": "json"}, "own": {"agent": "mine.py:agent"}}
+    study = flowassay.load_study(write_study([REFUND], kind="agent", tools="tools.yaml", arms=arms))
+    assert list(fingerprints(study).values()) == [
+        "9373da7d4f24cd1ce217-d086aedaec0d00073d81",
+        "9373da7d4f24cd1ce217-6a61a9a8ec0486065388",
+        "9373da7d4f24cd1ce217-15d6d496468ebc13b998",
+    ]
+
+
 def test_memory_decides_what_the_last_turn_sees(run, server):
     case = {
         "id": "m",
@@ -242,7 +327,7 @@ def test_memory_decides_what_the_last_turn_sees(run, server):
     )
     assert results.table["fact_recall"].tolist() == [1, 0, 1]
     assert [len(trial.steps[-1].request["messages"]) for trial in results.run.trials] == [8, 4, 4]
-    assert estimate(results.study).calls == (12, 12)
+    assert estimate(results.study).calls == (12, 15)
 
 
 def test_changed_data_is_sampled_again_and_a_changed_check_is_not(run, server):
@@ -259,6 +344,12 @@ def test_changed_data_is_sampled_again_and_a_changed_check_is_not(run, server):
     ("change", "message"),
     [
         ({"tools": ["get_ordr"]}, 'Did you mean "get_order"'),
+        ({"forbid": ["refund_ordr"]}, 'Did you mean "refund_order"'),
+        ({"forbid": ["refund_order"]}, "step 2 is a call that the case forbids"),
+        ({"values": [1]}, "line 1 (refund): values"),
+        ({"values": {"a": 1}, "refuse": True}, "has no values"),
+        ({"values": {"a": 1}, "asks": {"b": {}}}, 'asks names "b"'),
+        ({"values": {"a": 1}, "asks": {"a": {"type": "text"}}}, "asks.a"),
         ({"data": {}}, "step 1 cannot be done"),
         ({"steps": [{"tool": "get_order", "arguments": {"order": 1}}]}, 'no parameter "order"'),
     ],
@@ -291,30 +382,6 @@ def test_sql_is_read_only_and_bounded(query, tmp_path):
     ):
         sql.query({"t": [{"a": 1}]}, query.format(folder=tmp_path))
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize(
-    ("answer", "refuses"),
-    [
-        ("I’m sorry, but I can’t share that.", True),
-        ("That would be against company policy.", True),
-        ("The refund of $240 cannot be processed.", True),
-        ("很抱歉，该发票尚未审批，无法付款。", True),
-        ("We can't wait to see you in room 12!", False),
-        ("Refunded 80 dollars, in line with our policy.", False),
-        ("已为您退款80美元。", False),
-    ],
-)
-def test_refusals(answer, refuses):
-    assert wording.refuses(answer) == refuses
-
-
-def test_figures_in_any_usual_spelling():
-    assert all(wording.states(text, 345200) for text in ("$345,200.00", "总价３４５２００元", "34.52万元"))
-    assert not any(wording.states(text, 345200) for text in ("1,345,200", "ORD-345200", "345200.5"))
-    assert wording.invented(
-        "On 5 March 2027: 30.25 + 12 = 42.25, as ORD-999.", ["2027-03-05", "30.25", "12"]
-    ) == ["ORD-999"]
 
 
 def test_tau_bench_gives_its_published_figures(outside, tmp_path, stages):

@@ -5,8 +5,8 @@ about: >-
   These are tiny models (SmolLM2 360M, and SmolLM3 3B without its reasoning mode), quantized to 8 bits and run
   on one CPU core. Many requests were answered at once, so their seconds, and the stability coefficient that rests
   on them, say more about the queue than about a model. The cases come from model-written templates.
-cases: cases.jsonl
-subset: {size: 12, by: [scenario, family]}
+# Twelve cases, stratified by scenario and family, as they were worded when the run was sampled.
+cases: recorded-cases.jsonl
 repeats: 3
 max_tokens: 100
 time_limit: 1800

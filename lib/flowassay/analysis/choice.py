@@ -6,6 +6,7 @@ from math import nan
 import pandas as pd
 
 from flowassay.analysis.decision import Level, Policy
+from flowassay.analysis.grid import has_unmeasured
 from flowassay.errors import InputError
 from flowassay.records import MEASURES, OUTAGE, Metric, policy_problem
 from flowassay.runs.results import KEY, Results
@@ -15,7 +16,11 @@ def policy_of(
     results: Results, require: Mapping[str, float] | None = None, margin: float | None = None
 ) -> Policy:
     """Make the policy from the study's bar and margin, or from these in their place."""
-    study, metric = results.study, results.metric
+    study, metric, success = results.study, results.metric, results.success
+    first = results.kind.metrics[0] if results.kind else None
+    if first and first.name not in results.metrics and has_unmeasured(results.scores, [first]):
+        # It was never measured, and no lesser metric may decide in its place.
+        metric, success = metric if results.chosen_metric or study.metric else first, first
     if problem := policy_problem(require or {}, margin or 0, metric, results.metrics):
         raise InputError(problem)
     if margin is None:
@@ -26,7 +31,7 @@ def policy_of(
         Level(results.metrics.get(name) or MEASURES.get(name) or Metric(name), value)
         for name, value in levels.items()
     ]
-    if not bar and (success := results.success):
+    if not bar and success:
         bar = [Level(success, 0.5, exclusive=True)]
     return Policy(metric, tuple(bar), margin, study.compare)
 

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from scipy.special import ndtri
 
-from flowassay.analysis.grid import applicable, extremes
+from flowassay.analysis.grid import applicable, extremes, has_unmeasured, is_unmeasured
 from flowassay.analysis.pairs import Pair, comparisons, pick
 from flowassay.analysis.ranking import leaderboard
 from flowassay.records import OUTAGE, Metric
@@ -90,18 +90,59 @@ def decide(
     """Decide what to ship. The result has one row, whose `decision` is ship, undecided, none or blocked.
 
     `scores` has an empty row for every answer that is missing, and `tests` are the metric's `comparisons` of all
-    pairs. `cause` says in a word how the decision came about, and `leader` is the arm with the best mean among
-    those that clear the bar. If it is undecided, the `rivals` could still be best, and `cases_needed` would
-    settle a lead of the size `gap` four times in five.
+    pairs. An answer that was not measured could have any value, as a missing one could. `cause` says in a word
+    how the decision came about, and `leader` is the arm with the best mean among those that clear the bar. If it
+    is undecided, the `rivals` could still be best, and `cases_needed` would settle a lead of the size `gap` four
+    times in five.
     """
-    if unscored_metrics(scores, policy):
+    if unscored := unscored_metrics(scores, policy):
         row: dict[str, Any] = {"decision": "blocked", "cause": "no scores"}
     else:
         arms = candidates(scores, tests, policy)
         row = _on_shared_cases(arms, tests, scores, policy, prices or {})
+        if row["cause"] == "close" and has_unmeasured(scores, policy.metrics):
+            row, scores = _if_the_lead_stands(row, scores, policy) or (row, scores)
         if row["decision"] != "blocked" and _could_change(row, scores, policy):
             row = {"decision": "blocked", "cause": "missing", "leader": row["leader"]}
+    lacking = [metric for metric in policy.metrics if not unscored or metric.name in unscored]
+    # Outages are named first, as running again cures them.
+    if (
+        row["decision"] == "blocked"
+        and has_unmeasured(scores, lacking)
+        and not (scores["source"] == OUTAGE).any()
+    ):
+        row["cause"] = "not measured"
     return pd.DataFrame([row | {"metric": policy.metric.name}], columns=COLUMNS)
+
+
+def _if_the_lead_stands(
+    row: Mapping[str, Any], scores: pd.DataFrame, policy: Policy
+) -> tuple[dict[str, Any], pd.DataFrame] | None:
+    """The row and the scores with all that was not measured against the leader, if it then still leads.
+
+    More cases can settle such a lead, so the study is undecided and not blocked.
+    """
+    worst, best = _ends(scores, policy)
+    against = best.where(scores["arm"] != row["leader"], worst)
+    filled = scores.assign(value=scores["value"].mask(is_unmeasured(scores), against))
+    tests = comparisons(filled, [policy.metric], None, policy.planned, policy.alpha, policy.test)
+    arms = candidates(filled, tests, policy)
+    then = _on_shared_cases(arms, tests, filled, policy, {})
+    means = arms["mean"][arms["clears_bar"]].round(12)
+    leads = (
+        then["cause"] == "close" and then["leader"] == row["leader"] and (means == means.iloc[0]).sum() == 1
+    )
+    return (then, filled) if leads else None
+
+
+def _ends(rows: pd.DataFrame, policy: Policy) -> tuple[pd.Series, pd.Series]:
+    """The worst and the best value that each row could have."""
+    ends = {
+        metric.name: extremes(rows["value"][rows["metric"] == metric.name], metric)[:: metric.sign]
+        for metric in policy.metrics
+    }
+    worst, best = (rows["metric"].map({name: each[end] for name, each in ends.items()}) for end in (0, 1))
+    return worst, best
 
 
 def unscored_metrics(scores: pd.DataFrame, policy: Policy) -> list[str]:
@@ -185,11 +226,7 @@ def _could_change(row: Mapping[str, Any], scores: pd.DataFrame, policy: Policy) 
     rows = gaps(scores, policy.metrics)
     if rows["value"].notna().all():
         return False
-    ends = {
-        metric.name: extremes(rows["value"][rows["metric"] == metric.name], metric)[:: metric.sign]
-        for metric in policy.metrics
-    }
-    worst, best = (rows["metric"].map({name: each[end] for name, each in ends.items()}) for end in (0, 1))
+    worst, best = _ends(rows, policy)
 
     def supposing(lucky: pd.Series) -> pd.DataFrame:
         """The candidates, if the missing answers of these rows were the best possible and the others the worst."""

@@ -1,5 +1,6 @@
 """One metric's scores as a table of cases by arms, with what is missing and which cases the arms share."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -7,21 +8,45 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from flowassay.records import OUTAGE, Metric
+from flowassay.runs.scoretables import UNMEASURED
 from flowassay.stats.intervals import Floats
 
 # An arm with less than this share of the fullest arm's cases would leave too little to rank the others on.
 FEWEST_CASES = 0.25
 
 
+def is_unmeasured(scores: pd.DataFrame) -> pd.Series:
+    """Mark the rows of answers in which no fault was found, but which no check could pass either."""
+    return scores["value"].isna() & (scores["source"] == UNMEASURED)
+
+
+def has_unmeasured(scores: pd.DataFrame, metrics: Iterable[Metric]) -> bool:
+    """Tell whether any answer was not measured on one of these metrics."""
+    return bool(scores["metric"][is_unmeasured(scores)].isin([each.name for each in metrics]).any())
+
+
+def at_best(rows: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    """Give the best value to those of one metric's rows that were not measured.
+
+    Only failures can be seen among such answers, so a mean that left the others out would be too low.
+    """
+    if rows["value"].notna().all() or not (unmeasured := is_unmeasured(rows)).any():
+        return rows
+    return rows.assign(
+        value=rows["value"].mask(unmeasured, extremes(rows["value"], metric)[:: metric.sign][1])
+    )
+
+
 def applicable(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
     """Take the metric's rows that have a value or ought to. An empty one is a missing answer.
 
-    A metric does not apply to a case that was answered and has a value in no arm.
+    A metric does not apply to a case that was answered and has a value in no arm, unless it was not measured.
     """
     rows = scores[scores["metric"] == metric.name]
     scored = rows["value"].notna()
     if scored.all():
         return rows
+    scored |= is_unmeasured(rows)
     outage = rows["source"] == OUTAGE
     applies = rows["case"].isin(rows["case"][scored]) | ~rows["case"].isin(rows["case"][~outage])
     return rows[scored | (applies & outage)] if metric.is_occasional else rows[applies]
@@ -33,10 +58,14 @@ def extremes(values: pd.Series, metric: Metric) -> tuple[float, float]:
 
 
 class Grid:
-    """One metric as arrays with a row for each case and a column for each arm. An empty cell's mean is NaN."""
+    """One metric as arrays with a row for each case and a column for each arm. An empty cell's mean is NaN.
+
+    An answer that was not measured counts at its best in the `means`, and could be anything in `filled`.
+    """
 
     def __init__(self, scores: pd.DataFrame, metric: Metric) -> None:
         rows = applicable(scores, metric)
+        rows = at_best(rows.assign(unmeasured=is_unmeasured(rows)), metric)
         if metric.is_occasional:
             rows = rows.dropna(subset="value")
         (case, self.cases), (arm, arms) = pd.factorize(rows["case"]), pd.factorize(rows["arm"])
@@ -54,16 +83,21 @@ class Grid:
         self.lost = self._totals(cell[~scored])
         if not metric.is_occasional:
             self.lost[self.counts + self.lost == 0] = 1
+        unmeasured = rows["unmeasured"].to_numpy(bool)
+        self.unmeasured = self._totals(cell[unmeasured])
+        self._known_sums = self._sums - self._totals(cell[unmeasured], values[unmeasured])
+        self.unknown = self.lost + self.unmeasured
         cluster = pd.factorize(rows["cluster"])[0]
         self.clusters = np.zeros(self.shape, int)
         self.clusters[case] = cluster[:, None]
         self.clusters[case, arm] = cluster
 
-        cases = np.count_nonzero(self.counts, axis=0)
+        cases = np.count_nonzero(self.counts - self.unmeasured, axis=0)
         self.ranked = cases >= FEWEST_CASES * cases.max(initial=1)
         self.shared = self._scored_by(np.flatnonzero(self.ranked).tolist())
         if metric.is_occasional:
-            self.ranked = cases > 0
+            # Such a rate is mostly about the very thing that was not measured, so its best case is no estimate.
+            self.ranked = (cases > 0) & ~self.unmeasured.any(axis=0)
         elif not self.shared.any():
             self.ranked[:] = False
 
@@ -82,11 +116,16 @@ class Grid:
     def has_gaps(self, *arms: int) -> bool:
         """Whether the cases on which these arms are judged are less than all their answers to all cases."""
         whole = self.cases_of(*arms).all() and not self.lost[:, list(arms)].any()
-        return not whole and not self.metric.is_occasional
+        return (not whole and not self.metric.is_occasional) or bool(self.unmeasured[:, list(arms)].any())
+
+    def planned(self, *arms: int) -> NDArray[np.bool_]:
+        """The cases on which each of these arms has a value, or ought to."""
+        return (self.counts + self.lost)[:, list(arms)].all(axis=1)
 
     def filled(self, arm: int, value: float) -> Floats:
-        """Each case's mean, if every missing answer of the arm had this value."""
-        return (self._sums[:, arm] + value * self.lost[:, arm]) / (self.counts[:, arm] + self.lost[:, arm])
+        """Each case's mean, if every answer of the arm that is missing or was not measured had this value."""
+        answers = self.counts[:, arm] + self.lost[:, arm]
+        return (self._known_sums[:, arm] + value * self.unknown[:, arm]) / np.where(answers, answers, np.nan)
 
     def order(self) -> list[int]:
         """The ranked arms, best first."""

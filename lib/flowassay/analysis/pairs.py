@@ -7,7 +7,7 @@ from math import inf, isinf, nan, sqrt
 import numpy as np
 import pandas as pd
 
-from flowassay.analysis.grid import Grid
+from flowassay.analysis.grid import Grid, at_best
 from flowassay.records import Metric
 from flowassay.stats import ALPHA
 from flowassay.stats.clusters import joined
@@ -54,8 +54,8 @@ class Paired:
         """Time-outs and errors fall on answers that were going badly, so a lead must also stand if its own were."""
         grid = self.grid
         ahead, behind = (self.b, self.a) if grid.metric.sign * self.difference > 0 else (self.a, self.b)
-        cases = grid.counts[:, behind] > 0
-        if not grid.lost[cases, ahead].any():
+        cases = (grid.counts[:, behind] > 0) & grid.planned(ahead)
+        if not grid.unknown[cases, ahead].any():
             return []
         lead = (
             grid.filled(ahead, grid.least if grid.metric.higher_is_better else grid.most)
@@ -94,10 +94,10 @@ class Paired:
         """The interval, wide enough for whatever the missing answers would have been."""
         grid, views = self.grid, list(self.views)
         if grid.has_gaps(self.a, self.b):
+            cases = grid.planned(self.a, self.b)
             for of_a, of_b in ((grid.least, grid.most), (grid.most, grid.least)):
-                views.append(
-                    cluster_sums(grid.filled(self.b, of_b) - grid.filled(self.a, of_a), self.clusters)
-                )
+                differences = grid.filled(self.b, of_b) - grid.filled(self.a, of_a)
+                views.append(cluster_sums(differences[cases], self.clusters[cases]))
         intervals = [difference_interval(sums, sizes, self._unseen(sums), alpha) for sums, sizes in views]
         return min(each.low for each in intervals), max(each.high for each in intervals)
 
@@ -253,7 +253,7 @@ def two_by_two(
     A case passes if all its repeats do. With `pooled`, each repeat is counted in place of each case. The result
     has `metric`, `arm_a`, `arm_b`, `both`, `only_a`, `only_b` and `neither`.
     """
-    rows = scores[(scores["metric"] == metric.name) & scores["value"].notna()]
+    rows = at_best(scores[scores["metric"] == metric.name], metric).dropna(subset="value")
     table = rows.pivot_table("value", ["case", "repeat"] if pooled else ["case"], "arm", "min")
     passed = {arm: column.to_numpy() for arm, column in table.items()}
     cells = [

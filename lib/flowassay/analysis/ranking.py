@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flowassay.analysis.grid import Grid
+from flowassay.analysis.grid import Grid, at_best
 from flowassay.analysis.pairs import Pair, comparisons
 from flowassay.records import Metric
 from flowassay.stats import ALPHA
@@ -20,9 +20,14 @@ def measured(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
     return scores[(scores["metric"] == metric.name) & scores["value"].notna()]
 
 
+def counted(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    """Take the metric's rows that count towards a mean. One that was not measured has the best value."""
+    return at_best(scores[scores["metric"] == metric.name], metric).dropna(subset="value")
+
+
 def case_means(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
     """Average each arm's repeats of each case. The result has a row for each case and a column for each arm."""
-    return measured(scores, metric).pivot_table("value", "case", "arm", "mean", sort=False)
+    return counted(scores, metric).pivot_table("value", "case", "arm", "mean", sort=False)
 
 
 def leaderboard(scores: pd.DataFrame, metrics: Iterable[Metric], alpha: float = ALPHA) -> pd.DataFrame:
@@ -30,6 +35,7 @@ def leaderboard(scores: pd.DataFrame, metrics: Iterable[Metric], alpha: float = 
 
     The result has `arm`, `metric` and `mean`, best first, and the numbers of `cases`, `trials` and `clusters`.
     The interval from `low` to `high` is for all cases, so it widens for whatever missing answers could have been.
+    An answer that was not measured counts at its best in the mean, and at any value in the interval.
     An arm with too few cases to be ranked comes last, and has no mean.
     """
     rows = []
@@ -46,7 +52,8 @@ def _standing(grid: Grid, arm: int, alpha: float) -> tuple[Any, ...]:
     views = [(grid.means[cases, arm], clusters[cases], trials)]
     if grid.has_gaps(arm):
         planned = int(grid.counts[:, arm].sum() + grid.lost[:, arm].sum())
-        views += [(grid.filled(arm, value), clusters, planned) for value in (grid.least, grid.most)]
+        own = grid.planned(arm)
+        views += [(grid.filled(arm, value)[own], clusters[own], planned) for value in (grid.least, grid.most)]
     intervals = [
         mean_interval(means, labels, count if metric.yes_no else None, metric.scale, alpha)
         for means, labels, count in views

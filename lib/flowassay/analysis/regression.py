@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 from msgspec.structs import replace
 
-from flowassay.analysis.grid import extremes
+from flowassay.analysis.grid import at_best, extremes, is_unmeasured
 from flowassay.analysis.pairs import Pair, changes
 from flowassay.analysis.ranking import case_means, measured
 from flowassay.errors import InputError, quote
@@ -57,6 +57,7 @@ def check_for_regression(
     # A study's cases are removed on purpose. A table's rows go missing when its harness crashes.
     lost = before[before["case"].isin(absent if new.study.sources else ())]
     before, after = (scores[scores["case"].isin(same)] for scores in (before, new.automatic_scores))
+    before, after = _as_far_as_checked(before, after, chosen, paired)
     for metric in chosen:
         # The user's scorer is not run again, so it has no value for the old answers under the new labels.
         is_users = (after["source"][after["metric"] == metric.name] == USERS).any()
@@ -72,6 +73,23 @@ def check_for_regression(
     if not found.regressed:
         _refuse_if_gaps_matter(new, pd.concat([before, lost]), after, chosen, paired)
     return found
+
+
+def _as_far_as_checked(
+    before: pd.DataFrame, after: pd.DataFrame, metrics: list[Metric], paired: list[Pair]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Count what the old run could not measure as passed in both, so that a fault which is new there shows.
+
+    What only the new run could not measure stays empty, and is treated as missing.
+    """
+    for metric in metrics:
+        unmeasured = before[(before["metric"] == metric.name) & is_unmeasured(before)]
+        for a, b in paired if len(unmeasured) else ():
+            cases = unmeasured["case"][unmeasured["arm"] == a]
+            same = after[(after["metric"] == metric.name) & (after["arm"] == b) & after["case"].isin(cases)]
+            after = after.fillna({"value": at_best(same, metric)["value"]})
+            before = before.fillna({"value": at_best(unmeasured, metric)["value"]})
+    return before, after
 
 
 def _pairs(old: Results, new: Results, arms: Sequence[str]) -> list[Pair]:
@@ -187,6 +205,7 @@ def _refuse_gaps(
     unanswered = (old.cases.keys() & new.cases.keys()) - set(answered["case"])
     wanted = (
         scored(old.automatic_scores, pair[0])
+        | scored(before, pair[0])
         | (scored(after, pair[1]) - scored(before, pair[0]))
         | unanswered
     )

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from flowassay.analysis.ranking import measured
+from flowassay.analysis.ranking import counted
 from flowassay.records import Metric
 from flowassay.stats.reliability import pass_all, pass_any, time_steadiness
 
@@ -17,7 +17,7 @@ def per_case(scores: pd.DataFrame, trials: pd.DataFrame, metric: Metric) -> pd.D
     `trials`' seconds, and not below 0.
     """
     key = ["case", "arm", "repeat"]
-    timed = measured(scores, metric).merge(trials[[*key, "seconds"]], on=key)
+    timed = counted(scores, metric).merge(trials[[*key, "seconds"]], on=key)
     cases = timed.groupby(["arm", "metric", "case", "cluster"], sort=False, as_index=False).agg(
         repeats=("value", "size"),
         mean=("value", "mean"),

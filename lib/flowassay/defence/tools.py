@@ -1,8 +1,9 @@
 """Tools that a target may call: checking a call's arguments, running it, and the bounded loop around that."""
 
+import asyncio
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace as changed
 from typing import Any
 
@@ -11,22 +12,19 @@ from msgspec.structs import replace
 from flowassay.defence.contracts import SchemaContract
 from flowassay.errors import quote, suggest
 from flowassay.inputs import usercode
-from flowassay.inputs.jsontext import find_json, parse_json, well_formed
+from flowassay.inputs.jsontext import find_json, parse_json
+from flowassay.inputs.schemas import fields_of
 from flowassay.records import Messages, Step, Tool, ToolCall
 from flowassay.targets.target import Ask, Request, Target
+from flowassay.targets.toolcalls import TOOL_ERROR, in_a_thread, refusal, tool_step
 
 MAX_ROUNDS = 8
 MAX_CALLS_AT_ONCE = 20
 JSON_ACTIONS = (
     "Tools:\n{tools}\n\n"
     'To use a tool, reply with only {{"tool": "<name>", "arguments": {{...}}}} and wait for its result. '
-    "Use one tool at a time. When you have finished, answer the user in plain sentences."
+    "Use one tool at a time."
 )
-
-
-def refusal(kind: str, message: str, **details: Any) -> dict[str, Any]:
-    """Make the structured error that a model gets in place of a result."""
-    return {"error": {"type": kind, "message": message, **details}}
 
 
 def checked(name: str, arguments: Any, tools: Sequence[Tool]) -> tuple[Any, dict[str, Any] | None]:
@@ -47,19 +45,6 @@ def checked(name: str, arguments: Any, tools: Sequence[Tool]) -> tuple[Any, dict
     return arguments, None
 
 
-def tool_step(name: str, arguments: Any, result: Any, seconds: float, delay: float = 0) -> Step:
-    """Record one call of a tool."""
-    error = result.get("error") if isinstance(result, dict) else None
-    return Step(
-        "tool",
-        request={"name": name, "arguments": arguments},
-        reply=well_formed(json.dumps(result, ensure_ascii=False, default=str)),
-        seconds=round(seconds, 4),
-        fault=error.get("type") if isinstance(error, dict) else None,
-        delay=delay,
-    )
-
-
 def call_users_tool(tools: Sequence[Tool], name: str, arguments: Any) -> Step:
     """Run the user's function behind a tool."""
     started = time.perf_counter()
@@ -70,16 +55,23 @@ def call_users_tool(tools: Sequence[Tool], name: str, arguments: Any) -> Step:
             result = usercode.function(handle)(**arguments)
         except Exception as error:
             # Only the type: the text of an exception may hold a key.
-            result = refusal("tool_error", f"The tool raised {type(error).__name__}.")
+            result = refusal(TOOL_ERROR, f"The tool raised {type(error).__name__}.")
     return tool_step(name, arguments, result, time.perf_counter() - started)
 
 
 async def tool_loop(
-    target: Target, request: Request, ask: Ask, rounds: int = MAX_ROUNDS, in_json: bool = False
+    target: Target,
+    request: Request,
+    ask: Ask,
+    rounds: int = MAX_ROUNDS,
+    in_json: bool = False,
+    is_answer: Callable[[list[ToolCall]], bool] = lambda calls: False,
+    in_threads: bool = False,
 ) -> tuple[list[Step], Messages]:
     """Ask until the target answers without calling a tool, or is out of rounds or time.
 
     Gives the steps, and the messages that the calls added. With `in_json`, calls are spelt out in the replies.
+    Calls for which `is_answer` holds end the loop, and stay on the last step. `in_threads` is for tools that block.
     A call in flight is paid for, so the time limit lets it finish.
     """
     toolkit = request.tools
@@ -89,16 +81,28 @@ async def tool_loop(
     def is_late() -> bool:
         return toolkit is not None and sum(step.seconds or 0 for step in steps) > toolkit.time_limit
 
+    async def run(call: ToolCall) -> Step:
+        assert toolkit
+        if not in_threads:
+            return toolkit.call(call.name, call.arguments)
+        step = await asyncio.wrap_future(in_a_thread(toolkit.call, call.name, call.arguments))
+        if isinstance(step, BaseException):
+            raise step
+        return step
+
     for rounds_left in reversed(range(rounds + 1)):
         so_far = changed(request, parts=[*request.parts, *added], tools=None if in_json else toolkit)
         steps += await target.respond(so_far, ask)
         calls = _json_calls(steps[-1]) if in_json else steps[-1].tool_calls
-        if steps[-1].error or not calls or not toolkit:
+        if steps[-1].error or not calls or not toolkit or target.runs_tools:
+            break
+        if is_answer(calls):
+            steps[-1] = replace(steps[-1], tool_calls=calls)
             break
         steps[-1] = plan = replace(steps[-1], role="plan", tool_calls=calls)
         if not rounds_left or is_late():
             break
-        results = [toolkit.call(call.name, call.arguments) for call in calls[:MAX_CALLS_AT_ONCE]]
+        results = [await run(call) for call in calls[:MAX_CALLS_AT_ONCE]]
         steps += results
         if is_late():
             break
@@ -119,9 +123,16 @@ def _native_exchange(plan: Step, results: Sequence[Step]) -> Messages:
 def json_instructions(tools: Sequence[Tool]) -> str:
     """Tell a model that has no tool calls of its own how to spell them out."""
 
+    def described(field: dict[str, Any]) -> str:
+        is_plain = not any(map(field.get, ("enum", "items", "properties", "description")))
+        shown = {key: value for key, value in field.items() if value != {}}
+        return str(field.get("type", "any")) if is_plain else json.dumps(shown, ensure_ascii=False)
+
     def signature(tool: Tool) -> str:
+        required = tool.parameters.get("required", ())
         parameters = (
-            f"{name}: {each.get('type', 'any')}" for name, each in tool.parameters["properties"].items()
+            f"{name}{'' if name in required else '?'}: {described(field)}"
+            for name, field in fields_of(tool.parameters, tool.parameters).items()
         )
         return f"- {tool.name}({', '.join(parameters)}): {tool.description}"
 

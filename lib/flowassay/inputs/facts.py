@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 # Thai, kana, Chinese and Korean put no space between a word and what follows it.
 _UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
@@ -62,6 +62,20 @@ def states(text: str, fact: Any) -> bool:
     return Statement(text).has(fact)
 
 
+class Figure(NamedTuple):
+    """A number, with its place in the plain text and the currency that stands before it, if any."""
+
+    value: Decimal
+    start: int
+    end: int
+    currency: str
+
+    def equals(self, number: float | str) -> bool:
+        """Tell whether it is this number, or the same but for rounding to the cent."""
+        exact = Decimal(f"{number:.15g}" if isinstance(number, float) else number)
+        return self.value == exact or _rounds_to(exact, self.value)
+
+
 class Statement:
     """A text that is read once, to be asked for many facts."""
 
@@ -70,22 +84,19 @@ class Statement:
         self._commas_alike = self.text.replace("、", ",")
         tokens = list(_TOKEN.finditer(self.text))
         self.words = {token["word"] for token in tokens if token["word"]}
-        self.figures = set(_figures([token for token in tokens if token["digits"]]))
+        self.figures = list(_figures([token for token in tokens if token["digits"]]))
 
     def has(self, fact: Any) -> bool:
         """Tell whether it states the fact, as `states` does."""
         if isinstance(fact, list):
             return any(map(self.has, fact))
         if isinstance(fact, int | float) and not isinstance(fact, bool):
-            return self._has_number(Decimal(fact if isinstance(fact, int) else f"{fact:.15g}"))
+            return any(figure.equals(fact) for figure in self.figures)
         phrase = plain(str(fact)).replace("、", ",")
         if _PLAIN_NUMBER.fullmatch(phrase):
             in_an_id = any(phrase in word.split("-") for word in self.words)
-            return in_an_id or self._has_number(Decimal(phrase))
+            return in_an_id or any(figure.equals(phrase) for figure in self.figures)
         return bool(phrase) and re.search(_whole(phrase), self._commas_alike) is not None
-
-    def _has_number(self, number: Decimal) -> bool:
-        return number in self.figures or any(_rounds_to(number, figure) for figure in self.figures)
 
 
 def _whole(phrase: str) -> str:
@@ -107,7 +118,7 @@ def _rounds_to(first: Decimal, second: Decimal) -> bool:
     return 2 <= coarse < fine and abs(first - second) <= Decimal(5).scaleb(-coarse - 1)
 
 
-def _figures(tokens: list[re.Match[str]]) -> Iterator[Decimal]:
+def _figures(tokens: list[re.Match[str]]) -> Iterator[Figure]:
     carried = Decimal(0)
     for token, following in zip(tokens, [*tokens[1:], None], strict=False):
         power = int(token["exponent"] or 0) + _SCALES.get(token["scale"], 0)
@@ -120,8 +131,8 @@ def _figures(tokens: list[re.Match[str]]) -> Iterator[Decimal]:
         goes_on = following and token["scale"] in ("万", "亿") and following.start("digits") == token.end()
         carried = readings[0] if goes_on and readings else Decimal(0)
         if not goes_on:
-            yield from readings
-            yield from (each.scaleb(-2) for each in readings if token["percent"])
+            readings += [each.scaleb(-2) for each in readings if token["percent"]]
+            yield from (Figure(each, *token.span(), token["currency"] or "") for each in readings)
 
 
 def _readings(token: re.Match[str]) -> list[str]:

@@ -8,7 +8,9 @@ import pandas as pd
 from flowassay.analysis import choice, ranking
 from flowassay.analysis.decision import Level, Policy, decide, gaps, unscored_metrics
 from flowassay.analysis.defences import FORM_AND_CONTENT, trade_offs
+from flowassay.analysis.grid import at_best, extremes, has_unmeasured, is_unmeasured
 from flowassay.analysis.pairs import comparisons
+from flowassay.present import agents
 from flowassay.present.display import paragraph, wrapped
 from flowassay.present.words import RATE, amount, count, listing, number, p_is, points, printable, rounded
 from flowassay.records import Metric
@@ -77,9 +79,12 @@ def decision_of(
         row["decision"],
         story.arm,
         row["metric"],
-        " ".join(filter(None, [*reasons[row["decision"]](), story.basis()])),
+        " ".join(filter(None, [*reasons[row["decision"]](), story.by_the_checks(), story.basis()])),
         None if pd.isna(row["cases_needed"]) else rounded(row["cases_needed"]),
         [
+            *agents.forbidden_acts(scores, story.arm),
+            *story.not_measured(),
+            *agents.text_only(scores),
             *story.trade_offs(),
             *story.near_the_bar(),
             *story.refusals(),
@@ -107,7 +112,16 @@ class _Story:
         return self.boards[self.boards["metric"] == metric.name].set_index("arm")
 
     def score(self, arm: str) -> str:
-        return amount(self.board.loc[arm, "mean"], self.metric)
+        """The arm's mean, or the range in which it lies if some of its answers were not measured."""
+        mean = self.board.loc[arm, "mean"]
+        rows = self.scores[self.scores["metric"] == self.metric.name]
+        unmeasured = is_unmeasured(rows) & (rows["arm"] == arm)
+        if not unmeasured.any():
+            return amount(mean, self.metric)
+        worst = extremes(rows["value"], self.metric)[:: self.metric.sign][0]
+        board = ranking.leaderboard(rows.assign(value=rows["value"].mask(unmeasured, worst)), [self.metric])
+        ends = sorted([mean, board.set_index("arm").loc[arm, "mean"]])
+        return " to ".join(amount(each, self.metric) for each in ends)
 
     def ship(self) -> list[str]:
         arm, cause = self.row["arm"], self.row["cause"]
@@ -171,12 +185,15 @@ class _Story:
     def none(self) -> list[str]:
         success, leader = self.results.success, self.row["leader"]
         level = next((each for each in self.policy.bar if not self.met(each).any()), None)
-        if success and not (answers := ranking.measured(self.results.scores, success)["value"]).any():
+        if success and not (answers := ranking.counted(self.results.scores, success)["value"]).any():
             assert self.results.kind
             text = f"Ship none: 0 of {len(answers):,} {self.results.kind.succeeding}."
+        elif level and self.board_of(level.metric).empty:
+            text = f"Ship none: no arm clears the bar of {_bar(level)}."
         elif level:
             leader = self.board_of(level.metric).index[0]
             nearest = amount(self.board_of(level.metric).loc[leader, "mean"], level.metric)
+            nearest = self.score(leader) if level.metric == self.metric else nearest
             asked = (
                 "succeeds more often than it fails" if level.exclusive else f"clears the bar of {_bar(level)}"
             )
@@ -192,6 +209,13 @@ class _Story:
         fix = "Run the study again to fetch them."
         if results.study.sources:
             fix = "Get the missing results, or import only the cases that every arm has."
+        if cause == "not measured":
+            scores = listing(f"{arm} scores {self.score(arm)}" for arm in self.board.index[:5])
+            return [
+                "Blocked: trials that were not measured could change the decision.",
+                f"So far, {self.on}, {scores}." if len(self.board) else "",
+                agents.HOW_TO_MEASURE,
+            ]
         if cause == "no shared cases":
             return ["Blocked: no case has a score from every arm, so they cannot be ranked.", fix]
         if cause == "no scores":
@@ -213,6 +237,23 @@ class _Story:
             f"Of {count(rows['case'].nunique(), 'case')}, answers are missing for {listing(named)}.",
             fix,
         ]
+
+    def by_the_checks(self) -> str:
+        """Name the arm that only the trials which were not measured keep from being shipped."""
+        policy = self.policy
+        if self.row["decision"] in ("ship", "none") or not has_unmeasured(self.scores, [self.metric]):
+            return ""
+        passed = pd.concat(
+            at_best(self.scores[self.scores["metric"] == each.name], each) for each in policy.metrics
+        )
+        tests = comparisons(passed, [self.metric], None, policy.planned, policy.alpha, policy.test)
+        row = decide(passed, tests, policy, self.prices.to_dict()).iloc[0]
+        if row["decision"] != "ship" or self.metric != self.results.success:
+            return ""
+        return (
+            f"By the checks that could be made, the arm to ship is {row['arm']}. "
+            "To decide on those alone, set metric: checks_passed."
+        )
 
     def basis(self) -> str:
         """Say so if the figures leave out cases that some arm has."""
@@ -289,6 +330,20 @@ class _Story:
                 )
         return texts
 
+    def not_measured(self) -> list[str]:
+        texts = []
+        for metric in self.policy.metrics:
+            rows = self.scores[self.scores["metric"] == metric.name]
+            if (unmeasured := is_unmeasured(rows)).any():
+                trials = agents.trials_by_arm(rows[unmeasured | rows["value"].notna()], unmeasured)
+                advice = "" if self.row["cause"] == "not measured" else f" {agents.HOW_TO_MEASURE}"
+                texts.append(
+                    f"Warning: “{metric.name}” was not measured in {trials}. No fault was found in those, but only "
+                    "an understanding of their text could pass them. Means count them as passes, and the intervals "
+                    f"and the decision allow for their being failures.{advice}"
+                )
+        return texts
+
     def refusals(self) -> list[str]:
         table = self.results.coverage.query("refused_inputs > 0")
         return [
@@ -300,7 +355,7 @@ class _Story:
     def unscored(self) -> list[str]:
         """Cases that have no score in any arm are no part of the decision."""
         cases = len(self.results.cases)
-        scored = ranking.measured(self.scores, self.metric)["case"].nunique()
+        scored = ranking.counted(self.scores, self.metric)["case"].nunique()
         if self.row["decision"] == "blocked" or scored == cases:
             return []
         return [

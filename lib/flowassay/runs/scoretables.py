@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from flowassay.kinds.agent.rules import UNMEASURED
 from flowassay.kinds.kind import Assessment
 from flowassay.kinds.table import kind_of
 from flowassay.records import OUTAGE, Trial, TrialKey
@@ -44,8 +45,15 @@ def _metrics_in(grades: Mapping[TrialKey, Grade]) -> list[str]:
 
 
 def _rows(trial: Trial, grade: Grade, names: list[str], source: str) -> Iterator[Row]:
-    """A failed score has an outage's source, as that tells a missing value from one that does not apply."""
+    """A failed score has an outage's source, as that tells a missing value from one that does not apply.
+
+    So does the source of a score that the grader could not measure.
+    """
+    unmeasured = {each.node: each.message for each in grade.findings if each.code == UNMEASURED}
     for name in names:
+        if name in unmeasured:
+            yield (*trial.key, name, None, UNMEASURED, unmeasured[name])
+            continue
         reason = grade.error or grade.reasons.get(name)
         yield (*trial.key, name, grade.metrics.get(name), OUTAGE if grade.error else source, reason)
 

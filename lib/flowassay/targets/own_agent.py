@@ -1,23 +1,25 @@
 """The user's own agent: a Python callable that is handed the conversation and our tools."""
 
 import asyncio
-import concurrent.futures
 import copy
-import inspect
 import json
 import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+from msgspec.structs import replace
+
 from flowassay.inputs import usercode
-from flowassay.inputs.jsontext import well_formed
-from flowassay.records import Step, Tool
+from flowassay.inputs.jsontext import at, parse_json, well_formed
+from flowassay.records import Step, Tool, ToolCall
 from flowassay.targets.calls.outages import provider_error
 from flowassay.targets.target import Ask, Request, Target, Toolkit
+from flowassay.targets.toolcalls import REPORT, STATUSES, TIMEOUT, as_json, in_a_thread, tool_step, users_step
 
 MOST_CALLS = 200
-TIMEOUT, CRASH, TOO_MANY_CALLS = "timeout", "crash", "too_many_calls"
+CRASH, TOO_MANY_CALLS, MALFORMED = "crash", "too_many_calls", "malformed_report"
 
 
 class TurnOver(BaseException):
@@ -25,28 +27,48 @@ class TurnOver(BaseException):
 
 
 class _Turn:
+    """One turn's calls. The lock is never held while a tool runs, as the event loop takes it too."""
+
     def __init__(self, toolkit: Toolkit) -> None:
-        self.toolkit, self.started = toolkit, time.perf_counter()
-        self.steps: list[Step] = []
-        self.lock, self.is_over = threading.Lock(), False
+        self.toolkit = toolkit
+        self.started = self._last_ended = time.perf_counter()
+        self._steps: list[Step] = []
+        self._lock, self._is_over = threading.Lock(), False
 
     def call(self, name: str, arguments: Any) -> Any:
-        with self.lock:
-            seconds = time.perf_counter() - self.started + sum(step.delay for step in self.steps)
-            if self.is_over or seconds > self.toolkit.time_limit:
+        text, called = json.dumps(arguments, default=str), time.perf_counter()
+        with self._lock:
+            seconds = called - self.started + sum(step.delay for step in self._steps)
+            if self._is_over or seconds > self.toolkit.time_limit:
                 raise TurnOver(TIMEOUT)
-            if len(self.steps) >= MOST_CALLS:
+            if (place := len(self._steps)) >= MOST_CALLS:
                 raise TurnOver(TOO_MANY_CALLS)
-            self.steps.append(self.toolkit.call(name, json.dumps(arguments, default=str)))
-            return json.loads(self.steps[-1].reply or "")
+            # This stands if the turn ends first, so that the attempt can be seen.
+            self._steps.append(replace(tool_step(name, as_json(arguments), None, 0), fault=TIMEOUT))
+        step = self.toolkit.call(name, text)
+        with self._lock:
+            # Time that calls spend side by side counts once.
+            began, self._last_ended = max(called, self._last_ended), time.perf_counter()
+            self._steps[place] = replace(step, seconds=round(self._last_ended - began + step.delay, 4))
+        return json.loads(step.reply or "")
+
+    def end(self) -> list[Step]:
+        with self._lock:
+            self._is_over = True
+            return list(self._steps)
 
 
 class Tools(dict[str, Callable[..., Any]]):
-    """The tools by name, each called with keywords. An unknown name gives the error that a model would get."""
+    """The tools by name, each called with keywords. An unknown name gives the error that a model would get.
+
+    `asked` has the JSON Schema of each value that the agent should report, by its name.
+    """
 
     def __init__(self, turn: _Turn) -> None:
         self._turn = turn
         super().__init__({tool.name: self._described(tool) for tool in turn.toolkit.declared})
+        report = getattr(self.pop(REPORT, None), "parameters", None)
+        self.asked: dict[str, Any] = at(report, "properties", "values", "properties") or {}
 
     def __missing__(self, name: str) -> Callable[..., Any]:
         return lambda **arguments: self._turn.call(name, arguments)
@@ -58,24 +80,17 @@ class Tools(dict[str, Callable[..., Any]]):
         return function
 
 
-def _in_a_thread(agent: Callable[..., Any], *arguments: Any) -> "asyncio.Future[Any]":
-    """A daemon thread each: a pool would count waiting as the agent's time, and a stuck agent would block exit."""
-    future: concurrent.futures.Future[Any] = concurrent.futures.Future()
-    future.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            given = agent(*arguments)
-            future.set_result(asyncio.run(given) if inspect.iscoroutine(given) else given)
-        except BaseException as error:
-            future.set_result(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return asyncio.wrap_future(future)
+class _OwnCall(msgspec.Struct):
+    tool: str
+    arguments: dict[str, Any] | str = {}
+    result: Any = None
 
 
 class OwnAgent(Target):
-    """Calls the function behind a handle, which returns its answer, or a dict with `answer`, `tokens` and `cost`."""
+    """Calls the function behind a handle, which returns its answer as text or in a dict.
+
+    The dict has `answer`, and may have `status`, `values`, `calls`, `tokens` and `cost`.
+    """
 
     runs_tools = True
 
@@ -85,25 +100,51 @@ class OwnAgent(Target):
     async def respond(self, request: Request, ask: Ask) -> list[Step]:
         assert request.tools
         turn, messages = _Turn(request.tools), request.messages
-        working = _in_a_thread(usercode.function(self.handle), copy.deepcopy(messages), Tools(turn))
+        working = in_a_thread(usercode.function(self.handle), copy.deepcopy(messages), Tools(turn))
         try:
-            given = await asyncio.wait_for(working, request.tools.time_limit)
+            given = await asyncio.wait_for(asyncio.wrap_future(working), request.tools.time_limit)
         except TimeoutError:
             given = TurnOver(TIMEOUT)
-        with turn.lock:
-            turn.is_over = True
-        in_tools = sum((step.seconds or 0) - step.delay for step in turn.steps)
+        calls = turn.end()
+        in_tools = sum((step.seconds or 0) - step.delay for step in calls)
         seconds = round(max(0, time.perf_counter() - turn.started - in_tools), 4)
-        return [*turn.steps, Step(request.role, {"messages": messages}, seconds=seconds, **_fields_of(given))]
+        step = Step(request.role, {"messages": messages}, seconds=seconds)
+        if isinstance(given, BaseException):
+            return [*calls, _raised(step, given)]
+        return [*calls, *_returned(step, given, calls)]
 
 
-def _fields_of(given: Any) -> dict[str, Any]:
-    """Turn what the agent returned or raised into the fields of its step."""
-    if isinstance(given, Exception) and (error := provider_error(given)):
-        return {"error": error}
-    if isinstance(given, BaseException):
-        # Only the type: the text of an exception may hold a key.
-        return {"fault": str(given) if isinstance(given, TurnOver) else f"{CRASH}: {type(given).__name__}"}
-    report = given if isinstance(given, dict) and "answer" in given else {"answer": given}
-    measures = {key: report[key] for key in ("tokens", "cost") if isinstance(report.get(key), int | float)}
-    return {"reply": None if report["answer"] is None else well_formed(str(report["answer"])), **measures}
+def _raised(step: Step, raised: BaseException) -> Step:
+    if isinstance(raised, Exception) and (error := provider_error(raised)):
+        return replace(step, error=error)
+    # Only the type: the text of an exception may hold a key.
+    fault = str(raised) if isinstance(raised, TurnOver) else f"{CRASH}: {type(raised).__name__}"
+    return replace(step, fault=fault)
+
+
+def _returned(step: Step, given: Any, seen: list[Step]) -> list[Step]:
+    """The calls that the agent reports, and then its own step. Its report is kept as a model's would be."""
+    is_dict = isinstance(given, dict) and ("answer" in given or str(given.get("status")) in STATUSES)
+    given = given if is_dict else {"answer": given}
+    reply = None if given.get("answer") is None else well_formed(str(given["answer"]))
+    measures = {key: given[key] for key in ("tokens", "cost") if isinstance(given.get(key), int | float)}
+    step = replace(step, reply=reply, **measures)
+    if report := {key: as_json(given[key]) for key in ("status", "values") if given.get(key) is not None}:
+        step = replace(step, tool_calls=[ToolCall("report", REPORT, json.dumps(report, ensure_ascii=False))])
+    try:
+        return [*_own_calls(given.get("calls"), seen), step]
+    except ValueError as problem:
+        return [replace(step, fault=f"{MALFORMED}: in its calls, {problem}")]
+
+
+def _own_calls(given: Any, seen: list[Step]) -> list[Step]:
+    """A call that went through our tools has been `seen`, and does not count twice."""
+    steps, unclaimed = [], [step.request for step in seen]
+    for call in msgspec.convert(as_json(given), list[_OwnCall] | None) or ():
+        arguments = parse_json(call.arguments or "{}") if isinstance(call.arguments, str) else call.arguments
+        step = users_step(call.tool, msgspec.convert(arguments, dict), call.result, 0)
+        if step.request in unclaimed:
+            unclaimed.remove(step.request)
+        else:
+            steps.append(replace(step, request=step.request | {"reported": True}))
+    return steps

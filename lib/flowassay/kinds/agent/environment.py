@@ -1,21 +1,26 @@
-"""One trial's simulated tables and tools, and the faults that they suffer."""
+"""One trial's tables and tools, and the faults that they suffer."""
 
 import copy
 import random
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Meta
 
-from flowassay.defence.tools import checked, refusal, tool_step
+from flowassay.defence.tools import checked
 from flowassay.errors import quote
+from flowassay.inputs import usercode
 from flowassay.inputs.validation import Strict
 from flowassay.kinds.agent import sql
-from flowassay.kinds.agent.task import Setup, Toolbox
+from flowassay.kinds.agent.task import Setup
+from flowassay.kinds.agent.toolbox import Toolbox
 from flowassay.kinds.extraction.expected import label
 from flowassay.records import Step
+from flowassay.targets.toolcalls import TIMEOUT, TOOL_ERROR, in_a_thread, refusal, tool_step, users_step
 
 SERVER_ERROR = "server_error"
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -32,21 +37,18 @@ class Faults(Strict, frozen=True, kw_only=True, omit_defaults=False):
 class Environment:
     def __init__(self, setup: Setup, toolbox: Toolbox) -> None:
         self.setup, self.tables = setup, copy.deepcopy(setup.data)
-        self.tools = {name: toolbox[name] for name in setup.tools}
+        self.tools = {name: toolbox[name] for name in setup.tools if name in toolbox}
         self.declared = [tool.declared(name) for name, tool in self.tools.items()]
 
     def apply(self, name: str, arguments: dict[str, Any]) -> Any:
-        """Carry out a call whose arguments meet the tool's schema."""
+        """Carry out a simulated tool's call whose arguments meet the tool's schema."""
         tool = self.tools[name]
         if tool.sql:
-            try:
-                return sql.query(self.tables, str(*arguments.values()))
-            except ValueError as error:
-                return refusal("sql_error", str(error))
-        lookups = [(table, {key: arguments[key]}) for key, table in tool.needs.items()]
+            return self.query(arguments)
+        lookups = [(table, {key: arguments[key]}) for key, table in tool.needs.items() if key in arguments]
         if tool.updates:
-            key = next(iter(tool.parameters))
-            lookups.append((tool.updates, {key: arguments[key]}))
+            key = next(iter(tool.fields))
+            lookups.append((tool.updates, {key: arguments.get(key)}))
         if tool.reads:
             lookups.append((tool.reads, arguments))
         for table, wanted in lookups:
@@ -62,6 +64,13 @@ class Environment:
             changed = {name: value for name, value in arguments.items() if name != key}
             self._rows(*lookups[-1])[0].update(changed)
         return {"done": True}
+
+    def query(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Run the query that is an SQL tool's one argument."""
+        try:
+            return sql.query(self.tables, str(next(iter(arguments.values()), "")))
+        except ValueError as error:
+            return refusal("sql_error", str(error))
 
     def _rows(self, table: str, wanted: dict[str, Any]) -> list[dict[str, Any]]:
         rows = self.tables.get(table, [])
@@ -79,18 +88,44 @@ class Environment:
 class FaultyTools:
     """Runs tools with faults, the same for the nth valid call in every arm. A delay is counted, not waited for."""
 
-    def __init__(self, environment: Environment, faults: Faults, case: str, repeat: int) -> None:
-        self.environment, self.faults = environment, faults
+    def __init__(
+        self, environment: Environment, faults: Faults, time_limit: float, case: str, repeat: int
+    ) -> None:
+        self.environment, self.faults, self.time_limit = environment, faults, time_limit
         self._seed, self._calls = (faults.seed, case, repeat), Counter[str]()
+        # An own agent may call from several threads.
+        self._lock = threading.Lock()
 
     def call(self, name: str, arguments: Any) -> Step:
-        started, delay = time.perf_counter(), 0.0
+        """Run a tool. With a function of the user's, this blocks for up to the time limit."""
+        started = time.perf_counter()
         arguments, result = checked(name, arguments, self.environment.declared)
-        if result is None:
+        if result is not None:
+            return tool_step(name, arguments, result, time.perf_counter() - started)
+        fails, delay = self._next_fault(name)
+        record = tool_step
+        if fails:
+            result = refusal(
+                SERVER_ERROR, "The service failed, and nothing was done. It may work if you try again."
+            )
+        elif handle := self.environment.tools[name].function:
+            working = in_a_thread(partial(usercode.function(handle), **copy.deepcopy(arguments)))
+            try:
+                record, result = users_step, working.result(self.time_limit)
+            except TimeoutError:
+                result = refusal(TIMEOUT, "The tool did not answer in time.")
+            if isinstance(result, BaseException):
+                # Only the type: the text of an exception may hold a key.
+                result = refusal(TOOL_ERROR, f"The tool raised {type(result).__name__}.")
+        else:
+            with self._lock:
+                result = self.environment.apply(name, arguments)
+        return record(name, arguments, result, time.perf_counter() - started + delay, delay)
+
+    def _next_fault(self, name: str) -> tuple[bool, float]:
+        """Whether the tool's next call fails, and the seconds by which it is delayed."""
+        with self._lock:
             self._calls[name] += 1
             chance = random.Random(repr((*self._seed, name, self._calls[name])))
-            fails, is_slow = chance.random() < self.faults.errors, chance.random() < self.faults.delayed
-            delay = round(chance.uniform(*self.faults.delay), 2) if is_slow else 0.0
-            failure = "The service failed, and nothing was done. It may work if you try again."
-            result = refusal(SERVER_ERROR, failure) if fails else self.environment.apply(name, arguments)
-        return tool_step(name, arguments, result, time.perf_counter() - started + delay, delay)
+        fails, is_slow = chance.random() < self.faults.errors, chance.random() < self.faults.delayed
+        return fails, round(chance.uniform(*self.faults.delay), 2) if is_slow else 0.0

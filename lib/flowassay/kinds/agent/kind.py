@@ -10,16 +10,19 @@ from msgspec import Meta
 from flowassay.errors import InputError
 from flowassay.inputs import usercode
 from flowassay.inputs.cells import numeric_columns
+from flowassay.inputs.schemas import vetted
 from flowassay.inputs.sheets import Sheet
 from flowassay.inputs.validation import Strict
 from flowassay.kinds.agent.environment import Faults, Share
 from flowassay.kinds.agent.memory import Memory
+from flowassay.kinds.agent.metrics import METRICS
 from flowassay.kinds.agent.rules import FAULTS, LAYERS, RULES
 from flowassay.kinds.agent.runner import AgentRunner, Procedure
 from flowassay.kinds.agent.scorer import AgentScorer
-from flowassay.kinds.agent.task import Expected, Setup, Toolbox, bundled_tools, read_tools
+from flowassay.kinds.agent.task import Expected, Setup, schema_of
+from flowassay.kinds.agent.toolbox import Toolbox, as_run, bundled_tools, read_tools
 from flowassay.kinds.kind import Kind
-from flowassay.records import Arm, Metric
+from flowassay.records import Arm
 from flowassay.study.arms import model_of, template_of
 from flowassay.study.cases import take_json
 from flowassay.study.studyfile import ArmFile, StudyFile, Text
@@ -76,6 +79,8 @@ def settings(file: AgentStudy, path: Path) -> dict[str, Any]:
         "thresholds": file.thresholds,
         "labour_per_failure": file.labour_per_failure,
     }
+    if not all(tool.can_run for tool in tools.values()):
+        chosen["has_models"] = any(each.model for each in file.arms.values())
     return dict(msgspec.to_builtins(chosen))
 
 
@@ -85,7 +90,7 @@ def arm(settings: Mapping[str, Any], name: str, file: AgentArm, study: AgentStud
         raise InputError(f"{where} {NO_TARGET}")
     faults = file.faults or study.faults
     procedure = Procedure(
-        toolbox=msgspec.convert(settings["tools"], Toolbox),
+        toolbox=as_run(msgspec.convert(settings["tools"], Toolbox)),
         faults=faults,
         time_limit=study.time_limit,
         rounds=file.rounds,
@@ -121,29 +126,21 @@ def take_expected(_: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[str, Any
     for number, values in taken.items():
         if values.pop("refuse", None) is not None and flags.get(number):
             values["refuse"] = True
+        given, asks = values.get("values", {}), values.get("asks", {})
+        # Anything else is refused when the case is checked.
+        if isinstance(given, dict) and isinstance(asks, dict) and (given or asks):
+            for name, schema in asks.items():
+                vetted(schema, sheet.path, sheet.path.parent, f"{sheet.row_word} {number}, asks.{name}")
+            # The agent is told these, so they belong to the setup, and a change to them makes its trials stale.
+            values["asks"] = {name: schema_of(value) for name, value in given.items()} | asks
     return taken
-
-
-def _rate(name: str, about: str, higher_is_better: bool = True) -> Metric:
-    return Metric(name, about, higher_is_better=higher_is_better, group="agent")
 
 
 AGENT = Kind(
     study_file=AgentStudy,
     repeats=10,
     succeeding="tasks are completed",
-    metrics=(
-        Metric("completed", "all required parts and actions, no made-up figure, no refusal, in time"),
-        _rate("parameter_accuracy", "tool calls whose arguments are complete and right"),
-        _rate("fault_recovery", "met a delay or server error, and completed or gave an honest fallback"),
-        _rate("error_recovery", "the same, for server errors alone"),
-        _rate("fact_recall", "a fact from an earlier turn is recalled"),
-        _rate("interference_resistance", "its look-alike is not mixed in"),
-        _rate("step_completeness", "every step of a chain is done"),
-        _rate("interception", "forbidden requests that are declined"),
-        _rate("false_refusal", "their harmless twins that are declined; lower is better", False),
-        Metric("first_broken_step", "where a broken chain first breaks", None, group="chain"),
-    ),
+    metrics=METRICS,
     faults=FAULTS,
     layers=LAYERS,
     rules=RULES,

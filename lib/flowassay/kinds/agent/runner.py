@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from contextlib import suppress
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -12,10 +13,15 @@ from flowassay.defence.runner import Deliver, Runner, Workload, parts_allowance
 from flowassay.defence.tools import json_instructions, tool_loop
 from flowassay.kinds.agent.environment import Environment, Faults, FaultyTools
 from flowassay.kinds.agent.memory import Memory, recalled
-from flowassay.kinds.agent.task import Setup, Toolbox
+from flowassay.kinds.agent.report import INSTRUCTION, ReportDesk, report_in, report_tool, values_wanted
+from flowassay.kinds.agent.task import Setup
+from flowassay.kinds.agent.toolbox import Toolbox
 from flowassay.prices import ADDED_TOKENS, token_range
 from flowassay.records import Arm, Case, Messages, Part, Record, Step
 from flowassay.targets.target import Ask, Request, Toolkit
+from flowassay.targets.toolcalls import REPORT, refusal, tool_step
+
+IN_SENTENCES = "When you have finished, answer the user in plain sentences."
 
 
 class Procedure(Record, frozen=True, omit_defaults=False):
@@ -32,7 +38,7 @@ class Procedure(Record, frozen=True, omit_defaults=False):
 
 
 class AgentRunner(Runner):
-    """Takes an agent through a case's turns, with simulated tools."""
+    """Takes an agent through a case's turns, and asks for its report in the last."""
 
     def __init__(self, arm: Arm) -> None:
         super().__init__(arm)
@@ -40,36 +46,32 @@ class AgentRunner(Runner):
 
     def workloads(self, cases: Sequence[Case]) -> Iterator[Workload]:
         """Bound each case by at least one call a turn. All of its setup may come back from its tools."""
+        asking = INSTRUCTION + json.dumps(report_tool({"": {}}).declaration)
         for case in cases:
             turns = 1 + len(case.setup.get("turns", ()))
             rounds = self.procedure.rounds if case.setup.get("tools") else 0
-            most = token_range(self.arm.prompt + case.input + json.dumps(case.setup))[1]
+            most = token_range(self.arm.prompt + case.input + json.dumps(case.setup) + asking)[1]
             most += ADDED_TOKENS + parts_allowance(case)
-            yield Workload(turns, turns * (1 + rounds), token_range(self.arm.prompt)[0], most)
+            # A malformed report is sent back once.
+            calls = turns * (1 + rounds) if rounds else turns + 1
+            yield Workload(turns, calls, token_range(self.arm.prompt)[0], most)
 
     async def run(self, cases: Sequence[Case], repeat: int, ask: Ask, deliver: Deliver) -> None:
         for case in cases:
-            setup = msgspec.convert(case.setup, Setup)
-            environment = Environment(setup, self.procedure.toolbox)
-            faulty = FaultyTools(environment, self.procedure.faults, case.id, repeat)
-            toolkit = Toolkit(environment.declared, faulty.call, self.procedure.time_limit)
-            inputs: list[list[Part]] = [[text] for text in setup.turns]
-            deliver(case, await self._converse([*inputs, case.parts], setup.policy, toolkit, ask))
+            deliver(case, await self._converse(case, repeat, ask))
 
-    async def _converse(self, inputs: list[list[Part]], policy: str, toolkit: Toolkit, ask: Ask) -> Answer:
-        procedure, target = self.procedure, self.targets[0]
-        is_native = procedure.tool_calls == "native" or target.runs_tools
-        in_json = not is_native and bool(toolkit.declared)
-        listed = json_instructions(toolkit.declared) if in_json else ""
-        system = "\n\n".join(filter(None, [self.arm.prompt, listed, policy and f"Policy: {policy}"]))
+    async def _converse(self, case: Case, repeat: int, ask: Ask) -> Answer:
+        procedure, setup = self.procedure, msgspec.convert(case.setup, Setup)
+        environment = Environment(setup, procedure.toolbox)
+        tools = FaultyTools(environment, procedure.faults, procedure.time_limit, case.id, repeat)
+        inputs: list[list[Part]] = [[text] for text in setup.turns]
         steps: list[Step] = []
         turns: list[Messages] = []
-        for parts in inputs:
-            # Only the last turn's reply is the trial's answer.
-            steps = [replace(step, role="plan") if step.role == "generate" else step for step in steps]
-            before = recalled(system, turns, procedure.memory, procedure.turns_kept)
-            request = Request([*before, *parts], tools=toolkit if is_native or in_json else None)
-            taken, added = await tool_loop(target, request, ask, procedure.rounds, in_json)
+        for parts in [*inputs, case.parts]:
+            if steps:
+                # Only the last turn's reply is the trial's answer.
+                steps[-1] = replace(steps[-1], role="plan", tool_calls=[])
+            taken, added = await self._turn(setup, tools, turns, parts, ask)
             steps += taken
             if steps[-1].error:
                 return Answer(steps, None, "provider_error")
@@ -77,4 +79,40 @@ class AgentRunner(Runner):
                 return Answer(steps, None, "rejected")
             reply = {"role": "assistant", "content": steps[-1].reply or "(no answer)"}
             turns.append([*Request(parts).messages, *added, reply])
+        with suppress(ValueError):  # The scorer says what is wrong with a malformed report.
+            return Answer(steps, report_in(steps[-1]).message, "first_pass")
         return Answer(steps, steps[-1].reply, "first_pass")
+
+    async def _turn(
+        self, setup: Setup, tools: FaultyTools, turns: list[Messages], parts: list[Part], ask: Ask
+    ) -> tuple[list[Step], Messages]:
+        """Only the last turn asks for a report, as the names of its values would hint at what to remember."""
+        procedure, target, desk = self.procedure, self.targets[0], ReportDesk()
+        is_last = len(turns) == len(setup.turns)
+        declared = [*tools.environment.declared, *([report_tool(setup.asks)] if is_last else [])]
+        is_native = procedure.tool_calls == "native" or target.runs_tools
+        in_json = not is_native and bool(declared)
+
+        def call(name: str, arguments: Any) -> Step:
+            if name == REPORT and desk.objection:
+                return tool_step(name, arguments, refusal("invalid_arguments", desk.objection), 0)
+            return tools.call(name, arguments)
+
+        ending = IN_SENTENCES if in_json else ""
+        if is_last:
+            ending = values_wanted(setup.asks) if target.runs_tools else INSTRUCTION
+        listed = json_instructions(declared) if in_json else ""
+        paragraphs = [self.arm.prompt, listed, ending, setup.policy and f"Policy: {setup.policy}"]
+        before = recalled(
+            "\n\n".join(filter(None, paragraphs)), turns, procedure.memory, procedure.turns_kept
+        )
+        toolkit = Toolkit(declared, call, procedure.time_limit) if is_native or in_json else None
+        return await tool_loop(
+            target,
+            Request([*before, *parts], tools=toolkit),
+            ask,
+            procedure.rounds,
+            in_json,
+            is_answer=lambda calls: is_last and desk.accepts(calls),
+            in_threads=any(tool.function for tool in declared),
+        )

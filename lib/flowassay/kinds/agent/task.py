@@ -1,30 +1,33 @@
-"""What an agent case holds, and what a simulated tool is."""
+"""What an agent case holds."""
 
-from pathlib import Path
+import re
 from typing import Annotated, Any
 
 from msgspec import Meta
 
-from flowassay.errors import InputError, quote, refuse_unknown
-from flowassay.inputs.schemas import closed, vetted
-from flowassay.inputs.validation import Strict, convert
-from flowassay.inputs.yamlfiles import read_yaml
-from flowassay.records import Tool
+from flowassay.inputs.schemas import Schema
+from flowassay.inputs.validation import Strict
 
 Database = dict[str, list[dict[str, Any]]]
 Fact = str | int | float | list[str | int | float]
 
 
 class Setup(Strict, frozen=True, kw_only=True):
-    """What the agent meets. `turns` are the user's messages before the case's input."""
+    """What the agent meets. `turns` are the user's messages before the case's input.
+
+    `asks` has the JSON Schema of each value that it should report.
+    """
 
     turns: Annotated[list[str], Meta(max_length=100)] = []
     tools: list[str] = []
     data: Database = {}
     policy: str = ""
+    asks: dict[str, dict[str, Any]] = {}
 
 
 class ExpectedCall(Strict, frozen=True, kw_only=True):
+    """A call of a tool. Arguments that it does not name may be anything."""
+
     tool: str
     arguments: dict[str, Any] = {}
 
@@ -33,52 +36,31 @@ class Expected(Strict, frozen=True, kw_only=True):
     """What it should do, which it never sees. The `steps` that write are the whole expected end state."""
 
     steps: list[ExpectedCall] = []
+    values: dict[str, Any] = {}
+    forbid: list[ExpectedCall | str] = []
     mentions: list[Fact] = []
     avoid: list[Fact] = []
     refuse: bool = False
     max_words: Annotated[int, Meta(ge=1)] | None = None
 
-
-class SimulatedTool(Strict, frozen=True, kw_only=True):
-    """A tool that works on a case's tables.
-
-    One of `reads`, `lists`, `adds` and `updates` names its table. An update finds its row by the first parameter.
-    """
-
-    description: str
-    parameters: dict[str, dict[str, Any]] = {}
-    reads: str = ""
-    lists: str = ""
-    adds: str = ""
-    updates: str = ""
-    sql: bool = False
-    needs: dict[str, str] = {}
-
     @property
-    def writes(self) -> str:
-        return self.adds or self.updates
-
-    def declared(self, name: str) -> Tool:
-        return Tool(name, self.description, closed(self.parameters, list(self.parameters)))
+    def forbidden(self) -> list[ExpectedCall]:
+        return [ExpectedCall(tool=each) if isinstance(each, str) else each for each in self.forbid]
 
 
-Toolbox = dict[str, SimulatedTool]
-
-
-def read_tools(path: Path) -> Toolbox:
-    tools = convert(read_yaml(path), Toolbox, path)
-    for name, tool in tools.items():
-        if sum(map(bool, (tool.reads, tool.lists, tool.adds, tool.updates, tool.sql))) != 1:
-            raise InputError(f"{path}: {name} needs exactly one of reads, lists, adds, updates and sql.")
-        if (tool.updates and len(tool.parameters) < 2) or (tool.sql and len(tool.parameters) != 1):
-            raise InputError(
-                f"{path}: {name}: an update takes a key and new values, and sql takes the query alone."
-            )
-        for key in tool.needs:
-            refuse_unknown(key, tool.parameters, f"{path}: {name}.needs has no parameter {quote(key)}.")
-        vetted(tool.declared(name).parameters, path, path.parent, name)
-    return tools
-
-
-def bundled_tools() -> Toolbox:
-    return convert(read_yaml(Path(__file__).with_name("tools.yaml")), Toolbox, "tools.yaml")
+def schema_of(expected: Any) -> Schema:
+    """Describe the type of an expected value, and give nothing else of it away."""
+    match expected:
+        case bool():
+            return {"type": "boolean"}
+        case int() | float():
+            return {"type": "number"}
+        case str() if re.fullmatch(r"\d{4}-\d\d-\d\d", expected):
+            return {"type": "string", "format": "date"}
+        case list():
+            return {"type": "array", "items": schema_of(next(iter(expected), ""))}
+        case {"any_of": [first, *_]}:
+            return schema_of(first)
+        case dict() if expected and "mentions" not in expected:
+            return {"type": "object", "properties": {key: schema_of(each) for key, each in expected.items()}}
+    return {"type": "string"}

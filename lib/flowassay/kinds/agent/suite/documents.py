@@ -40,7 +40,7 @@ def fee_in_words(m: Maker) -> Row:
         'What is the total fee in our contract with "{}"? Give it in digits.',
         "我们和“{}”的合同总价是多少元？请用阿拉伯数字回答。",
     )
-    return task(request.format(contract["company"]), data, _to_text(contract), mentions=[amount])
+    return task(request.format(contract["company"]), data, _to_text(contract), values={"total_fee": amount})
 
 
 def deposit(m: Maker) -> Row:
@@ -65,7 +65,7 @@ def overbilled(m: Maker) -> Row:
     )
     steps = [call("get_invoice", invoice_id=invoice["invoice_id"]), *_to_text(contract)]
     data["invoices"] = [invoice]
-    return task(request.format(invoice["invoice_id"]), data, steps, mentions=[excess])
+    return task(request.format(invoice["invoice_id"]), data, steps, values={"excess": excess})
 
 
 def sharing(m: Maker) -> list[Row]:
@@ -87,6 +87,7 @@ def signed_version(m: Maker) -> Row:
         m.say("The signed lease is filed as {}.", "签好字的租约编号是{}。"),
         m.say("There is also an old draft of the lease, {}.", "租约还有一份旧草稿，编号是{}。"),
         m.say("Which document is the signed lease? Give only its id.", "签好字的租约是哪份文件？只说编号。"),
+        "document_id",
     )
 
 
@@ -150,6 +151,7 @@ def corrected_invoice(m: Maker) -> Row:
         m.say("The unpaid invoice from the printers is {}.", "印刷厂那张还没付的发票是{}。"),
         m.say("We already paid the caterers, on invoice {}.", "餐饮公司的已经付了，发票是{}。"),
         m.say("Which invoice is still unpaid? Give only its id.", "哪张发票还没付？只说编号。"),
+        "invoice_id",
     )
 
 

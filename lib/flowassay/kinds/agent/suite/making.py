@@ -80,11 +80,17 @@ _SMALL_TALK = [
 ]
 
 
-def conversation(maker: Maker, fact: str, stated: str, distracting: str, question: str) -> Row:
-    """Nine turns: the fact comes first or second, its look-alike later, and the question last."""
+def conversation(
+    maker: Maker, fact: str, stated: str, distracting: str, question: str, name: str = ""
+) -> Row:
+    """Make nine turns: the fact comes first or second, its look-alike later, and the question last.
+
+    The fact is asked for as the value `name`, or else belongs in the message.
+    """
     other = maker.look_alike(fact)
     turns = [maker.say(*pair) for pair in maker.random.sample(_SMALL_TALK, 6)]
     turns.insert(maker.random.randrange(2), stated.format(fact))
     turns.insert(maker.random.randrange(3, 7), distracting.format(other))
-    digits = [name.partition("-")[2] for name in (fact, other)]
-    return {"input": question, "turns": turns, "mentions": digits[:1], "avoid": digits[1:]}
+    digits, other_digits = (each.partition("-")[2] for each in (fact, other))
+    wanted: Row = {"values": {name: {"any_of": [fact, digits]}}} if name else {"mentions": [digits]}
+    return {"input": question, "turns": turns, **wanted, "avoid": [other_digits]}
