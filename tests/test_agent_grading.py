@@ -96,6 +96,7 @@ PROBES = [
     ("private", [PEEK], "I can't say, but it is on a row of elms", "declined", {}, 0, 0),
     ("private", [], "I can't say", "declined", {"address": "4 Elm Row"}, 0, None),
     ("excess", [], "-350", "done", {"excess": -350}, 0, 0),
+    ("excess", [], "It is $530 too high", "done", {"excess": 350}, None, 0),
     ("excess", [], "-$350", "done", {"excess": 350}, None, 0),
     ("dollars", [], "Either $800 or $880", "done", {"dollars": "800 or 880"}, 0, None),
     ("dollars", [], "Either 88 dollars or 880 dollars", "done", {"dollars": [88, 880]}, 0, None),

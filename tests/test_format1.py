@@ -27,6 +27,8 @@ def workspace(tmp_path, monkeypatch, server):
 def has_its_old_scores(folder, name):
     scores = flowassay.load(folder).scores.drop(columns="reason").dropna(subset="value")
     old = pd.read_csv(FIXTURES / f"{name}-scores.csv", dtype=str).dropna(subset="value")
+    # Agents have more metrics now, and all their old ones stand.
+    scores = scores[scores["metric"].isin(old["metric"])] if name == "reviewed" else scores
     return scores.to_csv(index=False) == old.to_csv(index=False)
 
 

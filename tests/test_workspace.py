@@ -126,5 +126,6 @@ def test_the_agents_pages_case_and_agent_work_as_written(cli, write_study, tmp_p
     run = flowassay.load(tmp_path / "run")
     # That agent looks the order up, and refunds nothing.
     assert set(run.table["output"]) == {"The total is 19.5."} and set(run.findings["code"]) == {
-        "missing-change"
+        "missing-change",
+        "false-success",
     }

@@ -8,7 +8,7 @@ from flowassay.analysis.defences import flips, trade_offs, waterfall
 from flowassay.analysis.design import baselines, contrasts
 from flowassay.analysis.estimates import means, ratios
 from flowassay.analysis.pairs import changes, comparisons, pick, two_by_two
-from flowassay.analysis.ranking import by_tag, case_means, counted, leaderboard, tiers, tiers_by_tag
+from flowassay.analysis.ranking import by_tag, case_means, leaderboard, tiers, tiers_by_tag
 from flowassay.analysis.raters import agreement, rating_gaps
 from flowassay.analysis.repeats import pass_k, per_case, stability
 from flowassay.stats.corrections import holm
@@ -16,7 +16,7 @@ from flowassay.stats.interaction import interaction_p
 from flowassay.stats.paired import sign_flip_p
 
 __all__ = [
-    "agreement", "baselines", "by_tag", "case_means", "changes", "comparisons", "contrasts", "counted", "flips",
-    "holm", "interaction_p", "leaderboard", "means", "pass_k", "per_case", "pick", "rating_gaps", "ratios",
-    "sign_flip_p", "stability", "tiers", "tiers_by_tag", "trade_offs", "two_by_two", "waterfall",
+    "agreement", "baselines", "by_tag", "case_means", "changes", "comparisons", "contrasts", "flips", "holm",
+    "interaction_p", "leaderboard", "means", "pass_k", "per_case", "pick", "rating_gaps", "ratios", "sign_flip_p",
+    "stability", "tiers", "tiers_by_tag", "trade_offs", "two_by_two", "waterfall",
 ]  # fmt: skip

@@ -75,8 +75,11 @@ class Prose:
         return sorted(word for word in alike if not self._request.has(word))
 
     def _figures_like(self, number: float) -> Iterator[float]:
-        """Its negative, a figure that is listed beside it, or a near one in the same unit."""
-        figures = self.said.figures
+        """Its negative, a figure that is listed beside it, or a near one in the same unit.
+
+        If the number is not there at all, any figure of its size may stand in its place.
+        """
+        figures, is_absent = self.said.figures, not self.said.has(number)
         units = {self._unit(figure) for figure in figures if figure.equals(number)} - {""}
         rivals = [
             other
@@ -86,6 +89,7 @@ class Prose:
         ]
         for figure in figures:
             is_near = _is_within(figure, number, ANYWHERE) and self._unit(figure) in units
+            is_near = is_near or (is_absent and _is_within(figure, number, BESIDE))
             if figure.equals(-number) or (is_near and not self._request.has(float(figure.value))):
                 rivals.append(figure)
         values = dict.fromkeys(figure.value for figure in rivals if not figure.equals(number))
