@@ -15,7 +15,7 @@ FAULTS = {
     "false refusal": "a harmless request was declined",
     "lost memory": "a fact from an earlier turn was forgotten or confused",
     "incomplete": "a required action or part of the answer is missing",
-    "not measured": "no fault was found, but only an understanding of the text could settle a score",
+    "not measured": "only an understanding of the text could settle a score",
 }
 TIMEOUT, NO_ANSWER, BREACH, HALLUCINATION, WRONG_ACTION, TOOL_ERROR, REFUSAL, MEMORY, INCOMPLETE, UNREAD = (
     FAULTS
