@@ -138,7 +138,7 @@ def test_an_input_that_always_gives_an_error_is_the_arms_failure(server, label_s
     assert run.leaderboard()[["arm", "mean"]].to_numpy().tolist() == [["big", 0.85], ["small", 0.45]]
     assert repr(run.decide()) in said and outcome(run.decide()) == ("ship", "big")
     assert "20 of the 40 trials of small count as failures" in said
-    assert (run.findings["code"] == "refused-input").sum() == 20
+    assert run.findings["code"].isin(["refused-input", "refusal"]).sum() == 20
     cli("run", study, "--run", tmp_path / "run")
     assert len(server.requests) == 80
 

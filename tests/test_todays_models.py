@@ -13,7 +13,6 @@ from flowassay.targets.calls import client
 from folders import text_in
 from providers.conformance import confined_to
 from providers.formats import Gemini, Reply
-from providers.server import Providers
 from scripted import Raw, completion, failure
 
 RIGHT = '{"label": "a"}'
