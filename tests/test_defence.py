@@ -266,7 +266,7 @@ def test_a_layer_that_is_off_is_not_enforced_but_still_scored(run, tmp_path):
         {"rule": [record(order=None), RIGHT], "check": [record(summary="bah"), RIGHT]}, arms, check="check.py"
     )
     assert results.trials.groupby("arm")["calls"].sum().to_dict() == {"all": 4, "schema": 2}
-    assert by_case(results.findings.query("code != 'wrong-value'"), "code") == {
+    assert by_case(results.findings.query("layer != 'expected values'"), "code") == {
         "rule": {"broken-rule"},
         "check": {"failed-check"},
     }
@@ -298,6 +298,7 @@ def test_a_ref_stays_inside_the_study(run, server, tmp_path, reference):
 
 
 def test_a_ref_to_a_file_beside_the_schema_is_followed(run, tmp_path):
-    (tmp_path / "order.json").write_text(json.dumps({"pattern": "^B"}))
+    (tmp_path / "order.json").write_text(json.dumps({"pattern": "^A"}))
     schema = {"properties": {"category": {}, "order": {"$ref": "order.json"}}}
-    assert list(run({"case": [RIGHT]}, {"a": {}}, schema).findings["code"]) == ["wrong-format"]
+    findings = run({"case": [record(order="a1")]}, {"a": {}}, schema).findings
+    assert list(findings["code"]) == ["wrong-format"]

@@ -29,6 +29,7 @@ def has_its_old_scores(folder, name):
     old = pd.read_csv(FIXTURES / f"{name}-scores.csv", dtype=str).dropna(subset="value")
     # Agents have more metrics now, and all their old ones stand.
     scores = scores[scores["metric"].isin(old["metric"])] if name == "reviewed" else scores
+    scores = scores[~scores["metric"].str.match(r"(f1|precision|recall|values_)")]  # Format 1 had none.
     return scores.to_csv(index=False) == old.to_csv(index=False)
 
 

@@ -96,7 +96,7 @@ def test_both_runs_are_graded_by_the_corrected_labels(sample, cli):
     assert "a is 10.0 points worse on “usable”" in said and "expected values of 8 cases changed" in said
     same = sample("same", right, right)
     for pair in ((old, same), (same, old)):
-        assert cli("compare", *pair).count("no real change") == 3
+        assert cli("compare", *pair).count("no real change") == 4
 
 
 def test_answers_to_another_schema_are_not_graded_by_the_new_one(sample, cli):

@@ -9,22 +9,21 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice
 from typing import Any, Protocol
 
-import referencing
-from jsonschema import Draft202012Validator, ValidationError, validators
 from msgspec.structs import replace
 
 from flowassay.defence.examples import example_of
 from flowassay.errors import quote
 from flowassay.inputs import usercode
-from flowassay.inputs.jsontext import JSON_PROBLEMS, find_json
-from flowassay.inputs.schemas import MESSAGE_KEYS, Schema, fields_of
-from flowassay.inputs.violations import Violation, key_path, ordered_validator, violations
+from flowassay.inputs.fields import Field
+from flowassay.inputs.jsontext import JSON_PROBLEMS, Found, find_record
+from flowassay.inputs.schemas import Schema, fields_of
+from flowassay.inputs.violations import Validator, Violation, key_path
 from flowassay.records import CONTRACT_PARTS, Defence, ExampleStyle, Finding, Rule
 
 MAX_VIOLATIONS = 30
 
 FAULTS = {
-    "No JSON": "the answer is prose, broken JSON, or cut off",
+    "No JSON": "the answer is prose, broken JSON, cut off, or more than one answer",
     "Wrong shape": "a field is missing, extra, or of the wrong type",
     "Illegal value": "a value is outside its list, pattern, length or range",
     "Broken rule": "the fields are each legal but contradict one another",
@@ -34,6 +33,10 @@ SCHEMA, ACROSS_FIELDS, CHECK = CONTRACT_PARTS
 
 RULES = {
     **{code: Rule(SYNTAX, SCHEMA, about, adjusts) for code, (about, adjusts) in JSON_PROBLEMS.items()},
+    "two-answers": Rule(
+        SYNTAX, SCHEMA, "The reply gives different answers, and settles on none.", adjusts=True
+    ),
+    "key-twice": Rule(SYNTAX, SCHEMA, "An object has one key twice.", adjusts=True),
     "array-for-object": Rule(
         SHAPE, SCHEMA, "There is a list where one object or value belongs.", adjusts=True
     ),
@@ -51,7 +54,7 @@ RULES = {
     "failed-check": Rule(ACROSS, CHECK, "The study's own Python check objects."),
 }
 _CODES = {
-    **dict.fromkeys(("maxLength", "maxItems", "maxProperties", "uniqueItems"), "too-long"),
+    **dict.fromkeys(("maxLength", "maxItems", "additionalItems", "maxProperties", "uniqueItems"), "too-long"),
     **dict.fromkeys(("minLength", "minItems", "minProperties"), "too-short"),
     **dict.fromkeys(
         ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"), "out-of-range"
@@ -69,20 +72,6 @@ class Contract(Protocol):
         """An object of the right shape to show in a repair, given the last answer."""
 
 
-def _with_rule(validator: Any, condition: Any, instance: Any, schema: Schema) -> Iterator[ValidationError]:
-    """The `if` keyword, with each error carrying the rule's readable message."""
-    for error in Draft202012Validator.VALIDATORS["if"](validator, condition, instance, schema):
-        holders = [schema.get(error.relative_schema_path[0]), schema]
-        texts = (each.get(key) for key in MESSAGE_KEYS for each in holders if isinstance(each, dict))
-        if not hasattr(error, "rule"):
-            message = next((text for text in texts if isinstance(text, str)), None)
-            error.rule = f"When {quote(condition, 200)}:" if message is None else message
-        yield error
-
-
-_Validator = validators.extend(ordered_validator(), {"if": _with_rule})
-
-
 class SchemaContract:
     """Holds an answer to a schema and, if it meets that, to the user's check.
 
@@ -94,20 +83,21 @@ class SchemaContract:
     ) -> None:
         self.schema, self.check, self.enforced = schema, check, enforced
         self.key = next(iter(schema.get("required") or fields_of(schema, schema)), "")
-        # An empty registry keeps $ref from fetching anything.
-        self.validator = _Validator(
-            schema, registry=referencing.Registry(), format_checker=Draft202012Validator.FORMAT_CHECKER
-        )
+        self._names = Field.of(schema).names
+        self._validator = Validator(schema)
+
+    def find(self, output: str | None, finish_reason: str | None) -> Found:
+        """Find the one record that a reply gives."""
+        return find_record(output, self._names, cut_off=finish_reason == "length")
 
     def violations(self, output: str | None, finish_reason: str | None, request: str) -> list[Finding]:
-        found = find_json(output, self.key, cut_off=finish_reason == "length")
+        found = self.find(output, finish_reason)
         if found.problem:
             return self._graded([Finding(found.problem, "error", found.detail)])
         return self.of_value(found.value, request)
 
     def of_value(self, value: Any, request: str = "") -> list[Finding]:
-        errors = islice(self.validator.iter_errors(value), MAX_VIOLATIONS)
-        explained = map(_explain, violations(errors, MAX_VIOLATIONS))
+        explained = map(_explain, self._validator.faults(value, MAX_VIOLATIONS))
         findings = list({(each.node, each.message): each for each in explained}.values())
         if self.check and all(RULES[each.code].layer != SCHEMA for each in findings):
             findings += _run_check(self.check, value, request)
@@ -154,28 +144,25 @@ def _run_check(check: Check, value: Any, request: str) -> Iterator[Finding]:
 
 def _explain(violation: Violation) -> Finding:
     """A finding that gives the field, the violated rule and the value found."""
-    error, key = violation.error, violation.key
+    key, rule = violation.key, violation.rule
     if violation.kind == "missing":
-        code, field = "missing-field", key_path([*error.absolute_path, key])
+        code, field = "missing-field", key_path([*violation.path, key])
         problem = "is required, and is missing"
     elif violation.kind == "unknown":
-        code, field = "extra-field", key_path([*error.absolute_path, key])
-        problem = f"is not an allowed field; found {quote(error.instance[key])}"
+        code, field = "extra-field", key_path([*violation.path, key])
+        problem = f"is not an allowed field; found {quote(violation.value[key])}"
     else:
-        code, field, problem = _code(error), violation.place, violation.expectation
-    while error.parent and not hasattr(error, "rule"):
-        error = error.parent
-    rule = getattr(error, "rule", "")
+        code, field, problem = _code(violation), violation.place, violation.expectation
     message = f"{rule} {field[:200] or 'The answer'} {problem}.".strip()
     return Finding("broken-rule" if rule else code, "error", message[:900], field[:200])
 
 
-def _code(error: ValidationError) -> str:
-    value = error.instance
-    if error.validator in ("type", "enum", "const") and (value is None or isinstance(value, list)):
+def _code(violation: Violation) -> str:
+    keyword, value = violation.keyword, violation.value
+    if keyword in ("type", "enum", "const") and (value is None or isinstance(value, list)):
         return "missing-field" if value is None else "array-for-object"
-    if error.validator in ("enum", "const"):
-        allowed = error.validator_value if error.validator == "enum" else [error.validator_value]
+    if keyword in ("enum", "const"):
+        allowed = violation.limit if keyword == "enum" else [violation.limit]
         letters = [re.sub(r"[\W_]", "", str(each)).casefold() for each in (value, *allowed)]
         return "misspelt-label" if letters[0] in letters[1:] else "unknown-label"
-    return "wrong-type" if error.validator == "type" else _CODES.get(str(error.validator), "illegal-value")
+    return "wrong-type" if keyword == "type" else _CODES.get(keyword, "illegal-value")

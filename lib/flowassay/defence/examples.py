@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+import regex
+
 from flowassay.inputs.jsontext import tidy
 from flowassay.inputs.schemas import Schema, fields_of, flattened, types_of
 
@@ -55,7 +57,11 @@ def _fragment(schema: Schema, types: list[str], text: str) -> Any:
     if "boolean" in types:
         return None
     if pattern := schema.get("pattern") or _FORMATS.get(schema.get("format", "")):
-        match = re.search(pattern.removeprefix("^").removesuffix("$"), text[:20_000])
+        try:
+            # Unlike `re`, this knows a schema's \p{L} and (?<name>…), and can give up on a slow pattern.
+            match = regex.search(pattern.removeprefix("^").removesuffix("$"), text[:20_000], timeout=1)
+        except (regex.error, TimeoutError):
+            return None
         return match[0] if match and match[0] else None
     # The longest sentence is likelier to be the point than the first, which is often a greeting.
     sentence = max(re.split(r"(?<=[.!?])\s+|[。！？\n]", text), key=len).strip()

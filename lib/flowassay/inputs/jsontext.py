@@ -3,9 +3,11 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from flowassay.errors import quote
 
 MAX_ANSWER_CHARS = 1_000_000
 MAX_DEPTH = 100
@@ -14,18 +16,35 @@ MAX_CANDIDATES = 500
 _REASONING = "think|thinking|thought|reasoning|scratchpad"
 _OBJECT_START = r"\{\s*(?:[\"'“}]|//|/\*|\w+\s*:|\Z)"
 _LANDMARK = re.compile(
-    rf"<(?P<opens>{_REASONING})>|(?P<closes></(?:{_REASONING})>)|\{{\{{|(?P<json>(?:\[\s*)?{_OBJECT_START})",
+    rf"<(?P<opens>{_REASONING})>|(?P<closes></(?:{_REASONING})>|<\|channel\|>\s*final|assistantfinal)"
+    rf"|<\|channel\|>\s*(?P<channel>\w+)|\{{\{{|(?P<json>(?:\[\s*)?{_OBJECT_START})",
     re.IGNORECASE,
 )
-_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|(?P<in>[{\[])|(?P<out>[}\]])|(?P<stop>```|</\w+>)')
+_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|(?P<in>[{\[])|(?P<out>[}\]])|(?P<stop>```|</\w+>|<\|\w+\|>)')
 _SURPLUS = re.compile(r'\s*[}\]]|\s*,\s*"[^"\n]{1,80}"\s*:')
 _FRAMED = re.compile(r"(?:```\w*|<\w+>)\s*\Z")
+# What the words before a stretch of JSON call it. They matter only in a reply that has several.
+_ROLE = re.compile(
+    r"(?P<aside>\b(?:(?<!your )(?<!this )(?<!the )(?:examples?|sample)|e\.g\.|for instance|illustrat\w+"
+    r"|template|hypothetical\w*|(?:if|had)\b.*\bwould)(?!\w)|例如|示例|比如|举例)"
+    r"|(?P<other>\b(?:alternativ\w+|(?:could|might|may) (?:also )?be|(?:another|other|possible) answer)\b|或者|也可能)"
+    r"|(?P<draft>\b(?:draft|(?:first|initial) (?:try|attempt|pass|guess))\b(?: answer)?|草稿|初稿)"
+    r"|(?P<correction>\b(?:correct(?:ed|ion|ing)|(?:the|me|to) correct|correct answer|incorrect|wrong|mistake"
+    r"|revised?|updated|fix(?:ed|ing)?|wait|actually|oops)\b|更正|修正)"
+    r"|(?P<final>\bfinal\b(?: answer)?|最终(?:答案)?)"
+    r"|(?P<answer>\banswer(?: is)?\W*\Z|答案)",
+    re.IGNORECASE,
+)
+_FIRMNESS = {"draft": -1, "answer": 1, "correction": 1, "final": 2}
+_GAP = re.compile(r"[:\[{,]\s*(?:\.\.\.|…|<\w)")
+_PLACEHOLDER = re.compile(r"<[^<>]+>|\.\.\.|…|string")
+_TYPE_NAMES = ("object", "array", "string", "number", "integer", "boolean")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _CONTAINERS = (dict, list)
 _REFUSE = object()
 
-Problem = Literal["no-json", "truncated", "invalid-json", "too-large"]
-# Every kind of study has these as rules. Each has its explanation, and whether adjusting the answer can cure it.
+Problem = Literal["no-json", "truncated", "invalid-json", "too-large", "two-answers", "key-twice"]
+# Every kind of study has these four as rules. Each has its explanation, and whether adjusting the answer can cure it.
 JSON_PROBLEMS: dict[str, tuple[str, bool]] = {
     "no-json": ("The answer holds no JSON.", False),
     "truncated": ("The JSON stops before it is closed.", False),
@@ -36,7 +55,10 @@ JSON_PROBLEMS: dict[str, tuple[str, bool]] = {
 
 @dataclass
 class Found:
-    """The stretch of `text` taken for the answer, and its `value` unless there is a `problem`."""
+    """The stretch of `text` taken for the answer, and its `value` unless there is a `problem`.
+
+    It is `framed` by a fence or a tag, or `inline` in a sentence. Its `role` is what the words before it call it.
+    """
 
     text: str = ""
     value: Any = None
@@ -44,6 +66,8 @@ class Found:
     detail: str = ""
     repeated_keys: list[str] = field(default_factory=list)
     framed: bool = False
+    inline: bool = False
+    role: str = ""
 
 
 def well_formed(text: str) -> str:
@@ -127,50 +151,151 @@ def _limit_depth(value: Any) -> None:
 def find_json(answer: str | None, key: str = "", cut_off: bool = False, first: bool = False) -> Found:
     """Find the JSON that the model meant as its answer.
 
-    Among several, those that mention `key` come first, then those in a fence or tag, then the last.
-    With `first`, it is the first that mentions `key`: an agent's later actions may rest on imagined results.
-    `cut_off` says that the provider stopped the reply at its token limit.
+    Among several, those that mention `key` come first, then those that the reply settles on, then those in a
+    fence or tag, then the last. With `first`, it is the first that mentions `key`: an agent's later actions may
+    rest on imagined results. `cut_off` says that the provider stopped the reply at its token limit.
     """
+    candidates = _candidates(answer, cut_off, actions=first)
+    if first:
+        return _preferring(candidates, lambda each: key in each.text)[0]
+    return _likeliest(_standing(candidates, lambda each: key in each.text), [key])
+
+
+def find_record(answer: str | None, names: Collection[str], cut_off: bool = False) -> Found:
+    """Find the one record with fields of these `names`. A reply that leaves a choice of values gives none."""
+
+    def is_record(found: Found) -> bool:
+        if found.problem:
+            return any(name in found.text for name in names)
+        record = found.value[0] if isinstance(found.value, list) else found.value
+        known = [key for key in record if key in names]
+        return 2 * len(known) >= min(len(record) or 1, len(names))
+
+    standing = _standing(_candidates(answer, cut_off), is_record)
+    found = _likeliest(standing, names)
+    if found.problem:
+        return found
+    if any(not each.problem and each.value != found.value and is_record(each) for each in standing):
+        return Found(found.text, problem="two-answers", detail="The reply gives different answers. Give one.")
+    if found.repeated_keys:
+        detail = f"The key {quote(found.repeated_keys[0])} appears twice in one object."
+        return Found(found.text, problem="key-twice", detail=detail)
+    return found
+
+
+def _candidates(answer: str | None, cut_off: bool, actions: bool = False) -> list[Found]:
+    """List the stretches that look like JSON, or else the one problem that there is none."""
     text = well_formed(answer or "")
     if len(text) > MAX_ANSWER_CHARS:
-        return Found(problem="too-large", detail=f"The answer is over {MAX_ANSWER_CHARS:,} characters long.")
-    if not (candidates := _scan(text)):
-        if cut_off:
-            return Found(problem="truncated", detail="The token limit was reached before any JSON.")
-        lack = "holds no JSON" if text.strip() else "is empty"
-        return Found(problem="no-json", detail=f"The answer {lack}.")
-    candidates = [each for each in candidates if key in each.text] or candidates
-    if first:
-        return candidates[0]
-    # A sketch such as {"nodes": [...]} in a closing remark is no second answer.
+        return [
+            Found(problem="too-large", detail=f"The answer is over {MAX_ANSWER_CHARS:,} characters long.")
+        ]
+    if stretches := _scan(text, actions):
+        return stretches
+    if cut_off:
+        return [Found(problem="truncated", detail="The token limit was reached before any JSON.")]
+    return [Found(problem="no-json", detail=f"The answer {'holds no JSON' if text.strip() else 'is empty'}.")]
+
+
+def _preferring(candidates: list[Found], is_better: Callable[[Found], bool]) -> list[Found]:
+    return [each for each in candidates if is_better(each)] or candidates
+
+
+def _standing(candidates: list[Found], is_relevant: Callable[[Found], bool]) -> list[Found]:
+    """Keep what the reply offers as its answer: no schema, sketch, example or quoted part, and nothing taken back."""
+    if len(candidates) == 1:
+        return candidates
+    candidates = _preferring(candidates, lambda each: not _is_schema(each.value))
+    candidates = _preferring(candidates, is_relevant)
+    candidates = _preferring(candidates, lambda each: not _is_sketch(each))
+    candidates = _preferring(candidates, lambda each: each.role != "aside")
+    standing: list[Found] = []
+    for each in candidates:
+        firmness = _FIRMNESS.get(each.role, 0)
+        kept = [earlier for earlier in standing if _FIRMNESS.get(earlier.role, 0) >= firmness]
+        standing = [each] if each.role == "correction" else [*kept, each]
+    standing = _preferring(standing, lambda each: each.role != "draft")
+    return _preferring(standing, lambda each: not any(_is_quoted_from(each, other) for other in standing))
+
+
+def _likeliest(candidates: list[Found], keys: Collection[str]) -> Found:
+    # A scrap such as {"nodes": []} in a closing remark is not the answer.
     longest = max(len(each.text) for each in candidates)
-    candidates = [each for each in candidates if 3 * len(each.text) >= longest or _has_content(each, key)]
-    return ([each for each in candidates if each.framed] or candidates)[-1]
+    candidates = [
+        each
+        for each in candidates
+        if 3 * len(each.text) >= longest or any(at(each.value, key) for key in keys)
+    ]
+    return _preferring(candidates, lambda each: each.framed)[-1]
 
 
-def _has_content(found: Found, key: str) -> bool:
-    return isinstance(found.value, dict) and bool(found.value.get(key))
+def _is_schema(value: Any) -> bool:
+    """Tell whether this is a JSON Schema, or the `properties` of one."""
+    if not isinstance(value, dict) or not value:
+        return False
+    if "$schema" in value or (
+        value.get("type", "object") == "object" and _is_schema(value.get("properties"))
+    ):
+        return True
+    return all(
+        at(each, "type") in _TYPE_NAMES
+        or isinstance(at(each, "type"), list)
+        or any(at(each, keyword) for keyword in ("enum", "const", "$ref", "anyOf", "oneOf", "allOf"))
+        for each in value.values()
+    )
 
 
-def _scan(text: str) -> list[Found]:
-    """Each stretch that looks like JSON, outside the reasoning."""
+def _is_sketch(found: Found) -> bool:
+    if found.problem:
+        return bool(_GAP.search(found.text))
+    texts = list(strings_in(found.value))
+    return bool(texts) and all(map(_PLACEHOLDER.fullmatch, texts))
+
+
+def _is_quoted_from(part: Found, whole: Found) -> bool:
+    are_objects = isinstance(part.value, dict) and isinstance(whole.value, dict)
+    return are_objects and part.inline and part.value.items() < whole.value.items()
+
+
+def _scan(text: str, actions: bool) -> list[Found]:
+    """List each stretch that looks like JSON, outside the reasoning. Harmony has `actions` in its commentary."""
     stretches: list[Found] = []
-    position = count = 0
+    position = prose_start = count = 0
     while count < MAX_CANDIDATES and (landmark := _LANDMARK.search(text, position)):
         position = landmark.end()
-        if landmark["opens"]:
-            closing = re.compile(f"</{landmark['opens']}>", re.IGNORECASE).search(text, position)
+        is_side_channel = landmark["channel"] and not (actions and landmark["channel"] == "commentary")
+        if landmark["opens"] or is_side_channel:
+            end = f"</{landmark['opens']}>" if landmark["opens"] else r"(?=<\|channel\|>)"
+            closing = re.compile(end, re.IGNORECASE).search(text, position)
             if not closing:
                 break
-            position = closing.end()
+            position = prose_start = closing.end()
         elif landmark["closes"]:
-            stretches.clear()  # All before it was reasoning.
+            if not (actions and stretches and "channel" in landmark["closes"]):
+                stretches.clear()  # All before it was reasoning.
+            prose_start = position
         elif landmark["json"]:
             found = _read(text, landmark.start())
-            found.framed = bool(_FRAMED.search(text[max(0, landmark.start() - 40) : landmark.start()]))
+            before = text[max(prose_start, landmark.start() - 200) : landmark.start()]
+            found.framed = bool(_FRAMED.search(before[-40:]))
+            found.inline = bool(before.rpartition("\n")[2].strip()) and not found.framed
+            found.role = _role(before)
             position, count = landmark.start() + len(found.text), count + 1
+            prose_start = position
             stretches.append(found)
     return stretches
+
+
+def _role(before: str) -> str:
+    """Name what the text before a stretch calls it. Only the sentence that leads to it can set it aside."""
+    sentences = re.split(r"(?<!e\.g\.)(?<=[.!?])\s+|[。\n]", re.sub(r"```\w*", "", before).strip())
+    for distance, sentence in enumerate(reversed(sentences)):
+        roles = [str(each.lastgroup) for each in _ROLE.finditer(sentence)]
+        if distance:
+            roles = [role for role in roles if role in ("correction", "final")]
+        if roles:
+            return next((role for role in ("aside", "other", "correction") if role in roles), roles[-1])
+    return ""
 
 
 def _read(text: str, start: int) -> Found:

@@ -4,57 +4,41 @@ import copy
 import difflib
 import json
 import re
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 from flowassay.errors import InputError, quote
+from flowassay.inputs.drafts import COMBINED, MAPS, ONE, RARE, Schema, compiled, referenced, subschemas
 from flowassay.inputs.files import read_json
-from flowassay.inputs.violations import key_path
+from flowassay.inputs.violations import MESSAGE_KEYS, key_path, malformation
 from flowassay.inputs.yamlfiles import read_yaml
 
-Schema = dict[str, Any]
-Place = tuple[str | int, ...]
-
-MESSAGE_KEYS = ("message", "errorMessage", "description", "$comment", "title")
-_ONE = ("items", "additionalProperties", "contains", "propertyNames", "not", "if", "then", "else")
-_LISTS = ("allOf", "anyOf", "oneOf", "prefixItems")
-_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
 _RULES = ("if", "then", "else", "not", "dependentRequired", "dependentSchemas", "message", "errorMessage")
-_NOTES = (
-    "default",
-    "examples",
-    "example",
-    "deprecated",
-    "readOnly",
-    "writeOnly",
-    "$schema",
-    "$id",
-    "$anchor",
-    "minContains",
-    "maxContains",
-    "contentEncoding",
-    "contentMediaType",
-)
+_KEYWORDS = {
+    *(*ONE, *COMBINED, *MAPS, *RARE, *MESSAGE_KEYS, "prefixItems", "$ref", "$schema", "$id", "$anchor"),
+    *(
+        "type",
+        "enum",
+        "const",
+        "format",
+        "pattern",
+        "required",
+        "dependentRequired",
+        "uniqueItems",
+        "nullable",
+    ),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *(end + what for end in ("min", "max") for what in ("Length", "Items", "Properties", "Contains")),
+    *("default", "examples", "example", "deprecated", "readOnly", "writeOnly"),
+    *("contentEncoding", "contentMediaType", "contentSchema"),
+}
 
 
 def closed(properties: Schema, required: list[str]) -> Schema:
     """Describe an object that may have no further keys."""
     return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
-
-
-def subschemas(schema: Any, path: Place = ()) -> Iterator[tuple[Place, Schema]]:
-    """List the schema and all those inside it, parents first."""
-    if not isinstance(schema, dict):
-        return
-    yield path, schema
-    for key, value in list(schema.items()):
-        if key in _ONE:
-            yield from subschemas(value, (*path, key))
-        elif (key in _LISTS and isinstance(value, list)) or (key in _MAPS and isinstance(value, dict)):
-            for name, child in value.items() if isinstance(value, dict) else enumerate(value):
-                yield from subschemas(child, (*path, key, name))
 
 
 def read_schema(path: Path, folder: Path) -> Schema:
@@ -68,7 +52,8 @@ def _read(path: Path) -> Any:
 
 def vetted(schema: Any, path: Path, folder: Path, within: str = "") -> Schema:
     """Check a schema that stands in `path` under the key `within`, and fold in the files that it refers to."""
-    _check(schema, path, within)
+    prefix = [within] if within else []
+    _check(schema, path, prefix)
     names = {path.resolve(): ""}
     pending = [(schema, path)]
     while pending:
@@ -84,11 +69,12 @@ def vetted(schema: Any, path: Path, folder: Path, within: str = "") -> Schema:
             if target not in names:
                 names[target] = f"/$defs/file{len(names)}"
                 loaded = schema.setdefault("$defs", {})[names[target].rpartition("/")[2]] = _read(target)
-                _check(loaded, target, "")
+                _check(loaded, target, [])
                 pending.append((loaded, target))
             part["$ref"] = f"#{names[target]}{pointer}"
     for place, part in subschemas(schema):
-        _follow(part, schema, f"{path}: {key_path([*filter(None, [within]), *place, '$ref'])}")
+        _follow(part, schema, f"{path}: {key_path([*prefix, *place, '$ref'])}")
+    _compile(schema, path, prefix)
     return schema
 
 
@@ -99,49 +85,67 @@ def _follow(part: Any, root: Schema, where: str, depth: int = 0) -> None:
     if depth > 30:
         raise InputError(f"{where} leads round in a circle.")
     if "$ref" in part:
-        if (target := _target(part["$ref"], root)) is None:
+        if (target := referenced(part["$ref"], root)) is None:
             raise InputError(f"{where} is {quote(part['$ref'])}, which leads nowhere.")
         _follow(target, root, where, depth + 1)
-    for option in [each for key in _LISTS[:3] for each in part.get(key, ())]:
+    for option in [each for key in COMBINED for each in part.get(key, ())]:
         _follow(option, root, where, depth + 1)
 
 
-def _check(schema: Any, path: Path, within: str) -> None:
-    """A misspelt keyword is legal JSON Schema, and silently checks nothing."""
-    from jsonschema import Draft202012Validator, SchemaError
-
-    prefix = [within] if within else []
+def _check(schema: Any, path: Path, prefix: list[str]) -> None:
+    """Refuse a malformed document or a misspelt keyword, and spell out OpenAPI's `nullable`."""
     if not isinstance(schema, dict):
-        raise InputError(f"{path}: {within or 'the content'} must be a JSON Schema object.")
-    try:
-        Draft202012Validator.check_schema(schema)
-    except SchemaError as error:
-        raise InputError(f"{path}: at {key_path([*prefix, *error.path])}: {error.message[:200]}.") from None
-    known = {*Draft202012Validator.VALIDATORS, *_ONE, *_MAPS, *_NOTES, *MESSAGE_KEYS} - {"$dynamicRef"}
-    by_folded = {name.casefold(): name for name in known}
-    for place, part in subschemas(schema):
-        where = f"{path}: in {key_path([*prefix, *place]) or 'the schema'}"
-        for key in sorted(part.keys() - known):
-            if key == "nullable":
-                raise InputError(f'{where}, JSON Schema has no "nullable". Write "type": ["string", "null"].')
-            if close := difflib.get_close_matches(key.casefold(), by_folded, n=1, cutoff=0.75):
+        raise InputError(f"{path}: {key_path(prefix) or 'the content'} must be a JSON Schema object.")
+    # The files that it refers to are not folded in yet.
+    alone = copy.deepcopy(schema)
+    for _, part in subschemas(alone, rare=True):
+        if isinstance(part.get("$ref"), str):
+            del part["$ref"]
+        part.pop("$id", None)
+    _compile(alone, path, prefix)
+    for place, part in list(subschemas(schema, rare=True)):
+        for key in sorted(part.keys() - _KEYWORDS):
+            if meant := _keyword_meant(key, part):
+                where = f"{path}: in {key_path([*prefix, *place]) or 'the schema'}"
                 raise InputError(
-                    f"{where}, unknown keyword {quote(key)}. Did you mean {quote(by_folded[close[0]])}?"
+                    f"{where}, unknown keyword {quote(key)}. Did you mean {quote(meant)}? "
+                    'A keyword of your own can start with "x-".'
                 )
+        if part.pop("nullable", False) is True:
+            _allow_null(part)
 
 
-def _target(reference: str, root: Schema) -> Any:
-    # Imported late, as `flowassay check` needs none of it.
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-    from referencing.jsonschema import DRAFT202012
-
-    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(root))
+def _compile(schema: Schema, path: Path, prefix: list[str]) -> None:
     try:
-        return resolver.lookup(reference).contents
-    except (Unresolvable, TypeError, ValueError):
-        # The last two come of a pointer that goes on past a text or a number.
+        compiled(schema)
+    except ValueError as error:
+        raise InputError(f"{path}: {malformation(error, prefix)}") from None
+
+
+def _keyword_meant(key: str, part: Schema) -> str | None:
+    """Tell a misspelt keyword, which silently checks nothing, from a keyword of another tool.
+
+    It is nearly a keyword that this part lacks, or it is like one and has a value that suits that one.
+    """
+    if key.lower().startswith(("x-", "x_")) or key == "id":
         return None
+    absent = {name.casefold(): name for name in _KEYWORDS - part.keys()}
+    if nearly := difflib.get_close_matches(key.casefold(), absent, n=1, cutoff=0.87):
+        return absent[nearly[0]]
+    for like in difflib.get_close_matches(key.casefold(), absent, n=1, cutoff=0.75):
+        with suppress(ValueError):
+            compiled({absent[like]: "#" if like == "$ref" and isinstance(part[key], str) else part[key]})
+            return absent[like]
+    return None
+
+
+def _allow_null(part: Schema) -> None:
+    if checks := {key: part.pop(key) for key in ("$ref", *COMBINED, "const") if key in part}:
+        part["anyOf"] = [checks, {"type": "null"}]
+    if "type" in part and "null" not in types_of(part):
+        part["type"] = [*types_of(part), "null"]
+    if "enum" in part and None not in part["enum"]:
+        part["enum"] = [*part["enum"], None]
 
 
 def flattened(schema: Any, root: Schema) -> Schema:
@@ -149,7 +153,7 @@ def flattened(schema: Any, root: Schema) -> Schema:
     if not isinstance(schema, dict):
         return {}
     options = [flattened(option, root) for option in schema.get("anyOf") or schema.get("oneOf") or ()]
-    parts = [flattened(_target(schema["$ref"], root), root)] if "$ref" in schema else []
+    parts = [flattened(referenced(schema["$ref"], root), root)] if "$ref" in schema else []
     parts += [flattened(part, root) for part in schema.get("allOf", ())]
     parts += [option for option in options if option.get("type") != "null"][:1]
     merged: Schema = {}

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import inspect
 
 from flowassay.errors import InputError, quote
-from flowassay.inputs.violations import ordered_validator, violations
+from flowassay.inputs.violations import Validator
 
 T = TypeVar("T")
 
@@ -48,14 +48,14 @@ def _with_switches(data: Any, shape: inspect.Type | None) -> Any:
 
 
 def _problems(data: Any, shape: type) -> Iterator[str]:
-    errors = ordered_validator()(msgspec.json.schema(shape)).iter_errors(data)
-    for each in sorted(violations(errors), key=lambda each: each.kind != "unknown"):
+    faults = Validator(msgspec.json.schema(shape), check_formats=False).faults(data)
+    for each in sorted(faults, key=lambda each: each.kind != "unknown"):
         within = f" in {each.place}" if each.place else ""
         if each.kind == "unknown":
             yield f"unknown key {quote(each.key)}{within}. {each.fix}"
         elif each.kind == "missing":
             yield f"the key {quote(each.key)} is missing{within}."
         elif each.kind == "enum":
-            yield f"{each.place} cannot be {quote(each.error.instance)}. {each.fix}"
+            yield f"{each.place} cannot be {quote(each.value)}. {each.fix}"
         else:
             yield f"{each.place or 'the content'} {each.expectation}."

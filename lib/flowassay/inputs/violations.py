@@ -1,16 +1,19 @@
-"""JSON Schema errors, taken apart into single faults that a message can name."""
+"""A value's faults against a JSON Schema, one by one, so that a message can name each."""
 
-import re
+import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any, Literal
 
-from flowassay.errors import quote, suggest
+from jsonschema_rs import ValidationError
 
-if TYPE_CHECKING:
-    from jsonschema import ValidationError
+from flowassay.errors import InputError, quote, suggest
+from flowassay.inputs.drafts import MAPS, Place, Schema, compiled, referenced, step_into
+from flowassay.inputs.jsontext import well_formed
 
+MESSAGE_KEYS = ("message", "errorMessage", "description", "$comment", "title")
 _TYPE_WORDS = {
     "string": "text",
     "integer": "a whole number",
@@ -29,6 +32,7 @@ _DEMANDS = {
     "maximum": "must be at most {}",
     "exclusiveMinimum": "must be more than {}",
     "exclusiveMaximum": "must be less than {}",
+    "multipleOf": "must be a multiple of {}",
 }
 
 
@@ -38,28 +42,39 @@ def key_path(parts: Iterable[str | int]) -> str:
 
 @dataclass(frozen=True)
 class Violation:
-    """One fault: a `key` that an object is missing or may not have, a value outside its enum, or another."""
+    """One fault: a `key` that an object is missing or may not have, a value outside its enum, or another.
+
+    The `value` at `path` breaks the `keyword` of `schema`. `rule` words the if/then rule that this is part of.
+    """
 
     kind: Literal["missing", "unknown", "enum", "other"]
-    error: "ValidationError"
+    path: Place
+    value: Any
+    keyword: str
+    schema: Schema
+    rule: str = ""
     key: str = ""
 
     @property
     def place(self) -> str:
-        return key_path(self.error.absolute_path)
+        return key_path(self.path)
+
+    @property
+    def limit(self) -> Any:
+        """What the schema gives for the keyword."""
+        return self.schema.get(self.keyword)
 
     @property
     def fix(self) -> str:
         """A sentence with the nearest known name, for an unknown key or a value outside its enum."""
         if self.kind == "enum":
-            return suggest(self.error.instance, map(str, self.error.validator_value))
-        return suggest(self.key, self.error.schema.get("properties", {}))
+            return suggest(self.value, map(str, self.limit))
+        return suggest(self.key, self.schema.get("properties", {}))
 
     @property
     def expectation(self) -> str:
         """What the value should have been, as the end of a sentence about it."""
-        keyword, limit = str(self.error.validator), self.error.validator_value
-        found = quote(self.error.instance)
+        keyword, limit, found = self.keyword, self.limit, quote(self.value)
         match keyword:
             case "type":
                 names = [limit] if isinstance(limit, str) else limit
@@ -68,50 +83,123 @@ class Violation:
                 return "must not be empty"
             case "maxLength" | "minLength":
                 bound = "at most" if keyword == "maxLength" else "at least"
-                return f"must have {bound} {limit} characters, and has {len(self.error.instance)}: {found}"
+                return f"must have {bound} {limit} characters, and has {len(self.value)}: {found}"
             case "enum":
                 return f"must be one of {quote(limit, 400)}, not {found}"
             case "const":
                 return f"must be {quote(limit)}, not {found}"
+            case "falseSchema":
+                return f"is not allowed; found {found}"
+            case "additionalItems":
+                return f"takes at most {len(self.schema['items'])} items, not {found}"
+            case "exclusiveMinimum" | "exclusiveMaximum" if limit is True:  # As draft 4 writes it.
+                limit = self.schema[keyword.removeprefix("exclusive").lower()]
         if keyword in _DEMANDS:
             return f"{_DEMANDS[keyword].format(limit)}, not {found}"
         return f"breaks the rule {quote({keyword: limit}, 200)} with {found}"
 
 
-def violations(errors: "Iterable[ValidationError]", most_keys: int = 50) -> Iterator[Violation]:
-    """Split errors into single faults. Of several options, only the nearest one's are given."""
-    for error in errors:
-        if error.validator == "required":
-            missing = [key for key in error.validator_value if key not in error.instance]
-            yield from (Violation("missing", error, key) for key in missing)
-        elif error.validator == "additionalProperties":
-            known, patterns = error.schema.get("properties", {}), error.schema.get("patternProperties", {})
-            unnamed = [key for key in error.instance if key not in known]
-            unknown = [key for key in unnamed if not any(re.search(each, key) for each in patterns)]
-            yield from (Violation("unknown", error, key) for key in unknown[:most_keys])
-        elif error.validator in ("anyOf", "oneOf") and error.context:
-            yield from violations(_of_nearest_option(error.context), most_keys)
-        else:
-            yield Violation("enum" if error.validator == "enum" else "other", error)
+class Validator:
+    """Finds the faults of values against one schema."""
+
+    def __init__(self, schema: Schema, check_formats: bool = True) -> None:
+        self.schema, self._check_formats = schema, check_formats
+
+    @cached_property
+    def _compiled(self) -> Any:
+        try:
+            return compiled(self.schema, self._check_formats)
+        except ValueError as error:
+            raise InputError(f"The schema cannot be used: {malformation(error)}") from None
+
+    def faults(self, value: Any, most: int = 50) -> list[Violation]:
+        """List some of the value's faults, in the order in which the value has them, an object's own last."""
+        try:
+            errors = list(islice(self._compiled.iter_errors(value), most))
+        except ValueError:
+            # YAML and Python have values that JSON lacks, such as dates and sets.
+            errors = list(islice(self._compiled.iter_errors(_as_json(value)), most))
+        faults = islice(self._split(errors), most)
+        return sorted(faults, key=lambda fault: _position(fault.path, value))
+
+    def _split(self, errors: Iterable[ValidationError]) -> Iterator[Violation]:
+        """Split errors into single faults. Of several options, only the nearest one's are given."""
+        for error in errors:
+            keyword, details = error.kind.name, error.kind.as_dict()
+            if (options := details.get("context")) and all(options):
+                yield from self._split(min(options, key=lambda option: _distance(option, error)))
+                continue
+            schema, rule = self._origin(error)
+            fault = Violation("other", tuple(error.instance_path), error.instance, keyword, schema, rule)
+            if keyword == "required":
+                yield replace(fault, kind="missing", key=details["property"])
+            elif keyword in ("additionalProperties", "unevaluatedProperties"):
+                yield from (replace(fault, kind="unknown", key=key) for key in details["unexpected"])
+            else:
+                yield replace(fault, kind="enum") if keyword == "enum" else fault
+
+    def _origin(self, error: ValidationError) -> tuple[Schema, str]:
+        """Find the part of the schema that has the error's keyword, and the innermost rule on the way there."""
+        holder, rule = self.schema, ""
+        part: Any = self.schema
+        is_schema = True
+        for step in error.evaluation_path:
+            if not (is_schema and isinstance(part, dict)):
+                part, is_schema = step_into(part, step), True
+                continue
+            holder, part = part, part.get(step)
+            is_schema = step not in (*MAPS, "dependencies")
+            if step == error.kind.name == "propertyNames":
+                break
+            if step in ("$ref", "$dynamicRef", "$recursiveRef") and isinstance(part, str):
+                part = referenced(part, self.schema)
+            elif step in ("then", "else"):
+                rule = _rule_text(holder, str(step))
+        return holder, rule
 
 
-def _of_nearest_option(causes: "list[ValidationError]") -> "list[ValidationError]":
-    mistyped = {e.relative_schema_path[0] for e in causes if e.validator == "type" and not e.relative_path}
-    options = [e.relative_schema_path[0] for e in causes]
-    nearest = min(options, key=lambda option: (option in mistyped, options.count(option)))
-    return [e for e in causes if e.relative_schema_path[0] == nearest]
+def malformation(error: ValueError, within: Iterable[str] = ()) -> str:
+    """Word the error that `compiled` raised, with its place in a schema that stands under the keys `within`."""
+    if not isinstance(error, ValidationError):
+        return f"{error}. Put quotes around it."
+    place = key_path([*within, *error.instance_path])
+    while (options := error.kind.as_dict().get("context")) and all(options):
+        error = min(options, key=len)[0]
+    problem = error.message[:200]
+    if error.kind.name == "enum":
+        options = map(str, error.kind.as_dict()["options"])
+        problem = f"it cannot be {quote(error.instance)}. {suggest(error.instance, options)}"
+    problem = problem if problem.endswith((".", "?")) else f"{problem}."
+    return f"at {place}: {problem}" if place else problem
 
 
-@cache
-def ordered_validator() -> Any:
-    """Give jsonschema's validator class, made to list its errors in the same order in every process."""
-    # Imported late: it takes over a second beside JupyterLab, and valid files never need it.
-    from jsonschema import Draft202012Validator, validators
+def _rule_text(schema: Schema, branch: str) -> str:
+    holders = [each for each in (schema[branch], schema) if isinstance(each, dict)]
+    texts = (each.get(key) for key in MESSAGE_KEYS for each in holders)
+    fallback = f"{'When' if branch == 'then' else 'Unless'} {quote(schema.get('if'), 200)}:"
+    return next((text for text in texts if isinstance(text, str)), fallback)
 
-    def in_order(validator: Any, allowed: Any, instance: Any, schema: Any) -> "list[ValidationError]":
-        # jsonschema walks these keys as a set.
-        errors = Draft202012Validator.VALIDATORS["additionalProperties"](validator, allowed, instance, schema)
-        position = {key: number for number, key in enumerate(instance)} if isinstance(instance, dict) else {}
-        return sorted(errors, key=lambda error: position[error.path[0]] if error.path else 0)
 
-    return validators.extend(Draft202012Validator, {"additionalProperties": in_order})
+def _distance(errors: list[ValidationError], parent: ValidationError) -> tuple[bool, bool, int]:
+    """Rank an option of a union: one of another type is farthest, then one with another tag."""
+    depth = len(parent.instance_path)
+    mistyped = any(each.kind.name == "type" and len(each.instance_path) == depth for each in errors)
+    mistagged = any(each.kind.name == "const" and len(each.instance_path) == depth + 1 for each in errors)
+    return mistyped, mistagged, len(errors)
+
+
+def _position(path: Place, value: Any) -> list[int]:
+    position = []
+    for step in path:
+        keys = list(value) if isinstance(value, dict) else []
+        position.append(step if isinstance(step, int) else keys.index(step) if step in keys else 0)
+        value = step_into(value, step)
+    return [*position, sys.maxsize]
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_as_json(str(key)): _as_json(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(each) for each in value]
+    return value if isinstance(value, int | float | None) else well_formed(str(value))

@@ -2,40 +2,16 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
-import jsonschema_rs
-
 from flowassay.errors import quote, suggest
 from flowassay.inputs.jsontext import at, strings_in
-from flowassay.inputs.violations import Violation, ordered_validator, violations
+from flowassay.inputs.violations import Validator, Violation
 from flowassay.platforms.catalogue import ERROR, Catalogue
 from flowassay.platforms.graph import MAX_EDGES, MAX_NODES, Edge, Node
 from flowassay.platforms.rules import ENUMS, INVENTED, SCHEMA, STRUCTURE, WIRING, Findings, error, rule
-from flowassay.platforms.schema import Schema
 from flowassay.records import Finding
-
-MAX_SCHEMA_ERRORS = 50
-
-
-class Validator:
-    """Finds a value's faults. jsonschema-rs says quickly that there are none, and jsonschema explains any."""
-
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
-
-    @cached_property
-    def _quick(self) -> Any:
-        return jsonschema_rs.Draft202012Validator(self.schema, validate_formats=False)
-
-    def faults(self, value: Any) -> Iterable[Violation]:
-        with suppress(ValueError):
-            if self._quick.is_valid(value):
-                return ()
-        return violations(islice(ordered_validator()(self.schema).iter_errors(value), MAX_SCHEMA_ERRORS))
 
 
 class Reading:
@@ -60,7 +36,7 @@ class Reading:
             return None
         found = []
         for fault in self._layout.faults(data):
-            path = fault.error.absolute_path
+            path = fault.path
             owner = nodes[int(path[1])] if len(path) > 1 and path[0] == nodes_key else None
             found.append(_layout_finding(fault, str(at(owner, id_key) or "")))
         self.findings += _distinct(found)
@@ -148,7 +124,7 @@ def _layout_finding(fault: Violation, node: str) -> Finding:
     place = fault.place or "The workflow"
     if fault.kind == "unknown":
         # Beside a missing key, a strange one is that key misnamed: a fault of shape, not an invention.
-        misnamed = any(key not in fault.error.instance for key in fault.error.schema["required"])
+        misnamed = any(key not in fault.value for key in fault.schema["required"])
         code = "wrong-shape" if misnamed else "unknown-field"
         return error(code, node, f"{place} cannot have the key {quote(fault.key)}.", fault.fix)
     problem = f"lacks the key {quote(fault.key)}" if fault.kind == "missing" else fault.expectation
@@ -168,6 +144,6 @@ def _param_findings(faults: Iterable[Violation], node: Node) -> Findings:
             yield error("missing-parameter", node.id, f"{place} needs the parameter {key}.")
         elif fault.kind == "other":
             yield error("parameter-type", node.id, f"{place} {fault.expectation}.")
-        elif not (node.action == "condition" and fault.error.absolute_path[-1] == "op"):
-            message = f"{place} cannot be {quote(fault.error.instance)}."
+        elif not (node.action == "condition" and fault.path[-1] == "op"):
+            message = f"{place} cannot be {quote(fault.value)}."
             yield error("unknown-enum-value", node.id, message, fault.fix)

@@ -12,7 +12,8 @@ import msgspec
 import pandas as pd
 
 from flowassay.defence import attempts
-from flowassay.kinds.extraction.expected import label, value_at
+from flowassay.inputs.comparison import value_at
+from flowassay.inputs.values import label
 from flowassay.kinds.kind import Assessment
 from flowassay.records import Trial, TrialKey, digest
 from flowassay.runs.results import KEY, Results

@@ -34,6 +34,8 @@ def undeclared_metrics(study: Study, scores: pd.DataFrame, lower: Collection[str
         if name not in declared:
             minimum, maximum = study.scales.get(name) or scale_of(name, lowest, highest) or (0, None)
             group = "field" if "." in name and name.partition(".")[0] in declared else "main"
+            if group == "field" and highest <= 1:
+                minimum, maximum = 0, 1  # f1.total_cost is a share, whatever its name suggests.
             better = name not in (*study.lower_is_better, *lower)
             metrics[name] = Metric(
                 name, maximum=maximum, higher_is_better=better, group=group, minimum=minimum

@@ -1,12 +1,13 @@
 """A scored run: tidy DataFrames that are derived once, and transcripts on demand."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import msgspec
 import pandas as pd
+from msgspec.structs import replace
 
 from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.kinds.kind import Assessment, Scorer
@@ -22,6 +23,18 @@ from flowassay.storage import store
 from flowassay.storage.scores import Grade
 from flowassay.storage.tables import TableCache, file_states
 from flowassay.storage.trials import PACKED_TRIALS, TRIALS
+
+
+def _without(grades: dict[TrialKey, Grade], names: Collection[str]) -> dict[TrialKey, Grade]:
+    """Leave out built-in metrics whose names, such as f1, a user's scorer took before they were built in."""
+    if not names:
+        return grades
+    return {
+        key: replace(
+            grade, metrics={name: value for name, value in grade.metrics.items() if name not in names}
+        )
+        for key, grade in grades.items()
+    }
 
 
 class Results:
@@ -66,7 +79,7 @@ class Results:
         """The `scores` before any arbitration."""
 
         def build() -> pd.DataFrame:
-            scores = scoretables.scores_table(self.run, self._grades)
+            scores = scoretables.scores_table(self.run, _without(self._grades, stored_metrics(self.run)))
             return scoretables.with_clusters(scores, self.clusters, self.shared_calls)
 
         return self.derived("scores", build)

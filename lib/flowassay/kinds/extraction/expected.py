@@ -1,32 +1,38 @@
-"""A case's expected values: reading them from cells, and telling whether an answer has them."""
+"""A case's expected values: taking them from its cells, and typing them as the schema says."""
 
+import difflib
 import json
-import math
-import unicodedata
-from collections.abc import Iterator, Mapping
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from flowassay.errors import InputError, quote, suggest
-from flowassay.inputs.cells import MISSING, number_in
+from flowassay.inputs.cells import is_filled
+from flowassay.inputs.comparison import matches, value_at
+from flowassay.inputs.drafts import Schema
+from flowassay.inputs.fields import Field
 from flowassay.inputs.files import json_in
-from flowassay.inputs.schemas import Schema, fields_of, flattened, types_of
+from flowassay.inputs.jsontext import tidy
+from flowassay.inputs.leaves import MATCHERS, form_of, listed_in
 from flowassay.inputs.sheets import Sheet, cell_text, column_key
-from flowassay.inputs.typedcells import typed_rows
-from flowassay.kinds.extraction.dates import spell_dates
+from flowassay.inputs.typedcells import cell_value, takes_no_text, typed_numbers
+from flowassay.inputs.values import PLAIN_NUMBER, is_same, label
+from flowassay.kinds.extraction import dates
+
+__all__ = ["field_paths", "label", "matches", "take_expected", "value_at"]
 
 PREFIX = "expected."
-MATCHERS = ("any_of", "mentions")
+_MATCHER_CELL = re.compile(rf'\s*\{{\s*"(?:{"|".join(MATCHERS)})"')
+# Is given a leaf, its field and its place, and gives the leaf to keep.
+Change = Callable[[Any, Field, str], Any]
 
 
-def field_paths(
-    schema: Schema, part: Schema | None = None, prefix: str = ""
-) -> Iterator[tuple[str, Schema, bool]]:
-    """List each field by its dotted path, with whether it may be left empty."""
-    part = flattened(schema if part is None else part, schema)
-    for name, field in fields_of(part, schema).items():
-        yield prefix + name, field, "null" in types_of(field) or name not in part.get("required", ())
-        if prefix.count(".") < 4:
-            yield from field_paths(schema, field, f"{prefix}{name}.")
+def field_paths(schema: Schema, match: Mapping[str, Any] | None = None) -> dict[str, Field]:
+    """Give each field that a case can name, by its dotted path."""
+    return {field.path: field for field in Field.of(schema, match).descendants(through_lists=False)}
 
 
 def take_expected(settings: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[str, Any]]:
@@ -34,83 +40,128 @@ def take_expected(settings: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[s
 
     An empty cell expects nothing where the schema lets the field be empty. Elsewhere it is not graded.
     """
-    schema = settings["schema"]
-    fields = {column_key(path): (path, field, optional) for path, field, optional in field_paths(schema)}
+    record, fields = Field.of(settings["schema"]), field_paths(settings["schema"])
+    by_key = {column_key(path): field for path, field in fields.items()}
+    demanded = {each.child(name).path for each in [record, *fields.values()] for name in each.demanded}
 
-    def field_for(name: str, place: str) -> tuple[str, Schema, bool]:
-        if column_key(name) not in fields:
-            fix = suggest(name, [path for path, *_ in fields.values()])
-            raise InputError(f"{place}: the schema has no field {quote(name)} to expect. {fix}")
-        return fields[column_key(name)]
+    def field_for(name: str, place: str, value: Any = None) -> Field:
+        if field := fields.get(name) or by_key.get(column_key(name)):
+            return field
+        # Gold records can have a section that an open schema leaves out. A stray plain value is likelier a slip.
+        is_allowed = record.child(name).parts or isinstance(value, dict | list)
+        if not is_allowed or "." in name or _misspelt(name, record.names):
+            raise InputError(
+                f"{place}: the schema has no field {quote(name)} to expect. {suggest(name, fields)}"
+            )
+        return record.child(name)
 
     columns = {
         column: field_for(column[len(PREFIX) :].strip("_"), str(sheet.path))
         for column in sheet.columns
         if column.startswith((PREFIX, "expected_"))
     }
-    matchers = tuple(f'{{"{name}"' for name in MATCHERS)
-    for number, row in sheet.rows.items():
-        for column in columns:
-            if isinstance(cell := row.get(column), str) and cell.strip().startswith(matchers):
-                row[column] = json_in(cell, sheet.path, number)
-    typed = typed_rows(sheet, {column: field for column, (_, field, _) in columns.items()}, schema)
-    taken = {}
+    taken: dict[int, dict[Field, Any]] = {}
     for number, row in sheet.rows.items():
         place, given = sheet.place(number), row.pop("expected", {})
         given = json_in(given, sheet.path, number) if isinstance(given, str) else given
         if not isinstance(given, dict):
             raise InputError(f"{place}: expected must be an object of fields and their values.")
-        expected = {field_for(name, place)[0]: value for name, value in given.items()}
-        for column, (path, _, optional) in columns.items():
-            row.pop(column, None)
-            if (cell := typed[number].get(column)) is not None or optional:
-                expected[path] = cell
-        taken[number] = expected
-    for path, field, _ in fields.values():
-        spell_dates(taken, path, field, schema, sheet)
-    return taken
+        taken[number] = {field_for(name, place, value): value for name, value in given.items()}
+        for column, field in columns.items():
+            cell = row.pop(column, None)
+            if isinstance(cell, str) and _MATCHER_CELL.match(cell):
+                cell = json_in(cell, sheet.path, number)
+            is_empty = cell is None or (takes_no_text(field) and not is_filled(cell))
+            if not is_empty:
+                taken[number][field] = cell_value(cell, field, sheet, number)
+            elif field.path not in demanded:
+                taken[number].setdefault(field, None)
+    return _typed(taken, sheet)
 
 
-def value_at(answer: Any, path: str) -> Any:
-    """Find the value at a dotted path. A list of records stands for one, as far as they agree."""
-    if isinstance(answer, list):
-        values = [value_at(item, path) for item in answer]
-        return values[0] if values and all(value == values[0] for value in values) else values
-    if not isinstance(answer, dict):
+def _misspelt(name: str, names: Iterable[str]) -> bool:
+    return bool(difflib.get_close_matches(column_key(name), list(map(column_key, names)), cutoff=0.8))
+
+
+def _typed(taken: dict[int, dict[Field, Any]], sheet: Sheet) -> dict[int, dict[str, Any]]:
+    """Type every leaf. All of them are seen first, since 25/4/2026 settles 3/4/2026, and 9,50 settles 1,234."""
+    texts: dict[str, list[str]] = defaultdict(list)
+    numeric: dict[str, Field] = {}
+    cells: dict[int, dict[str, Any]] = {number: {} for number in taken}
+
+    def note(number: int, leaf: Any, field: Field, place: str) -> None:
+        texts[field.path].append(label(leaf))
+        if takes_no_text(field):
+            numeric[f"the expected {place}"], cells[number][f"the expected {place}"] = field, leaf
+
+    def typed(number: int, leaf: Any, field: Field, place: str) -> Any:
+        if takes_no_text(field):
+            return numbers[number].get(f"the expected {place}")
+        try:
+            return _typed_leaf(leaf, field, day_first[field.path])
+        except ValueError as error:
+            raise ValueError(f"{place} {error}") from None
+
+    def changed(number: int, change: Callable[..., Any]) -> dict[str, Any]:
+        try:
+            return {
+                field.path: _map_leaves(value, field, field.path, partial(change, number))
+                for field, value in taken[number].items()
+            }
+        except ValueError as error:
+            raise InputError(f"{sheet.place(number)}: the expected {error}") from None
+
+    for number in taken:
+        changed(number, note)
+    numbers = typed_numbers(replace(sheet, rows=cells), numeric)
+    day_first = {path: dates.is_day_first(each) for path, each in texts.items()}
+    return {number: changed(number, typed) for number in taken}
+
+
+def _map_leaves(value: Any, field: Field, place: str, change: Change) -> Any:
+    """Change each leaf, and name the fields as the schema does. What cannot be graded raises ValueError."""
+    form = form_of(value, field)
+    if form in MATCHERS and not listed_in(value):
+        raise ValueError(f"{place} has an empty {form}.")
+    if form == "blank":
         return None
-    by_key = {column_key(key): value for key, value in answer.items()}
-    if column_key(path) in by_key:
-        return answer.get(path, by_key[column_key(path)])
-    first, _, rest = path.partition(".")
-    return value_at(by_key.get(column_key(first)), rest) if rest else None
+    if form == "mentions":
+        return value
+    if form == "any_of":
+        options = enumerate(listed_in(value))
+        return {form: [_map_leaves(each, field, f"{place}.any_of[{at}]", change) for at, each in options]}
+    if form != "list" and field.types - {"null"} == {"array"}:
+        value, form = [value], "list"
+    if form == "list":
+        return [_map_leaves(each, field.item(at), f"{place}[{at}]", change) for at, each in enumerate(value)]
+    if form == "leaf":
+        return change(value, field, place)
+    names, mapped = {column_key(name): name for name in field.names}, {}
+    for key, each in value.items():
+        name = key if key in field.names else names.get(column_key(key), key)
+        is_unnamed = name not in field.names and not field.child(name).parts
+        if is_unnamed and _misspelt(name, absent := field.names.keys() - value.keys()):
+            raise ValueError(f"{place} has {quote(name)}, which is no field. {suggest(name, absent)}")
+        mapped[name] = _map_leaves(each, field.child(name), f"{place}.{name}", change)
+    return mapped
 
 
-def label(value: Any) -> str:
-    """Spell a value without the differences that make it no less right."""
-    if isinstance(value, list):
-        labels = sorted(map(label, value))
-        return json.dumps(labels, ensure_ascii=False) if len(labels) > 1 else "".join(labels)
-    if isinstance(value, dict):
-        labelled = {key: label(each) for key, each in value.items()}
-        return json.dumps(labelled, ensure_ascii=False, sort_keys=True)
-    return " ".join(unicodedata.normalize("NFKC", cell_text(value)).casefold().replace("_", " ").split())
-
-
-def matches(expected: Any, value: Any) -> bool:
-    """Tell whether a value is as expected, whatever its form: "Refund" matches "refund", and "12" matches 12."""
-    if isinstance(expected, dict) and len(expected) == 1 and (name := next(iter(expected))) in MATCHERS:
-        options = expected[name] if isinstance(expected[name], list) else [expected[name]]
-        if name == "any_of":
-            return any(matches(option, value) for option in options)
-        return all(label(fact) in label(value) for fact in options)
-    if isinstance(expected, dict) and isinstance(value, dict):
-        return all(matches(each, value_at(value, key)) for key, each in expected.items())
-    if expected is None:
-        return label(value) in ("", *MISSING)
-    if isinstance(expected, int | float):
-        number = number_in(value[0] if isinstance(value, list) and len(value) == 1 else value)
-        same_kind = isinstance(expected, bool) or not isinstance(value, bool)
-        return (
-            number is not None and same_kind and math.isclose(number, expected, rel_tol=1e-12, abs_tol=1e-9)
-        )
-    return label(expected) == label(value)
+def _typed_leaf(leaf: Any, field: Field, day_first: bool | None) -> Any:
+    """Type a leaf of a field that can hold text."""
+    text = cell_text(leaf)
+    if leaf in field.choices:
+        return leaf
+    if same := [choice for choice in field.choices if choice is not None and is_same(choice, leaf, field)]:
+        return same[0]
+    if field.is_numeric and PLAIN_NUMBER.fullmatch(text) and ("number" in field.types or "." not in text):
+        return tidy(json.loads(text))
+    # A field that takes a date or any other text may expect the other text.
+    takes_other_text = any(
+        part.get("type") == "string" and not part.keys() & {"format", "enum", "const"}
+        for part in field.parts[1:]
+    )
+    if field.time_format in dates.EXAMPLES and not (takes_other_text and not re.search(r"\d", text)):
+        return dates.spelt(text, field.time_format, day_first)
+    if field.types - {"null"} == {"string"} and not isinstance(leaf, str):
+        return json.dumps(leaf) if isinstance(leaf, bool) else text
+    return leaf

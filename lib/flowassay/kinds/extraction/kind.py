@@ -12,10 +12,12 @@ from flowassay.defence.runner import DefendedRunner, Runner
 from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.inputs import usercode
 from flowassay.inputs.schemas import read_schema, with_schema
+from flowassay.kinds.extraction import mismatches
 from flowassay.kinds.extraction.expected import field_paths, take_expected
+from flowassay.kinds.extraction.match import read_match
 from flowassay.kinds.extraction.scorer import ExtractionScorer
 from flowassay.kinds.kind import Kind
-from flowassay.records import CONTRACT_PARTS, Arm, Defence, Metric, Rule, Study
+from flowassay.records import CONTRACT_PARTS, Arm, Defence, Metric, Study
 from flowassay.skills.as_arm import SkillRunner
 from flowassay.skills.skill import REVIEW, read_skill
 from flowassay.study.arms import Prompt, defended_arm, template_of
@@ -38,6 +40,7 @@ class ExtractionStudy(StudyFile, frozen=True, kw_only=True):
     show_schema: bool = True
     check: str | None = None
     labels: str | None = None
+    match: dict[str, Any] = {}
 
 
 def settings(file: ExtractionStudy, path: Path) -> dict[str, Any]:
@@ -50,11 +53,13 @@ def settings(file: ExtractionStudy, path: Path) -> dict[str, Any]:
         raise InputError(f'{path}: the key "schema" is missing. It names the JSON Schema of a record.')
     labels = file.labels or (skill.file.labels if skill else None)
     if labels:
-        fields = [name for name, *_ in field_paths(schema)]
-        refuse_unknown(labels, fields, f"{path}: labels names {quote(labels)}, which is no field.")
+        refuse_unknown(
+            labels, field_paths(schema), f"{path}: labels names {quote(labels)}, which is no field."
+        )
     check = usercode.load_function(file.check, path.parent, f"{path}: check", "check") if file.check else None
     check = check or (skill.arm.defence.check if skill and skill.arm.defence and not file.schema else None)
-    return {"schema": schema, "check": check, "labels": labels}
+    match = {"match": read_match(file.match, schema, f"{path}: match")} if file.match else {}
+    return {"schema": schema, "check": check, "labels": labels, **match}
 
 
 def arm(
@@ -103,12 +108,12 @@ EXTRACTION = Kind(
         Metric("usable", "both compliant and correct"),
         Metric("compliant", "meets the schema, the rules and the check"),
         Metric("correct", "has the expected values, whatever their form"),
+        *mismatches.METRICS,
         *attempts.METRICS,
     ),
-    faults=contracts.FAULTS | {"Wrong value": "a well-formed field does not hold the expected value"},
-    layers=(*CONTRACT_PARTS, "expected values"),
-    rules=contracts.RULES
-    | {"wrong-value": Rule("Wrong value", "expected values", "A field is not what was expected.")},
+    faults=contracts.FAULTS | mismatches.FAULTS,
+    layers=(*CONTRACT_PARTS, mismatches.LAYER),
+    rules=contracts.RULES | mismatches.RULES,
     settings=settings,
     take_expected=take_expected,
     arm=arm,

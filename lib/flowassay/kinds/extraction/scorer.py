@@ -5,10 +5,13 @@ from typing import Any
 
 from flowassay.defence import attempts
 from flowassay.defence.contracts import SchemaContract
-from flowassay.errors import InputError, quote, suggest
-from flowassay.inputs.jsontext import find_json
-from flowassay.inputs.schemas import Schema, fields_of
-from flowassay.kinds.extraction.expected import field_paths, label, matches, value_at
+from flowassay.inputs.comparison import Comparison, compare, value_at
+from flowassay.inputs.drafts import Schema
+from flowassay.inputs.fields import Field
+from flowassay.inputs.values import label
+from flowassay.kinds.extraction import mismatches
+from flowassay.kinds.extraction.expected import field_paths
+from flowassay.kinds.extraction.vetting import Vetting
 from flowassay.kinds.kind import Assessment, Scorer
 from flowassay.records import Attempt, Case, Finding, Step, Trial
 
@@ -16,61 +19,68 @@ from flowassay.records import Attempt, Case, Finding, Step, Trial
 class ExtractionScorer(Scorer):
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.contract = SchemaContract(settings["schema"])
-        self.fields = {path: field for path, field, _ in field_paths(settings["schema"])}
+        self.record = Field.of(settings["schema"], settings.get("match"))
+        self.fields = field_paths(settings["schema"], settings.get("match"))
+        self.vetting = Vetting(self.record, self.fields)
+        self.inner_paths = list(dict.fromkeys(field.path for field in self.record.descendants()))
 
     def schema(self) -> Schema:
         return self.contract.schema
 
     def check_case(self, case: Case, where: str) -> None:
-        for path, value in case.expected.items():
-            allowed = self.fields[path].get("enum")
-            if allowed and value is not None and not any(matches(value, option) for option in allowed):
-                fix = suggest(value, map(str, allowed))
-                raise InputError(f"{where}: the schema does not allow {quote(value)} for {path}. {fix}")
+        self.vetting.check(case.expected, where)
 
     def blind_spots(self, case: Case) -> list[str]:
-        return [] if case.expected else ["It expects no value, so only its compliance is scored."]
+        if not case.expected:
+            return ["It expects no value, so only its compliance is scored."]
+        return self.vetting.doubts(case.expected)
 
     def assess(self, case: Case, trial: Trial) -> Assessment:
         steps = trial.attempts or [Step("imported")]
         replies = [step.answer for step in steps[:-1]] + [trial.output]
         judged = [self._judge(case, reply, step) for reply, step in zip(replies, steps, strict=True)]
-        last, findings, right = judged[-1]
+        last, violations, compared = judged[-1]
         metrics: dict[str, float | None] = {
             "usable": None if last.correct is None else float(last.compliant and last.correct),
             "compliant": float(last.compliant),
             "correct": None if last.correct is None else float(last.correct),
         }
+        is_readable = last.value is not None
+        if compared:
+            metrics |= mismatches.overall(compared.values(), is_readable)
         tried = [attempt for attempt, *_ in judged]
         metrics |= attempts.damage(tried, trial.origin == "sampled")
-        faulted = {
-            each.node.partition(".")[0].partition("[")[0] for each in findings if each.code != "wrong-value"
-        }
-        is_record = isinstance(last.value, dict)
-        for name in fields_of(self.schema(), self.schema()):
-            metrics[f"compliant.{name}"] = float(is_record and name not in faulted)
-        metrics |= {f"correct.{path}": float(is_right) for path, is_right in right.items()}
-        missed = [path for path in right if not right[path] and last.value is not None]
-        wrong = {path: label(value_at(last.value, path)) for path in missed}
-        return Assessment(metrics, findings, tried, wrong)
+        faulted = {each.node.partition(".")[0].partition("[")[0] for each in violations}
+        for name in self.record.names:
+            metrics[f"compliant.{name}"] = float(isinstance(last.value, dict) and name not in faulted)
+        for path, comparison in compared.items():
+            metrics[f"correct.{path}"] = float(is_readable and not comparison.mismatches)
+            inner = [each for each in self.inner_paths if each.startswith(f"{path}.")]
+            metrics |= mismatches.by_field(comparison, [path, *inner], is_readable)
+        if not is_readable:
+            return Assessment(metrics, violations, tried)
+        wrong = {path: label(value_at(last.value, path)) for path in compared if compared[path].mismatches}
+        return Assessment(metrics, violations + mismatches.findings(compared.values()), tried, wrong)
 
     def _judge(
         self, case: Case, reply: str | None, step: Step
-    ) -> tuple[Attempt, list[Finding], dict[str, bool]]:
-        found = find_json(reply, self.contract.key, cut_off=step.finish_reason == "length")
+    ) -> tuple[Attempt, list[Finding], dict[str, Comparison]]:
+        found = self.contract.find(reply, step.finish_reason)
         if found.problem:
             violations = [Finding(found.problem, "error", found.detail)]
         else:
             # The user's check ran when the trial was made, as opening a run never runs code.
             violations = self.contract.of_value(found.value) + step.checked
-        right = {
-            path: not found.problem and matches(expected, value_at(found.value, path))
+        compared = {
+            path: compare(
+                expected, value_at(found.value, path), self.fields.get(path) or self.record.child(path)
+            )
             for path, expected in case.expected.items()
         }
-        findings = list(violations)
-        for path, expected in case.expected.items():
-            if not right[path] and not found.problem:
-                message = f"{path} is {quote(value_at(found.value, path))}; expected {quote(expected)}."
-                findings.append(Finding("wrong-value", "error", message, path))
-        correct, codes = all(right.values()) if right else None, [each.code for each in violations]
-        return Attempt(not violations, correct, codes, found.value), findings, right
+        is_right = not found.problem and not any(each.mismatches for each in compared.values())
+        codes = [each.code for each in violations]
+        return (
+            Attempt(not violations, is_right if compared else None, codes, found.value),
+            violations,
+            compared,
+        )
