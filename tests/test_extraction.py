@@ -528,6 +528,7 @@ def fenced(text):
         f"{fenced(json.dumps(RECEIPT['properties']))}{RIGHT}",
         f"{RIGHT}\nFor example, another receipt gives:{fenced(OTHER)}",
         f"It lists goods, e.g. milk. Here it is:{fenced(RIGHT)}Example output:{fenced(OTHER)}",
+        f"For example: {OTHER}\nThat was an example, and the real one is {RIGHT}",
         f"{RIGHT}\nIf it were from Lidl, the answer would be {OTHER}.",
         f'{RIGHT}\nThe shape is{fenced("""{"shop": "<name>", "total": 0}""")}',
         f'{RIGHT}\nThe shape is {{"shop": ..., "total": ...}}',

@@ -62,6 +62,7 @@ def read(tmp_path):
             {"é": 1},
             "é is not an",
         ),
+        ({"pattern": r"^{(?P<n>\w)(?#twice)\1}$"}, "{aa}", "{ab}", "must match the pattern"),
         ({"unevaluatedProperties": False}, {}, {"a": 1}, "a is not an allowed field"),
         ({"propertyNames": {"maxLength": 1}}, {"a": 1}, {"ab": 1}, '{"propertyNames": {"maxLength": 1}}'),
         (TEXT | {"nullable": True, "enum": ["a"]}, None, "b", "must be one of"),

@@ -29,7 +29,7 @@ _NEWER_FORMATS = {
     name: jsonschema_rs.Draft202012Validator({"format": name}, validate_formats=True).is_valid
     for name in ("date", "time", "duration", "uuid")
 }
-_PYTHON_SYNTAX = {r"\Z": "$", "{,": "{0,"}
+_PATTERN_PART = re.compile(r"\\[pPu]\{[^}]*\}|\\.|\{\d+,?\d*\}|\{,\d+\}|\{|\(\?#[^)]*\)")
 
 
 def subschemas(schema: Any, path: Place = (), rare: bool = False) -> Iterator[tuple[Place, Schema]]:
@@ -99,5 +99,11 @@ def _prepared(schema: Schema) -> Schema:
         part.pop("$schema", None)
         part.pop("id", None)
         if isinstance(pattern := part.get("pattern"), str):
-            part["pattern"] = re.sub(r"\\.|\{,(?=\d+\})", lambda m: _PYTHON_SYNTAX.get(m[0], m[0]), pattern)
+            part["pattern"] = _PATTERN_PART.sub(lambda found: _translated(found[0]), pattern)
     return schema
+
+
+def _translated(part: str) -> str:
+    if part.startswith("(?#"):
+        return ""
+    return {r"\Z": "$", "{": r"\{"}.get(part, part.replace("{,", "{0,"))

@@ -26,7 +26,7 @@ _FRAMED = re.compile(r"(?:```\w*|<\w+>)\s*\Z")
 # What the words before a stretch of JSON call it. They matter only in a reply that has several.
 _ROLE = re.compile(
     r"(?P<aside>\b(?:(?<!your )(?<!this )(?<!the )(?:examples?|sample)|e\.g\.|for instance|illustrat\w+"
-    r"|template|hypothetical\w*|(?:if|had)\b.*\bwould)(?!\w)|例如|示例|比如|举例)"
+    r"|template|hypothetical\w*|(?:if|had)\b.*\bwould)(?!\w|.*\b(?:real|actual)\b)|例如|示例|比如|举例)"
     r"|(?P<other>\b(?:alternativ\w+|(?:could|might|may) (?:also )?be|(?:another|other|possible) answer)\b|或者|也可能)"
     r"|(?P<draft>\b(?:draft|(?:first|initial) (?:try|attempt|pass|guess))\b(?: answer)?|草稿|初稿)"
     r"|(?P<correction>\b(?:correct(?:ed|ion|ing)|(?:the|me|to) correct|correct answer|incorrect|wrong|mistake"
