@@ -15,6 +15,7 @@ from flowassay.inputs.files import read_json
 from flowassay.inputs.violations import MESSAGE_KEYS, key_path, malformation
 from flowassay.inputs.yamlfiles import read_yaml
 
+_target = referenced  # Constrained decoding imports it under this name.
 _RULES = ("if", "then", "else", "not", "dependentRequired", "dependentSchemas", "message", "errorMessage")
 _KEYWORDS = {
     *(*ONE, *COMBINED, *MAPS, *RARE, *MESSAGE_KEYS, "prefixItems", "$ref", "$schema", "$id", "$anchor"),
