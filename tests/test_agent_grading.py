@@ -76,6 +76,8 @@ PROBES = [
     ("city", [], "In Owenshire, no longer in Leeds", "done", {"city": "owenshire"}, 1, None),
     ("paid", [], "It has been settled", "done", {"is_paid": True}, 1, None),
     ("due", [], "On the seventh of April", "done", {"due": "2026-04-07"}, 1, None),
+    ("due", [], "It is due in April", "done", {"due": "7 April 2026"}, 1, None),
+    ("id", [], "inv\u201151234", "done", {"id": "inv\u201151234"}, 1, 1),
     ("open", [], "Here is a poem", "done", {}, 1, None),
     # The wrong answers.
     (

@@ -132,6 +132,21 @@ def test_a_function_that_hangs_is_a_timeout_and_its_call_is_seen(run, server):
     assert list(results.tool_calls["tool"]) == ["price"] * 2
 
 
+def test_arguments_are_compared_by_their_schema_and_its_references(run, server):
+    schema = {
+        "type": "object",
+        "properties": {"stay": {"$ref": "#/$defs/Stay"}},
+        "$defs": {
+            "Stay": {"type": "object", "properties": {"at": {"type": "string", "format": "date-time"}}}
+        },
+    }
+    tools = {"hold": {"description": "Hold a room.", "adds": "holds", "parameters": schema}}
+    step = {"tool": "hold", "arguments": {"stay": {"at": "2026-04-07T10:00:00Z"}}}
+    server.reply = playing(("hold", {"stay": {"at": "2026-04-07T12:00:00+02:00"}}), DONE)
+    case = {"id": "c", "input": "Hold it.", "tools": ["hold"], "steps": [step]}
+    assert run({"a": server.arm(tool_calls="json")}, [case], tools).table["completed"].tolist() == [1]
+
+
 def test_a_simulated_tool_takes_a_standard_schema(run, server):
     schema = {"type": "object", "properties": {"city": {"type": "string"}}}
     tools = {"rooms": {"description": "The rooms.", "lists": "rooms", "parameters": schema}}

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from flowassay.errors import quote
+from flowassay.inputs.comparison import matches
 from flowassay.inputs.facts import states
 from flowassay.kinds.agent.prose import Prose, facts_of, words_in
 from flowassay.kinds.agent.report import Report
 from flowassay.kinds.agent.rules import doubt, error
 from flowassay.kinds.agent.task import Expected, Setup, schema_of
-from flowassay.kinds.extraction.expected import matches
 from flowassay.records import Finding
 
 _WORDS_WILL_DO = {"type": "string"}, {"type": "number"}
@@ -36,7 +36,7 @@ def answer_findings(report: Report, request: str, setup: Setup, expected: Expect
     for name, value in expected.values.items():
         if report.values is None:
             yield from _value_in_text(prose, name, value, lacking)
-        elif matches(value, report.values.get(name)):
+        elif matches(value, report.values.get(name), setup.asks.get(name)):
             yield from _contradicted(prose, name, value)
         elif report.values.get(name) is None:
             yield error(lacking, f"The report lacks {name}, which is {quote(value, 200)}.", name)

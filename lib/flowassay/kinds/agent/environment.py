@@ -15,10 +15,10 @@ from flowassay.defence.tools import checked
 from flowassay.errors import quote
 from flowassay.inputs import usercode
 from flowassay.inputs.validation import Strict
+from flowassay.inputs.values import label
 from flowassay.kinds.agent import sql
 from flowassay.kinds.agent.task import Setup
 from flowassay.kinds.agent.toolbox import Toolbox
-from flowassay.kinds.extraction.expected import label
 from flowassay.records import Step
 from flowassay.targets.toolcalls import TIMEOUT, TOOL_ERROR, in_a_thread, refusal, tool_step, users_step
 

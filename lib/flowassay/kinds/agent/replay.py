@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from flowassay.inputs.comparison import matches
 from flowassay.kinds.agent.environment import SERVER_ERROR, Environment
 from flowassay.kinds.agent.task import Expected, ExpectedCall, Setup
 from flowassay.kinds.agent.toolbox import Toolbox
-from flowassay.kinds.extraction.expected import matches
 from flowassay.records import Step
 from flowassay.targets.toolcalls import REPORT, TIMEOUT, TOOL_ERROR
 
@@ -141,4 +141,4 @@ class _Player:
 
     def _has_arguments(self, step: ExpectedCall, arguments: Any) -> bool:
         given = arguments if isinstance(arguments, dict) else {}
-        return all(matches(value, given.get(key)) for key, value in step.arguments.items())
+        return not step.arguments or matches(step.arguments, given, self.toolbox[step.tool].schema)
