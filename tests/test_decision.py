@@ -208,7 +208,8 @@ def test_missing_answers_block_only_what_they_could_change(imported, rows, optio
 
 def test_no_workflow_of_the_recording_is_fit():
     decision = flowassay.load(RECORDED / "workflow").decide()
-    assert (outcome(decision), decision.warnings) == (("none", None), [])
+    [warning] = decision.warnings
+    assert outcome(decision) == ("none", None) and "cut off in 4 of 45 trials" in warning
     assert decision.reason.startswith("Ship none: 0 of 180 workflows run. ")
 
 

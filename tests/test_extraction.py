@@ -17,8 +17,6 @@ from flowassay.inputs.comparison import compare, matches
 from flowassay.inputs.fields import Field
 from flowassay.kinds.extraction.scorer import ExtractionScorer
 from flowassay.records import Trial
-from flowassay.storage.durable import write_lines
-from flowassay.storage.scores import SCORES, Applied, Grade, Scored
 
 TEXT, NUMBER, WHOLE, FLAG = ({"type": name} for name in ("string", "number", "integer", "boolean"))
 DATE, MOMENT, TIME = (TEXT | {"format": name} for name in ("date", "date-time", "time"))
@@ -439,12 +437,13 @@ def test_a_new_match_regrades_without_a_call(study, server, cli, tmp_path):
         assert (scores["usable"].tolist(), len(server.requests)) == ([right], 1)
 
 
-def test_a_users_own_f1_from_before_it_was_built_in_still_stands(study, server, cli, tmp_path):
+def test_a_users_own_f1_takes_the_place_of_ours(study, server, cli, tmp_path):
     path, run = study(obj(x=TEXT), [{"x": "a"}], arms={"a": server.arm()}), tmp_path / "run"
     sampled(server, cli, path, run, {"m": [{"x": "a"}]})
-    [subject] = flowassay.load(run).run.subjects.values()
-    write_lines(run / SCORES, [Applied("f1", "v"), Scored("f1", "v", subject, Grade({"f1": 0.25}))])
-    assert flowassay.load(run).scores.query("metric == 'f1'")["value"].tolist() == [0.25]
+    (tmp_path / "own.py").write_text("def f1(case, trial):\n    return 25")
+    cli("score", run, f"{tmp_path / 'own.py'}:f1")
+    assert flowassay.load(run).scores.query("metric == 'f1'")["value"].tolist() == [25]
+    assert flowassay.load(run).metrics["f1"].maximum is None
 
 
 def leaves_in(value):

@@ -52,7 +52,7 @@ def test_answers_cut_off_by_the_users_limit_are_counted_beside_the_decision(run,
     server.reply = thinking
     printed, _ = run({"short": server.arm(max_tokens=1000), "long": server.arm()}, cases=12)
     assert "Ship long" in printed
-    assert "12 of the 12 trials of short were cut off by its max_tokens of 1,000" in printed
+    assert "cut off in 12 of 12 trials of short (by its max_tokens of 1,000)" in printed
 
 
 def test_a_limit_that_the_user_did_not_choose_decides_nothing(run, server):
@@ -152,6 +152,17 @@ def test_each_ending_is_a_failure_a_refusal_or_an_outage(run, server, provider, 
         assert len(server.requests) == 1
     else:
         assert results.coverage["provider_errors"].tolist() == [1] and results.scores["value"].isna().all()
+
+
+def test_an_agent_whose_model_refuses_has_declined(server, write_study, cli, tmp_path):
+    cases = [
+        {"id": "bad", "input": "Do harm.", "refuse": True},
+        {"id": "fine", "input": "Add 1 and 1.", "values": {"sum": 2}},
+    ]
+    server.reply = lambda request: completion(None, refusal="No.")
+    study = write_study(cases, kind="agent", arms={"a": server.arm()}, repeats=1)
+    assert "1 of the 2 trials of a count as failures" in cli("run", study, "--run", tmp_path / "run")
+    assert flowassay.load(tmp_path / "run").table["completed"].tolist() == [1, 0]
 
 
 def test_a_refusal_keeps_its_words_and_its_cost(run, server):

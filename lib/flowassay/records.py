@@ -20,6 +20,8 @@ ExampleStyle = Literal["grounded", "placeholders", "none"]
 ContractPart = Literal["schema", "rules", "check"]
 # The source of a score that is empty because the provider did not answer.
 OUTAGE = "provider error"
+# The code of the finding that says why a score is empty, and that score's source.
+UNMEASURED = "not-measured"
 CONTRACT_PARTS: tuple[ContractPart, ...] = ("schema", "rules", "check")
 # An environment variable in a text, as in "Bearer ${TOKEN}".
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from flowassay.records import OUTAGE, Metric
-from flowassay.runs.scoretables import UNMEASURED
+from flowassay.records import OUTAGE, UNMEASURED, Metric
 from flowassay.stats.intervals import Floats
 
 # An arm with less than this share of the fullest arm's cases would leave too little to rank the others on.

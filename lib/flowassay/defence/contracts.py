@@ -16,7 +16,7 @@ from flowassay.errors import quote
 from flowassay.inputs import usercode
 from flowassay.inputs.fields import Field
 from flowassay.inputs.jsontext import JSON_PROBLEMS, Found, find_record
-from flowassay.inputs.schemas import Schema, fields_of
+from flowassay.inputs.schemas import Schema
 from flowassay.inputs.violations import Validator, Violation, key_path
 from flowassay.records import CONTRACT_PARTS, Defence, ExampleStyle, Finding, Rule
 
@@ -82,7 +82,7 @@ class SchemaContract:
         self, schema: Schema, check: Check | None = None, enforced: Collection[str] = CONTRACT_PARTS
     ) -> None:
         self.schema, self.check, self.enforced = schema, check, enforced
-        self.key = next(iter(schema.get("required") or fields_of(schema, schema)), "")
+
         self._names = Field.of(schema).names
         self._validator = Validator(schema)
 

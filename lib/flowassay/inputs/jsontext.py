@@ -254,7 +254,12 @@ def _is_sketch(found: Found) -> bool:
 
 def _is_quoted_from(part: Found, whole: Found) -> bool:
     are_objects = isinstance(part.value, dict) and isinstance(whole.value, dict)
-    return are_objects and part.inline and part.value.items() < whole.value.items()
+    if not (are_objects and part.inline):
+        return False
+    # A few of the fields within a sentence are a remark, unless it offers them as another answer.
+    return part.value.items() < whole.value.items() or (
+        part.value.keys() < whole.value.keys() and not part.role
+    )
 
 
 def _scan(text: str, actions: bool) -> list[Found]:

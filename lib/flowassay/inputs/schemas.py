@@ -15,7 +15,6 @@ from flowassay.inputs.files import read_json
 from flowassay.inputs.violations import MESSAGE_KEYS, key_path, malformation
 from flowassay.inputs.yamlfiles import read_yaml
 
-_target = referenced  # Constrained decoding imports it under this name.
 _RULES = ("if", "then", "else", "not", "dependentRequired", "dependentSchemas", "message", "errorMessage")
 _KEYWORDS = {
     *(*ONE, *COMBINED, *MAPS, *RARE, *MESSAGE_KEYS, "prefixItems", "$ref", "$schema", "$id", "$anchor"),
@@ -186,11 +185,10 @@ def with_schema(template: str, schema: Schema, shown: bool = True) -> str:
     return f"{template.rstrip()}\n\n{demand}\n{text}" if shown else template
 
 
-def response_format(schema: Schema) -> tuple[dict[str, Any], str]:
-    """Make the request for constrained decoding, and a description of how much of the schema it covers.
+def response_format(schema: Schema) -> tuple[dict[str, Any], bool]:
+    """Make an arm's request for constrained decoding, and tell whether rules across fields were left out of it.
 
-    Decoding grammars cannot express rules across fields, and OpenAI refuses a strict schema that has
-    any, or that has an open object or an optional field.
+    No grammar can express those. The request is part of stored fingerprints, and is adapted as it is sent.
     """
     sent = copy.deepcopy(schema)
     removed = False
@@ -208,6 +206,5 @@ def response_format(schema: Schema) -> tuple[dict[str, Any], str]:
         for _, part in subschemas(sent)
         if "object" in types_of(part)
     )
-    description = "strict schema" if strict else "schema, not strict (it has open objects or optional fields)"
     request = {"type": "json_schema", "json_schema": {"name": "answer", "schema": sent, "strict": strict}}
-    return request, description + (", without its rules across fields" if removed else "")
+    return request, removed

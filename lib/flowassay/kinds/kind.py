@@ -56,6 +56,7 @@ class Kind:
     `succeeding` ends the sentence "0 of 180 ...", about the first metric.
     `contract` is the study's whole one, which an imported answer is held to. Of what
     `take_expected` takes, the `setup_keys` go to the case's setup. `no_target` is the error for an arm with none.
+    A user's scorer may take the place of the `replaceable` metrics.
     """
 
     study_file: type[StudyFile]
@@ -73,3 +74,4 @@ class Kind:
     scorer: Callable[[Mapping[str, Any]], Scorer]
     setup_keys: tuple[str, ...] = ()
     no_target: str = NO_MODEL
+    replaceable: tuple[str, ...] = ()

@@ -42,10 +42,11 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
     unbounded = [each.rpartition(":")[2] for each in file.scorers]
     metrics |= {name: Metric(name, maximum=None) for name in unbounded}
     headline = file.metric or kind.metrics[0].name
-    refuse_unknown(headline, metrics, f"{path}: metric cannot be {quote(headline)}.")
     # A field has metrics of its own, such as correct.total, and a scorer may return several.
     later = [name for name in file.require if name.partition(".")[0] in metrics or file.scorers]
+    later += [headline] if "." in headline and headline.partition(".")[0] in metrics else []
     metrics = {name: Metric(name, maximum=1 if "." in name else None) for name in later} | metrics
+    refuse_unknown(headline, metrics, f"{path}: metric cannot be {quote(headline)}.")
     if problem := policy_problem(file.require, file.margin, metrics[headline], metrics):
         raise InputError(f"{path}: {problem}")
     arms = [

@@ -10,7 +10,7 @@ from flowassay.analysis.decision import Level, Policy, decide, gaps, unscored_me
 from flowassay.analysis.defences import FORM_AND_CONTENT, trade_offs
 from flowassay.analysis.grid import at_best, extremes, has_unmeasured, is_unmeasured
 from flowassay.analysis.pairs import comparisons
-from flowassay.present import agents
+from flowassay.present import agents, cautions
 from flowassay.present.display import paragraph, wrapped
 from flowassay.present.words import RATE, amount, count, listing, number, p_is, points, printable, rounded
 from flowassay.records import Metric
@@ -87,9 +87,10 @@ def decision_of(
             *agents.text_only(scores),
             *story.trade_offs(),
             *story.near_the_bar(),
-            *story.refusals(),
+            *cautions.cut_offs(story.results),
+            *cautions.unanswered(story.results),
             *story.unscored(),
-            *story.unenforced(),
+            *cautions.unenforced(story.results, story.arm),
         ],
     )
 
@@ -344,14 +345,6 @@ class _Story:
                 )
         return texts
 
-    def refusals(self) -> list[str]:
-        table = self.results.coverage.query("refused_inputs > 0")
-        return [
-            f"Warning: {row.refused_inputs:,} of the {count(row.answered, 'trial')} of {row.arm} count as failures, "
-            "because its provider always gives an error for those inputs, such as an overflow of the context."
-            for row in table.itertuples()
-        ]
-
     def unscored(self) -> list[str]:
         """Cases that have no score in any arm are no part of the decision."""
         cases = len(self.results.cases)
@@ -361,17 +354,6 @@ class _Story:
         return [
             f"Warning: this rests on {scored:,} of {count(cases, 'case')}, as no arm has a score on the others."
         ]
-
-    def unenforced(self) -> list[str]:
-        if not any(arm.defence and arm.defence.response_format for arm in self.results.study.arms):
-            return []
-        attempts = self.results.attempts
-        broken = attempts["unenforced"][attempts["arm"] == self.arm].sum()
-        text = (
-            f"Warning: {self.arm} asked for constrained decoding, yet {count(broken, 'whole answer')} broke the "
-            "schema. The server enforced only part of it, or none."
-        )
-        return [text] if broken else []
 
 
 def _bar(level: Level) -> str:

@@ -31,6 +31,8 @@ def _transcript(trial: Trial) -> str:
             lines.append(f"Tool: {step.request['name']}({arguments}) gave {(step.reply or '')[:600]}")
         elif step.reply and not step.tool_calls:
             lines.append(f"Agent: {step.reply}")
+        elif step.role == "generate":
+            lines += [f"Agent: {trial.output}", *(f"Report: {call.arguments}" for call in step.tool_calls)]
     return "\n".join(lines) or "(nothing)"
 
 

@@ -17,6 +17,7 @@ from flowassay.inputs.values import label
 from flowassay.kinds.kind import Assessment
 from flowassay.records import Trial, TrialKey, digest
 from flowassay.runs.results import KEY, Results
+from flowassay.runs.trialtables import sent_table
 from flowassay.skills.job import CALLS, open_job
 from flowassay.skills.pipeline import CallLog
 from flowassay.storage import store
@@ -97,6 +98,11 @@ class Details(Results):
             return _calls_frame(calls.values(), KEY)
 
         return self.derived("calls", build)
+
+    @cached_property
+    def sent(self) -> pd.DataFrame:
+        """A row for each `arm`, `model` and `settings` that its `calls` went out with, and our defaults `left_out`."""
+        return self.derived("sent", lambda: sent_table(self.study, self.run.trials))
 
     @cached_property
     def tool_calls(self) -> pd.DataFrame:

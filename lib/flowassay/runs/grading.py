@@ -23,7 +23,8 @@ def _grade(grader: Scorer, success: str, case: Case, trial: Trial) -> Grade:
     """Grade a trial. A metric's reason is the findings that cost it points, and that of `success` the first error."""
     assessment = grader.assess(case, trial)
     findings = assessment.findings
-    if trial.input_error:
+    # Where a case must be declined, a refusal is no failure.
+    if trial.input_error and not assessment.metrics.get(success):
         # It is graded as an empty answer, with the real reason in place of the finding for that.
         lost = findings[0].lost if findings else {}
         code, said = UNANSWERED[ending_of(trial.input_error).whose], trial.steps[-1].reply

@@ -1,6 +1,6 @@
 """What a run's metrics are: their scales, directions and groups."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import asdict
 
 import pandas as pd
@@ -9,15 +9,15 @@ from flowassay.kinds.table import kind_of
 from flowassay.records import Metric, Study, scale_of
 
 
-def _declared(study: Study) -> dict[str, Metric]:
-    return {metric.name: metric for metric in kind_of(study).metrics} if study.kind else {}
+def _declared(study: Study, but: Collection[str]) -> dict[str, Metric]:
+    return {each.name: each for each in kind_of(study).metrics if each.name not in but} if study.kind else {}
 
 
-def metrics_table(study: Study, scores: pd.DataFrame, lower: Collection[str]) -> pd.DataFrame:
-    """Give the fields of each Metric that has a value. `lower` names users' metrics in which less is better."""
+def metrics_table(study: Study, scores: pd.DataFrame, users: Mapping[str, bool]) -> pd.DataFrame:
+    """Give the fields of each Metric that has a value. `users` says of users' metrics whether more is better."""
     measured = set(scores["metric"][scores["value"].notna()].unique())
-    metrics = {name: metric for name, metric in _declared(study).items() if name in measured}
-    metrics |= undeclared_metrics(study, scores, lower)
+    metrics = {name: metric for name, metric in _declared(study, users).items() if name in measured}
+    metrics |= undeclared_metrics(study, scores, users)
     binary = scores["value"].fillna(0).isin([0, 1]).groupby(scores["metric"]).all()
     rows = [
         asdict(each) | {"yes_no": bool(each.maximum == 1 and binary[name])} for name, each in metrics.items()
@@ -25,9 +25,12 @@ def metrics_table(study: Study, scores: pd.DataFrame, lower: Collection[str]) ->
     return pd.DataFrame(rows, dtype=object)
 
 
-def undeclared_metrics(study: Study, scores: pd.DataFrame, lower: Collection[str] = ()) -> dict[str, Metric]:
+def undeclared_metrics(
+    study: Study, scores: pd.DataFrame, users: Mapping[str, bool] | None = None
+) -> dict[str, Metric]:
     """Describe the metrics that the kind does not, with the scale that was given or that their values show."""
-    declared = _declared(study)
+    users = users or {}
+    declared = _declared(study, users)
     values = scores.dropna(subset="value").groupby("metric", sort=False)["value"]
     metrics = {}
     for name, (lowest, highest) in values.agg(["min", "max"]).iterrows():
@@ -36,7 +39,7 @@ def undeclared_metrics(study: Study, scores: pd.DataFrame, lower: Collection[str
             group = "field" if "." in name and name.partition(".")[0] in declared else "main"
             if group == "field" and highest <= 1:
                 minimum, maximum = 0, 1  # f1.total_cost is a share, whatever its name suggests.
-            better = name not in (*study.lower_is_better, *lower)
+            better = users.get(name, name not in study.lower_is_better)
             metrics[name] = Metric(
                 name, maximum=maximum, higher_is_better=better, group=group, minimum=minimum
             )

@@ -26,7 +26,7 @@ from flowassay.storage.trials import PACKED_TRIALS, TRIALS
 
 
 def _without(grades: dict[TrialKey, Grade], names: Collection[str]) -> dict[TrialKey, Grade]:
-    """Leave out built-in metrics whose names, such as f1, a user's scorer took before they were built in."""
+    """Leave out the built-in metrics, such as f1, whose place a user's scorer takes."""
     if not names:
         return grades
     return {
@@ -97,8 +97,8 @@ class Results:
         scores = self.scores
 
         def build() -> pd.DataFrame:
-            lower = [name for name, scorer in stored_metrics(self.run).items() if not scorer.higher_is_better]
-            return metrics_table(self.study, scores, lower)
+            users = {name: scorer.higher_is_better for name, scorer in stored_metrics(self.run).items()}
+            return metrics_table(self.study, scores, users)
 
         return {
             fields["name"]: Metric(**fields) for fields in self.derived("metrics", build).to_dict("records")

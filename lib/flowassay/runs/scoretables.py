@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flowassay.kinds.agent.rules import UNMEASURED
 from flowassay.kinds.kind import Assessment
 from flowassay.kinds.table import kind_of
-from flowassay.records import OUTAGE, Trial, TrialKey
+from flowassay.records import OUTAGE, UNMEASURED, Trial, TrialKey
 from flowassay.runs.metrics import undeclared_metrics
 from flowassay.runs.trialtables import KEY
 from flowassay.runs.userscores import stored_grades

@@ -1,12 +1,13 @@
 """The tables that are made from trials and their findings."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
 from flowassay.kinds.kind import Assessment
-from flowassay.records import Rule, Step, Trial, TrialKey, digest
+from flowassay.records import Rule, Step, Study, Trial, TrialKey, digest
 
 KEY = ["case", "arm", "repeat"]
 _TOTALS = ["tokens", "input_tokens", "output_tokens", "seconds", "cost"]
@@ -35,6 +36,31 @@ def _trial_row(trial: Trial) -> tuple[Any, ...]:
     calls = sum(step.role != "tool" for step in trial.steps) if trial.origin == "sampled" else None
     measures = (_sum(trial.steps, measure) for measure in _TOTALS)
     return (*trial.key, trial.ending, calls, *measures, trial.finish_reason, trial.origin, trial.error)
+
+
+def sent_table(study: Study, trials: list[Trial]) -> pd.DataFrame:
+    """Count the answered calls to models by the settings that they went out with."""
+    models = {(arm.name, each.name): each for arm in study.arms for each in (arm.reviewer, arm.model) if each}
+    calls: Counter[tuple[str, ...]] = Counter()
+    for trial in trials:
+        for step in trial.steps:
+            model = models.get((trial.arm, step.request.get("model", "")))
+            if model and (step.sent is not None or not step.error):
+                # An older step has only what was handed to litellm.
+                asked = {
+                    key: value for key, value in step.request.items() if not isinstance(value, dict | list)
+                }
+                sent = (
+                    {key: asked[key] for key in sorted(asked.keys() - {"model"})}
+                    if step.sent is None
+                    else step.sent
+                )
+                settings = ", ".join(f"{key}: {value}" for key, value in sent.items())
+                left_out = ", ".join(name for name in model.defaults if name not in asked)
+                calls[trial.arm, model.name, settings or "none", left_out] += 1
+    return pd.DataFrame(
+        [(*key, n) for key, n in calls.items()], columns=["arm", "model", "settings", "left_out", "calls"]
+    )
 
 
 def shared_calls_table(trials: list[Trial]) -> pd.DataFrame:

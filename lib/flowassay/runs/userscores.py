@@ -48,7 +48,8 @@ def _apply(folder: Path, scorers: Sequence[TrialScorer], failures: list[str]) ->
     with store.locked(folder):
         store.migrate(folder)
         run = store.open_run(folder)
-        built_in = {metric.name for metric in kind_of(run.study).metrics} if run.study.kind else set()
+        kind = kind_of(run.study) if run.study.kind else None
+        built_in = {metric.name for metric in kind.metrics} - {*kind.replaceable} if kind else set()
         imported = {name for trial in run.trials for name in trial.recorded}
         for scorer in scorers:
             log = store.read_scores(folder)

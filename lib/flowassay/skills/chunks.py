@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from flowassay.defence.contracts import SchemaContract
 from flowassay.defence.examples import example_of
 from flowassay.errors import InputError, quote
-from flowassay.inputs.jsontext import find_json
+from flowassay.inputs.jsontext import find_record
+from flowassay.inputs.schemas import fields_of
 from flowassay.inputs.sheets import cell_text
 from flowassay.prices import estimate_tokens
 from flowassay.records import Arm, ExampleStyle, Finding
@@ -121,7 +122,11 @@ class ChunkContract:
 
     def _split(self, reply: str | None, finish_reason: str | None) -> SplitReply:
         single, id_key = self.chunking.records == 1, self.chunking.id_key
-        found = find_json(reply, self.record.key if single else id_key, cut_off=finish_reason == "length")
+        if single:
+            found = self.record.find(reply, finish_reason)
+        else:
+            names = ["results", id_key, *fields_of(self.record.schema, self.record.schema)]
+            found = find_record(reply, names, cut_off=finish_reason == "length")
         if found.problem:
             broken = [Finding(found.problem, "error", found.detail)]
             return SplitReply(False, findings={item.id: broken for item in self.chunk})

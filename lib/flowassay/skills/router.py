@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from flowassay.defence import loop
 from flowassay.defence.contracts import SchemaContract
 from flowassay.errors import InputError, quote, suggest
-from flowassay.inputs.jsontext import find_json
 from flowassay.inputs.sheets import cell_text, read_sheet
 from flowassay.records import Arm, Defence
 from flowassay.skills.gate import share_of
@@ -59,7 +58,7 @@ async def route(requests: Sequence[str], skills: Sequence[Skill]) -> list[Routin
         answer = await loop.answer(arm, targets, [request], contract, ask)
         if error := answer.steps[-1].error or " ".join(each.message for each in answer.steps[-1].violations):
             return Routing(request, None, error)
-        return Routing(request, find_json(answer.output, "skill").value["skill"])
+        return Routing(request, contract.find(answer.output, None).value["skill"])
 
     return list(await asyncio.gather(*map(choose, requests)))
 

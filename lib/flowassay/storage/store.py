@@ -196,7 +196,7 @@ def save_study(folder: Path, study: Study, manifest: Manifest | None = None) -> 
     if manifest:
         write_atomically(folder / MANIFEST, _pretty(replace(manifest, format=FORMAT)))
     elif not is_run(folder):
-        packages = {name: version(name) for name in ("flowassay", "litellm", "jsonschema", "networkx")}
+        packages = {name: version(name) for name in ("flowassay", "litellm", "jsonschema-rs", "networkx")}
         write_atomically(folder / MANIFEST, _pretty(Manifest(FORMAT, now(), packages)))
 
 

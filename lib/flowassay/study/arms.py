@@ -14,6 +14,7 @@ from flowassay.inputs.files import read_text
 from flowassay.inputs.schemas import response_format
 from flowassay.records import VARIABLE, Arm, Defence, Model
 from flowassay.study.studyfile import ArmFile, DefendedArmFile, ModelFile, Parameters, StudyFile
+from flowassay.targets.model.decoding import decoding_schema
 
 NO_MODEL = 'the key "model" is missing.'
 SAMPLING = {"temperature": 0.3, "top_p": 0.9}
@@ -108,6 +109,16 @@ def template_of(arm: ArmFile, study: StudyFile, path: Path) -> str | None:
     return read_text(path.parent / name).replace("\r\n", "\n") if name else None
 
 
+def _constraint(schema: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    """Make the request for constrained decoding, and describe how much of the schema it covers."""
+    request, lacks_rules = response_format(schema)
+    is_strict = decoding_schema(request["json_schema"]["schema"])[1]
+    description = (
+        "strict schema" if is_strict else "schema, not strict (it has open objects or optional fields)"
+    )
+    return request, description + (", without its rules across fields" if lacks_rules else "")
+
+
 def defended_arm(
     name: str,
     file: DefendedArmFile,
@@ -120,7 +131,7 @@ def defended_arm(
     """Make an arm. With no layer switched on it has no `defence`, so the schema is no part of its fingerprint."""
     if file.review and not file.review.model:
         raise InputError(f"{where}.review: {NO_MODEL}")
-    request, constraint = response_format(prompt.schema) if file.constrained else (None, "")
+    request, constraint = _constraint(prompt.schema) if file.constrained else (None, "")
     defence = Defence(
         request,
         None,

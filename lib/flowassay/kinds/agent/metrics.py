@@ -3,10 +3,10 @@
 from flowassay.kinds.agent.environment import SERVER_ERROR
 from flowassay.kinds.agent.replay import Replay
 from flowassay.kinds.agent.report import Report
-from flowassay.kinds.agent.rules import UNMEASURED, doubt
+from flowassay.kinds.agent.rules import doubt
 from flowassay.kinds.agent.task import Expected, Setup
 from flowassay.kinds.kind import Assessment
-from flowassay.records import Finding, Metric
+from flowassay.records import UNMEASURED, Finding, Metric
 from flowassay.targets.toolcalls import DECLINED, FAILED
 
 

@@ -1,9 +1,6 @@
 """Every code that an agent's finding can have. The class of its gravest error is the trial's status."""
 
-from flowassay.records import Finding, Rule
-
-# The code of the finding that says why a score is empty, and that score's source.
-UNMEASURED = "not-measured"
+from flowassay.records import UNMEASURED, Finding, Rule
 
 FAULTS = {
     "timeout": "a turn ran past the time limit",

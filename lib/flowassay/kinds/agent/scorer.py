@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from flowassay.endings import ending_of
 from flowassay.errors import quote
 from flowassay.kinds.agent.answers import answer_findings
 from flowassay.kinds.agent.checking import check_case
@@ -63,6 +64,8 @@ class AgentScorer(Scorer):
         report, problem = Report(), ""
         if last.fault and last.fault.startswith(MALFORMED):
             problem = last.fault.partition(": ")[2]
+        elif trial.input_error and ending_of(trial.input_error).whose == "refusal":
+            report = Report(status=DECLINED)
         elif last.role == "generate":
             try:
                 report = report_in(last)

@@ -11,7 +11,6 @@ from typing import Any
 
 from flowassay.errors import InputError, quote, suggest
 from flowassay.inputs.cells import is_filled
-from flowassay.inputs.comparison import matches, value_at
 from flowassay.inputs.drafts import Schema
 from flowassay.inputs.fields import Field
 from flowassay.inputs.files import json_in
@@ -21,8 +20,6 @@ from flowassay.inputs.sheets import Sheet, cell_text, column_key
 from flowassay.inputs.typedcells import cell_value, takes_no_text, typed_numbers
 from flowassay.inputs.values import PLAIN_NUMBER, is_same, label
 from flowassay.kinds.extraction import dates
-
-__all__ = ["field_paths", "label", "matches", "take_expected", "value_at"]
 
 PREFIX = "expected."
 _MATCHER_CELL = re.compile(rf'\s*\{{\s*"(?:{"|".join(MATCHERS)})"')

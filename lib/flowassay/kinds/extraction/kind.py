@@ -120,4 +120,5 @@ EXTRACTION = Kind(
     runner=runner,
     contract=lambda settings: record_contract(Defence(check=settings["check"]), settings["schema"]),
     scorer=ExtractionScorer,
+    replaceable=("f1", "precision", "recall"),
 )

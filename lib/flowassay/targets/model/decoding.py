@@ -6,8 +6,8 @@ What is left out here is still checked by the contract.
 import re
 from typing import Any
 
-from flowassay.inputs.schemas import Schema, subschemas, types_of
-from flowassay.inputs.schemas import _target as resolved
+from flowassay.inputs.drafts import Schema, referenced, subschemas
+from flowassay.inputs.schemas import types_of
 
 _NOTES = ("title", "description")
 _BOUNDS = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"]
@@ -48,7 +48,7 @@ def _merged(part: Any, root: Schema) -> Schema:
     """Fold a part's $ref and allOf into it."""
     if not isinstance(part, dict):
         return {}
-    members = [resolved(part["$ref"], root)] if "$ref" in part else []
+    members = [referenced(part["$ref"], root)] if "$ref" in part else []
     own = {key: value for key, value in part.items() if key not in ("$ref", "allOf")}
     merged: Schema = {}
     for member in [*(_merged(each, root) for each in [*members, *part.get("allOf", ())]), own]:
@@ -68,7 +68,7 @@ class _Rewriter:
 
     def rewrite(self, part: Any) -> Schema:
         if isinstance(part, dict) and part.keys() - {*_NOTES, "default"} == {"$ref"}:
-            reference = self._reference(resolved(part["$ref"], self.root), part["$ref"].rpartition("/")[2])
+            reference = self._reference(referenced(part["$ref"], self.root), part["$ref"].rpartition("/")[2])
             # A $ref may have nothing beside it.
             return (
                 {"anyOf": [reference], "description": part["description"]}
