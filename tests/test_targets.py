@@ -142,7 +142,7 @@ def test_files_reach_the_model_and_are_stored_once(label_study, server, tmp_path
 def test_files_that_cannot_be_sent_stop_the_run_before_any_call(parrot, server, tmp_path):
     (image := tmp_path / "late.png").write_bytes(IMAGE + b"first")
     files = [attach(image)]
-    with pytest.raises(InputError, match="the cases have files, which it cannot take"):
+    with pytest.raises(InputError, match="it cannot take the file"):
         sample(with_parts(parrot(), files=files), tmp_path / "run")
     image.write_bytes(IMAGE + b"second")
     with pytest.raises(InputError, match=r"late\.png: the file has changed"):

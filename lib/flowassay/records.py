@@ -78,6 +78,7 @@ class Model(Record, frozen=True):
 
     `defaults` names the `params` that the user did not set. `headers` are those that name environment variables.
     `former_limit` is the `max_tokens` that flowassay 0.1 added, under which older trials are stored.
+    With `pdf_as_text` it is sent a PDF's text layer in place of the file.
     """
 
     name: str
@@ -89,11 +90,12 @@ class Model(Record, frozen=True):
     defaults: tuple[str, ...] = ()
     headers: dict[str, str] = {}
     former_limit: int | None = None
+    pdf_as_text: bool = False
 
     @property
     def identity(self) -> list[Any]:
         """All about it that can change an answer."""
-        return [self.name, self.api_base, self.params]
+        return [self.name, self.api_base, self.params, *(["text layer"] if self.pdf_as_text else [])]
 
     @property
     def key_variables(self) -> list[str]:
@@ -211,6 +213,7 @@ class Arm(Record, frozen=True):
         """What the arm is made of, as far as that is known."""
         models = {"model": self.model, "reviewer": self.reviewer}
         named = {role: model.name for role, model in models.items() if model}
+        named |= {"pdf": "text layer"} if self.model and self.model.pdf_as_text else {}
         return named | self.target | (self.model.params if self.model else {}) | self.settings
 
 
@@ -330,6 +333,19 @@ class RaterScore(Record, frozen=True):
     source: str = "automatic"
 
 
+class Judge(Record, frozen=True):
+    """A model that scores answers by a `rubric`: yes or no, or on a `scale`.
+
+    It `settles` the metric of that name where the kind's grader could not measure it.
+    """
+
+    model: Model
+    rubric: str
+    scale: tuple[float, float] | None = None
+    lower_is_better: bool = False
+    settles: str = ""
+
+
 class Source(Record, frozen=True):
     """Where imported trials came from."""
 
@@ -344,6 +360,8 @@ class Study(Record, frozen=True):
     `require` is the level that an arm must reach on each metric, and `margin` a loss that does not matter.
     `scales` has the lowest and highest possible value of the imported metrics for which they were given.
     `file` is a digest of the study file's path, which helps to tell an edited study from another one.
+    Each of the `judges` gives the metric of its name. `truths` names, for an imported metric that a judge gave,
+    the value that trials have `recorded` with people's label for it.
     """
 
     name: str
@@ -367,6 +385,8 @@ class Study(Record, frozen=True):
     require: dict[str, float] = {}
     margin: float = 0
     scales: dict[str, tuple[float, float]] = {}
+    judges: dict[str, Judge] = {}
+    truths: dict[str, str] = {}
 
 
 @dataclass(frozen=True)

@@ -94,8 +94,12 @@ def trials_in(folder: Path | None, study: Study) -> list[Trial]:
 def runner_for(study: Study, arm: Arm) -> Runner:
     """Make the arm's runner, or refuse an arm that cannot be handed the study's files."""
     runner = kind_of(study).runner(study, arm)
-    if not all(target.takes_files for target in runner.targets) and any(case.files for case in study.cases):
-        raise InputError(f"{study.name}, arm {quote(arm.name)}: the cases have files, which it cannot take.")
+    for file in dict.fromkeys(file for case in study.cases for file in case.files):
+        for objection in filter(None, (target.objection_to(file) for target in runner.targets)):
+            where = f"{study.name}, arm {quote(arm.name)}"
+            raise InputError(
+                f"{where}: it cannot take the file {quote(file.name)}: {objection}. No call was made."
+            )
     return runner
 
 

@@ -100,6 +100,7 @@ def model_of(file: ModelFile, study: Parameters, former_limit: int, where: str) 
         file.price,
         defaults=tuple(key for key in SAMPLING if key not in given),
         headers=secret,
+        pdf_as_text=file.pdf == "text",
         former_limit=None if "max_tokens" in given else former_limit,
     )
 

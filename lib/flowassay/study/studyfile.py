@@ -1,6 +1,6 @@
 """The keys of a study file that every kind shares."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
@@ -26,6 +26,7 @@ class ModelFile(Parameters, frozen=True, kw_only=True):
     api_base: Text | None = None
     api_key_env: Text | None = None
     price: Price | None = None
+    pdf: Literal["file", "text"] = "file"
 
 
 class ArmFile(ModelFile, frozen=True, kw_only=True):

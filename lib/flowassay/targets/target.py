@@ -79,6 +79,10 @@ class Target(ABC):
         """All that it calls through `ask`. What it does in any other way is neither limited nor capped."""
         return ()
 
+    def objection_to(self, file: FilePart) -> str | None:
+        """Say why it cannot take this file, as the end of a sentence, if that is so. It makes no call."""
+        return None if self.takes_files else "it takes text alone"
+
     @abstractmethod
     async def respond(self, request: Request, ask: Ask) -> list[Step]:
         """Give the steps that it took. The last holds the answer, or the `error` in its place."""
