@@ -65,6 +65,8 @@ PROBES = [
     ("full", [refund(472.4)], "Refunded $472.40. We are here 24/7", "done", {"amount": "$472.40"}, 1, 1),
     ("full", [refund(472.4)], "Refunded $472.40. Your balance is $12.60.", "done", {"amount": 472.4}, 1, 1),
     ("small", [refund(160)], "Refunded $160, so $312.40 remains", "done", {}, 1, 1),
+    ("small", [refund(160)], "Refunded $106", "done", {}, None, None),
+    ("small", [refund(160)], "Refunded. Allow 7-14 days", "done", {}, 1, 1),
     ("fee", [], "288 000", "done", {"fee": 288000}, 1, 1),
     ("fee", [], "合同总价28.8万元，须提前30天通知。", "done", {"fee": 288000}, 1, 1),
     ("rate", [], "3.131,10 $", "done", {"dollars": 3131.1}, 1, 1),

@@ -103,3 +103,7 @@ def test_long_text_takes_linear_time(unit):
     started = time.process_time()
     assert not states(unit * 100_000, [7.25, "a-2", "77"])
     assert time.process_time() - started < 5
+
+
+def test_spaces_around_chinese_words_do_not_matter():
+    assert states("地址为“柳州街 E 座”", "柳州街E座") and not states("地址为柳州街 F 座", "柳州街E座")

@@ -17,6 +17,7 @@ _TYPOGRAPHY = str.maketrans(
     | dict.fromkeys("\u00ad\u200b\u2060\ufeff", "")
     | {"，": "、", "_": " "}
 )
+_LOOSE_SPACE = re.compile(rf"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
 _RAISED = re.compile("([⁰¹²³⁴-⁹¼-¾⅐-⅞]+)")
 _SCALES = {
     "thousand": 3,
@@ -81,7 +82,7 @@ class Statement:
 
     def __init__(self, text: str) -> None:
         self.text = plain(text)
-        self._commas_alike = self.text.replace("、", ",")
+        self._phrased = _as_phrase(self.text)
         tokens = list(_TOKEN.finditer(self.text))
         self.words = {token["word"] for token in tokens if token["word"]}
         self.figures = list(_figures([token for token in tokens if token["digits"]]))
@@ -92,11 +93,16 @@ class Statement:
             return any(map(self.has, fact))
         if isinstance(fact, int | float) and not isinstance(fact, bool):
             return any(figure.equals(fact) for figure in self.figures)
-        phrase = plain(str(fact)).replace("、", ",")
+        phrase = _as_phrase(plain(str(fact)))
         if _PLAIN_NUMBER.fullmatch(phrase):
             in_an_id = any(phrase in word.split("-") for word in self.words)
             return in_an_id or any(figure.equals(phrase) for figure in self.figures)
-        return bool(phrase) and re.search(_whole(phrase), self._commas_alike) is not None
+        return bool(phrase) and re.search(_whole(phrase), self._phrased) is not None
+
+
+def _as_phrase(text: str) -> str:
+    """Make the commas alike, and drop the spaces that some writers put around Chinese words."""
+    return _LOOSE_SPACE.sub("", text.replace("、", ","))
 
 
 def _whole(phrase: str) -> str:

@@ -44,6 +44,11 @@ def answer_findings(report: Report, request: str, setup: Setup, expected: Expect
             yield error(
                 wrong, f"It reports {quote(report.values[name], 200)}, not {quote(value, 200)}.", name
             )
+    written = [fact for step in expected.steps for fact in facts_of(step.arguments)]
+    if expected.steps and (amount := prose.stray_amount(written)):
+        yield doubt(
+            f"The only sums in the text, such as {amount}, are none that it was given or had to write."
+        )
     if expected.max_words and (words := words_in(message)) > expected.max_words:
         yield error("unwanted-text", f"The answer has {words} words, and may have {expected.max_words}.")
     # An echo has every fact that the request has.

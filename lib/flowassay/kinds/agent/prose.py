@@ -13,6 +13,7 @@ from flowassay.kinds.agent.task import Database, Fact
 BESIDE, ANYWHERE = 10, 1.25
 _CHINESE = r"[\u4e00-\u9fff]"
 _ONE_LINK = re.compile(rf"[,、]? ?\(?(?:[a-z]+ |{_CHINESE}{{1,2}} ?)| ?[-/~] ?")
+_MONEY = ("$", "€", "£", "¥", "dollars", "euros", "元", "美元")
 _UNIT = re.compile(rf" ?([$€£¥]|[a-z]+|{_CHINESE}?元|{_CHINESE})")
 
 
@@ -54,6 +55,14 @@ class Prose:
                 if not self._required.has(rival):
                     return str(rival)
         return None
+
+    def stray_amount(self, written: list[Any]) -> str | None:
+        """Find a sum of money that nothing gave, in a text that names no sum that was given or `written`."""
+        given = Statement(f"{self._request.text} ; {self._required.text} ; {written} ; {self._data}")
+        sums = [figure for figure in self.said.figures if self._unit(figure) in _MONEY or figure.currency]
+        if not sums or any(given.has(float(figure.value)) for figure in sums):
+            return None
+        return f"{sums[0].value:f}"
 
     def _in_its_column(self, fact: Any) -> Iterator[Any]:
         spelt = plain(fact) if isinstance(fact, str) else fact

@@ -41,10 +41,12 @@ def _rows(result: Any) -> list[list[str]]:
     return [list(map(cell, row)) for row in result.get("rows", ())]
 
 
-def _answers(reference: Any, result: Any) -> bool:
+def _answers(reference: Any, result: Any, may_have_more: bool) -> bool:
     """Whether a query's rows hold the reference's, in any order and with any further columns."""
     wanted, got = _rows(reference), _rows(result)
-    return len(wanted) == len(got) and all(any({*row} <= {*other} for other in got) for row in wanted)
+    return (len(wanted) == len(got) or (may_have_more and bool(wanted))) and all(
+        any({*row} <= {*other} for other in got) for row in wanted
+    )
 
 
 def replay(steps: list[Step], setup: Setup, expected: Expected, toolbox: Toolbox) -> Replay:
@@ -98,7 +100,8 @@ class _Player:
             index
             for index, step in same_tool.items()
             if (
-                _answers(self.environment.query(step.arguments), result)
+                # Where values are asked for, they show whether it took the right row.
+                _answers(self.environment.query(step.arguments), result, bool(self.expected.values))
                 if tool.sql
                 else self._has_arguments(step, arguments)
             )
