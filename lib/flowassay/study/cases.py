@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,35 @@ from flowassay.inputs.files import json_in
 from flowassay.inputs.sheets import Sheet, cell_text, read_sheet
 from flowassay.records import Case, digest
 from flowassay.study.studyfile import Subset
+
+# What public data sets call the input. The first that a table has is taken, if it has no column "input".
+INPUT_NAMES = ("text", "question", "prompt", "query", "sentence")
+
+
+def case_sheet(path: Path) -> Sheet:
+    """Read a table of cases, which needs only a column of inputs."""
+    try:
+        sheet = read_sheet(path, required=("input",))
+    except InputError as missing:
+        for name in INPUT_NAMES if 'no column "input"' in str(missing) else ():
+            with suppress(InputError):
+                sheet = read_sheet(path, required=("input",), rename={name: "input"})
+                break
+        else:
+            raise
+    if "id" not in sheet.columns:
+        _name_by_input(sheet)
+    return sheet
+
+
+def _name_by_input(sheet: Sheet) -> None:
+    """Give each row an id that survives sorting the file or adding to it. Rows with one input are one cluster."""
+    seen: Counter[str] = Counter()
+    for row in sheet.rows.values():
+        name = "case-" + digest(cell_text(row.get("input")).replace("\r\n", "\n"))[:8]
+        seen[name] += 1
+        row["id"] = name if seen[name] == 1 else f"{name}-{seen[name]}"
+        row.setdefault("cluster", name)
 
 
 def take_json(keys: Collection[str], sheet: Sheet, texts: Collection[str] = ()) -> dict[int, dict[str, Any]]:
@@ -32,7 +62,7 @@ def read_cases(
     setup_keys: Collection[str] = (),
 ) -> list[Case]:
     """Read a table of cases. The columns that `take_expected` leaves, and that have no other meaning, are tags."""
-    sheet = read_sheet(path, required=("id", "input"))
+    sheet = case_sheet(path)
     expected = take_expected(sheet)
     cases: list[Case] = []
     first_seen: dict[str, int] = {}
