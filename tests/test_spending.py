@@ -153,7 +153,7 @@ def test_an_agent_loop_is_bounded_and_an_own_agent_is_unknown(server, write_stud
     expected, outcome = estimate(study), asyncio.run(sample(study, tmp_path / "run", False))
     assert [arm.calls for arm in expected.arms] == [(2, len(server.requests)), None]
     assert expected.cost is None and not outcome.missing
-    assert "The cap cannot see what your own code spends in: code." in str(outcome)
+    assert "The cap sees only the cost that your own code or service reports in: code." in str(outcome)
 
 
 def test_a_cap_is_passed_by_at_most_one_call_and_holds_across_runs(run, server, tmp_path):

@@ -19,10 +19,12 @@ class Ending:
     finish_reasons: str = ""
 
 
+CRASHED = "Crashed"
 # The first match decides, as a rate limit may well speak of too many tokens. An error that matches no row is an
 # outage, and a reply with any other finish reason is graded as it stands.
 ENDINGS = (
-    Ending(
+    Ending(CRASHED, "failure", f"^{CRASHED}"),
+    _OUTAGE := Ending(
         "BadReply",
         "outage",
         r"^(Authentication|NotFound|Setup|Connection)Error|^NotSent|rate.?limit|per min|\b[TR]PM\b|quota|overloaded"
@@ -61,9 +63,14 @@ _BY_FINISH_REASON = {reason: ending for ending in ENDINGS for reason in ending.f
 
 
 @lru_cache
+def named_ending(error: str) -> Ending | None:
+    """Find the row that an error's text speaks of. Each row's name is itself recognized, so it can stand in for it."""
+    return next((each for each in ENDINGS if re.search(each.wording, error, re.I)), None)
+
+
 def ending_of(error: str) -> Ending:
-    """Find the row for an error's text. Each row's name is itself recognized, so it can stand in for the text."""
-    return next((each for each in ENDINGS if re.search(each.wording, error, re.I)), ENDINGS[0])
+    """Find the row for an error's text. One that is not known is an outage."""
+    return named_ending(error) or _OUTAGE
 
 
 def input_error(error: str) -> str | None:

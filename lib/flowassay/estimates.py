@@ -9,12 +9,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from flowassay.defence.runner import Workload
-from flowassay.prices import ADDED_TOKENS, Tariff, dollars, token_range
+from flowassay.defence.runner import Runner, Workload, parts_allowance
+from flowassay.prices import ADDED_TOKENS, UNSTATED_OUTPUT_TOKENS, Tariff, dollars, token_range
 from flowassay.records import Arm, Case, Defence, Study, Trial
+from flowassay.runs.cells import Needs, needs_of
+from flowassay.runs.judges import caller_name, request_for
 from flowassay.runs.ledger import spent_in
-from flowassay.runs.lineage import sampled_again
-from flowassay.runs.sampling import keys_of, missing_cells, runner_for, trials_in
 from flowassay.storage import store
 
 # An allowance for what a chat adds around its messages.
@@ -57,9 +57,9 @@ class ArmEstimate:
         return _total([self.input_tokens, self.output_tokens])
 
     def __str__(self) -> str:
-        lead = f"{self.arm}: trials: {self.trials:,}"
+        lead = f"{self.arm}: trials: {self.trials:,}" if self.trials else f"{self.arm}: one call an answer"
         if not self.calls:
-            return f"{lead}; calls, tokens and cost unknown: it runs your own code."
+            return f"{lead}; calls, tokens and cost unknown: it runs your own code or service."
         cost = _money(self.cost) if self.cost else f"unknown (no price for {', '.join(self.unpriced)})"
         basis = f"Going by its stored trials ({self.seen:,})" if self.seen else "Going by its limits"
         ceiling = f"; its limits allow {dollars(self.ceiling)}" if self.seen and self.ceiling else ""
@@ -120,21 +120,58 @@ class Estimate:
 def estimate(study: Study, run: str | Path | None = None) -> Estimate:
     """Estimate the calls, tokens and cost of the trials that `run` lacks, or of the whole study."""
     folder = Path(run) if run is not None and store.is_run(Path(run)) else None
-    stored = trials_in(folder, study)
+    needs = needs_of(study, folder)
     missing: dict[str, dict[int, list[Case]]] = {}
-    for case, arm, repeat in (cells := missing_cells(study, stored)):
+    for case, arm, repeat in needs.cells:
         missing.setdefault(arm.name, {}).setdefault(repeat, []).append(case)
     arms = [
-        _estimate_arm(study, arm, list(missing[arm.name].values()), stored)
-        for arm in study.arms
+        _estimate_arm(needs.study, needs.runners[arm.name], list(missing[arm.name].values()), needs.stored)
+        for arm in needs.study.arms
         if arm.name in missing
     ]
-    notes = tuple(sampled_again(folder, study, keys_of(cells)))
-    return Estimate(arms, spent_in(folder) if folder else 0, study.max_cost, notes)
+    judges = list(filter(None, (_estimate_judge(name, needs) for name in study.judges)))
+    return Estimate(arms + judges, spent_in(folder) if folder else 0, study.max_cost, tuple(needs.notes))
 
 
-def _estimate_arm(study: Study, arm: Arm, repeats: list[list[Case]], stored: list[Trial]) -> ArmEstimate:
-    runner, cases = runner_for(study, arm), [case for each in repeats for case in each]
+def _estimate_judge(name: str, needs: Needs) -> ArmEstimate | None:
+    """Allow a call for each answer that the judge has not scored, and for each that is still to be sampled."""
+    judging, cases = needs.judging, {case.id: case for case in needs.study.cases}
+    lacking = [trial for judge, trial in judging.lacking(needs.stored) if judge == name and not trial.route]
+    asked = [(cases[trial.case], trial, 0) for trial in lacking if not judging.free_grade(name, trial)]
+    for case, arm, repeat in needs.cells:
+        longest = (arm.model and arm.model.limit) or UNSTATED_OUTPUT_TOKENS
+        asked.append((case, Trial(case.id, arm.name, repeat, "", "sampled"), longest))
+    if not asked:
+        return None
+    tariff, least, most = judging.endpoints[name].tariff, [], []
+    for case, trial, to_come in asked:
+        request = request_for(judging.judges[name], case, trial)
+        fewest, tokens = token_range(str(request.parts[0]) + request.text)
+        least.append(_call(tariff, fewest, 1))
+        most.append(
+            _call(tariff, tokens + to_come + parts_allowance(case) + FRAMING_TOKENS, tariff.longest_reply)
+        )
+    low, high = _sum(least), _sum(most)
+    cost = Range(low.cost, high.cost) if tariff.price else None
+    unpriced = () if tariff.price else (tariff.name,)
+    return ArmEstimate(
+        caller_name(name), 0, 0, *_ranges(low, high), cost, cost.high if cost else None, unpriced
+    )
+
+
+def _ranges(low: _Use, high: _Use) -> tuple[Range, Range, Range]:
+    """Give the calls, the input tokens and the output tokens as whole numbers."""
+    calls, sent, received = (
+        Range(floor(round(least, 6)), ceil(round(most, 6)))
+        for least, most in zip(low[:3], high[:3], strict=True)
+    )
+    return calls, sent, received
+
+
+def _estimate_arm(
+    study: Study, runner: Runner, repeats: list[list[Case]], stored: list[Trial]
+) -> ArmEstimate:
+    arm, cases = runner.arm, [case for each in repeats for case in each]
     if not runner.is_metered:
         return ArmEstimate(arm.name, len(cases))
     tariffs = [endpoint.tariff for endpoint in runner.endpoints if endpoint.tariff]
@@ -151,12 +188,8 @@ def _estimate_arm(study: Study, arm: Arm, repeats: list[list[Case]], stored: lis
         low = _extreme(map(min, zip(*seen.values(), strict=True)), len(cases), min(longer, 1))
         high = _extreme(map(max, zip(*seen.values(), strict=True)), len(cases), max(longer, 1))
         low, high = (use._replace(calls=max(use.calls, fewest)) for use in (low, high))
-    calls, sent, received = (
-        Range(floor(round(least, 6)), ceil(round(most, 6)))
-        for least, most in zip(low[:3], high[:3], strict=True)
-    )
     cost = None if unpriced else Range(low.cost, high.cost)
-    return ArmEstimate(arm.name, len(cases), len(seen), calls, sent, received, cost, ceiling, unpriced)
+    return ArmEstimate(arm.name, len(cases), len(seen), *_ranges(low, high), cost, ceiling, unpriced)
 
 
 def _extreme(measures: Iterable[float], trials: int, longer: float) -> _Use:

@@ -22,6 +22,8 @@ ContractPart = Literal["schema", "rules", "check"]
 OUTAGE = "provider error"
 # The code of the finding that says why a score is empty, and that score's source.
 UNMEASURED = "not-measured"
+# The source of a score that a judge gave.
+JUDGE = "judge"
 CONTRACT_PARTS: tuple[ContractPart, ...] = ("schema", "rules", "check")
 # An environment variable in a text, as in "Bearer ${TOKEN}".
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
@@ -100,8 +102,7 @@ class Model(Record, frozen=True):
     @property
     def key_variables(self) -> list[str]:
         """The environment variables that hold its key and its secret headers."""
-        named = (name for text in self.headers.values() for name in VARIABLE.findall(text))
-        return [*filter(None, [self.api_key_env]), *named]
+        return variables_in({"api_key_env": self.api_key_env, "headers": self.headers})
 
     @property
     def limit(self) -> int | None:
@@ -142,6 +143,34 @@ class Defence(Record, frozen=True):
     fallback: bool = True
 
 
+class Route(Record, frozen=True):
+    """Sends a case to an arm by the first of the `patterns` in its input, by its tag `by`, or else by `default`.
+
+    The `fallback` answers if that arm fails or declines. An answer that matches `declines` has declined.
+    """
+
+    by: str = ""
+    to: dict[str, str] = {}
+    patterns: dict[str, str] = {}
+    default: str = ""
+    fallback: str = ""
+    declines: str = ""
+
+    @property
+    def arms(self) -> list[str]:
+        return list(
+            dict.fromkeys(
+                filter(None, [*self.patterns.values(), *self.to.values(), self.default, self.fallback])
+            )
+        )
+
+    def first_for(self, case: Case) -> str:
+        matching = (
+            arm for pattern, arm in self.patterns.items() if re.search(pattern, case.input, re.IGNORECASE)
+        )
+        return next(matching, None) or self.to.get(case.tags.get(self.by, ""), self.default)
+
+
 class Tool(Record, frozen=True, forbid_unknown_fields=True):
     name: str
     description: str
@@ -175,6 +204,7 @@ class Arm(Record, frozen=True):
 
     What answers is a `model`, or the `target` of another type under its key: `targets_of` builds it.
     `procedure` holds whatever else decides an answer, such as a skill's chunking. `settings` only describe.
+    `reads` has a digest of each data file that its code was seen to read, and `revision` changes when those do.
     """
 
     name: str
@@ -189,11 +219,19 @@ class Arm(Record, frozen=True):
     imported: str = ""
     files: list[str] = []
     target: dict[str, Any] = {}
+    route: Route | None = None
+    reads: dict[str, str] = {}
+    revision: str = ""
+
+    @property
+    def is_sampled(self) -> bool:
+        return not (self.imported or self.route)
 
     @property
     def key_variables(self) -> list[str]:
         """The environment variables that the arm names for its keys."""
-        return [name for model in (self.model, self.reviewer) if model for name in model.key_variables]
+        models = [name for model in (self.model, self.reviewer) if model for name in model.key_variables]
+        return models + variables_in(self.target)
 
     @property
     def as_first_released(self) -> "Arm":
@@ -205,16 +243,22 @@ class Arm(Record, frozen=True):
     def identity(self) -> str:
         """A digest of all about it that can change an answer. Stored trials are matched against it."""
         model, reviewer = (each.identity if each else None for each in (self.model, self.reviewer))
-        layers = filter(None, [self.defence, self.tools, self.procedure, self.target])
+        layers = filter(None, [self.defence, self.tools, self.procedure, self.target, self.revision])
         return digest([model, self.prompt, reviewer, self.review_prompt, self.imported, *layers])
 
     @property
     def description(self) -> dict[str, Any]:
         """What the arm is made of, as far as that is known."""
         models = {"model": self.model, "reviewer": self.reviewer}
-        named = {role: model.name for role, model in models.items() if model}
+        named: dict[str, Any] = {role: model.name for role, model in models.items() if model}
         named |= {"pdf": "text layer"} if self.model and self.model.pdf_as_text else {}
-        return named | self.target | (self.model.params if self.model else {}) | self.settings
+        named |= {"route": ", ".join(self.route.arms)} if self.route else {}
+        # A function is known by its name and a service by its address.
+        named |= {
+            key: each.get("url") if isinstance(each, dict) else each.partition("@")[0]
+            for key, each in self.target.items()
+        }
+        return named | (self.model.params if self.model else {}) | self.settings
 
 
 class Step(Record, frozen=True):
@@ -266,6 +310,7 @@ class Trial(Record, frozen=True):
 
     `recorded` holds the metrics that came with an imported trial, and `outcome` what a server made of it.
     Imported trials of one arm that have the same `call` were answered together, in one request.
+    A route's trial lists the arms that it went through, and whether the first declined or failed if it was `passed_on`.
     """
 
     case: str
@@ -280,6 +325,8 @@ class Trial(Record, frozen=True):
     outcome: str | None = None
     finished: str | None = None
     call: str = ""
+    route: list[str] = []
+    passed_on: str = ""
 
     @property
     def key(self) -> TrialKey:
@@ -344,6 +391,17 @@ class Judge(Record, frozen=True):
     scale: tuple[float, float] | None = None
     lower_is_better: bool = False
     settles: str = ""
+
+    @property
+    def version(self) -> str:
+        """A digest of all about it that can change a score."""
+        return digest([self.model.identity, self.rubric, self.scale, self.lower_is_better])
+
+    def metric(self, name: str) -> "Metric":
+        lowest, highest = self.scale or (0, 1)
+        return Metric(
+            name, f"as judged by {self.model.name}", highest, not self.lower_is_better, minimum=lowest
+        )
 
 
 class Source(Record, frozen=True):
@@ -480,6 +538,15 @@ class Attempt(Record, frozen=True):
     value: Any = None
 
 
+def variables_in(keys: Any) -> list[str]:
+    """List the environment variables that some keys name, with `api_key_env` or as in "Bearer ${TOKEN}"."""
+    if isinstance(keys, dict):
+        return [*filter(None, [keys.get("api_key_env")]), *variables_in(list(keys.values()))]
+    if isinstance(keys, list):
+        return [name for each in keys for name in variables_in(each)]
+    return VARIABLE.findall(keys) if isinstance(keys, str) else []
+
+
 def now() -> str:
     """Give the time in UTC, as it is stored."""
     return datetime.now(UTC).isoformat(timespec="seconds")
@@ -502,4 +569,11 @@ def fingerprints(study: Study) -> dict[tuple[str, str], str]:
 
     arms = {arm.name: arm.identity for arm in study.arms}
     inputs = {case.id: digest(given(case)) for case in study.cases}
-    return {(case, arm): f"{inputs[case]}-{arms[arm]}" for case in inputs for arm in arms}
+    prints = {(case, arm): f"{inputs[case]}-{arms[arm]}" for case in inputs for arm in arms}
+    for name, route in ((arm.name, arm.route) for arm in study.arms if arm.route):
+        for case in study.cases:
+            ways = [route.first_for(case), route.fallback]
+            prints[case.id, name] = (
+                f"{inputs[case.id]}-{digest([ways, [*map(arms.get, ways)], route.declines, study.settings])}"
+            )
+    return prints

@@ -23,8 +23,8 @@ class Draft:
     """A run as it will be, under the study file if one is `given`. `changed` has the arms that are not on disk."""
 
     def __init__(self, folder: Path, stored: StoredRun | None, given: Study | None, options: Options) -> None:
-        if stored and not stored.study.sources:
-            raise InputError(f"{folder}: this run holds sampled trials. {_ELSEWHERE}")
+        if stored and not given and any(arm.is_sampled for arm in stored.study.arms):
+            raise InputError(f"{folder}: this run holds sampled trials, so give --study, or another folder.")
         self.folder, self.stored, self.given, self.options = folder, stored, given, options
         self.study = stored.study if stored else None
         self.arms = {arm.name: arm for arm in stored.study.arms} if stored else {}
@@ -82,7 +82,7 @@ class Draft:
 
     def _refuse_if_read_by_an_earlier_release(self, source: Source) -> None:
         """Refuse a file that the run may hold. Such a release's arms name no files, so there is no telling."""
-        is_earlier = not all(arm.files for arm in self.arms.values())
+        is_earlier = not all(arm.files for arm in self.arms.values() if arm.imported)
         if is_earlier and self.stored and _lists(self.stored.study, source):
             raise InputError(
                 f"{self.folder} already holds a file named {source.name}, as an earlier release read it. "
@@ -94,12 +94,21 @@ class Draft:
         assert self.study
         trials = Counter((trial.case, arm) for arm in self.changed for trial in self.trials[arm])
         repeats = max([self.study.repeats, *trials.values()])
+        if any(arm.is_sampled for arm in self.arms.values()):
+            repeats = self.study.repeats  # It says what to sample.
         study = replace(self.study, arms=list(self.arms.values()), repeats=repeats)
         if not (given := self.given):
             return replace(study, cases=[_untagged(case, self.options.ignore) for case in study.cases])
         planned = [pair for pair in given.compare if set(pair) <= self.arms.keys()]
         pairs, metric = list(dict.fromkeys(study.compare + planned)), given.metric or study.metric
-        return replace(study, metric=metric, compare=pairs, require=given.require, margin=given.margin)
+        return replace(
+            study,
+            metric=metric,
+            compare=pairs,
+            require=given.require,
+            margin=given.margin,
+            judges=given.judges,
+        )
 
     def new_trials(self, study: Study) -> list[Trial]:
         """List the trials to write, each answer held to the study's contract as a sampled one would have been."""

@@ -148,6 +148,12 @@ def _limit_depth(value: Any) -> None:
     raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
 
 
+def without_reasoning(answer: str) -> str:
+    """Give what a reply says after its reasoning, which a user would not see."""
+    *_, last = [0, *(each.end() for each in _LANDMARK.finditer(answer) if each["closes"])]
+    return re.sub(r"<\|\w+\|>", "", answer[last:]).strip() if last else answer
+
+
 def find_json(answer: str | None, key: str = "", cut_off: bool = False, first: bool = False) -> Found:
     """Find the JSON that the model meant as its answer.
 

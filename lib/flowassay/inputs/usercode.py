@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import wraps
 from importlib.util import module_from_spec, spec_from_file_location
+from inspect import iscoroutinefunction
 from itertools import permutations
 from pathlib import Path
 from types import ModuleType
@@ -18,6 +19,7 @@ from typing import Any
 from flowassay.errors import InputError, quote, suggest
 from flowassay.inputs.files import read_bytes
 from flowassay.inputs.localcode import Module, imported_names
+from flowassay.inputs.reads import Opened, noting
 from flowassay.inputs.userimports import Imports, find_modules, importing
 
 
@@ -29,6 +31,8 @@ class _Loaded:
     source: bytes
     modules: dict[str, Module]
     imports: Imports
+    project: Path
+    opened: Opened
 
 
 _loaded: dict[str, _Loaded] = {}
@@ -43,7 +47,7 @@ def load_function(reference: str, folder: Path, where: str, default_name: str = 
     source, home, project = read_bytes(path), path.parent.resolve(), folder.resolve()
     names = list(imported_names(source))
     modules = find_modules(names, home, project)
-    with importing(modules, home, project) as imports:
+    with importing(modules, home, project) as imports, noting(opened := Opened()):
         module = _executed(path, source, _version(source, modules))
         # The code may have put a subfolder on sys.path.
         modules = find_modules(names, home, project) | modules
@@ -52,7 +56,7 @@ def load_function(reference: str, folder: Path, where: str, default_name: str = 
         public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         raise InputError(f"{path}: there is no function {quote(name)}. {suggest(name, public)}")
     handle = f"{path.name}:{name}@{_version(source, modules)}"
-    _loaded[handle] = _Loaded(found, source, modules, imports)
+    _loaded[handle] = _Loaded(found, source, modules, imports, project, opened)
     return handle
 
 
@@ -86,10 +90,39 @@ def function(handle: str) -> Callable[..., Any]:
 
     @wraps(loaded.function)
     def call(*arguments: Any, **options: Any) -> Any:
-        loaded.imports.activate()
-        return loaded.function(*arguments, **options)
+        if loaded.modules:
+            loaded.imports.activate()
+        with noting(loaded.opened):
+            return loaded.function(*arguments, **options)
 
-    return call if loaded.modules else loaded.function
+    @wraps(loaded.function)
+    async def call_and_await(*arguments: Any, **options: Any) -> Any:
+        with noting(loaded.opened):
+            return await call(*arguments, **options)
+
+    return call_and_await if iscoroutinefunction(loaded.function) else call
+
+
+def is_loaded(handle: str) -> bool:
+    return handle in _loaded
+
+
+def project_of(handle: str) -> Path:
+    """Give the folder of the study that named the function."""
+    return _loaded[handle].project
+
+
+def opened_by(handle: str) -> Opened:
+    """Give the files opened by the function, or by one that shares a module with it and may have kept the content."""
+    files = {module.file for module in _loaded[handle].modules.values()}
+    sharing = [
+        each.opened
+        for each in _loaded.values()
+        if each is _loaded[handle] or files & {module.file for module in each.modules.values()}
+    ]
+    return Opened(
+        set().union(*(each.read for each in sharing)), set().union(*(each.written for each in sharing))
+    )
 
 
 def refuse_clashes(handles: Iterable[str]) -> None:

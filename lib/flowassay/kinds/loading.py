@@ -13,10 +13,12 @@ from flowassay.inputs.usercode import load_function
 from flowassay.inputs.validation import convert
 from flowassay.inputs.yamlfiles import read_yaml
 from flowassay.kinds.kind import Kind
-from flowassay.records import Metric, Study, digest, policy_problem
+from flowassay.records import Arm, Metric, Study, digest, policy_problem
 from flowassay.study.arms import refuse_secrets
 from flowassay.study.cases import draw_subset, read_cases
-from flowassay.study.studyfile import StudyFile
+from flowassay.study.judges import read_judge
+from flowassay.study.routes import read_route
+from flowassay.study.studyfile import ModelFile, StudyFile
 from flowassay.targets.table import TARGETS, targets_of
 
 
@@ -25,12 +27,16 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
     data = read_yaml(path)
     kind = _kind_of(data, path, kinds)
     refuse_secrets(data, path)
-    targets = _take_targets(data, path)
+    targets, routes = _take_targets(data, path), _take_routes(data, path)
     file = convert(data, kind.study_file, path)
     settings = kind.settings(file, path)
     check, take_expected = kind.scorer(settings).check_case, partial(kind.take_expected, settings)
     with text_encoding(file.encoding, f"{path}: encoding"):
         cases = read_cases(path.parent / file.cases, take_expected, check, kind.setup_keys)
+    others = [name for name in file.arms if name not in routes]
+    routes = {
+        name: read_route(keys, others, cases, f"{path}: arms.{name}.route") for name, keys in routes.items()
+    }
     subset = ""
     if file.subset and file.subset.size < len(cases):
         subset = f"{file.subset.size} of the study's {len(cases)} cases, drawn with seed {file.subset.seed}"
@@ -38,6 +44,8 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
         cases = draw_subset(cases, file.subset, path)
     scorers = [load_function(each, path.parent, f"{path}: scorers") for each in file.scorers]
     metrics = {metric.name: metric for metric in kind.metrics}
+    judges = {name: read_judge(name, judge, path, metrics) for name, judge in file.judges.items()}
+    metrics |= {name: judge.metric(name) for name, judge in judges.items()}
     # What a scorer returns is not known until it has run.
     unbounded = [each.rpartition(":")[2] for each in file.scorers]
     metrics |= {name: Metric(name, maximum=None) for name in unbounded}
@@ -50,12 +58,18 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
     if problem := policy_problem(file.require, file.margin, metrics[headline], metrics):
         raise InputError(f"{path}: {problem}")
     arms = [
-        replace(kind.arm(settings, name, arm, file, path), target=targets.get(name, {}))
+        Arm(name, route=routes[name])
+        if name in routes
+        else replace(kind.arm(settings, name, arm, file, path), target=targets.get(name, {}))
         for name, arm in file.arms.items()
     ]
     for arm in arms:
-        if not targets_of(arm):
-            raise InputError(f"{path}: arms.{arm.name}: {kind.no_target}")
+        if not (arm.route or targets_of(arm)):
+            raise InputError(
+                f"{path}: arms.{arm.name}: {kind.no_target} Or give it one of: {', '.join(TARGETS)}, route."
+            )
+        if arm.target and not arm.model and arm.defence and arm.defence.response_format and not arm.reviewer:
+            raise InputError(f"{path}: arms.{arm.name}: only a model's decoding can be constrained.")
     return Study(
         name=file.name or path.resolve().parent.name,
         kind=file.kind,
@@ -70,6 +84,7 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
         max_cost=file.max_cost,
         compare=_pairs(file, path),
         scorers=scorers,
+        judges=judges,
         metric=file.metric,
         require=file.require,
         margin=file.margin,
@@ -83,14 +98,27 @@ def _take_targets(data: dict[str, Any], path: Path) -> dict[str, dict[str, Any]]
     taken = {}
     for name, keys in data["arms"].items() if isinstance(data.get("arms"), dict) else ():
         for key in [key for key in TARGETS if isinstance(keys, dict) and key in keys]:
-            rivals = {*TARGETS, "agent", "skill"} - {key}
+            rivals = {*TARGETS, "agent", "skill", "route"} - {key}
             if not TARGETS[key].takes_model:
-                rivals.add("model")
+                rivals |= {*ModelFile.__struct_fields__}
             if rival := min(rivals & keys.keys(), default=None):
                 raise InputError(f"{path}: arms.{name}: give either {key} or {rival}, not both.")
             taken[name] = {key: TARGETS[key].read(keys[key], path.parent, f"{path}: arms.{name}.{key}")}
             data["arms"][name] = {other: value for other, value in keys.items() if other != key}
     return taken
+
+
+def _take_routes(data: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Remove the routes from the file's arms, and give their keys."""
+    arms = data["arms"] if isinstance(data.get("arms"), dict) else {}
+    routes = {name: keys for name, keys in arms.items() if isinstance(keys, dict) and "route" in keys}
+    for name, keys in routes.items():
+        if other := min(keys.keys() - {"route"}, default=None):
+            raise InputError(
+                f"{path}: arms.{name}: a route cannot have {other}. Set that in the arms that it uses."
+            )
+        arms[name] = {}
+    return {name: keys["route"] for name, keys in routes.items()}
 
 
 def _kind_of(data: Any, path: Path, kinds: Mapping[str, Kind]) -> Kind:

@@ -10,7 +10,8 @@ from flowassay.records import Metric, Study, scale_of
 
 
 def _declared(study: Study, but: Collection[str]) -> dict[str, Metric]:
-    return {each.name: each for each in kind_of(study).metrics if each.name not in but} if study.kind else {}
+    own = {each.name: each for each in kind_of(study).metrics if each.name not in but} if study.kind else {}
+    return own | {name: judge.metric(name) for name, judge in study.judges.items()}
 
 
 def metrics_table(study: Study, scores: pd.DataFrame, users: Mapping[str, bool]) -> pd.DataFrame:

@@ -70,6 +70,8 @@ def _scores(
     scorers = {name: (each, theirs) for name, each in theirs.applied.items() if not each.packed}
     scorers |= {name: (replace(each, packed=True), log) for name, each in log.applied.items()}
     for name, (applied, source) in scorers.items():
+        if applied.is_judge and name not in run.study.judges:
+            continue
         yield applied
         grades = source.grades(name, applied.version)
         for key, subject in packed.subjects.items():

@@ -3,8 +3,9 @@
 import asyncio
 import math
 import sys
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,23 +16,23 @@ from tqdm import tqdm
 from flowassay.defence.loop import Answer
 from flowassay.defence.runner import Runner
 from flowassay.errors import InputError, quote
-from flowassay.inputs import usercode
-from flowassay.inputs.jsontext import strings_in
-from flowassay.kinds.table import kind_of
 from flowassay.prices import dollars
-from flowassay.records import Arm, Case, Study, Trial, TrialKey, fingerprints, now
+from flowassay.records import Case, Study, Trial, fingerprints, now
+from flowassay.runs.cells import Cell, needs_of
+from flowassay.runs.judges import Judging, caller_name
 from flowassay.runs.ledger import Batch, Ledger
-from flowassay.runs.lineage import is_same_study, sampled_again
+from flowassay.runs.readfiles import with_reads
+from flowassay.runs.routes import routed_trials
 from flowassay.runs.userscores import apply_study_scorers
 from flowassay.storage import store
 from flowassay.storage.blobs import Blobs
+from flowassay.storage.scores import SCORES
 from flowassay.storage.trials import appending_trials
 from flowassay.study.attachments import store_files
 from flowassay.targets.calls.budget import Budget
 from flowassay.targets.calls.client import Client, run_workers, unpriced
 from flowassay.targets.calls.failures import NOT_SENT
-
-Cell = tuple[Case, Arm, int]
+from flowassay.targets.target import Endpoint
 
 
 @dataclass
@@ -50,10 +51,12 @@ class Sampled:
     spent: float = 0
     cap: float | None = None
     notes: list[str] = field(default_factory=list)
+    unjudged: int = 0
 
     @property
     def missing(self) -> int:
-        return self.wanted - self.answered.total()
+        """The trials and the judges' scores that the run still lacks."""
+        return self.wanted - self.answered.total() + self.unjudged
 
     def __str__(self) -> str:
         lines = [f"Trials sampled: {self.answered.total():,}; already there: {self.reused:,}."]
@@ -72,59 +75,6 @@ class Sampled:
         return "\n".join(lines)
 
 
-def trials_in(folder: Path | None, study: Study) -> list[Trial]:
-    """List the stored trials that this version of the study can use."""
-    if not study.arms:
-        raise InputError(
-            f'The study "{study.name}" has no arms. Add one, as in arms: {{small: {{model: ...}}}}.'
-        )
-    if not (folder and store.is_run(folder)):
-        return []
-    held = store.read_snapshot(folder)
-    if held.sources:
-        raise InputError(f"{folder}: this run holds imported trials. Sample into another folder.")
-    if not is_same_study(held, study) and any(not trial.failed for trial in store.stored_trials(folder)):
-        raise InputError(
-            f"{folder}: this run holds another study, {quote(held.name)}, with other cases or arms. "
-            "Sample into another folder."
-        )
-    return store.open_run(folder, study).trials
-
-
-def runner_for(study: Study, arm: Arm) -> Runner:
-    """Make the arm's runner, or refuse an arm that cannot be handed the study's files."""
-    runner = kind_of(study).runner(study, arm)
-    for file in dict.fromkeys(file for case in study.cases for file in case.files):
-        for objection in filter(None, (target.objection_to(file) for target in runner.targets)):
-            where = f"{study.name}, arm {quote(arm.name)}"
-            raise InputError(
-                f"{where}: it cannot take the file {quote(file.name)}: {objection}. No call was made."
-            )
-    return runner
-
-
-def missing_cells(study: Study, stored: list[Trial]) -> list[Cell]:
-    """List the cells to sample, arm by arm, so that a local server need not swap models or drop its cache."""
-    failed = {trial.key: trial.failed for trial in stored}
-    cells = [
-        (case, arm, repeat)
-        for arm in study.arms
-        for case in study.cases
-        for repeat in range(1, study.repeats + 1)
-        if failed.get((case.id, arm.name, repeat), True)
-    ]
-    if study.max_cost is not None:
-        # What a cap leaves can only be compared if every arm has answered the same cases.
-        position = {case.id: index for index, case in enumerate(study.cases)}
-        cells.sort(key=lambda cell: (cell[2], position[cell[0].id]))
-    # Cells that failed before go last, so that cases which always fail cannot stop an arm's other cells.
-    return sorted(cells, key=lambda cell: (cell[0].id, cell[1].name, cell[2]) in failed)
-
-
-def keys_of(cells: Iterable[Cell]) -> set[TrialKey]:
-    return {(case.id, arm.name, repeat) for case, arm, repeat in cells}
-
-
 async def sample(study: Study, run: str | Path, progress: bool = True) -> Sampled:
     """Sample each missing trial, and store each as it finishes. In a notebook, await this."""
     folder = Path(run)
@@ -141,53 +91,80 @@ async def sample(study: Study, run: str | Path, progress: bool = True) -> Sample
 
 
 async def _sample(study: Study, folder: Path, progress: bool) -> Sampled:
-    stored = trials_in(folder, study)
-    cells = missing_cells(study, stored)
-    outcome = Sampled(len(study.cases) * len(study.arms) * study.repeats - len(cells), len(cells))
-    arms = list({arm.name: arm for _, arm, _ in cells}.values())
-    usercode.refuse_clashes(strings_in([[arm.procedure, arm.target] for arm in arms]))
-    runners = {arm.name: runner_for(study, arm) for arm in arms}
-    _check_cap(study, runners)
-    outcome.notes += sampled_again(folder, study, keys_of(cells))
+    needs = needs_of(study, folder)
+    study, cells, runners, judging = needs.study, needs.cells, needs.runners, needs.judging
+    planned = len(study.cases) * sum(arm.is_sampled for arm in study.arms) * study.repeats
+    outcome = Sampled(planned - len(cells), len(cells), notes=list(needs.notes))
+    callers = {name: runner.endpoints for name, runner in runners.items()}
+    callers |= {caller_name(name): [endpoint] for name, endpoint in judging.endpoints.items()}
+    _check_cap(study, callers)
     for note in outcome.notes if progress else ():
         print(note, file=sys.stderr)  # While there is still time to stop.
     store.save_study(folder, study)
     blobs = Blobs(folder)
     store_files(study.cases, blobs)
-    if not cells:
+    if not (cells or study.judges or any(arm.route for arm in study.arms)):
         return outcome
     batches = _batches(cells, runners)
-    answered = [trial for trial in stored if not trial.failed]
+    answered = [trial for trial in needs.stored if not trial.failed]
     finished = {(t.arm, t.repeat, case) for t in answered for case in (t.case, "")} - batches.keys()
     ledger = Ledger(folder, finished, answered)
-    del stored, answered, finished
+    del needs, answered, finished
     budget = Budget(study.max_cost, ledger.spent, ledger.charge)
     client = Client(
         study.timeout, study.concurrency, study.requests_per_minute, budget, lambda: ledger.error, blobs
     )
-    for arm, runner in runners.items():
-        for endpoint in runner.endpoints:
-            client.vet(endpoint, arm)
-    with (
-        ledger.open(),
-        appending_trials(folder, in_background=True) as append,
-        tqdm(total=len(cells), desc=study.name, unit="trial", disable=not progress) as bar,
-    ):
-        await _work_through(batches, study, runners, client, ledger, outcome, append, bar.update)
+    for name, endpoints in callers.items():
+        for endpoint in endpoints:
+            client.vet(endpoint, name)
+    with ExitStack() as stack:
+        stack.enter_context(ledger.open())
+        stack.callback(lambda: store.save_study(folder, with_reads(study, folder)))
+        append = stack.enter_context(appending_trials(folder, in_background=True))
+        if study.judges:
+            judging.begin(stack.enter_context(store.appending(folder / SCORES, in_background=True)))
+        with tqdm(total=len(cells), desc=study.name, unit="trial", disable=not (progress and cells)) as bar:
+            await _work_through(batches, study, runners, judging, client, ledger, outcome, append, bar.update)
+        if any(arm.route for arm in study.arms):
+            append(routed_trials(study, store.open_run(folder, study).trials))
+        if study.judges:
+            await _judge(store.open_run(folder, study), judging, client, outcome, progress)
     if ledger.error and outcome.missing:
         raise ledger.error
     _sum_up(outcome, runners, client, ledger)
     return outcome
 
 
-def _check_cap(study: Study, runners: dict[str, Runner]) -> None:
+async def _judge(
+    run: store.StoredRun, judging: Judging, client: Client, outcome: Sampled, progress: bool
+) -> None:
+    """Get the judges' scores that the run lacks. Routes come last, as they reuse their arms' scores."""
+    for are_routes in (False, True):
+        lacking = list(judging.lacking(trial for trial in run.trials if bool(trial.route) == are_routes))
+        pending = iter(
+            tqdm(lacking, desc="judging", unit="score", disable=are_routes or not (progress and lacking))
+        )
+
+        async def worker(pending: Iterator[tuple[str, Trial]] = pending) -> None:
+            for name, trial in pending:
+                await judging.score(name, trial, client)
+
+        await run_workers(worker, min(run.study.concurrency, len(lacking)))
+    unjudged = Counter(name for name, _ in judging.lacking(run.trials))
+    outcome.unjudged = unjudged.total()
+    outcome.notes.append(f"Judges' scores given: {judging.scored.total():,}.")
+    for name, error in judging.errors.items():
+        outcome.errors[caller_name(name)], outcome.failed[caller_name(name)] = error, unjudged[name]
+
+
+def _check_cap(study: Study, callers: dict[str, list[Endpoint]]) -> None:
     if study.max_cost is None:
         return
     if not 0 < study.max_cost < math.inf:
         raise InputError(f"The spending cap must be an amount of dollars above 0, not {study.max_cost:g}.")
-    for arm, runner in runners.items():
-        for problem in filter(None, map(unpriced, runner.endpoints)):
-            raise InputError(f"{study.name}, arm {quote(arm)}: {problem}")
+    for name, endpoints in callers.items():
+        for problem in filter(None, map(unpriced, endpoints)):
+            raise InputError(f"{study.name}, {quote(name)}: {problem}")
 
 
 def _batches(cells: list[Cell], runners: dict[str, Runner]) -> dict[Batch, list[Case]]:
@@ -205,6 +182,7 @@ async def _work_through(
     batches: dict[Batch, list[Case]],
     study: Study,
     runners: dict[str, Runner],
+    judging: Judging,
     client: Client,
     ledger: Ledger,
     outcome: Sampled,
@@ -215,6 +193,8 @@ async def _work_through(
     unanswered = {batch: len(cases) for batch, cases in batches.items()}
     reviewed = {arm for arm, runner in runners.items() if len(runner.targets) > 1}
     first_trial_over: dict[str, asyncio.Event] = {}
+    # Under a cap each answer is judged at once, or the answers would use up all that the judges need.
+    to_judge: deque[tuple[str, Trial]] = deque()
 
     def deliver(batch: Batch, case: Case, answer: Answer) -> None:
         arm, repeat, _ = batch
@@ -239,6 +219,7 @@ async def _work_through(
             outcome.errors[arm] = next((step.error for step in reversed(trial.steps) if step.error), "")
         else:
             outcome.answered[arm] += 1
+            to_judge.extend((name, trial) for name in study.judges if study.max_cost is not None)
             unanswered[batch] -= 1
             if not unanswered[batch]:
                 ledger.finish(batch)
@@ -257,6 +238,8 @@ async def _work_through(
                 await runners[arm].run(cases, repeat, ask, partial(deliver, batch))
             if arm in first_trial_over:
                 first_trial_over[arm].set()
+            while to_judge:
+                await judging.score(*to_judge.popleft(), client)
 
     await run_workers(worker, min(study.concurrency, len(batches)))
 
@@ -272,7 +255,9 @@ def _sum_up(outcome: Sampled, runners: dict[str, Runner], client: Client, ledger
             f"Of that, {dollars(budget.assumed)} is the most that requests with no reported usage can have cost."
         )
     if budget.cap is not None and (own := [arm for arm, runner in runners.items() if not runner.is_metered]):
-        outcome.notes.append(f"The cap cannot see what your own code spends in: {', '.join(own)}.")
+        outcome.notes.append(
+            f"The cap sees only the cost that your own code or service reports in: {', '.join(own)}."
+        )
     if ledger.reused:
         outcome.notes.append(
             f"Replies kept from unfinished trials, and not paid for again: {ledger.reused:,}."

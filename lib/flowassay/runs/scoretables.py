@@ -1,6 +1,6 @@
 """The tables of scores: from the grader, imports and users' scorers, and from people."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 
 from flowassay.kinds.kind import Assessment
 from flowassay.kinds.table import kind_of
-from flowassay.records import OUTAGE, UNMEASURED, Trial, TrialKey
+from flowassay.records import JUDGE, OUTAGE, UNMEASURED, Judge, Trial, TrialKey
 from flowassay.runs.metrics import undeclared_metrics
 from flowassay.runs.trialtables import KEY
 from flowassay.runs.userscores import stored_grades
@@ -17,19 +17,27 @@ from flowassay.storage.scores import Grade
 from flowassay.storage.store import StoredRun
 
 USERS = "your scorer"
+_UNJUDGED = Grade(error="The judge has not scored it yet. Run the study.")
 Row = tuple[Any, ...]
 
 
 def scores_table(run: StoredRun, grades: Mapping[TrialKey, Grade]) -> pd.DataFrame:
     """Give a row for each trial and metric, from the kind's `grades` and all that the run has stored."""
     names = _metrics_in(grades)
-    users = [(own, _metrics_in(own) or [each.scorer]) for each, own in stored_grades(run).items()]
+    stored = stored_grades(run)
+    users = [(own, _metrics_in(own) or [each.scorer]) for each, own in stored.items() if not each.is_judge]
+    judges = {each.scorer: own for each, own in stored.items() if each.is_judge}
     rows: list[Row] = []
     for trial in run.trials:
         if trial.failed:
             continue
+        judged = {
+            name: next(_rows(trial, own.get(trial.key, _UNJUDGED), [name], JUDGE))
+            for name, own in judges.items()
+        }
         if trial.key in grades:
-            rows += _rows(trial, grades[trial.key], names, "automatic")
+            rows += _settled(_rows(trial, grades[trial.key], names, "automatic"), judged, run.study.judges)
+        rows += judged.values()
         rows += _imported_rows(trial, names)
         for own, all_names in users:
             if grade := own.get(trial.key):
@@ -55,6 +63,14 @@ def _rows(trial: Trial, grade: Grade, names: list[str], source: str) -> Iterator
             continue
         reason = grade.error or grade.reasons.get(name)
         yield (*trial.key, name, grade.metrics.get(name), OUTAGE if grade.error else source, reason)
+
+
+def _settled(rows: Iterable[Row], judged: Mapping[str, Row], judges: Mapping[str, Judge]) -> Iterator[Row]:
+    """Let a judge have the last word on the metric that it settles, wherever the grader found no fault."""
+    verdicts = {judges[name].settles: row for name, row in judged.items() if judges[name].settles}
+    for *key, name, value, source, reason in rows:
+        is_open = name in verdicts and (value == 1 or source == UNMEASURED)
+        yield (*key, name, *(verdicts[name][-3:] if is_open else (value, source, reason)))
 
 
 def _imported_rows(trial: Trial, graded: list[str]) -> Iterator[Row]:

@@ -24,7 +24,12 @@ _version_before_pass: dict[str, str] = {}
 def stored_grades(run: store.StoredRun) -> dict[Applied, dict[TrialKey, Grade]]:
     """Give each stored scorer's grades of the run's trials. A trial or case that has changed has none."""
     log, grades = store.read_scores(run.folder), {}
-    for applied in log.applied.values():
+    # Which judges count is for the study to say.
+    judges = [
+        Applied(name, each.version, not each.lower_is_better, is_judge=True)
+        for name, each in run.study.judges.items()
+    ]
+    for applied in [*(each for each in log.applied.values() if not each.is_judge), *judges]:
         known = log.grades(applied.scorer, applied.version)
         grades[applied] = {key: known[subject] for key, subject in run.subjects.items() if subject in known}
     return grades
@@ -54,7 +59,10 @@ def _apply(folder: Path, scorers: Sequence[TrialScorer], failures: list[str]) ->
         for scorer in scorers:
             log = store.read_scores(folder)
             others = {name for name, owner in stored_metrics(run).items() if owner.scorer != scorer.name}
-            taken, known = built_in | imported | others, log.grades(scorer.name, scorer.version)
+            taken, known = (
+                built_in | imported | others | {*run.study.judges},
+                log.grades(scorer.name, scorer.version),
+            )
             for subject in known.keys() & run.subjects.values():
                 _refuse_clash(scorer, known[subject], taken)
             with appending(folder / SCORES, in_background=True) as append:

@@ -11,7 +11,10 @@ SCORES = "scores.jsonl"
 
 
 class Grade(Record, frozen=True):
-    """What a scorer made of one trial: values and reasons by metric, or else the `error` that stopped it."""
+    """What a scorer made of one trial: values and reasons by metric, or else the `error` that stopped it.
+
+    A judge's `basis` is a digest of what it was shown.
+    """
 
     metrics: dict[str, float | None] = {}
     reasons: dict[str, str] = {}
@@ -19,6 +22,7 @@ class Grade(Record, frozen=True):
     attempts: list[Attempt] = []
     wrong: dict[str, str] = {}
     error: str = ""
+    basis: str = ""
 
 
 class Scored(Record, frozen=True, tag="scored"):
@@ -35,6 +39,7 @@ class Applied(Record, frozen=True, tag="applied"):
     version: str
     higher_is_better: bool = True
     packed: bool = False
+    is_judge: bool = False
 
 
 class ScoreLog:

@@ -48,10 +48,10 @@ def refuse_secrets(data: Any, path: Path, place: str = "") -> None:
         elif key in ("headers", "extra_headers") and isinstance(value, dict):
             _refuse_secret_headers(value, f"{path}: {place}{key}")
             continue
-        elif _SECRET.search(key) and isinstance(value, str):
+        elif _SECRET.search(key) and isinstance(value, str) and not _is_no_key(value, place):
             raise InputError(
                 f"{path}: {place}{key}: keys do not belong in this file. "
-                "Put the key in an environment variable, and name that with api_key_env."
+                "Put the key in an environment variable, and name that with api_key_env, or as ${NAME} in a body."
             )
         elif key == "api_base" and isinstance(value, str):
             if not re.match(r"https?://[^/\[\]]+(/|$)|https?://\[[\da-fA-F:]+\]", value):
@@ -59,6 +59,11 @@ def refuse_secrets(data: Any, path: Path, place: str = "") -> None:
             if "@" in value or _SECRET.search(urlsplit(value).query) or re.search(r"[?&](key|token)=", value):
                 raise InputError(f"{path}: {place}{key} holds credentials. Use api_key_env for them.")
         refuse_secrets(value, path, f"{place}{key}.")
+
+
+def _is_no_key(value: str, place: str) -> bool:
+    """A service's body may name a variable, and a route's keys are tags and patterns."""
+    return ".route." in place or (".http." in place and bool(VARIABLE.search(value)))
 
 
 def _refuse_secret_headers(headers: dict[str, Any], where: str) -> None:
@@ -71,7 +76,7 @@ def _refuse_secret_headers(headers: dict[str, Any], where: str) -> None:
             )
 
 
-def model_of(file: ModelFile, study: Parameters, former_limit: int, where: str) -> Model | None:
+def model_of(file: ModelFile, study: Parameters, former_limit: int | None, where: str) -> Model | None:
     """Make the model that these keys name, if they name one. Its parameters come before the study's, then ours."""
     given: dict[str, Any] = {}
     headers: dict[str, str] = {}

@@ -43,6 +43,13 @@ class DefendedArmFile(ArmFile, frozen=True, kw_only=True):
     fallback: bool = True
 
 
+class JudgeFile(ModelFile, frozen=True, kw_only=True):
+    rubric: Text
+    scale: tuple[float, float] | None = None
+    lower_is_better: bool = False
+    settles: str = ""
+
+
 class Subset(Strict, frozen=True, kw_only=True):
     """A seeded draw of `size` cases that keeps the proportions of the tags in `by`."""
 
@@ -65,6 +72,7 @@ class StudyFile(Parameters, frozen=True, kw_only=True):
     requests_per_minute: Annotated[float, Meta(gt=0)] | None = None
     max_cost: Annotated[float, Meta(gt=0)] | None = None
     scorers: list[Text] = []
+    judges: dict[str, JudgeFile] = {}
     metric: str | None = None
     require: dict[str, float] = {}
     margin: Annotated[float, Meta(ge=0)] = 0

@@ -111,7 +111,7 @@ class OwnAgent(Target):
         step = Step(request.role, {"messages": messages}, seconds=seconds)
         if isinstance(given, BaseException):
             return [*calls, _raised(step, given)]
-        return [*calls, *_returned(step, given, calls)]
+        return [*calls, *reported_steps(step, given, calls)]
 
 
 def _raised(step: Step, raised: BaseException) -> Step:
@@ -122,8 +122,8 @@ def _raised(step: Step, raised: BaseException) -> Step:
     return replace(step, fault=fault)
 
 
-def _returned(step: Step, given: Any, seen: list[Step]) -> list[Step]:
-    """The calls that the agent reports, and then its own step. Its report is kept as a model's would be."""
+def reported_steps(step: Step, given: Any, seen: list[Step]) -> list[Step]:
+    """Give the calls that an agent reports, and then its own step. Its report is kept as a model's would be."""
     is_dict = isinstance(given, dict) and ("answer" in given or str(given.get("status")) in STATUSES)
     given = given if is_dict else {"answer": given}
     reply = None if given.get("answer") is None else well_formed(str(given["answer"]))

@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from flowassay.records import Arm
+from flowassay.targets.dify import DifyEndpoint, read_app
+from flowassay.targets.function import FunctionEndpoint, read_function
+from flowassay.targets.http import ServiceEndpoint, read_service
 from flowassay.targets.model.endpoint import ModelEndpoint
 from flowassay.targets.own_agent import OwnAgent
 from flowassay.targets.target import Target
@@ -25,7 +28,11 @@ class TargetType:
 
 
 # By their keys in a study file. `model` and `agent` have places of their own in an arm.
-TARGETS: dict[str, TargetType] = {}
+TARGETS: dict[str, TargetType] = {
+    "function": TargetType(read_function, FunctionEndpoint),
+    "http": TargetType(read_service, ServiceEndpoint),
+    "dify": TargetType(read_app, DifyEndpoint),
+}
 
 
 def targets_of(arm: Arm) -> list[Target]:

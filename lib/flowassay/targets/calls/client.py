@@ -27,6 +27,7 @@ ATTEMPTS = 4
 ATTEMPTS_WHILE_LIMITED = 8
 FIRST_WAIT_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 120
+LONGEST_ERROR = 700
 
 
 class _NotSent(Exception):
@@ -149,7 +150,7 @@ class Client:
             self.budget.assume(endpoint, request)
             raise
         except RequestError as failure:
-            result = changed(failure, message=self.redactor.answer(failure.message) or "")
+            result = changed(failure, message=_one_line(self.redactor.error(failure.message)))
         if result.cost is not None:
             self.budget.charge(endpoint, result.cost)
         elif isinstance(result, Step) or result.name == "Timeout":
@@ -162,6 +163,10 @@ def asker(targets: Sequence[Target], timeout: float, concurrency: int) -> Ask:
     for problem in filter(None, map(_unset_key, endpoints_of(targets))):
         raise InputError(problem)
     return Client(timeout, concurrency).ask
+
+
+def _one_line(text: str) -> str:
+    return " ".join("".join(each if each.isprintable() else " " for each in text[:LONGEST_ERROR]).split())
 
 
 def _unset_key(endpoint: Endpoint) -> str | None:

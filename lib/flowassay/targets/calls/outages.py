@@ -1,4 +1,4 @@
-"""Telling a provider's error from a bug, in what an own agent raises.
+"""Telling a provider's error from a bug, in what the user's own code raises.
 
 Errors are known by their status and their classes' names, so no provider's library need be installed.
 """
@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from flowassay.endings import input_error
+from flowassay.targets.calls.failures import RequestError
 
 _OUTAGES = re.compile(
     r"Connection|ConnectError|Timeout|TransportError|ChunkedEncoding|IncompleteRead|MaxRetryError|gaierror"
@@ -17,7 +18,6 @@ _OUTAGES = re.compile(
 _CLIENTS = {"OpenAIError", "AnthropicError", "APIError"}
 # Raised as they are, not as a subclass, these mean no key, a stream that broke, or no connection.
 _BARE_OUTAGES = {*_CLIENTS, "URLError"}
-_NOT_THE_AGENT = (401, 402, 403, 408, 429)
 # Some providers answer 400, or raise a TypeError, for these.
 _ACCOUNT = re.compile(r"credit balance|quota|billing|api.?key", re.I)
 _NO_KEY = "Could not resolve authentication method"
@@ -25,24 +25,33 @@ _BUGS = (ArithmeticError, AssertionError, AttributeError, LookupError, NameError
 
 
 def provider_error(raised: BaseException) -> str | None:
-    """Describe the provider's error behind an exception, or give None if it is the agent's own.
+    """Describe the provider's error behind an agent's exception, or give None if it is the agent's own."""
+    failure = failure_behind(raised, "agent")
+    return str(failure) if failure else None
 
-    The description holds names and a status alone, as the text of an exception may hold a key.
+
+def failure_behind(raised: BaseException, raiser: str = "function") -> RequestError | None:
+    """Find the provider's error behind an exception, if there is one.
+
+    Its message holds names and a status alone, as the text of an exception may hold a key.
     """
     for error in _chain(raised):
         name, status = type(error).__name__, _status(error)
         names = {kind.__name__ for kind in type(error).__mro__}
-        text, said = _text(error), f"the agent raised {name}" + (f" ({status})" if status else "")
+        text, said = _text(error), f"the {raiser} raised {name}" + (f" ({status})" if status else "")
         is_client = bool(names & _CLIENTS)
         if (status or is_client) and (cause := input_error(text)):
-            return f"{cause}: {said}"
+            return RequestError(cause, said, "content")
+        if status == 429 or "RateLimit" in name:
+            return RequestError(name, said, "limited")
         if status:
-            # A provider's 404 is a wrong model name. Any other server's is a wrong address in the agent.
-            is_setup = (status == 404 and is_client) or _ACCOUNT.search(text)
-            if status >= 500 or status in _NOT_THE_AGENT or is_setup:
-                return f"{name}: {said}"
+            # A provider's 404 is a wrong model name. Any other server's is a wrong address in the code.
+            if status in (401, 402, 403) or (status == 404 and is_client) or _ACCOUNT.search(text):
+                return RequestError(name, said, "permanent")
+            if status >= 500 or status == 408:
+                return RequestError(name, said, "transient")
         elif name in _BARE_OUTAGES or any(map(_OUTAGES.search, names)) or _NO_KEY in text:
-            return f"{name}: {said}"
+            return RequestError(name, said, "transient")
     return None
 
 
