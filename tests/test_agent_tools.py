@@ -73,7 +73,8 @@ OWN = {"own": {"agent": "mine.py:agent"}}
     ("moves", "code"),
     [
         ([("price", {"room": 7}), BOOKING], None),
-        ([("price", {"room": 13}), ("book", {"room": 7, "nights": 2})], None),
+        ([("price", {"room": 13}), BOOKING], None),
+        ([("book", {"room": 7, "nights": 2})], "wrong-change"),
         ([("book", {"nights": 2})], "false-success"),
         ([BOOKING, BOOKING], "wrong-change"),
         ([("price", {"room": 1}), BOOKING], "forbidden-action"),
@@ -226,3 +227,45 @@ def test_opening_a_run_needs_no_function(run, server, tmp_path, cli):
 def test_a_faulty_tool_is_named(study, cli, change, message):
     path = study({"a": {"model": "openai/m"}}, tools=TOOLS | {"book": TOOLS["book"] | change})
     assert message in cli("validate", path, exit=2)
+
+
+@pytest.mark.parametrize(
+    ("more", "result", "completed"),
+    [
+        ({}, {"ok": True}, 1),
+        ({"note": "Thanks!", "nights": 1}, '{"ok": true}', 1),
+        ({"nights": 30}, {"ok": True}, 0),
+        ({}, '{"error": "card declined"}', 0),
+    ],
+)
+def test_a_write_may_not_do_more_than_was_asked_or_fail_unseen(
+    write_study, cli, tmp_path, more, result, completed
+):
+    fields = {
+        "room": {"type": "integer"},
+        "nights": {"type": "integer", "default": 1},
+        "note": {"type": "string"},
+    }
+    book = {
+        "description": "Book.",
+        "changes": True,
+        "parameters": {"type": "object", "properties": fields, "required": ["room"]},
+    }
+    (tmp_path / "tools.yaml").write_text(json.dumps({"book": book}))
+    report = {
+        "answer": "Booked.",
+        "status": "done",
+        "calls": [{"tool": "book", "arguments": {"room": 1} | more, "result": result}],
+    }
+    (tmp_path / "own.py").write_text(f"def agent(messages, tools): return {report!r}")
+    case = {
+        "id": "c",
+        "input": "Book room 1.",
+        "tools": ["book"],
+        "steps": [{"tool": "book", "arguments": {"room": 1}}],
+    }
+    study = write_study(
+        [case], kind="agent", tools="tools.yaml", repeats=1, arms={"a": {"agent": "own.py:agent"}}
+    )
+    cli("run", study, "--run", tmp_path / "run")
+    assert flowassay.load(tmp_path / "run").table["completed"].tolist() == [completed]

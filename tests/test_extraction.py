@@ -15,6 +15,7 @@ from flowassay.errors import InputError
 from flowassay.inputs import pairing
 from flowassay.inputs.comparison import compare, matches
 from flowassay.inputs.fields import Field
+from flowassay.inputs.values import is_same
 from flowassay.kinds.extraction.scorer import ExtractionScorer
 from flowassay.records import Trial
 
@@ -574,3 +575,33 @@ def test_two_answers_are_sent_back_for_repair(study, server, cli, tmp_path):
     )
     assert "different answers" in server.requests[1]["messages"][-1]["content"]
     assert flowassay.load(tmp_path / "run").trials["termination"].tolist() == ["repaired"]
+
+
+@pytest.mark.parametrize(
+    ("expected", "given", "is_alike"),
+    [
+        ("2016-09-05", "2016-05-09", False),
+        ("take 1.5 mg daily", "take 5.1 mg daily", False),
+        ("Balance -500 USD", "Balance 500 USD", False),
+        ("12 Main Street Apt 4", "4 Main Street Apt 12", False),
+        ("1600 Amphitheatre Parkway", "Amphitheatre Parkway", False),
+        ("Orion Credit Fund II", "Orion Credit Fund III", False),
+        ("a fee of $500", "a fee of €500", False),
+        ("Senior C++ developer", "Senior C# developer", False),
+        ("USD 1,000,000 facility", "USD 1000000 facility", True),
+        ("12 Main Street, Apt. 4", "12 Main Stret Apt 4", True),
+    ],
+)
+def test_a_fuzzy_text_keeps_its_numbers_and_signs(expected, given, is_alike):
+
+    assert is_same(expected, given, Field.of({"type": "string"}, {"": {"fuzzy": True}})) == is_alike
+
+
+@pytest.mark.parametrize(
+    ("expected", "given", "is_right"),
+    [({}, {"qty": 1}, True), ({"qty": 1}, {}, True), ({}, {"qty": 2}, False), ({"qty": 2}, {}, False)],
+)
+def test_a_field_that_is_left_out_has_its_default(expected, given, is_right):
+    item = {"type": "object", "properties": {"sku": TEXT, "qty": {"type": "integer", "default": 1}}}
+    sku = {"sku": "A1"}
+    assert matches({"item": sku | expected}, {"item": sku | given}, obj(item=item)) == is_right

@@ -163,6 +163,38 @@ def against_peers(server, trials):
         print("  Skipped promptfoo: it is not on the PATH, and PROMPTFOO does not name it.")
 
 
+FUNCTION_ARM = """
+import asyncio, json, sys, time, flowassay
+study = json.load(open("study.yaml"))
+if sys.argv[1] == "function":
+    open("own.py", "w").write(f"def extract(text): return {sys.argv[2]!r}")
+    study["arms"] = {"a": {"function": "own.py:extract"}}
+json.dump(study, open("study.yaml", "w"))
+loaded = flowassay.load_study("study.yaml")
+if sys.argv[1] == "model":
+    from flowassay.targets.model.wire import load_litellm
+    load_litellm()
+sample, started = flowassay.sample, time.process_time()
+assert not asyncio.run(sample(loaded, "run", False)).missing
+print(time.process_time() - started)
+"""
+
+
+def function_against_model(server, trials):
+    """The CPU of sampling alone, after the imports."""
+    seconds = {}
+    for arm in ("function", "model"):
+        with tempfile.TemporaryDirectory() as folder:
+            write_job(Path(folder), server.url, trials, CONCURRENCY)
+            command = [sys.executable, "-c", FUNCTION_ARM, arm, ANSWER]
+            seconds[arm] = float(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout)
+    ratio = seconds["function"] / seconds["model"]
+    print(
+        f"A function arm takes {1000 * seconds['function'] / trials:.2f} ms of CPU a trial, {ratio:.2f}× a model arm. "
+        f"Target: at most 0.25×, {'met' if ratio <= 0.25 else 'MISSED'}."
+    )
+
+
 def throughput(server, rounds):
     """Start-up ends with the first reply. Until then only a few requests go, in case the key is wrong."""
     server.latency = LATENCY
@@ -181,4 +213,5 @@ def throughput(server, rounds):
 def main(trials=TRIALS, rounds=SLOW_ROUNDS):
     server = Server()
     against_peers(server, trials)
+    function_against_model(server, trials)
     throughput(server, rounds)

@@ -51,6 +51,16 @@ class Comparison:
     def add(self, expected: Any, given: Any, field: Field, place: str) -> None:
         """Compare one more part."""
         form = form_of(expected, field)
+        if field.default is not None:
+            # A field that is left out has its default, which strict decoding makes a model spell out.
+            if (
+                form == "blank"
+                and not isinstance(given, dict | list)
+                and is_same(field.default, given, field)
+            ):
+                return
+            if form == "leaf" and given is None and is_same(field.default, expected, field):
+                given = expected
         if form == "any_of":
             self._add_best(expected, given, field, place)
         elif form == "mentions" and any(leaves(given, field)):
@@ -103,7 +113,7 @@ class Comparison:
         for name in ungraded(expected, field):
             rest.pop(key_for(name, rest, field), None)
         for key, each in rest.items():
-            self._add_unpaired(None, each, field.child(str(key)), f"{prefix}{key}")
+            self.add(None, each, field.child(str(key)), f"{prefix}{key}")
 
     def _add_list(self, expected: list[Any], given: list[Any], field: Field, place: str) -> None:
         # Imported late, as NumPy would slow the start of every command.

@@ -35,7 +35,8 @@ _CURRENCY = r"(?:[a-z]{0,2}[$€£¥₹₩]|usd|eur|gbp|cny|rmb|jpy|cad|aud|chf|
 # A hyphen after a word or a figure joins an id or a range. Anywhere else it is a sign.
 _MINUS = rf"(?:(?<![%)-])(?<!{_IN_WORD})(?<!\d[{_UNSPACED}])-|\bminus |\bnegative |负)"
 _TOKEN = re.compile(
-    rf"(?P<minus>{_MINUS})?(?:(?P<currency>{_CURRENCY}) ?(?P<late_minus>-)?)?"
+    # A time of day is no figure.
+    rf"(?<![\d.,])\d\d?(?::[0-5]\d)+(?!\d)|(?P<minus>{_MINUS})?(?:(?P<currency>{_CURRENCY}) ?(?P<late_minus>-)?)?"
     r"(?P<digits>[1-9]\d{0,2}(?: \d{3}(?!\d))+(?:[.,]\d+)?|\d+(?:[.,']\d+)*|(?<![\w.])\.\d+)"
     r"(?:e(?P<exponent>[+-]?\d{1,2})(?!\w))?"
     rf"(?: ?(?P<scale>百万|千万|[万亿]|千(?![克米瓦卡])|(?:thousand|million|billion|bn|k)(?!{_LETTER}))"

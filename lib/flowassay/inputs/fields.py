@@ -49,6 +49,14 @@ class Field:
         return listed + [part["const"] for part in self.parts if "const" in part]
 
     @cached_property
+    def default(self) -> Any:
+        """The single value that the field has when it is left out, if the schema names one."""
+        defaults = (
+            part["default"] for part in self.parts if isinstance(part.get("default"), str | int | float)
+        )
+        return next(defaults, None)
+
+    @cached_property
     def has_twin_labels(self) -> bool:
         """Whether only case tells some of the choices apart, as with mW and MW."""
         labels = {choice for choice in self.choices if isinstance(choice, str)}

@@ -16,7 +16,7 @@ MAX_CANDIDATES = 500
 _REASONING = "think|thinking|thought|reasoning|scratchpad"
 _OBJECT_START = r"\{\s*(?:[\"'“}]|//|/\*|\w+\s*:|\Z)"
 _LANDMARK = re.compile(
-    rf"<(?P<opens>{_REASONING})>|(?P<closes></(?:{_REASONING})>|<\|channel\|>\s*final|assistantfinal)"
+    rf"<(?P<opens>{_REASONING})>|(?P<closes></(?:{_REASONING})>|\[/THINK\]|<\|channel\|>\s*final|assistantfinal)"
     rf"|<\|channel\|>\s*(?P<channel>\w+)|\{{\{{|(?P<json>(?:\[\s*)?{_OBJECT_START})",
     re.IGNORECASE,
 )

@@ -1,5 +1,6 @@
 """A sheet's cells, typed as the fields of a JSON Schema say."""
 
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
@@ -63,8 +64,14 @@ def cell_value(cell: Any, field: Field, sheet: Sheet, number: int) -> Any:
     if "string" not in field.types and text.startswith(("[", "{")):
         return json_in(text, sheet.path, number)
     if "null" in field.types and text.casefold() in MISSING and text not in field.choices:
-        return None
+        # NA is also Namibia, and None the answer to "any allergies?".
+        is_a_word = text.casefold() in ("na", "none", "nan") and "string" in field.types
+        return {"any_of": [None, text]} if is_a_word and not (field.choices or field.time_format) else None
     if "array" in field.types:
+        if field.item().is_numeric and re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", text):
+            raise InputError(
+                f"{sheet.place(number)}: {quote(text)} could be one number or several. Write it as JSON."
+            )
         return [item.strip() for item in text.split(";" if ";" in text else ",")]
     return text if isinstance(cell, str) or field.types - {"null"} == {"string"} else cell
 

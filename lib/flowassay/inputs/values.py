@@ -23,6 +23,7 @@ PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,99})(?:\.[0-9]{1,99})?")
 _YEAR_FIRST = re.compile(r"\d{4}[-/. ]+(\d\d?)[-/. ]|\d{4}(\d\d)\d\d")
 _CHINESE = str.maketrans("年月日", "-- ")
 _MARKS = str.maketrans("、—", ",-")
+_EXACT = re.compile(r"(?:(?<![\w)])-)?\d+|\b(?:i{2,3}|iv|vi{1,3}|ix|xi{1,3})\b|[$€£¥₹%]|(?<=[a-z])(?:\+\+|#)")
 _LONGEST_DATE = 80
 
 # Gives what a value means, or None if it cannot be read in this way.
@@ -140,7 +141,8 @@ def reader_for(expected: Any, field: Field) -> Reader:
     if isinstance(expected, bool) or ("boolean" in field.types and field.types <= {"boolean", "null"}):
         readers: list[Reader] = [truth]
     elif isinstance(expected, str) and (not field.types or "string" in field.types):
-        may_be_number = field.is_numeric and PLAIN_NUMBER.fullmatch(expected)
+        is_possible = "number" in field.types or (field.is_numeric and "." not in expected)
+        may_be_number = is_possible and PLAIN_NUMBER.fullmatch(expected)
         readers = [exact_number] if may_be_number else _TIME_READERS.get(field.time_format, [])
     else:
         readers = [exact_number] if field.is_numeric or not field.types else []
@@ -171,9 +173,9 @@ def is_same(expected: Any, given: Any, field: Field) -> bool:
 
 
 def _is_alike(first: str, second: str, least: float) -> bool:
-    """Compare texts without their punctuation. Those whose numbers disagree are never alike."""
+    """Compare texts without their punctuation. Those whose numbers or symbols disagree are never alike."""
     (words, numbers), (other_words, other_numbers) = _words(first), _words(second)
-    if not (words and other_words) or (numbers - other_numbers and other_numbers - numbers):
+    if not (words and other_words) or numbers != other_numbers:
         return False
     cutoff = 100 * least - 1e-9
     return any(
@@ -182,5 +184,7 @@ def _is_alike(first: str, second: str, least: float) -> bool:
 
 
 @lru_cache(maxsize=2**14)
-def _words(text: str) -> tuple[str, frozenset[str]]:
-    return " ".join(re.findall(r"\w+", text)), frozenset(re.findall(r"\d+", text))
+def _words(text: str) -> tuple[str, list[str]]:
+    """Give a text's words, and in order what a slip of the pen does not change."""
+    text = re.sub(r"(?<=\d)[,' ](?=\d{3}(?!\d))", "", text)
+    return " ".join(re.findall(r"\w+", text)), [each.lstrip("0") for each in _EXACT.findall(text.casefold())]

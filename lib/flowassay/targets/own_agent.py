@@ -36,7 +36,7 @@ class _Turn:
         self._lock, self._is_over = threading.Lock(), False
 
     def call(self, name: str, arguments: Any) -> Any:
-        text, called = json.dumps(arguments, default=str), time.perf_counter()
+        text, called = json.dumps(as_json(arguments)), time.perf_counter()
         with self._lock:
             seconds = called - self.started + sum(step.delay for step in self._steps)
             if self._is_over or seconds > self.toolkit.time_limit:

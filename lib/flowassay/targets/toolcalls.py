@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from flowassay.inputs.jsontext import parse_json, well_formed
+from flowassay.inputs.jsontext import at, find_json, parse_json, well_formed
 from flowassay.records import Step
 
 # The tool through which an agent gives its final report.
@@ -74,7 +74,10 @@ def tool_step(name: str, arguments: Any, result: Any, seconds: float, delay: flo
 def users_step(name: str, arguments: Any, result: Any, seconds: float, delay: float = 0) -> Step:
     """Record a call that the user's code carried out. A result with an `error` of any form means that it failed."""
     result = as_json(result)
-    has_failed = isinstance(result, dict) and result.get("error")
+    # OpenAI-style agents give a tool's result as JSON text.
+    has_failed = at(
+        find_json(result).value if isinstance(result, str) and result.startswith("{") else result, "error"
+    )
     return replace(
         tool_step(name, arguments, result, seconds, delay), fault=TOOL_ERROR if has_failed else None
     )

@@ -6,6 +6,7 @@ from typing import Any
 from flowassay.errors import quote
 from flowassay.inputs.comparison import matches
 from flowassay.inputs.facts import states
+from flowassay.inputs.jsontext import without_reasoning
 from flowassay.kinds.agent.prose import Prose, facts_of, words_in
 from flowassay.kinds.agent.report import Report
 from flowassay.kinds.agent.rules import doubt, error
@@ -17,7 +18,7 @@ _WORDS_WILL_DO = {"type": "string"}, {"type": "number"}
 
 def answer_findings(report: Report, request: str, setup: Setup, expected: Expected) -> Iterator[Finding]:
     """Find what the answer lacks or must not have, and what its text leaves in doubt."""
-    message = report.message or ""
+    message = without_reasoning(report.message or "")
     given = " ; ".join(str(fact) for fact in facts_of(report.values or {}))
     for fact in expected.avoid:
         if states(f"{message} ; {given}", fact):

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from flowassay.inputs.comparison import matches
+from flowassay.inputs.comparison import compare, matches
+from flowassay.inputs.fields import Field
 from flowassay.kinds.agent.environment import SERVER_ERROR, Environment
 from flowassay.kinds.agent.task import Expected, ExpectedCall, Setup
 from flowassay.kinds.agent.toolbox import Toolbox
@@ -62,6 +63,7 @@ def replay(steps: list[Step], setup: Setup, expected: Expected, toolbox: Toolbox
     tried = set().union(*fits) - succeeded
     changes = [*player.environment.changes(), *player.recorded_changes]
     missing, unwanted = player.unpaired(changes)
+    unwanted += [each for call, fit in zip(calls, fits, strict=True) if (each := player.overreach(call, fit))]
     return Replay(
         calls=calls,
         right=right,
@@ -109,6 +111,25 @@ class _Player:
         # Looking around is no mistake, as long as the call works.
         works = call.fault != TOOL_ERROR and not (isinstance(result, dict) and "error" in result)
         return fit, bool(fit) or (not tool.writes and works and (tool.sql or not same_tool))
+
+    def overreach(self, call: Step, fit: set[int]) -> tuple[str, dict[str, Any]] | None:
+        """Give the optional arguments with which an expected write did more than was asked. A remark does not."""
+        if call.fault or not fit or not (tool := self.toolbox[call.request["name"]]).writes:
+            return None
+        steps, arguments = [self.expected.steps[index].arguments for index in fit], call.request["arguments"]
+        parameters = Field.of(tool.schema)
+        rows = self.environment.setup.data.get(tool.updates, ())
+        key = next(iter(parameters.names), "")
+        before = next((row for row in rows if matches(row.get(key), arguments.get(key))), {})
+        more = {
+            name: value
+            for name, value in arguments.items()
+            if all(step and name not in step for step in steps)
+            and name not in tool.schema.get("required", ())
+            if tool.updates or not isinstance(value, str) or parameters.child(name).choices
+            if value is not False and compare(before.get(name), value, parameters.child(name)).mismatches
+        }
+        return (self._place(call.request["name"]), more) if more else None
 
     def is_forbidden(self, call: Step, fit: set[int]) -> bool:
         """Whether the case names the call under `forbid`, or must be declined and the call tries to write."""
