@@ -10,6 +10,7 @@ from providers import conformance
 from providers.conformance import ASKING, chat_models, confined_to, outcomes, steps_of
 from providers.server import Providers
 
+FILES = {"image", "PDF"}
 # One for each wire format and quirk, with the jobs that it must refuse. All others must pass.
 REFUSES = {
     "openai/gpt-4o-mini": {"effort"},
@@ -23,15 +24,15 @@ REFUSES = {
     "bedrock/us.anthropic.claude-sonnet-4-6": set(),
     "bedrock/us.amazon.nova-pro-v1:0": {"effort"},
     "bedrock/ap-southeast-3/deepseek.v3.2": set(conformance.JOBS),
-    "bedrock/ai21.j2-mid-v1": {"tools", "Pydantic", "Zod", "effort"},
+    "bedrock/ai21.j2-mid-v1": {"tools", "Pydantic", "Zod", "effort", *FILES},
     "gemini/gemini-2.5-flash": set(),
     "gemini/gemini-3.8-flash": {"temperature"},
-    "deepseek/deepseek-reasoner": set(),
-    "dashscope/qwq-plus": set(),
+    "deepseek/deepseek-reasoner": FILES,
+    "dashscope/qwq-plus": FILES,
     "openrouter/anthropic/claude-sonnet-4.5": set(),
-    "groq/openai/gpt-oss-120b": set(),
-    "ollama/qwen3-coder:480b-cloud": set(),
-    "ollama_chat/qwen3:8b": set(),
+    "groq/openai/gpt-oss-120b": FILES,
+    "ollama/qwen3-coder:480b-cloud": FILES,
+    "ollama_chat/qwen3:8b": {"PDF"},
     "hosted_vllm/Qwen/Qwen3-8B": set(),
 }
 

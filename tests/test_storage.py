@@ -15,6 +15,7 @@ from flowassay.storage import store
 from flowassay.storage.trials import appending_trials, stored_trials
 from flowassay.study.attachments import attach
 from folders import files_in
+from samples import picture
 
 PROMPT = "Follow the house rules, always. " * 128
 TABLES = ["trials", "scores", "automatic_scores", "findings", "deductions", "ratings", "shared_calls", "tags"]
@@ -82,15 +83,15 @@ def test_a_lost_or_changed_blob_is_named(sample, cli, tmp_path):
 def test_a_copy_has_the_files_of_current_cases_alone(server, write_study, cli, tmp_path):
     study = flowassay.load_study(write_study(arms={"a": server.arm()}, repeats=1))
     for case in study.cases:
-        (tmp_path / f"{case.id}.png").write_text(f"scan of {case.id}")
+        (tmp_path / f"{case.id}.png").write_bytes(picture() + case.id.encode())
     cases = [replace(case, files=[attach(tmp_path / f"{case.id}.png")]) for case in study.cases]
     for kept in (cases, cases[:1]):
         asyncio.run(flowassay.sample(replace(study, cases=kept), tmp_path / "run"))
         cli("pack", tmp_path / "run", "--out", tmp_path / "copy")
         scans = {
-            text for blob in files_in(tmp_path / "copy/blobs") if (text := blob.read_text())[:4] == "scan"
+            data for blob in files_in(tmp_path / "copy/blobs") if b"PNG" in (data := blob.read_bytes())[:4]
         }
-        assert scans == {f"scan of {case.id}" for case in kept}
+        assert scans == {picture() + case.id.encode() for case in kept}
         assert store.open_run(tmp_path / "copy").trials == store.open_run(tmp_path / "run").trials
 
 

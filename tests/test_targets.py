@@ -17,8 +17,9 @@ from flowassay.targets.calls import client
 from flowassay.targets.calls.failures import RequestError
 from flowassay.targets.table import TARGETS, TargetType
 from flowassay.targets.target import Endpoint
+from samples import picture
 
-IMAGE = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 8
+IMAGE = picture() + bytes(range(256)) * 8
 KEY = "canary-0123456789"
 
 
@@ -113,7 +114,7 @@ def with_parts(path, **parts):
 def test_files_reach_the_model_and_are_stored_once(label_study, server, tmp_path):
     image, document, run = tmp_path / "scan.png", tmp_path / "合同.pdf", tmp_path / "run"
     image.write_bytes(IMAGE)
-    document.write_bytes(b"%PDF-1.4 terms")
+    document.write_bytes(picture("PDF"))
     path = label_study(["x", "x"], repeats=2, arms={"a": server.arm(repairs=1)})
     history = [{"role": "user", "content": "Ready?"}, {"role": "assistant", "content": "Yes."}]
     study = with_parts(path, files=[attach(image), attach(document)], messages=history)
@@ -124,9 +125,9 @@ def test_files_reach_the_model_and_are_stored_once(label_study, server, tmp_path
     encoded = base64.b64encode(IMAGE).decode()
     assert len(server.requests) == 8
     for request in server.requests:
-        text, picture, file = request["messages"][3]["content"]
+        text, shown, file = request["messages"][3]["content"]
         assert request["messages"][1:3] == history and text["text"] in ("0", "1")
-        assert picture["image_url"]["url"] == f"data:image/png;base64,{encoded}"
+        assert shown["image_url"]["url"] == f"data:image/png;base64,{encoded}"
         assert file["file"]["filename"] == "合同.pdf"
     stored = [each.read_bytes() for each in run.rglob("*") if each.is_file()]
     assert stored.count(IMAGE) == 1 and not any(encoded[:100].encode() in each for each in stored)

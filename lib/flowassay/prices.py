@@ -13,8 +13,8 @@ import msgspec
 from flowassay.records import Model, Price
 
 UNSTATED_OUTPUT_TOKENS = 8192
-# An allowance for an image or a document, which each provider counts in its own way.
-FILE_TOKENS = 2000
+# The bounds for an image, or the picture of one page, which each provider counts in its own way.
+PICTURE_TOKENS = 85, 2000
 # An allowance for text that does not exist yet: a repair's feedback, or a round's tool results.
 ADDED_TOKENS = 1000
 

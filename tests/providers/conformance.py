@@ -3,8 +3,10 @@
 import json
 import re
 import sys
+import tempfile
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -13,15 +15,19 @@ from flowassay.defence.tools import tool_loop, tool_step
 from flowassay.endings import ending_of
 from flowassay.inputs.schemas import response_format
 from flowassay.prices import listed
-from flowassay.records import Tool
+from flowassay.records import FilePart, Step, Tool
+from flowassay.storage.blobs import Blobs
 from flowassay.study.arms import model_of
 from flowassay.study.studyfile import ModelFile, Parameters
 from flowassay.targets.calls.client import Client
 from flowassay.targets.model.endpoint import ModelEndpoint
 from flowassay.targets.model.wire import load_litellm
 from flowassay.targets.target import Request, Toolkit
+from providers.files import files_in
+from providers.formats import format_of
 from providers.schemas import PYDANTIC, ZOD
 from providers.server import ANSWER
+from samples import document, picture
 
 PROVIDERS = (
     "openai",
@@ -80,10 +86,12 @@ def chat_models():
     return [name for name in dict.fromkeys(names) if listed(name)] + list(UNLISTED)
 
 
-async def steps_of(arm, request):
+async def steps_of(arm, request, blobs=None):
     model = model_of(msgspec.convert(arm, ModelFile), Parameters(), 1024, "the arm")
     endpoint = ModelEndpoint(msgspec.structs.replace(model, attempts=1))
-    return (await tool_loop(endpoint, request, Client(60, 1).ask))[0]
+    for objection in filter(None, map(endpoint.objection_to, request.files)):
+        return [Step("generate", error=objection)]
+    return (await tool_loop(endpoint, request, Client(60, 1, blobs=blobs).ask))[0]
 
 
 def is_right(step):
@@ -127,6 +135,18 @@ async def refusing(server, arm):
     return step, ending_of(step.error or "").whose == "refusal"
 
 
+async def with_file(name, media_type, content, server, arm):
+    with tempfile.TemporaryDirectory() as folder:
+        blobs = Blobs(Path(folder))
+        [step] = await steps_of(
+            arm, Request([*ASKING, FilePart(blobs.put(content), media_type, name)]), blobs
+        )
+    if not is_right(step):
+        return step, False
+    body = server.requests[-1]
+    return step, files_in(format_of(body["path"], body), body) == [(media_type, content)]
+
+
 # Each job, and the key that a refusal of it must name.
 JOBS = {
     "alone": (alone, "model"),
@@ -137,6 +157,8 @@ JOBS = {
     "effort": (own_effort, '"reasoning_effort"'),
     "max_tokens": (own_limit, '"max_tokens"'),
     "refusal": (refusing, "model"),
+    "image": (partial(with_file, "scan.png", "image/png", picture()), "model"),
+    "PDF": (partial(with_file, "合同 v1.2.pdf", "application/pdf", document("Terms")), "model"),
 }
 
 

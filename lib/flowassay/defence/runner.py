@@ -8,10 +8,11 @@ from typing import NamedTuple
 from flowassay.defence import loop
 from flowassay.defence.contracts import Contract
 from flowassay.defence.tools import MAX_ROUNDS
-from flowassay.prices import FILE_TOKENS, token_range
+from flowassay.inputs.documents import file_tokens
+from flowassay.prices import token_range
 from flowassay.records import Arm, Case
 from flowassay.targets.table import targets_of
-from flowassay.targets.target import Ask, endpoints_of
+from flowassay.targets.target import Ask, Endpoint, endpoints_of
 
 Deliver = Callable[[Case, loop.Answer], None]
 
@@ -47,6 +48,10 @@ class Runner(ABC):
     def workloads(self, cases: Sequence[Case]) -> Iterator[Workload]:
         """List the conversations that one repeat of these cases may take."""
 
+    def side_calls(self, cases: Sequence[Case]) -> Iterator[tuple[Endpoint, Workload]]:
+        """List the calls to endpoints that are no target's, such as a memory's. Their tokens are for each call."""
+        return iter(())
+
 
 class DefendedRunner(Runner):
     """Puts each case through the repair loop."""
@@ -60,7 +65,7 @@ class DefendedRunner(Runner):
             deliver(case, await loop.answer(self.arm, self.targets, case.parts, self.contract, ask))
 
     def workloads(self, cases: Sequence[Case]) -> Iterator[Workload]:
-        return (workload_of(self.arm, case.input, parts_allowance(case)) for case in cases)
+        return (with_parts(workload_of(self.arm, case.input), self.arm, case) for case in cases)
 
 
 def workload_of(arm: Arm, text: str, allowance: float = 0) -> Workload:
@@ -70,6 +75,21 @@ def workload_of(arm: Arm, text: str, allowance: float = 0) -> Workload:
     return Workload(1, 1 + MAX_ROUNDS if arm.tools else 1, fewest, most + allowance)
 
 
+def with_parts(workload: Workload, arm: Arm, case: Case) -> Workload:
+    """Add the tokens of the case's messages and files to those that open its conversation."""
+    as_text = all(model and model.pdf_as_text for model in (arm.model, arm.reviewer or arm.model))
+    fewest, most = _parts_range(case, as_text)
+    return workload._replace(
+        fewest_tokens=workload.fewest_tokens + fewest, most_tokens=workload.most_tokens + most
+    )
+
+
 def parts_allowance(case: Case) -> float:
     """Allow tokens for the case's messages and files."""
-    return sum(token_range(str(message))[1] for message in case.messages) + FILE_TOKENS * len(case.files)
+    return _parts_range(case, pdf_as_text=False)[1]
+
+
+def _parts_range(case: Case, pdf_as_text: bool) -> tuple[float, float]:
+    ranges = [token_range(json.dumps(message, ensure_ascii=False)) for message in case.messages]
+    ranges += [file_tokens(file, pdf_as_text) for file in case.files]
+    return sum(fewest for fewest, _ in ranges), sum(most for _, most in ranges)

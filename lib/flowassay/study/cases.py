@@ -13,20 +13,24 @@ from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.inputs.files import json_in
 from flowassay.inputs.sheets import Sheet, cell_text, read_sheet
 from flowassay.records import Case, digest
+from flowassay.study.attachments import FILE_COLUMNS, take_files
+from flowassay.study.chats import take_messages
 from flowassay.study.studyfile import Subset
 
 # What public data sets call the input. The first that a table has is taken, if it has no column "input".
 INPUT_NAMES = ("text", "question", "prompt", "query", "sentence")
+_PART_COLUMNS = (*FILE_COLUMNS, "messages")
 
 
 def case_sheet(path: Path) -> Sheet:
-    """Read a table of cases, which needs only a column of inputs."""
+    """Read a table of cases, which needs only a column of inputs, of files or of messages."""
     try:
         sheet = read_sheet(path, required=("input",))
     except InputError as missing:
-        for name in INPUT_NAMES if 'no column "input"' in str(missing) else ():
+        for name in (*INPUT_NAMES, *_PART_COLUMNS) if 'no column "input"' in str(missing) else ():
             with suppress(InputError):
-                sheet = read_sheet(path, required=("input",), rename={name: "input"})
+                column = "input" if name in INPUT_NAMES else name
+                sheet = read_sheet(path, required=(column,), rename={name: column})
                 break
         else:
             raise
@@ -39,7 +43,8 @@ def _name_by_input(sheet: Sheet) -> None:
     """Give each row an id that survives sorting the file or adding to it. Rows with one input are one cluster."""
     seen: Counter[str] = Counter()
     for row in sheet.rows.values():
-        name = "case-" + digest(cell_text(row.get("input")).replace("\r\n", "\n"))[:8]
+        texts = (cell_text(row[column]) for column in ("input", *_PART_COLUMNS) if column in row)
+        name = "case-" + digest("\n".join(texts).replace("\r\n", "\n"))[:8]
         seen[name] += 1
         row["id"] = name if seen[name] == 1 else f"{name}-{seen[name]}"
         row.setdefault("cluster", name)
@@ -64,11 +69,14 @@ def read_cases(
     """Read a table of cases. The columns that `take_expected` leaves, and that have no other meaning, are tags."""
     sheet = case_sheet(path)
     expected = take_expected(sheet)
+    files = take_files(sheet)
+    messages = take_messages(sheet, set(files))
     cases: list[Case] = []
     first_seen: dict[str, int] = {}
     for number, row in sheet.rows.items():
         place = sheet.place(number)
-        if empty := next((column for column in ("id", "input") if column not in row), None):
+        needed = ("id",) if number in files else ("id", "input")
+        if empty := next((column for column in needed if column not in row), None):
             raise InputError(f"{place}: the case has no {empty}.")
         identifier = cell_text(row.pop("id"))
         if (earlier := first_seen.setdefault(identifier, number)) != number:
@@ -76,10 +84,12 @@ def read_cases(
         case = Case(
             id=identifier,
             cluster=cell_text(row.pop("cluster", identifier)),
-            input=cell_text(row.pop("input")).replace("\r\n", "\n"),
+            input=cell_text(row.pop("input", "")).replace("\r\n", "\n"),
             setup={key: expected[number].pop(key) for key in setup_keys if key in expected[number]},
             expected=expected[number],
             tags={column: cell_text(value) for column, value in row.items()},
+            messages=messages.get(number, []),
+            files=files.get(number, []),
         )
         check(case, f"{place} ({identifier})")
         cases.append(case)

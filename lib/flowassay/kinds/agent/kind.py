@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from flowassay.errors import InputError
 from flowassay.inputs import usercode
@@ -22,10 +23,10 @@ from flowassay.kinds.agent.scorer import AgentScorer
 from flowassay.kinds.agent.task import Expected, Setup, schema_of
 from flowassay.kinds.agent.toolbox import Toolbox, as_run, bundled_tools, read_tools
 from flowassay.kinds.kind import Kind
-from flowassay.records import Arm
-from flowassay.study.arms import model_of, template_of
+from flowassay.records import Arm, Model, Study
+from flowassay.study.arms import NO_MODEL, model_of, template_of
 from flowassay.study.cases import take_json
-from flowassay.study.studyfile import ArmFile, StudyFile, Text
+from flowassay.study.studyfile import ArmFile, ModelFile, Parameters, StudyFile, Text
 
 PROMPT = (
     "You are an assistant at a company. Do what the user asks, using the tools for any fact or action. "
@@ -51,6 +52,7 @@ class AgentArm(ArmFile, frozen=True, kw_only=True):
     rounds: Annotated[int, Meta(ge=1, le=100)] = 12
     memory: Memory = "full"
     turns_kept: Annotated[int, Meta(ge=0)] = 3
+    embedding: Text | ModelFile | None = None
     faults: Faults | None = None
     hardware_per_hour: Amount | None = None
 
@@ -81,14 +83,47 @@ def settings(file: AgentStudy, path: Path) -> dict[str, Any]:
     }
     if not all(tool.can_run for tool in tools.values()):
         chosen["has_models"] = any(each.model for each in file.arms.values())
-    return dict(msgspec.to_builtins(chosen))
+    # These are kept outside the arms, so that a new price or key makes no trial stale.
+    embeddings = {
+        name: _embedding_of(each, f"{path}: arms.{name}")
+        for name, each in file.arms.items()
+        if each.memory == "vector"
+    }
+    return dict(msgspec.to_builtins(chosen | ({"embeddings": embeddings} if embeddings else {})))
+
+
+def _embedding_of(arm: AgentArm, where: str) -> Model:
+    if not arm.embedding:
+        raise InputError(
+            f"{where}: memory: vector needs an embedding model, as in embedding: openai/text-embedding-3-small."
+        )
+    file = ModelFile(model=arm.embedding) if isinstance(arm.embedding, str) else arm.embedding
+    model = model_of(file, Parameters(temperature=None, top_p=None), 0, f"{where}.embedding")
+    if not model:
+        raise InputError(f"{where}.embedding: {NO_MODEL}")
+    return replace(model, former_limit=None)
+
+
+def _embedding_in(settings: Mapping[str, Any], arm: str) -> Model | None:
+    return msgspec.convert(settings.get("embeddings", {}).get(arm), Model | None)
+
+
+def runner(study: Study, arm: Arm) -> AgentRunner:
+    embedding = _embedding_in(study.settings, arm.name)
+    if not embedding and "embedding" in arm.procedure:
+        raise InputError(
+            f"{study.name}, arm {arm.name}: the study has no embedding model for an arm of this name."
+        )
+    return AgentRunner(arm, embedding)
 
 
 def arm(settings: Mapping[str, Any], name: str, file: AgentArm, study: AgentStudy, path: Path) -> Arm:
     where = f"{path}: arms.{name}"
     if file.agent and file.model:
         raise InputError(f"{where} {NO_TARGET}")
-    faults = file.faults or study.faults
+    if file.embedding and file.memory == "full":
+        raise InputError(f"{where}: embedding is for an arm with memory: vector.")
+    faults, embedding = file.faults or study.faults, _embedding_in(settings, name)
     procedure = Procedure(
         toolbox=as_run(msgspec.convert(settings["tools"], Toolbox)),
         faults=faults,
@@ -98,6 +133,7 @@ def arm(settings: Mapping[str, Any], name: str, file: AgentArm, study: AgentStud
         memory=file.memory,
         turns_kept=file.turns_kept,
         agent=file.agent and usercode.load_function(file.agent, path.parent, f"{where}.agent", "agent"),
+        embedding=embedding.identity if embedding else msgspec.UNSET,
     )
     described: dict[str, Any] = (
         {"agent": file.agent} if file.agent else {"tool_calls": file.tool_calls, "rounds": file.rounds}
@@ -107,6 +143,8 @@ def arm(settings: Mapping[str, Any], name: str, file: AgentArm, study: AgentStud
         "faults": f"{faults.errors:.0%} errors, {faults.delayed:.0%} delayed",
         "time_limit": study.time_limit,
     }
+    if embedding:
+        described["embedding"] = embedding.name
     if file.hardware_per_hour is not None:
         described["hardware_per_hour"] = file.hardware_per_hour
     template = template_of(file, study, path)
@@ -148,7 +186,7 @@ AGENT = Kind(
     take_expected=take_expected,
     setup_keys=Setup.__struct_fields__,
     arm=arm,
-    runner=lambda _, arm: AgentRunner(arm),
+    runner=runner,
     contract=None,
     no_target=f"it {NO_TARGET}",
     scorer=AgentScorer,

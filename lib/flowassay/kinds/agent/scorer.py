@@ -18,6 +18,7 @@ from flowassay.kinds.agent.task import Expected, Setup
 from flowassay.kinds.agent.toolbox import Toolbox
 from flowassay.kinds.kind import Assessment, Scorer
 from flowassay.records import Case, Finding, Step, Trial
+from flowassay.targets.model.embedding import EMBEDDED
 from flowassay.targets.own_agent import CRASH, MALFORMED
 from flowassay.targets.toolcalls import DECLINED, DONE, FAILED, TIMEOUT
 
@@ -27,7 +28,7 @@ def slowest_turn(steps: list[Step]) -> float:
     turns = [0.0]
     for step in steps:
         turns[-1] += step.seconds or 0
-        if step.role != "tool" and not step.tool_calls:
+        if step.role != "tool" and not step.tool_calls and EMBEDDED not in step.request:
             turns.append(0.0)
     return max(turns)
 

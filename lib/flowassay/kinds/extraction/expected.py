@@ -13,7 +13,7 @@ from flowassay.errors import InputError, quote, suggest
 from flowassay.inputs.cells import is_filled
 from flowassay.inputs.drafts import Schema
 from flowassay.inputs.fields import Field
-from flowassay.inputs.files import json_in
+from flowassay.inputs.files import json_in, read_json
 from flowassay.inputs.jsontext import tidy
 from flowassay.inputs.leaves import MATCHERS, form_of, listed_in
 from flowassay.inputs.sheets import Sheet, cell_text, column_key
@@ -60,7 +60,7 @@ def take_expected(settings: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[s
     taken: dict[int, dict[Field, Any]] = {}
     for number, row in sheet.rows.items():
         place, given = sheet.place(number), row.pop("expected", {})
-        given = json_in(given, sheet.path, number) if isinstance(given, str) else given
+        given = _record_in(given.strip(), sheet, number) if isinstance(given, str) else given
         if not isinstance(given, dict):
             raise InputError(f"{place}: expected must be an object of fields and their values.")
         taken[number] = {field_for(name, place, value): value for name, value in given.items()}
@@ -74,6 +74,16 @@ def take_expected(settings: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[s
             elif field.path not in demanded:
                 taken[number].setdefault(field, None)
     return _typed(taken, sheet)
+
+
+def _record_in(cell: str, sheet: Sheet, number: int) -> Any:
+    """Read the JSON that a cell holds, or that of the file which it names."""
+    if not cell.casefold().endswith(".json"):
+        return json_in(cell, sheet.path, number)
+    try:
+        return read_json(sheet.path.parent / cell.replace("\\", "/"))
+    except InputError as error:
+        raise InputError(f"{sheet.place(number)}: {error}") from None
 
 
 def _misspelt(name: str, names: Iterable[str]) -> bool:

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from flowassay.prices import FILE_TOKENS, token_range
+from flowassay.inputs.documents import file_tokens
+from flowassay.prices import token_range
 from flowassay.targets.target import Endpoint, Request
 
 
@@ -84,4 +85,5 @@ def _at_most(endpoint: Endpoint, request: Request) -> float:
     if not (tariff := endpoint.tariff):
         return 0
     sent = token_range(json.dumps(endpoint.stored(request), ensure_ascii=False, default=str))[1]
-    return tariff.cost(sent + FILE_TOKENS * len(request.files), tariff.longest_reply) or 0
+    sent += sum(file_tokens(file)[1] for file in request.files)
+    return tariff.cost(sent, tariff.longest_reply) or 0

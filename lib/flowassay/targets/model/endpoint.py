@@ -1,24 +1,23 @@
 """One request to a model through litellm. No key is left in what comes back."""
 
-import base64
 import copy
 import os
 import re
-import time
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import replace as changed
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from flowassay.endings import finish_error, input_error
 from flowassay.errors import closest, quote
 from flowassay.inputs.jsontext import at
 from flowassay.prices import Tariff, listed, tariff_of
-from flowassay.records import Model, Step, digest
+from flowassay.records import FilePart, Messages, Model, Step, digest
 from flowassay.storage.blobs import Blobs
 from flowassay.targets.calls.failures import REFUSED_PARAMETER, RequestError, diagnose
 from flowassay.targets.calls.redaction import Redactor
-from flowassay.targets.model import keys, parameters
+from flowassay.targets.model import files, keys, parameters
 from flowassay.targets.model.replies import native_ending, with_reply, with_usage
 from flowassay.targets.model.wire import Exchange, load_litellm, watching
 from flowassay.targets.target import Endpoint, Request
@@ -45,6 +44,7 @@ class ModelEndpoint(Endpoint):
         self._route = _ROUTES.get(prefix, prefix) + slash + rest
         self._refused: set[str] = set()
         self._streams = False
+        self._types_taken: set[str] = set()
         self._decoding: tuple[dict[str, Any], dict[str, Any]] = {}, {}
         self._litellm_has_price = not model.price
 
@@ -63,6 +63,9 @@ class ModelEndpoint(Endpoint):
         if request.tools and request.tools.declared:
             params["tools"] = [tool.declaration for tool in request.tools.declared]
         return params
+
+    def objection_to(self, file: FilePart) -> str | None:
+        return files.objection(self.model, file)
 
     def stored(self, request: Request) -> dict[str, Any]:
         return {"model": self.name, "messages": request.messages, **self._params(request, self._refused)}
@@ -98,6 +101,7 @@ class ModelEndpoint(Endpoint):
             result = await self._try(request, params, timeout, leaving)
             if isinstance(result, Step):
                 self._refused |= without if is_for_good else set()
+                self._types_taken.update(file.media_type for file in request.files)
                 return result
             is_refusal = result.cause in ("refused", "content") or result.name == REFUSED_PARAMETER
             named = parameters.named_in(result.message, [*self._chosen[1], *params]) if is_refusal else []
@@ -109,16 +113,18 @@ class ModelEndpoint(Endpoint):
                 without.add(ours[0])
                 is_for_good &= result.cause != "content"
             else:
-                raise self._explained(result, [name for name in params if name in named])
+                theirs = [name for name in params if name in named]
+                refusal = (
+                    None if theirs else files.refusal(result, self.model, request.files, self._types_taken)
+                )
+                raise self._explained(refusal or result, theirs)
 
     async def _try(
         self, request: Request, params: dict[str, Any], timeout: float, leaving: Callable[[], None]
     ) -> Step | RequestError:
-        """Make one request. A failure is returned, so that it carries no other exception, which could hold a key."""
-        model, messages = self.model, copy.deepcopy(request.messages)
-        for message in messages:
-            if isinstance(message.get("content"), list):
-                message["content"] = [self._inline(part) for part in message["content"]]
+        """Make one request."""
+        model, messages = self.model, _with_one_system_message(copy.deepcopy(request.messages))
+        encoded = files.inline(messages, model, self._blobs) if self._blobs else {}
         options = dict(params)
         if request.response_format:
             if request.response_format != self._decoding[0]:
@@ -136,6 +142,7 @@ class ModelEndpoint(Endpoint):
         sent: dict[str, Any] = {}
 
         def inspect(body: bytes) -> None:
+            files.refuse_lost(encoded, body)
             sent.update(parameters.noted(settings := parameters.settings_in(body)))
             if request.response_format and parameters.closes_free_keys(options["response_format"], settings):
                 text = (
@@ -147,24 +154,30 @@ class ModelEndpoint(Endpoint):
                 raise RequestError(REFUSED_PARAMETER, text, "permanent")
             leaving()
 
+        async def call(exchange: Exchange, connection: dict[str, Any]) -> Step:
+            response = await self._litellm.acompletion(
+                messages=messages, **connection, **copy.deepcopy(options)
+            )
+            if "stream" in options:
+                response = self._litellm.stream_chunk_builder([chunk async for chunk in response])
+            return self._read(response, Step(request.role, seconds=exchange.seconds, sent=sent), exchange)
+
+        return await self._watched(call, inspect, timeout)
+
+    async def _watched(
+        self,
+        call: Callable[[Exchange, dict[str, Any]], Awaitable[Step]],
+        inspect: Callable[[bytes], None],
+        timeout: float,
+    ) -> Step | RequestError:
+        """Make a `call` to litellm under our guards. A failure is returned, as its causes could hold a key."""
+        model = self.model
         exchange = Exchange(model.api_base, self._redactor.error, inspect, self._litellm_has_price)
+        connection = {"model": self._route, "api_base": model.api_base, "api_key": self._key}
+        limits = {"max_retries": 0, "num_retries": 0, "timeout": timeout + 1, "caching": False}
         with watching(exchange):
             try:
-                response = await self._litellm.acompletion(
-                    model=self._route,
-                    messages=messages,
-                    api_base=model.api_base,
-                    api_key=self._key,
-                    max_retries=0,
-                    num_retries=0,
-                    timeout=timeout + 1,
-                    caching=False,
-                    **copy.deepcopy(options),
-                )
-                if "stream" in options:
-                    response = self._litellm.stream_chunk_builder([chunk async for chunk in response])
-                seconds = round(time.perf_counter() - exchange.started, 4)
-                return self._read(response, Step(request.role, seconds=seconds, sent=sent), exchange)
+                return await call(exchange, connection | limits)
             except Exception as error:
                 if exchange.elsewhere:
                     return RequestError(
@@ -178,15 +191,6 @@ class ModelEndpoint(Endpoint):
                 return next(own, None) or diagnose(
                     error, exchange.status, exchange.headers, at(exchange.body, "error", "code"), place
                 )
-
-    def _inline(self, part: dict[str, Any]) -> dict[str, Any]:
-        """Put a file's bytes in the place of its reference."""
-        if not (self._blobs and "digest" in part):
-            return part
-        url = f"data:{part['media_type']};base64,{base64.b64encode(self._blobs.get(part['digest'])).decode()}"
-        if part["media_type"].startswith("image/"):
-            return {"type": "image_url", "image_url": {"url": url}}
-        return {"type": "file", "file": {"filename": part["name"], "file_data": url}}
 
     def _read(self, response: Any, step: Step, exchange: Exchange) -> Step:
         step = with_usage(step, response, self.tariff, bool(self.model.price))
@@ -215,6 +219,8 @@ class ModelEndpoint(Endpoint):
     def _advice(self, failure: RequestError) -> str:
         model = self.model
         place = model.api_base or "the provider"
+        if failure.message.startswith(files.NOT_TAKEN):
+            return files.ADVICE
         if failure.name in ("AuthenticationError", "PermissionDeniedError"):
             if self._key == keys.NO_KEY and not model.api_key_env:
                 return f"No key was sent to {place}. If it needs one, name its variable with api_key_env."
@@ -233,3 +239,14 @@ class ModelEndpoint(Endpoint):
         if failure.name == "Redirected":
             return "That is not followed. If you trust it, make it the api_base."
         return f"Check that {place} is up." if failure.cause == "unreachable" else ""
+
+
+def _with_one_system_message(messages: Messages) -> Messages:
+    """Join the arm's prompt and a case's own, as many chat templates take only one."""
+    leading = list(
+        takewhile(lambda each: each["role"] == "system" and isinstance(each["content"], str), messages)
+    )
+    if len(leading) < 2:
+        return messages
+    joined = "\n\n".join(each["content"] for each in leading)
+    return [{"role": "system", "content": joined}, *messages[len(leading) :]]

@@ -34,6 +34,11 @@ class Exchange:
     response: Any = None
 
     @property
+    def seconds(self) -> float:
+        """The time since the request left."""
+        return round(time.perf_counter() - self.started, 4)
+
+    @property
     def body(self) -> Any:
         """The reply's JSON as the provider wrote it, or None if there is none."""
         with suppress(Exception):  # There may be no reply, a stream, or other text.
@@ -131,6 +136,9 @@ def _watch(transport: Any) -> None:
             response.headers,
             response,
         )
+        if response.is_error:
+            # For embeddings litellm takes max_retries=0 as not given. OpenAI's client obeys this header.
+            response.headers["x-should-retry"] = "false"
         if not exchange.wants_cost:
             # Told the cost as a gateway would tell it, litellm skips a search that takes a quarter of its time.
             response.headers.setdefault("x-litellm-response-cost", "0")
