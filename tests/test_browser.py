@@ -10,7 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import flowassay
 from flowassay.cli import main
-from flowassay.present import browser, page
+from flowassay.present import browser, casefiles, page
+from samples import document, picture
 from scripted import ScriptedServer
 from workflows import flow, node
 
@@ -128,6 +129,37 @@ def test_a_large_run_loads_its_answers_when_wanted(tab, folder, tmp_path, monkey
     tab.locator("#trials td:first-child a").last.click()
     expect(tab.locator(".arms article")).to_have_count(2)
     assert loaded == ["index.html", "2.js"]
+
+
+def test_a_case_shows_its_messages_and_its_files_beside_the_answers(
+    chromium, server, write_study, tmp_path, monkeypatch
+):
+    contents = {"<img src=x>.html": picture(), "long.pdf": document("one", "two", "three")}
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(content)
+    monkeypatch.setattr(casefiles, "PAGES_OF_A_REPORT", 2)
+    monkeypatch.setattr(casefiles, "MOST_BYTES_COPIED", len(picture()))
+    chat = [{"role": "user", "content": HOSTILE}, {"role": "assistant", "content": "Yes?"}]
+    cases = [{"id": name, "file": list(contents), "messages": chat} for name in "ab"]
+    study = flowassay.load_study(write_study(cases, arms={"a": server.arm()}, repeats=1))
+    asyncio.run(flowassay.sample(study, tmp_path / "run", progress=False))
+    run, out = flowassay.load(tmp_path / "run"), tmp_path / "out #1"
+    out.mkdir()
+    (out / "index.html").write_text(page.render_page(run, {}, [], browser.write_data(run, out)))
+    assert sorted(path.suffix for path in (out / "files").iterdir()) == [".png", ".webp", ".webp"]
+
+    tab = chromium.new_page()
+    tab.goto((out / "index.html").as_uri() + "#trials?case=b")
+    expect(tab.locator(".chat pre")).to_have_text([HOSTILE, "Yes?"])
+    expect(tab.locator("aside h3")).to_have_text(list(contents))
+    expect(tab.locator("img")).to_have_count(2)
+    for image, width in zip(tab.locator("img").all(), (40, 900), strict=True):
+        expect(image).to_have_js_property("naturalWidth", width)
+    expect(tab.locator("aside .note").last).to_contain_text("2 of 3 pages. The whole file is in the run")
+    assert (
+        out / tab.get_by_role("link", name="Open the whole file").get_attribute("href")
+    ).read_bytes() == picture()
+    tab.close()
 
 
 def test_an_unchanged_report_is_left_alone(folder, cli):

@@ -9,8 +9,9 @@ from typing import Any
 
 import msgspec
 
+from flowassay.present.casefiles import write_files
 from flowassay.present.colours import arm_colours
-from flowassay.present.trials import TrialViews, as_text
+from flowassay.present.trials import TrialViews, as_text, message_text
 from flowassay.records import Case, Trial, TrialKey
 from flowassay.runs.details import Details
 from flowassay.runs.results import KEY
@@ -23,12 +24,13 @@ PREVIEW = 140
 def write_data(results: Details, folder: Path) -> dict[str, str]:
     """Pack the trials, and return the parts to put in the page.
 
-    Those of a large run go to `folder`/trials, and load when wanted.
+    Those of a large run go to `folder`/trials, and load when wanted. The cases' files go to `folder`/files.
     """
     by_case: dict[str, list[Trial]] = {case.id: [] for case in results.study.cases}
     for trial in results.run.trials:
         by_case[trial.case].append(trial)
     views, parts = TrialViews(results), {}
+    files = write_files(results.study.cases, results.folder, folder)
     part_of: dict[str, str] = {}
     for number, cases in enumerate(_batches(results.study.cases, by_case)):
         part_of |= {case.id: str(number) for case in cases}
@@ -36,6 +38,8 @@ def write_data(results: Details, folder: Path) -> dict[str, str]:
             {
                 case.id: {
                     "request": case.input,
+                    "messages": [(each.get("role"), message_text(each)) for each in case.messages],
+                    "files": [(file.name, files[file.digest]) for file in case.files],
                     "expected": as_text(case.expected) if case.expected else "",
                     "trials": [views.of(trial) for trial in by_case[case.id]],
                 }
@@ -84,6 +88,11 @@ def _marks(results: Details) -> dict[TrialKey, set[str]]:
     return marks
 
 
+def _opening(case: Case) -> str:
+    text = " · ".join(filter(None, [*(file.name for file in case.files), case.input]))
+    return text if len(text) <= PREVIEW else f"{text[:PREVIEW]}…"
+
+
 def _index(results: Details, by_case: dict[str, list[Trial]], part_of: dict[str, str]) -> dict[str, Any]:
     metrics = [*results.group("main"), *(each for each in results.metrics.values() if each.group != "main")]
     metrics = list(dict.fromkeys(metrics))
@@ -106,7 +115,7 @@ def _index(results: Details, by_case: dict[str, list[Trial]], part_of: dict[str,
         "cases": [
             {
                 "id": case.id,
-                "request": case.input if len(case.input) <= PREVIEW else f"{case.input[:PREVIEW]}…",
+                "request": _opening(case),
                 "tags": case.tags,
                 "part": part_of[case.id],
                 "trials": [row(trial) for trial in by_case[case.id]],

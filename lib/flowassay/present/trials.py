@@ -11,8 +11,9 @@ from typing import Any
 from flowassay.errors import quote
 from flowassay.present.display import paragraph, shortened, show_markup, trials_link, wrapped
 from flowassay.present.words import amount, number
-from flowassay.records import Metric, Step, Trial
+from flowassay.records import Message, Metric, Step, Trial
 from flowassay.runs.results import Results
+from flowassay.targets.model.embedding import EMBEDDED
 
 __all__ = ["show_attempts"]
 
@@ -30,6 +31,14 @@ def as_text(value: Any) -> str:
     """Write a value as text, laid out as JSON if it is none."""
     text = value if isinstance(value, str) else json.dumps(value, indent=1, ensure_ascii=False, default=str)
     return shortened(text, LONGEST_TEXT)
+
+
+def message_text(message: Message) -> str:
+    """Write what a chat message says, without its files, which are shown with the case."""
+    content = message.get("content")
+    if isinstance(content, list) and all(isinstance(part, dict) for part in content):
+        content = "\n\n".join(as_text(part.get("text", part)) for part in content if "digest" not in part)
+    return "\n".join(as_text(each) for each in (content, message.get("tool_calls")) if each)
 
 
 @dataclass(frozen=True)
@@ -88,6 +97,8 @@ class TrialViews:
         shown = {name: f"{name}: {_value(value, results.metrics[name])}" for name, value in values.items()}
         headline = [shown[metric.name] for metric in self.main[:4] if metric.name in shown]
         messages = trial.steps[0].request.get("messages", []) if trial.steps else []
+        # An agent's last turn has the prompt with all that it remembered.
+        messages = trial.steps[-1].request.get("messages", messages) if trial.steps else []
         system = next((as_text(each["content"]) for each in messages if each.get("role") == "system"), None)
         return TrialView(
             title=f"{trial.arm} on {trial.case}, repeat {trial.repeat}",
@@ -116,11 +127,17 @@ def _steps(trial: Trial, request: str) -> Iterator[StepView]:
         if step.role == "tool":
             texts = [("Arguments", step.request.get("arguments")), ("Result", step.reply)]
             title = f"Tool: {step.request.get('name')}"
+        elif EMBEDDED in step.request:
+            texts = [("Embedded", "\n".join(step.request[EMBEDDED])), ("Provider error", step.error)]
+            title = "Memory"
         else:
             last = (step.request.get("messages") or [{}])[-1]
-            said = last.get("content") if last.get("role") == "user" else None
+            said = message_text(last) if last.get("role") == "user" else None
             calls = "\n".join(f"{call.name}({call.arguments})" for call in step.tool_calls)
-            texts = [("Sent", said if said != request else None), ("Reasoning", step.reasoning)]
+            texts = [
+                ("Sent", said if said != shortened(request, LONGEST_TEXT) else None),
+                ("Reasoning", step.reasoning),
+            ]
             texts += [("Tool calls", calls), ("Reply", step.answer), ("Provider error", step.error)]
             title = _TITLES.get(step.role, step.role)
         if shown := [(label, as_text(text)) for label, text in texts if text]:

@@ -92,7 +92,9 @@ def remove_abandoned(out: Path) -> None:
     for folder in out.glob(_BUILDING + "?" * 8):
         with suppress(filelock.Timeout, OSError), filelock.FileLock(out / LOCK):
             names = {path.name for path in folder.iterdir()}
-            if not folder.is_symlink() and (LOCK in names or names <= {*FOLDERS, "trials", PAGE, RECEIPT}):
+            if not folder.is_symlink() and (
+                LOCK in names or names <= {*FOLDERS, "trials", "files", PAGE, RECEIPT}
+            ):
                 with filelock.FileLock(folder / LOCK, blocking=False):
                     shutil.rmtree(folder)
 

@@ -187,6 +187,16 @@ function trialDetails(trial, prompt) {
   ];
 }
 
+// The picture is one that flowassay drew. A user's own file opens only in a tab of its own.
+function fileDetails([name, { note, preview, whole }]) {
+  const missing = ({ target }) => target.replaceWith("Its picture is in the folder “files” beside this page, which is missing.");
+  return [
+    element("h3", {}, name),
+    element("p", { class: "note" }, whole && element("a", { href: whole, target: "_blank", rel: "noopener" }, "Open the whole file"), " ", note),
+    preview && element("div", { class: "pages" }, element("img", { src: preview, alt: name, onerror: missing })),
+  ];
+}
+
 async function sideBySide(view, item) {
   const { run, state } = view;
   const details = (await part(item.part))[item.id];
@@ -213,9 +223,17 @@ async function sideBySide(view, item) {
     element("p", { class: "row" }, element("button", { onclick: () => (location.hash = address(state, { case: "", shown: "" })) }, "All cases"), neighbour("Previous case", -1), neighbour("Next case", 1)),
     element("h2", {}, item.id),
     element("p", { class: "note" }, Object.entries(item.tags).map(([tag, value]) => `${tag}: ${value}`).join(" · ")),
+    details.messages.length > 0 && element(
+      "details", { open: true, class: "chat" }, element("summary", {}, "Earlier messages"),
+      details.messages.map(([role, text]) => element("div", {}, element("b", {}, role), element("pre", {}, text))),
+    ),
     folded("The request", details.request, true),
     folded("Expected", details.expected, details.expected.split("\n").length < 9),
-    element("div", { class: "arms" }, [...new Set([...leading, ...run.arms.keys()])].map(column)),
+    element(
+      "div", { class: "beside" },
+      details.files.length > 0 && element("aside", {}, details.files.map(fileDetails)),
+      element("div", { class: "arms" }, [...new Set([...leading, ...run.arms.keys()])].map(column)),
+    ),
   ];
 }
 
