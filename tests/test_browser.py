@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
@@ -142,7 +143,8 @@ def test_a_case_shows_its_messages_and_its_files_beside_the_answers(
     chat = [{"role": "user", "content": HOSTILE}, {"role": "assistant", "content": "Yes?"}]
     cases = [{"id": name, "file": list(contents), "messages": chat} for name in "ab"]
     study = flowassay.load_study(write_study(cases, arms={"a": server.arm()}, repeats=1))
-    asyncio.run(flowassay.sample(study, tmp_path / "run", progress=False))
+    with ThreadPoolExecutor() as elsewhere:  # Playwright has this thread's event loop.
+        elsewhere.submit(asyncio.run, flowassay.sample(study, tmp_path / "run", progress=False)).result()
     run, out = flowassay.load(tmp_path / "run"), tmp_path / "out #1"
     out.mkdir()
     (out / "index.html").write_text(page.render_page(run, {}, [], browser.write_data(run, out)))
