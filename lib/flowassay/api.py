@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from flowassay.analysis import pairs, planning, ranking, regression
+from flowassay.analysis.grid import is_corrected
 from flowassay.errors import InputError, quote, refuse_unknown, suggest
 from flowassay.importers.formats import import_sources
 from flowassay.present import sentences, statements, words
@@ -108,8 +109,11 @@ class Run(Details):
             means.assign(difference=means[b] - means[a]).sort_values("difference").rename_axis(columns=None)
         )
         counts = {f"{b} lower": cases["difference"] < -1e-12, f"{b} higher": cases["difference"] > 1e-12}
-        shown = {arm: words.amount(means[arm].mean(), chosen) for arm in pair} | {"cases": len(cases)}
-        shown |= {label: int(rows.sum()) for label, rows in counts.items()}
+        overall = pairs.paired_levels(scores, chosen, pair)
+        shown = {arm: words.amount(overall[arm], chosen) for arm in pair} | {"cases": len(cases)}
+        if not is_corrected(scores, chosen):
+            shown |= {label: int(rows.sum()) for label, rows in counts.items()}
+        said += sentences.standing_of_judges(self, scores, [chosen])
         return Comparison(list(filter(None, said)), table, pd.DataFrame([shown]), cases.reset_index())
 
     def trial(self, case: str, arm: str, repeat: int | None = None) -> TrialView:
@@ -182,7 +186,8 @@ def import_results(
     """Make a run from results that were produced elsewhere, print how they were read, and open it.
 
     `arms` names each source's arm. The `options` are those of `flowassay import`: columns, metric,
-    lower_is_better, higher_is_better, scales, tags, ignore, wide, arm_columns, encoding, require and margin.
+    lower_is_better, higher_is_better, scales, tags, ignore, wide, arm_columns, encoding, require, margin and
+    truths, as in truths={"judge": "people"}.
     """
     paths = [sources] if isinstance(sources, str | Path) else sources
     said = import_sources(list(map(Path, paths)), format, Path(run), arms=arms, **options)

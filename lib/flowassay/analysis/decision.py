@@ -8,7 +8,15 @@ from typing import Any
 import pandas as pd
 from scipy.special import ndtri
 
-from flowassay.analysis.grid import applicable, extremes, has_unmeasured, is_unmeasured
+from flowassay.analysis.grid import (
+    Grid,
+    applicable,
+    extremes,
+    has_unmeasured,
+    is_corrected,
+    is_judged,
+    is_unmeasured,
+)
 from flowassay.analysis.pairs import Pair, comparisons, pick
 from flowassay.analysis.ranking import leaderboard
 from flowassay.records import OUTAGE, Metric
@@ -90,7 +98,8 @@ def decide(
     """Decide what to ship. The result has one row, whose `decision` is ship, undecided, none or blocked.
 
     `scores` has an empty row for every answer that is missing, and `tests` are the metric's `comparisons` of all
-    pairs. An answer that was not measured could have any value, as a missing one could. `cause` says in a word
+    pairs. An answer that was not measured could have any value, as a missing one could, and so could a judged one
+    in an arm whose labels are too few to correct it. `cause` says in a word
     how the decision came about, and `leader` is the arm with the best mean among those that clear the bar. If it
     is undecided, the `rivals` could still be best, and `cases_needed` would settle a lead of the size `gap` four
     times in five.
@@ -104,10 +113,13 @@ def decide(
             row, scores = _if_the_lead_stands(row, scores, policy) or (row, scores)
         if row["decision"] != "blocked" and _could_change(row, scores, policy):
             row = {"decision": "blocked", "cause": "missing", "leader": row["leader"]}
+            if _unchecked(scores, policy).any():
+                row["cause"] = "labels"
     lacking = [metric for metric in policy.metrics if not unscored or metric.name in unscored]
     # Outages are named first, as running again cures them.
     if (
         row["decision"] == "blocked"
+        and row["cause"] != "labels"
         and has_unmeasured(scores, lacking)
         and not (scores["source"] == OUTAGE).any()
     ):
@@ -137,8 +149,9 @@ def _if_the_lead_stands(
 
 def _ends(rows: pd.DataFrame, policy: Policy) -> tuple[pd.Series, pd.Series]:
     """The worst and the best value that each row could have."""
+    seen = rows.filter(["value", "people"])
     ends = {
-        metric.name: extremes(rows["value"][rows["metric"] == metric.name], metric)[:: metric.sign]
+        metric.name: extremes(seen[rows["metric"] == metric.name].stack(), metric)[:: metric.sign]
         for metric in policy.metrics
     }
     worst, best = (rows["metric"].map({name: each[end] for name, each in ends.items()}) for end in (0, 1))
@@ -221,12 +234,26 @@ def gaps(scores: pd.DataFrame, metrics: Sequence[Metric]) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
+def _unchecked(scores: pd.DataFrame, policy: Policy) -> pd.Series:
+    """Mark the judged rows of the arms whose labels cannot stand for their other answers."""
+    marks = pd.Series(False, scores.index)
+    for grid in (Grid(scores, metric) for metric in policy.metrics if is_corrected(scores, metric)):
+        arms = [grid.arms[arm] for arm, answers in grid.judged.items() if answers.problem]
+        marks |= (scores["metric"] == grid.metric.name) & scores["arm"].isin(arms)
+    return marks & is_judged(scores)
+
+
 def _could_change(row: Mapping[str, Any], scores: pd.DataFrame, policy: Policy) -> bool:
     """Whether some values of the missing answers would give another decision."""
     rows = gaps(scores, policy.metrics)
-    if rows["value"].notna().all():
+    unchecked = _unchecked(rows, policy)
+    if rows["value"].notna().all() and not unchecked.any():
         return False
     worst, best = _ends(rows, policy)
+    if unchecked.any():
+        rows = rows.assign(
+            value=rows["value"].mask(unchecked, rows["people"]), lean=rows["lean"].mask(unchecked)
+        )
 
     def supposing(lucky: pd.Series) -> pd.DataFrame:
         """The candidates, if the missing answers of these rows were the best possible and the others the worst."""

@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from flowassay.records import OUTAGE, UNMEASURED, Metric
-from flowassay.stats.intervals import Floats
+from flowassay.stats.intervals import Doubt, Floats
+from flowassay.stats.labels import Judged, corrected
 
 # An arm with less than this share of the fullest arm's cases would leave too little to rank the others on.
 FEWEST_CASES = 0.25
@@ -22,6 +23,22 @@ def is_unmeasured(scores: pd.DataFrame) -> pd.Series:
 def has_unmeasured(scores: pd.DataFrame, metrics: Iterable[Metric]) -> bool:
     """Tell whether any answer was not measured on one of these metrics."""
     return bool(scores["metric"][is_unmeasured(scores)].isin([each.name for each in metrics]).any())
+
+
+def is_judged(scores: pd.DataFrame) -> pd.Series:
+    """Mark the rows whose value people's labels correct."""
+    if "lean" not in scores:
+        return pd.Series(False, scores.index)
+    return scores["lean"].notna() & scores["value"].notna() & (scores["source"] != OUTAGE)
+
+
+def is_corrected(scores: pd.DataFrame, metric: Metric) -> bool:
+    return bool((scores["metric"][is_judged(scores)] == metric.name).any())
+
+
+def uncorrected(scores: pd.DataFrame) -> pd.DataFrame:
+    """Leave out people's labels, so that a judge's scores count as they are."""
+    return scores.drop(columns=["people", "lean"], errors="ignore")
 
 
 def at_best(rows: pd.DataFrame, metric: Metric) -> pd.DataFrame:
@@ -60,6 +77,8 @@ class Grid:
     """One metric as arrays with a row for each case and a column for each arm. An empty cell's mean is NaN.
 
     An answer that was not measured counts at its best in the `means`, and could be anything in `filled`.
+    People's labels correct a judge's scores, so that an arm's `means` average to people's, and one case's says
+    little. Where an arm's labels cannot do that, its `unchecked` answers could be anything too.
     """
 
     def __init__(self, scores: pd.DataFrame, metric: Metric) -> None:
@@ -72,21 +91,28 @@ class Grid:
         self.least, self.most = extremes(rows["value"], metric)
         cell, values = case * len(arms) + arm, rows["value"].to_numpy(float)
         scored = ~np.isnan(values)
+        cluster = pd.factorize(rows["cluster"])[0]
+        self.counts = self._totals(cell[scored])
+        self.judged: dict[int, Judged] = {}
+        self._doubts: dict[int, Doubt] = {}
+        unchecked = np.zeros(len(rows), bool)
+        if is_judged(rows).any():
+            values, unchecked = self._correct(rows, case, arm, cluster)
         self._cell, self._values, self._repeat = (
             cell[scored],
             values[scored],
             rows["repeat"].to_numpy()[scored],
         )
-        self.counts, self._sums = self._totals(self._cell), self._totals(self._cell, self._values)
+        self._sums = self._totals(self._cell, self._values)
         self.means = self._sums / np.where(self.counts, self.counts, np.nan)
         self.lost = self._totals(cell[~scored])
         if not metric.is_occasional:
             self.lost[self.counts + self.lost == 0] = 1
         unmeasured = rows["unmeasured"].to_numpy(bool)
         self.unmeasured = self._totals(cell[unmeasured])
-        self._known_sums = self._sums - self._totals(cell[unmeasured], values[unmeasured])
-        self.unknown = self.lost + self.unmeasured
-        cluster = pd.factorize(rows["cluster"])[0]
+        self.unchecked, guessed = self._totals(cell[unchecked]), unmeasured | unchecked
+        self._known_sums = self._sums - self._totals(cell[guessed], values[guessed])
+        self.unknown = self.lost + self.unmeasured + self.unchecked
         self.clusters = np.zeros(self.shape, int)
         self.clusters[case] = cluster[:, None]
         self.clusters[case, arm] = cluster
@@ -99,6 +125,33 @@ class Grid:
             self.ranked = (cases > 0) & ~self.unmeasured.any(axis=0)
         elif not self.shared.any():
             self.ranked[:] = False
+
+    def _correct(
+        self, rows: pd.DataFrame, case: NDArray[np.intp], arm: NDArray[np.intp], cluster: NDArray[np.intp]
+    ) -> tuple[Floats, NDArray[np.bool_]]:
+        """Give the rows' values as people's labels correct them, and mark those that are only a guess."""
+        values, people, lean = (rows[name].to_numpy(float, copy=True) for name in ("value", "people", "lean"))
+        ends = self.least, self.most = extremes(pd.concat([rows["value"], rows["people"]]), self.metric)
+        judged, unchecked = is_judged(rows).to_numpy(), np.zeros(len(rows), bool)
+        for column in np.unique(arm[judged]).tolist():
+            own, repeats = np.flatnonzero(judged & (arm == column)), self.counts[:, column]
+            shares = 1 / repeats[case[own]] / np.count_nonzero(repeats)
+            answers = self.judged[column] = Judged(values[own], people[own], case[own], cluster[own], shares)
+            if answers.problem:
+                guess = np.clip(np.average(values[own] - lean[own], weights=shares), *ends)
+                values[own], unchecked[own] = (
+                    np.where(answers.labelled, people[own], guess),
+                    ~answers.labelled,
+                )
+                continue
+            values[own], doubt = corrected(answers, ends, self.metric.yes_no)
+            if doubt:
+                self._doubts[column] = doubt
+        return values, unchecked
+
+    def doubts(self, *arms: int) -> list[Doubt]:
+        """What the means of these arms owe to resting on samples of labels."""
+        return [self._doubts[arm] for arm in arms if arm in self._doubts]
 
     def _totals(self, cell: NDArray[np.intp], weights: Floats | None = None) -> NDArray:
         return np.bincount(cell, weights, self.shape[0] * self.shape[1]).reshape(self.shape)
@@ -115,7 +168,8 @@ class Grid:
     def has_gaps(self, *arms: int) -> bool:
         """Whether the cases on which these arms are judged are less than all their answers to all cases."""
         whole = self.cases_of(*arms).all() and not self.lost[:, list(arms)].any()
-        return (not whole and not self.metric.is_occasional) or bool(self.unmeasured[:, list(arms)].any())
+        guessed = (self.unmeasured + self.unchecked)[:, list(arms)].any()
+        return (not whole and not self.metric.is_occasional) or bool(guessed)
 
     def planned(self, *arms: int) -> NDArray[np.bool_]:
         """The cases on which each of these arms has a value, or ought to."""
@@ -125,6 +179,19 @@ class Grid:
         """Each case's mean, if every answer of the arm that is missing or was not measured had this value."""
         answers = self.counts[:, arm] + self.lost[:, arm]
         return (self._known_sums[:, arm] + value * self.unknown[:, arm]) / np.where(answers, answers, np.nan)
+
+    def hopeful(self, arm: int) -> Floats:
+        """Each case's mean, with the answers that were not measured or are unchecked at their best."""
+        if not self.unchecked[:, arm].any():
+            return self.means[:, arm]
+        best, counts = (self.least, self.most)[self.metric.higher_is_better], self.counts[:, arm]
+        guessed = self.unmeasured[:, arm] + self.unchecked[:, arm]
+        return (self._known_sums[:, arm] + best * guessed) / np.where(counts, counts, np.nan)
+
+    def mean(self, arm: int, cases: NDArray[np.bool_]) -> float:
+        """The arm's mean on these cases. On a part of them, corrected values could take it off the scale."""
+        mean = self.means[cases, arm].mean()
+        return float(np.clip(mean, self.least, self.most) if arm in self._doubts else mean)
 
     def order(self) -> list[int]:
         """The ranked arms, best first."""

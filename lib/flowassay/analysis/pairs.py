@@ -7,12 +7,12 @@ from math import inf, isinf, nan, sqrt
 import numpy as np
 import pandas as pd
 
-from flowassay.analysis.grid import Grid, at_best
+from flowassay.analysis.grid import Grid, at_best, is_corrected, uncorrected
 from flowassay.records import Metric
 from flowassay.stats import ALPHA
 from flowassay.stats.clusters import joined
 from flowassay.stats.corrections import holm_factors, leader_factors
-from flowassay.stats.intervals import Floats, cluster_sums, difference_interval
+from flowassay.stats.intervals import Floats, Interval, cluster_sums, difference_interval, labelled_difference
 from flowassay.stats.paired import PairedTest, least_p, least_shift, sign_flip_p
 
 Pair = tuple[str, str]
@@ -49,6 +49,12 @@ class Paired:
         self.views += self._if_outages_hid_failures()
         agree = all(sums.sum() * self.difference > 0 for sums, _ in self.views)
         self.p = max(float(test(sums)) for sums, _ in self.views) if agree else 1.0
+        self.p = max([self.p, *(p for _, p in self._by_labels(self.views, ALPHA))])
+
+    def _by_labels(self, views: list[tuple[Floats, Floats]], alpha: float) -> list[tuple[Interval, float]]:
+        """The test takes each cluster for evidence, so a corrected lead must also stand on the labelled ones."""
+        doubts = self.grid.doubts(self.a, self.b)
+        return [labelled_difference(sums, sizes, doubts, alpha) for sums, sizes in views if doubts]
 
     def _if_outages_hid_failures(self) -> list[tuple[Floats, Floats]]:
         """Time-outs and errors fall on answers that were going badly, so a lead must also stand if its own were."""
@@ -57,9 +63,8 @@ class Paired:
         cases = (grid.counts[:, behind] > 0) & grid.planned(ahead)
         if not grid.unknown[cases, ahead].any():
             return []
-        lead = (
-            grid.filled(ahead, grid.least if grid.metric.higher_is_better else grid.most)
-            - grid.means[:, behind]
+        lead = grid.filled(ahead, grid.least if grid.metric.higher_is_better else grid.most) - grid.hopeful(
+            behind
         )
         return [cluster_sums(lead[cases] if ahead == self.b else -lead[cases], self.clusters[cases])]
 
@@ -99,6 +104,7 @@ class Paired:
                 differences = grid.filled(self.b, of_b) - grid.filled(self.a, of_a)
                 views.append(cluster_sums(differences[cases], self.clusters[cases]))
         intervals = [difference_interval(sums, sizes, self._unseen(sums), alpha) for sums, sizes in views]
+        intervals += [interval for interval, _ in self._by_labels(views, alpha)]
         return min(each.low for each in intervals), max(each.high for each in intervals)
 
     def _unseen(self, sums: Floats) -> float:
@@ -123,7 +129,9 @@ class Paired:
         if not real:
             low, high = min(low, 0), max(high, 0)
         elif low <= 0 <= high:
-            nearest = min((least_shift(sums, sizes, alpha) for sums, sizes in self.views), key=abs)
+            shifts = [least_shift(sums, sizes, alpha) for sums, sizes in self.views]
+            shifts += [end for each, _ in self._by_labels(self.views, alpha) for end in (each.low, each.high)]
+            nearest = min(shifts, key=abs)
             if self.grid.has_gaps(self.a, self.b):
                 # On the cases that were left out, the arms may be level.
                 nearest *= float(self.cases.mean())
@@ -206,21 +214,26 @@ def changes(
     """Test how arms changed from one table of scores to another, with Holm's correction over all the rows.
 
     In each pair, arm_a is an arm of `before` and arm_b one of `after`. The result has the columns of
-    `comparisons`, and the two means on the cases that they share as `old` and `new`.
+    `comparisons`, and the two means on the cases that they share as `old` and `new`. A row is `corrected` by
+    people's labels only if both arms have enough of them, and otherwise compares the judge's own scores.
     """
     rows, tests = [], []
     for metric in metrics:
         for a, b in pairs:
             old = before[(before["arm"] == a) & (before["metric"] == metric.name)].dropna(subset="value")
             new = after[(after["arm"] == b) & after["case"].isin(old["case"])]
-            grid = Grid(pd.concat([old.assign(arm="old"), new.assign(arm="new")]), metric)
+            grid = Grid(both := pd.concat([old.assign(arm="old"), new.assign(arm="new")]), metric)
+            if grid.judged and (len(grid.judged) < 2 or grid.unchecked.any()):
+                grid = Grid(uncorrected(both), metric)
             if len(grid.arms) == 2 and (paired := Paired(grid, 0, 1, sign_flip_p)).cases.any():
-                levels = zip(grid.arms, grid.means[paired.cases].mean(axis=0), strict=True)
-                rows.append({"metric": metric.name, "arm_a": a, "arm_b": b, **dict(levels)})
+                labels = {"metric": metric.name, "arm_a": a, "arm_b": b, "corrected": bool(grid.judged)}
+                rows.append(
+                    labels | {name: grid.mean(arm, paired.cases) for arm, name in enumerate(grid.arms)}
+                )
                 tests.append(paired)
     for row, paired, family in zip(rows, tests, holm_factors([each.p for each in tests]), strict=True):
         row |= paired.effect(family, alpha)
-    return _table(rows, ["metric", "arm_a", "arm_b", "old", "new"])
+    return _table(rows, ["metric", "arm_a", "arm_b", "old", "new", "corrected"])
 
 
 def pick(tests: pd.DataFrame, pairs: Iterable[Pair]) -> pd.DataFrame:
@@ -237,9 +250,16 @@ def pick(tests: pd.DataFrame, pairs: Iterable[Pair]) -> pd.DataFrame:
     return wanted.merge(pd.concat([tests, turned]).astype(wanted.dtypes))[tests.columns]
 
 
-def paired_means(scores: pd.DataFrame, metric: Metric, pair: Pair) -> pd.DataFrame:
-    """Give the two arms' means, with a row for each case on which they are compared."""
+def paired_levels(scores: pd.DataFrame, metric: Metric, pair: Pair) -> dict[str, float]:
+    """Give the two arms' means over the cases on which they are compared."""
     grid = Grid(scores, metric)
+    columns = [grid.arms.index(arm) for arm in pair]
+    return {grid.arms[arm]: grid.mean(arm, grid.cases_of(*columns)) for arm in columns}
+
+
+def paired_means(scores: pd.DataFrame, metric: Metric, pair: Pair) -> pd.DataFrame:
+    """Give the two arms' means, with a row for each case on which they are compared. A judge's are its own."""
+    grid = Grid(uncorrected(scores), metric)
     columns = [grid.arms.index(arm) for arm in pair]
     means = pd.DataFrame(grid.means[:, columns], pd.Index(grid.cases, name="case"), list(pair))
     return means[grid.cases_of(*columns)]
@@ -251,8 +271,11 @@ def two_by_two(
     """Count the cases that both arms pass, that only one does, and that neither does.
 
     A case passes if all its repeats do. With `pooled`, each repeat is counted in place of each case. The result
-    has `metric`, `arm_a`, `arm_b`, `both`, `only_a`, `only_b` and `neither`.
+    has `metric`, `arm_a`, `arm_b`, `both`, `only_a`, `only_b` and `neither`. It is empty for a metric that
+    people's labels correct, as the counts would be the judge's.
     """
+    if is_corrected(scores, metric):
+        pairs = []
     rows = at_best(scores[scores["metric"] == metric.name], metric).dropna(subset="value")
     table = rows.pivot_table("value", ["case", "repeat"] if pooled else ["case"], "arm", "min")
     passed = {arm: column.to_numpy() for arm, column in table.items()}

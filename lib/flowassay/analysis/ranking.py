@@ -36,6 +36,7 @@ def leaderboard(scores: pd.DataFrame, metrics: Iterable[Metric], alpha: float = 
     The result has `arm`, `metric` and `mean`, best first, and the numbers of `cases`, `trials` and `clusters`.
     The interval from `low` to `high` is for all cases, so it widens for whatever missing answers could have been.
     An answer that was not measured counts at its best in the mean, and at any value in the interval.
+    People's labels correct a judge's scores.
     An arm with too few cases to be ranked comes last, and has no mean.
     """
     rows = []
@@ -55,11 +56,13 @@ def _standing(grid: Grid, arm: int, alpha: float) -> tuple[Any, ...]:
         own = grid.planned(arm)
         views += [(grid.filled(arm, value)[own], clusters[own], planned) for value in (grid.least, grid.most)]
     intervals = [
-        mean_interval(means, labels, count if metric.yes_no else None, metric.scale, alpha)
+        mean_interval(means, labels, count if metric.yes_no else None, metric.scale, alpha, grid.doubts(arm))
         for means, labels, count in views
     ]
     mean = intervals[0].estimate if grid.ranked[arm] else nan
     low, high = min(each.low for each in intervals), max(each.high for each in intervals)
+    if metric.scale and grid.doubts(arm):
+        mean, low, high = np.clip([mean, low, high], *metric.scale).tolist()
     return grid.arms[arm], metric.name, mean, low, high, int(cases.sum()), trials, len(set(clusters[cases]))
 
 

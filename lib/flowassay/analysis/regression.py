@@ -12,6 +12,7 @@ from flowassay.analysis.pairs import Pair, changes
 from flowassay.analysis.ranking import case_means, measured
 from flowassay.errors import InputError, quote
 from flowassay.records import OUTAGE, Case, Metric
+from flowassay.runs.labels import JUDGE, judged_metrics
 from flowassay.runs.results import Results
 from flowassay.runs.scoretables import USERS
 
@@ -31,6 +32,7 @@ class Changes:
     regraded_cases: int
     absent_cases: int
     unchecked_metrics: list[str]
+    judged_metrics: list[str]
 
     @property
     def regressed(self) -> bool:
@@ -59,20 +61,33 @@ def check_for_regression(
     before, after = (scores[scores["case"].isin(same)] for scores in (before, new.automatic_scores))
     before, after = _as_far_as_checked(before, after, chosen, paired)
     for metric in chosen:
-        # The user's scorer is not run again, so it has no value for the old answers under the new labels.
-        is_users = (after["source"][after["metric"] == metric.name] == USERS).any()
+        # A scorer or a judge is not run again, so it has no value for the old answers under the new labels.
+        is_users = after["source"][after["metric"] == metric.name].isin([USERS, JUDGE]).any()
         excused = regraded if is_users and 2 * len(regraded) <= len(same) else set()
         for pair in paired:
             _refuse_gaps(old, new, before, after, metric, pair, excused)
     table = _with_verdicts(changes(before, after, chosen, paired), chosen)
     if table.empty:
         raise InputError(f"{old.folder} and {new.folder} have no scored case in common.")
-    found = Changes(
-        table, {each.name: each for each in chosen}, len(shared - same), len(regraded), len(absent), unchecked
-    )
+    _refuse_other_judges(old, new, table)
+    judged = [name for run in (old, new) for name in judged_metrics(run.study, run.automatic_scores)]
+    counts = len(shared - same), len(regraded), len(absent)
+    found = Changes(table, {each.name: each for each in chosen}, *counts, unchecked, judged)
     if not found.regressed:
         _refuse_if_gaps_matter(new, pd.concat([before, lost]), after, chosen, paired)
     return found
+
+
+def _refuse_other_judges(old: Results, new: Results, table: pd.DataFrame) -> None:
+    """Refuse where the judge has changed and labels do not correct both runs, as the change may be the judge's."""
+    for name in old.study.judges.keys() & new.study.judges.keys():
+        before, after = old.study.judges[name], new.study.judges[name]
+        changed = (before.rubric, before.model.name) != (after.rubric, after.model.name)
+        if changed and not table["corrected"][table["metric"].isin([name, after.settles])].all():
+            raise InputError(
+                f"The judge {quote(name)} has another rubric or model in {new.folder} than in {old.folder}. "
+                "Judge both runs alike, have people label both, or name other metrics with --metric."
+            )
 
 
 def _as_far_as_checked(
@@ -248,7 +263,9 @@ def _refuse_if_gaps_matter(
             rows = after[(after["arm"] == b) & (after["metric"] == metric.name)]
             if metric.is_occasional:
                 rows = rows[rows["value"].notna() | (rows["source"] == OUTAGE)]
-            untried = had[~had["case"].isin(after["case"][after["arm"] == b])].assign(arm=b, value=None)
+            untried = had[~had["case"].isin(after["case"][after["arm"] == b])].assign(
+                arm=b, value=None, source=OUTAGE
+            )
             rows = pd.concat([rows[rows["case"].isin(had["case"])], untried.astype({"value": float})])
             missing = max(missing, int(rows["value"].isna().sum()))
             filled.append(rows.fillna({"value": worst}))

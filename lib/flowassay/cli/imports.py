@@ -29,6 +29,7 @@ def _repeated(option: str, field: str, value: str, help: str | None = None) -> D
 @_repeated(
     "--require", "require", "METRIC=LEVEL", "the level to reach, or a limit on cost, seconds or tokens"
 )
+@_repeated("--truth", "truths", "METRIC=COLUMN", "the column has people's labels for some rows of the metric")
 @_repeated("--tag", "tags", "COLUMN", "it describes the case")
 @_repeated("--ignore", "ignore", "COLUMN", "pass over it")
 @_repeated("--arm-column", "arm_columns", "COLUMN", "in a wide table, it is an arm")
@@ -43,6 +44,7 @@ def _import(**options: Any) -> None:
     given: dict[str, Any] = options | {
         "study": load_study(options["study"]) if options["study"] else None,
         "columns": _pairs(options["columns"], "--column takes OURS=THEIRS, as in arm=Model"),
+        "truths": _pairs(options["truths"], "--truth takes METRIC=COLUMN, as in judge=people"),
         "scales": {name: _scale(text) for name, text in scales.items()},
         "require": {name: _number(text, "--require") for name, text in levels.items()},
         "margin": None if options["margin"] is None else _number(options["margin"], "--margin"),

@@ -7,13 +7,14 @@ from flowassay.cli.declaring import ENCODING, RUN_FOLDER, argument, command
 
 @command("export-ratings", "RUN")
 @argument("--out", "the .xlsx file to write", required=True, type=Path)
-@argument("--size", "rate this many answers, not all", type=int)
+@argument("--size", "rate this many answers, not all; for a judge the default is 50 cases", type=int)
+@argument("--metric", "label this metric; the default is the study's judges", action="append", default=[])
 @argument("--arbitration", "only the answers with a gap over 10 points", action="store_true")
-def _export_ratings(run: Path, out: Path, size: int | None, arbitration: bool) -> None:
-    """Write a blinded, shuffled sheet of answers for people to rate."""
+def _export_ratings(run: Path, out: Path, size: int | None, metric: list[str], arbitration: bool) -> None:
+    """Write a blinded, shuffled sheet of answers for people to rate, or to check a judge with."""
     from flowassay.raters.ratings import export_sheet
 
-    count = export_sheet(run, out, size, arbitration)
+    count = export_sheet(run, out, size, arbitration, metric)
     print(f"Answers to rate: {count:,}, in {out}.")
 
 
@@ -26,8 +27,7 @@ def _import_ratings(sheet: Path, run: Path, rater: str, arbitration: bool, encod
     """Read a filled-in rating sheet back into its run."""
     from flowassay.raters.ratings import import_sheet
 
-    count = import_sheet(sheet, run, rater, arbitration, encoding)
-    print(f"Answers rated: {count:,}.")
+    print(*import_sheet(sheet, run, rater, arbitration, encoding), sep="\n")
 
 
 @command("export-reviews", "RUN")

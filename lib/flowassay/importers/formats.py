@@ -50,7 +50,7 @@ def import_sources(
         draft = Draft(run, stored, study, options)
         said = _add(read, draft, study)
         merged = draft.finished()
-        metrics = Metrics([trial for own in draft.trials.values() for trial in own], read, options)
+        metrics = Metrics([trial for own in draft.trials.values() for trial in own], read, options, merged)
         if draft.changed or study or options != Options(options.arms, wide=options.wide):
             merged = metrics.settle(merged, stored, bool(scorers))
         trials = draft.new_trials(merged)

@@ -17,9 +17,12 @@ from flowassay.storage.store import StoredRun
 
 
 class Metrics:
-    """The recorded metrics of a run's trials. `values` has each one's distinct values in each arm."""
+    """The recorded metrics of a run's trials. `values` has each one's distinct values in each arm.
 
-    def __init__(self, trials: list[Trial], read: Sequence[Imported], options: Options) -> None:
+    The columns of people's labels, which `truths` gives for each metric, are none of them.
+    """
+
+    def __init__(self, trials: list[Trial], read: Sequence[Imported], options: Options, study: Study) -> None:
         self.trials, self.read, self.options, self.where = trials, read, options, read[0].source.name
         self.told = {name for each in read for name in each.higher_is_better}
         self.told |= {*options.higher_is_better, *options.lower_is_better}
@@ -29,6 +32,17 @@ class Metrics:
             for name, arms in self.values.items():
                 if seen := {value for trial in own if (value := trial.recorded.get(name)) is not None}:
                     arms[arm] = seen
+        recorded = {column_key(name): name for trial in trials for name in trial.recorded}
+        given = {recorded.get(name, name): recorded.get(own, own) for name, own in options.truths.items()}
+        self.truths = study.truths | given
+        self._recorded = list(recorded.values())
+        # A column stays labels when another takes its place, and so it can never become a metric unasked.
+        if replaced := {*study.truths.values()} - {*self.truths.values()}:
+            raise InputError(
+                f"{self.where}: this run has its labels in {quote(min(replaced))}. Import into another folder."
+            )
+        for column in self.truths.values():
+            self.values.pop(column, None)
 
     def _all(self, study: Study) -> dict[str, Metric]:
         """Give every metric that the run will have, the kind's first."""
@@ -44,6 +58,7 @@ class Metrics:
     def settle(self, study: Study, stored: StoredRun | None, has_scorers: bool) -> Study:
         """Settle the study's metrics: by the options, else as the run has them, else by the files and names."""
         options, known = self.options, list(self._all(study))
+        self._check_truths(study)
         held = metrics_in(stored.trials) if stored else []
         if stored:
             known += stored_metrics(stored)
@@ -63,22 +78,50 @@ class Metrics:
         scales = {name: scale for name, scale in study.scales.items() if name in self.values}
         scales |= options.scales
         metric = named(options.metric) if options.metric else study.metric
+        if metric in self.truths.values():
+            metric = next(name for name, column in self.truths.items() if column == metric)
         if not study.kind and not options.metric and metric not in known:
             metric = self._headline(lower, held)
         margin = study.margin if options.margin is None else options.margin
-        study = replace(study, metric=metric, lower_is_better=lower, scales=scales)
+        study = replace(study, metric=metric, lower_is_better=lower, scales=scales, truths=self.truths)
         decided = {stored.study.metric, *stored.study.require} if stored else set()
         deciding = {metric, *require} - decided - self.told
         for name in self.values:
             if name in deciding and names.direction(name).basis == "doubtful":
                 raise self._which_way(name)
             self._check_scale(study, name)
+        self._check_labels(study)
         headline = self._headline_of(study)
         unscaled = {name: Metric(name, maximum=None) for name in (headline, *require)}
         metrics = unscaled | self._all(study)
         if problem := policy_problem(require, margin, metrics[headline], metrics):
             raise InputError(f"{self.where}: {problem} If that is not its scale, give it with --scale.")
         return replace(study, require=require, margin=margin)
+
+    def _check_truths(self, study: Study) -> None:
+        options, columns = self.options, list(self.truths.values())
+        asked = [options.metric or "", *options.require, *study.require, *options.scales, *self.truths]
+        for name, column in self.truths.items():
+            if column_key(column) in map(column_key, asked) or columns.count(column) > 1:
+                raise InputError(
+                    f"{self.where}: {quote(column)} holds people's labels for {quote(name)}, so it cannot be a "
+                    "metric, or another's labels. --truth takes the judge's metric, then the labels' column."
+                )
+            self._among(name, self.values)
+            if name not in study.truths:
+                self._among(column, self._recorded)
+
+    def _check_labels(self, study: Study) -> None:
+        metrics = self._all(study)
+        for name, column in self.truths.items():
+            low, high = metrics[name].scale or (-math.inf, math.inf)
+            for trial in self.trials:
+                if (label := trial.recorded.get(column)) is not None and not low <= label <= high:
+                    raise InputError(
+                        f"{self.where}: {column} is {label:g} for case {quote(trial.case)} in the arm "
+                        f"{quote(trial.arm)}, but {name} runs from {low:g} to {high:g}. Write both on one scale. "
+                        f"If they are on one, add --scale {name}=LOW:HIGH."
+                    )
 
     def _among(self, name: str, known: Collection[str]) -> str:
         if name not in known and column_key(name) not in known:
@@ -122,7 +165,9 @@ class Metrics:
             higher = [name for name in shared if name not in lower]
             scores = [name for name in higher if name in self.told or names.is_good(name)]
             return (scores or higher or shared)[0]
-        headline = names.headline_among(shared) or next((name for name in held[:1] if name in shared), None)
+        checked = [name for name in shared if name in self.truths]
+        headline = names.headline_among(shared) or names.headline_among(checked)
+        headline = headline or next((name for name in held[:1] if name in shared), None)
         if headline or not self.values:
             return headline
         problem = "the headline is not clear" if shared else "no metric is in all of the files"
@@ -170,6 +215,9 @@ class Metrics:
             is_assumed = name not in self.told and guess.higher == higher and guess.basis != "clear"
             note = f" (assumed; if not, add --{other}-is-better {name})" if is_assumed else ""
             said.append(f"Metric {name}: {extent}, {way} is better{note}.")
+        for name, column in self.truths.items():
+            labelled = sum(trial.recorded.get(column) is not None for trial in self.trials)
+            said.append(f"People's labels for {name} are in {column}. Rows that have one: {labelled:,}.")
         scored = self.values.get(headline) or {arm.name for arm in study.arms}
         said += listed(f"Arms with no {headline}", (arm.name for arm in study.arms if arm.name not in scored))
         said += listed("Required", (f"{name} {level:g}" for name, level in study.require.items()))

@@ -12,7 +12,7 @@ from flowassay.records import MEASURES
 
 @dataclass
 class Options:
-    """The options of `flowassay import`. `columns` maps our names to the file's."""
+    """The options of `flowassay import`. `columns` maps our names to the file's, and `truths` metrics to labels."""
 
     arms: Sequence[str] = ()
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -27,6 +27,7 @@ class Options:
     encoding: str | None = None
     require: Mapping[str, float] = field(default_factory=dict)
     margin: float | None = None
+    truths: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.arms = _several(self.arms)
@@ -34,6 +35,9 @@ class Options:
             setattr(self, option, [column_key(name) for name in _several(getattr(self, option))])
         self.scales = {column_key(name): (low, high) for name, (low, high) in self.scales.items()}
         self.wide = self.wide or bool(self.arm_columns)
+        self.truths = {column_key(name): column_key(column) for name, column in self.truths.items()}
+        if self.truths and self.wide:
+            raise InputError("--truth needs a long table, with a row for each case and arm.")
         if not all(map(math.isfinite, self.require.values())):
             raise InputError("--require needs finite numbers.")
         if both := (self.metrics & {*self.tags, *self.ignore}) | ({*self.tags} & {*self.ignore}):
@@ -52,6 +56,7 @@ class Options:
         """The columns that an option calls a metric. A limit on a measure leaves it a measure."""
         levels = [name for name in self.require if names.measure(column_key(name))[0] not in MEASURES]
         named = [self.metric, *self.lower_is_better, *self.higher_is_better, *self.scales, *levels]
+        named += [*self.truths, *self.truths.values()]
         return {column_key(name) for name in named if name}
 
 

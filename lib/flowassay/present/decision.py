@@ -8,9 +8,9 @@ import pandas as pd
 from flowassay.analysis import choice, ranking
 from flowassay.analysis.decision import Level, Policy, decide, gaps, unscored_metrics
 from flowassay.analysis.defences import FORM_AND_CONTENT, trade_offs
-from flowassay.analysis.grid import at_best, extremes, has_unmeasured, is_unmeasured
+from flowassay.analysis.grid import at_best, extremes, has_unmeasured, is_corrected, is_unmeasured
 from flowassay.analysis.pairs import comparisons
-from flowassay.present import agents, cautions
+from flowassay.present import agents, cautions, judges
 from flowassay.present.display import paragraph, wrapped
 from flowassay.present.words import RATE, amount, count, listing, number, p_is, points, printable, rounded
 from flowassay.records import Metric
@@ -75,11 +75,13 @@ def decision_of(
     story = _Story(run.within(scores), scores, tests, policy)
     row = story.row
     reasons = {"ship": story.ship, "undecided": story.undecided, "none": story.none, "blocked": story.blocked}
+    said = [*reasons[row["decision"]](), story.by_the_checks(), story.basis()]
+    said += judges.standing_of_judges(run, scores, policy.metrics)
     return Decision(
         row["decision"],
         story.arm,
         row["metric"],
-        " ".join(filter(None, [*reasons[row["decision"]](), story.by_the_checks(), story.basis()])),
+        " ".join(filter(None, said)),
         None if pd.isna(row["cases_needed"]) else rounded(row["cases_needed"]),
         [
             *agents.forbidden_acts(scores, story.arm),
@@ -177,6 +179,8 @@ class _Story:
         if self.prices.name == "cost":
             trials = cases * self.results.study.repeats
             text += f" for about ${number(trials * self.prices[[row['arm'], *row['rivals']]].sum())}"
+        if is_corrected(self.scores, metric):
+            text += ", with the same share of them labelled"
         lead = abs(self.board.loc[row["arm"], "mean"] - self.board.loc[row["rivals"][0], "mean"])
         if not row["gap"] > lead + 1e-9:
             return f"{text}, if these scores hold."
@@ -186,7 +190,11 @@ class _Story:
     def none(self) -> list[str]:
         success, leader = self.results.success, self.row["leader"]
         level = next((each for each in self.policy.bar if not self.met(each).any()), None)
-        if success and not (answers := ranking.counted(self.results.scores, success)["value"]).any():
+        if (
+            success
+            and not (answers := ranking.counted(self.results.scores, success)["value"]).any()
+            and not is_corrected(self.scores, success)
+        ):
             assert self.results.kind
             text = f"Ship none: 0 of {len(answers):,} {self.results.kind.succeeding}."
         elif level and self.board_of(level.metric).empty:
@@ -217,6 +225,8 @@ class _Story:
                 f"So far, {self.on}, {scores}." if len(self.board) else "",
                 agents.HOW_TO_MEASURE,
             ]
+        if cause == "labels":
+            return ["Blocked: answers that people have not labelled could change the decision."]
         if cause == "no shared cases":
             return ["Blocked: no case has a score from every arm, so they cannot be ranked.", fix]
         if cause == "no scores":
@@ -265,7 +275,7 @@ class _Story:
         if shared == len(means):
             return ""
         text = f"These scores are for the {shared:,} of {len(means):,} cases that every arm has."
-        if means[arm].count() == shared:
+        if means[arm].count() == shared or is_corrected(self.scores, self.metric):
             return text
         own = amount(means[arm].mean(), self.metric)
         return f"{text} On all {means[arm].count():,} of its own, {arm} scores {own}."

@@ -7,12 +7,22 @@ import pandas as pd
 
 from flowassay.analysis.pairs import Pair, pick
 from flowassay.present.decision import decision_of
+from flowassay.present.judges import standing_of_judges
 from flowassay.present.words import amount, count, listing, p_is, points, signed
 from flowassay.records import Metric
 from flowassay.runs.details import Details
 from flowassay.stats.paired import differences_needed, mcnemar_p
 
-__all__ = ["count", "decision_of", "explain", "listing", "missing_answers", "origin", "standing"]
+__all__ = [
+    "count",
+    "decision_of",
+    "explain",
+    "listing",
+    "missing_answers",
+    "origin",
+    "standing",
+    "standing_of_judges",
+]
 
 MOST_NAMED = 8
 

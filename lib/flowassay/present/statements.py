@@ -90,6 +90,13 @@ def changes_statement(changes: Changes) -> Statement:
     ]
     if falling:
         sentences.append(f"Worse, but on too few cases for any test to tell: {listing(falling)}. Add cases.")
+    judged = table[table["metric"].isin(changes.judged_metrics)]
+    if corrected := list(judged["metric"][judged["corrected"]].unique()):
+        sentences.append(f"Corrected with people's labels in both runs: {listing(corrected)}.")
+    if raw := [f"{row.arm} on “{row.metric}”" for row in judged.itertuples() if not row.corrected]:
+        sentences.append(
+            f"By an unchecked judge, as it takes enough labels in both runs to correct it: {listing(raw)}."
+        )
     if changes.edited_cases:
         sentences.append(f"Left out: {count(changes.edited_cases, 'case')} whose input or label changed.")
     if changes.absent_cases:

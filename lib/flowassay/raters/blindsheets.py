@@ -17,12 +17,17 @@ from flowassay.records import Trial, digest
 from flowassay.runs.results import Results
 
 _CELL_LIMIT = 32_000
+# The codes of a sheet of labels start with this, which tells it from a sheet of ratings.
+LABEL_CODE = "L"
 
 
-def coded(results: Results) -> dict[str, Trial]:
+def coded(results: Results, for_labels: bool = False) -> dict[str, Trial]:
     """Put the answers under codes that reveal nothing. Sorting by code is the shuffle."""
-    trials = [results.by_key[key] for key in results.assessments]
-    return dict(sorted((f"R{digest([t.key, t.fingerprint, t.output])[:10].upper()}", t) for t in trials))
+    if for_labels:
+        letter, trials = LABEL_CODE, [trial for trial in results.run.trials if not trial.failed]
+    else:
+        letter, trials = "R", [results.by_key[key] for key in results.assessments]
+    return dict(sorted((letter + digest([t.key, t.fingerprint, t.output])[:10].upper(), t) for t in trials))
 
 
 def check_target(path: Path, size: int | None) -> None:
@@ -31,7 +36,7 @@ def check_target(path: Path, size: int | None) -> None:
         raise InputError(f"{path}: the name must end in .xlsx, and --size must be at least 1.")
 
 
-def between(least: int, most: int) -> DataValidation:
+def between(least: float, most: float) -> DataValidation:
     return DataValidation(
         "decimal", str(least), str(most), operator="between", allow_blank=True, showErrorMessage=True
     )
@@ -70,15 +75,22 @@ def write_sheet(
             sheet.add_data_validation(rule)
     page = book.create_sheet("Guide")
     for line in guide:
-        page.append(line)
+        page.append([ILLEGAL_CHARACTERS_RE.sub("", text)[:_CELL_LIMIT] for text in line])
+    for cell in (cell for cells in (sheet[1], *page.iter_rows()) for cell in cells if cell.value):
+        cell.data_type = "s"
+    for (cell,) in page.iter_rows(min_col=2, max_col=2):
+        cell.alignment = Alignment(wrap_text=True, vertical="top")
+    page.column_dimensions["B"].width = 100
     page.column_dimensions["A"].width = 16
     path.parent.mkdir(parents=True, exist_ok=True)
     book.save(path)
 
 
-def matched(sheet: Sheet, results: Results) -> Iterator[tuple[int, dict[str, Any], Trial]]:
+def matched(
+    sheet: Sheet, results: Results, for_labels: bool = False
+) -> Iterator[tuple[int, dict[str, Any], Trial]]:
     """Give each row with its number and its trial."""
-    items, seen = coded(results), dict[str, int]()
+    items, seen = coded(results, for_labels), dict[str, int]()
     for number, row in sheet.rows.items():
         item = cell_text(row.get("item")).upper()
         if item not in items:

@@ -1,5 +1,6 @@
 """The rating sheet: blinded answers go out as xlsx, and people's scores come back into the run."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -8,8 +9,8 @@ from flowassay.analysis.raters import AUTOMATIC, rating_gaps
 from flowassay.errors import InputError, quote
 from flowassay.inputs.cells import numeric_columns
 from flowassay.inputs.files import text_encoding
-from flowassay.inputs.sheets import cell_text, read_sheet
-from flowassay.raters import blindsheets
+from flowassay.inputs.sheets import Sheet, cell_text, read_sheet
+from flowassay.raters import blindsheets, labelling
 from flowassay.records import RaterScore, TrialKey
 from flowassay.runs.results import Results
 from flowassay.storage import store
@@ -17,14 +18,36 @@ from flowassay.storage import store
 
 def _parts(results: Results) -> dict[str, str]:
     if not results.group("rubric") or not results.kind:
-        raise InputError(f"{results.folder}: this run has no rubric to rate by.")
+        raise InputError(
+            f"{results.folder}: this run has no judge and no rubric to rate by. Name the metric to label with --metric."
+        )
     return {metric.name: metric.about for metric in results.kind.metrics if metric.group == "rubric"}
 
 
-def export_sheet(run: Path, path: Path, size: int | None = None, arbitration: bool = False) -> int:
-    """Give each rater a copy. For `arbitration` it holds the open gaps, with the scores in dispute."""
+def export_sheet(
+    run: Path, path: Path, size: int | None = None, arbitration: bool = False, metrics: Sequence[str] = ()
+) -> int:
+    """Write the sheet of which each rater gets a copy, and count its answers.
+
+    It asks for labels for these `metrics` or the run's judges, or else for the rubric's parts, which `total` names.
+    For `arbitration` it holds the open gaps, with the scores in dispute.
+    """
     blindsheets.check_target(path, size)
     results = Results(run)
+    chosen = [
+        results.metric_named(name) for name in metrics or ([] if arbitration else labelling.judges(results))
+    ]
+    of_rubric = [
+        each
+        for each in chosen
+        if results.group("rubric") and (each.group == "rubric" or each.name == "total")
+    ]
+    if len(of_rubric) < len(chosen):
+        if arbitration or of_rubric:
+            raise InputError(
+                "Labels have a sheet of their own, with no part of the rubric and no --arbitration."
+            )
+        return labelling.export_sample(results, path, chosen, size)
     parts, disputes = _parts(results), _disputes(results) if arbitration else {}
     rows = [
         [item, results.cases[trial.case].input, trial.output or "(no answer)", disputes.get(trial.key, "")]
@@ -55,14 +78,29 @@ def _disputes(results: Results) -> dict[TrialKey, str]:
 
 def import_sheet(
     path: Path, run: Path, rater: str, arbitration: bool = False, encoding: str | None = None
-) -> int:
-    """Store a filled sheet's ratings in the run. Nothing is stored unless the whole sheet is sound."""
+) -> list[str]:
+    """Store a filled sheet's ratings or labels in the run, if all of it is sound, and say how many."""
     if rater.strip().casefold() in ("", AUTOMATIC):
         raise InputError(f"--rater needs a person's name, not {quote(rater)}.")
     results = Results(run)
-    parts = _parts(results)
+    notes: list[str] = []
     with text_encoding(encoding):
-        sheet = read_sheet(path, ("item", *parts))
+        sheet = read_sheet(path, ["item"])
+        if results.group("rubric") and not labelling.holds_labels(sheet):
+            ratings = _ratings(read_sheet(path, ["item", *_parts(results)]), results, rater, arbitration)
+        elif arbitration:
+            raise InputError(f"{path}: people's labels are averaged, so they take no --arbitration.")
+        else:
+            ratings, notes = labelling.read_labels(sheet, results, rater.strip())
+    if not ratings:
+        raise InputError(f"{path}: no score has been filled in.")
+    with store.locked(run), store.appending(run / store.RATINGS) as append:
+        append(ratings)
+    return [f"Answers rated: {len({each.key for each in ratings}):,}.", *notes]
+
+
+def _ratings(sheet: Sheet, results: Results, rater: str, arbitration: bool) -> list[store.Rating]:
+    parts = _parts(results)
     columns = numeric_columns(sheet, parts, required=parts)
     ratings = []
     for number, row, trial in blindsheets.matched(sheet, results):
@@ -74,8 +112,4 @@ def import_sheet(
                     )
                 score = RaterScore(*trial.key, part, value, rater.strip())
                 ratings.append(store.Rating(trial.fingerprint, score, arbitration))
-    if not ratings:
-        raise InputError(f"{path}: no score has been filled in.")
-    with store.locked(run), store.appending(run / store.RATINGS) as append:
-        append(ratings)
-    return len({each.key for each in ratings})
+    return ratings

@@ -211,6 +211,17 @@ class Details(Results):
         return self.derived("outcomes", build)
 
     @cached_property
+    def lengths(self) -> pd.DataFrame:
+        """A row for each trial that has an output, with its number of `characters`."""
+
+        def build() -> pd.DataFrame:
+            rows = [(*trial.key, len(trial.output)) for trial in self.run.trials if trial.output is not None]
+            types = {"case": "str", "arm": "str", "repeat": int, "characters": float}
+            return pd.DataFrame(rows, columns=list(types)).astype(types)
+
+        return self.derived("lengths", build)
+
+    @cached_property
     def days(self) -> list[str]:
         """The dates on which trials were sampled, in order."""
 

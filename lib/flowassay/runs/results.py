@@ -1,5 +1,6 @@
 """A scored run: tidy DataFrames that are derived once, and transcripts on demand."""
 
+import dataclasses
 from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.kinds.kind import Assessment, Scorer
 from flowassay.kinds.table import KINDS
 from flowassay.records import Metric, Study, Trial, TrialKey
-from flowassay.runs import scoretables, trialtables
+from flowassay.runs import labels, scoretables, trialtables
 from flowassay.runs.grading import grade_run
 from flowassay.runs.metrics import metrics_table
 from flowassay.runs.trialtables import KEY
@@ -72,14 +73,32 @@ class Results:
     @cached_property
     def ratings(self) -> pd.DataFrame:
         """Each person's latest value for each trial and metric."""
-        return self.derived("ratings", lambda: scoretables.ratings_table(self.run, self.assessments))
+
+        def build() -> pd.DataFrame:
+            of_parts = [each for each in self.run.ratings if not labels.is_label(each)]
+            return scoretables.ratings_table(
+                dataclasses.replace(self.run, ratings=of_parts), self.assessments
+            )
+
+        return self.derived("ratings", build)
+
+    @cached_property
+    def _given_scores(self) -> pd.DataFrame:
+        """What graders, judges and imports gave, with any imported labels still among it."""
+        return scoretables.scores_table(self.run, _without(self._grades, stored_metrics(self.run)))
+
+    @cached_property
+    def labels(self) -> pd.DataFrame:
+        """Each person's latest label for each answer and judged metric."""
+        return self.derived("labels", lambda: labels.labels_table(self.run, self._given_scores))
 
     @cached_property
     def automatic_scores(self) -> pd.DataFrame:
         """The `scores` before any arbitration."""
 
         def build() -> pd.DataFrame:
-            scores = scoretables.scores_table(self.run, _without(self._grades, stored_metrics(self.run)))
+            scores = labels.with_labels(self.study, self._given_scores, self.labels)
+            del self._given_scores
             return scoretables.with_clusters(scores, self.clusters, self.shared_calls)
 
         return self.derived("scores", build)

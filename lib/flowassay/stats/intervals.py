@@ -1,11 +1,12 @@
 """Clustered intervals for a mean over cases, a paired difference and a ratio."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, nan, sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
 from flowassay.stats import ALPHA
 
@@ -18,6 +19,20 @@ class Interval:
     estimate: float
     low: float
     high: float
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """What a mean owes to resting on a sample of labels, which is worth `count` clusters.
+
+    `hidden` is the variance that the values' spread does not show. `variance` is all that comes from the sample,
+    and has so many degrees of `freedom`.
+    """
+
+    hidden: float
+    variance: float
+    freedom: float
+    count: float
 
 
 def cluster_sums(values: ArrayLike, clusters: ArrayLike) -> tuple[Floats, Floats]:
@@ -37,12 +52,38 @@ def _variance_of_mean(sums: Floats, sizes: Floats) -> float:
     return float(max(own, means.var(ddof=1) * (weights @ weights)))
 
 
+def _with_doubts(sums: Floats, sizes: Floats, doubts: Sequence[Doubt]) -> tuple[float, float]:
+    """The variance of the mean, and its degrees of freedom. Those of a paired sample are not added up."""
+    variance = _variance_of_mean(sums, sizes) + sum(each.hidden for each in doubts)
+    freedom = max(float(sizes.sum() ** 2 / (sizes @ sizes)) - 1, 1)
+    if not doubts or not variance:
+        return variance, freedom
+    part = min(sum(each.variance for each in doubts) / variance, 1)
+    fewest = min(each.freedom for each in doubts)
+    # Satterthwaite's approximation.
+    return variance, min(freedom, 1 / (part**2 / fewest + (1 - part) ** 2 / freedom))
+
+
+def labelled_difference(
+    sums: Floats, sizes: Floats, doubts: Sequence[Doubt], alpha: float = ALPHA
+) -> tuple[Interval, float]:
+    """Give Student's interval and p-value for a mean difference that rests on samples of labels."""
+    estimate = float(sums.sum() / sizes.sum())
+    if len(sums) < 2:
+        return Interval(estimate, -inf, inf), 1
+    variance, freedom = _with_doubts(sums, sizes, doubts)
+    half = float(stdtrit(freedom, 1 - alpha / 2)) * sqrt(variance)
+    p = 2 * float(stdtr(freedom, -abs(estimate) / sqrt(variance))) if variance else float(not estimate)
+    return Interval(estimate, estimate - half, estimate + half), p
+
+
 def mean_interval(
     case_means: ArrayLike,
     clusters: ArrayLike,
     trials: int | None,
     scale: Scale | None = (0, 1),
     alpha: float = ALPHA,
+    doubts: Sequence[Doubt] = (),
 ) -> Interval:
     """Give Wilson's interval on an effective sample size (Korn and Graubard), or Student's with no `scale`.
 
@@ -54,19 +95,22 @@ def mean_interval(
         return Interval(mean, *(scale or (nan, nan)))
     # Kish's count: clusters of unequal size are worth fewer of equal size.
     count = float(sizes.sum() ** 2 / (sizes @ sizes))
-    variance, t = _variance_of_mean(sums, sizes), float(stdtrit(max(count - 1, 1), 1 - alpha / 2))
+    variance, freedom = _with_doubts(sums, sizes, doubts)
+    t, fewest = float(stdtrit(freedom, 1 - alpha / 2)), min([count, *(each.count for each in doubts)])
     if scale is None:
         # Such values are often skewed, as times and counts are, so allow for one more like the farthest.
-        half = t * sqrt(variance + (np.abs(sums / sizes - mean).max() / count) ** 2)
+        # A corrected value is as far out as all those that it stands for, so labels allow for their own.
+        farthest = np.abs(sums / sizes - mean).max() * fewest / count
+        half = t * sqrt(variance + (farthest / count) ** 2)
         return Interval(mean, mean - half, mean + half)
     minimum, width = scale[0], scale[1] - scale[0]
     p, variance = min(max((mean - minimum) / width, 0), 1), variance / width**2
     # Clusters can sit close together until one fails outright, so allow for one at the far end of the scale.
     unseen = (max(p, 1 - p) / count) ** 2
     if trials is None:
-        n = max(p * (1 - p) / (variance + unseen), count)
+        n = max(p * (1 - p) / (variance + unseen), fewest)
     else:
-        n = min(max(p * (1 - p) / max(variance, unseen), count), trials)
+        n = min(max(p * (1 - p) / max(variance, unseen), fewest), trials)
     centre = (p + t**2 / (2 * n)) / (1 + t**2 / n)
     half = t * sqrt(p * (1 - p) / n + t**2 / (4 * n**2)) / (1 + t**2 / n)
     low, high = minimum + max(0, centre - half) * width, minimum + min(1, centre + half) * width
@@ -89,6 +133,17 @@ def difference_interval(sums: Floats, sizes: Floats, unseen: float, alpha: float
         return Interval(estimate, -inf, inf)
     root = sqrt(b**2 + a * z2 * spread)
     return Interval(estimate, estimate - (b + root) / a, estimate + (root - b) / a)
+
+
+def slope_interval(x: ArrayLike, y: ArrayLike, clusters: ArrayLike) -> Interval | None:
+    """Fit y = slope × x to centred values, with a jackknife of the clusters. None if few have a spread in x."""
+    x, y = np.asarray(x, float), np.asarray(y, float)
+    (products, _), (squares, _) = cluster_sums(x * y, clusters), cluster_sums(x * x, clusters)
+    if np.count_nonzero(squares > 1e-12) < 5:
+        return None
+    slope, without = products.sum() / squares.sum(), (products.sum() - products) / (squares.sum() - squares)
+    half = stdtrit(len(squares) - 1, 1 - ALPHA / 2) * sqrt((len(squares) - 1) * without.var())
+    return Interval(float(slope), float(slope - half), float(slope + half))
 
 
 def ratio_interval(above: ArrayLike, below: ArrayLike, clusters: ArrayLike, seed: int = 0) -> Interval:

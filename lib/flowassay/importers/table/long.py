@@ -36,7 +36,7 @@ class LongTables:
         if run:
             # A run with no headline is from a release that took every number for a metric.
             held = metrics_in(run.trials) if run.study.metric else run.study.lower_is_better
-            self.metrics |= {*held} - {*options.tags}
+            self.metrics |= {*held, *run.study.truths.values()} - {*options.tags}
 
     def read(self, sheet: Sheet, notes: list[str]) -> Imported:
         """Read one of the tables, and add to the `notes` on it."""

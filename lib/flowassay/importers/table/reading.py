@@ -32,7 +32,7 @@ def read_tables(
     arms = options.arms_for(len(paths))
     opened = [_open(path, arm, study, options) for path, arm in zip(paths, arms, strict=True)]
     columns = [name for sheet, _ in opened for name in sheet.headings if name not in ("case", "arm")]
-    for name in [*options.tags, *options.ignore, *options.arm_columns]:
+    for name in [*options.tags, *options.ignore, *options.arm_columns, *options.truths.values()]:
         refuse_unknown(name, columns, f"{paths[0]}: there is no column {quote(name)}.")
     if options.wide:
         return [read_wide(sheet, notes, options) for sheet, notes in opened]
