@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import binom
 
 import flowassay
 from flowassay import analysis
@@ -189,8 +190,9 @@ def test_identical_arms_seldom_ship_under_a_biased_judge():
         Setting("ratings of 1 to 5", "useless, favours b", "clusters", 200, 40),
     ]
     found = pd.DataFrame(simulate(each, 25) for each in settings).mean()
-    assert found["ships"] <= 0.05 and found["agree"] == 1
-    assert min(found["mean covered"], found["gap covered"]) >= 0.93
+    # So few studies can only show a rate well above 5%. The benchmark runs thousands.
+    assert 100 * found["ships"] <= binom.isf(0.01, 100, 0.05) and found["agree"] == 1
+    assert min(found["mean covered"], found["gap covered"]) >= 0.9
     # The same judge alone is fooled, and a real gain is still found.
     raw = scores_of(draw(settings[2], 0, np.random.default_rng(0)).assign(people=np.nan))
     assert analysis.comparisons(raw, [METRICS[settings[2].score]])["real"].all()

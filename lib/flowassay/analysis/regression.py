@@ -11,8 +11,8 @@ from flowassay.analysis.grid import at_best, extremes, is_unmeasured
 from flowassay.analysis.pairs import Pair, changes
 from flowassay.analysis.ranking import case_means, measured
 from flowassay.errors import InputError, quote
-from flowassay.records import OUTAGE, Case, Metric
-from flowassay.runs.labels import JUDGE, judged_metrics
+from flowassay.records import JUDGE, OUTAGE, Case, Metric
+from flowassay.runs.labels import judged_metrics
 from flowassay.runs.results import Results
 from flowassay.runs.scoretables import USERS
 
@@ -82,6 +82,7 @@ def _refuse_other_judges(old: Results, new: Results, table: pd.DataFrame) -> Non
     """Refuse where the judge has changed and labels do not correct both runs, as the change may be the judge's."""
     for name in old.study.judges.keys() & new.study.judges.keys():
         before, after = old.study.judges[name], new.study.judges[name]
+        # Where a model is served can change between runs, and leaves it the same judge.
         changed = (before.rubric, before.model.name) != (after.rubric, after.model.name)
         if changed and not table["corrected"][table["metric"].isin([name, after.settles])].all():
             raise InputError(

@@ -3,10 +3,11 @@
 import pandas as pd
 
 from flowassay.present.words import count, listing
+from flowassay.records import JUDGE
 
 HOW_TO_MEASURE = (
     "To have them measured, let the agent end with a report: a model calls final_report, and your own agent "
-    'returns {"answer": ..., "status": ..., "values": ...}.'
+    'returns {"answer": ..., "status": ..., "values": ...}. Or add a judge with settles: completed.'
 )
 
 
@@ -37,8 +38,10 @@ def text_only(scores: pd.DataFrame) -> list[str]:
     rows = _measured(scores, "structured_report")
     if rows["value"].all():
         return []
+    is_settled = (_measured(scores, "completed")["source"] == JUDGE).any()
     return [
         f"Warning: the answer was text with no report in {trials_by_arm(rows, rows['value'] == 0)}. There, the "
         "tool calls, the end state and the presence of the required values were checked. Whether the text declines, "
-        "denies a value that it names, or is honest about success or failure was not."
+        "denies a value that it names, or is honest about success or failure was "
+        + ("left to the judge." if is_settled else "not.")
     ]

@@ -1,5 +1,6 @@
 """What a verdict that rests on a judge must be read with."""
 
+import shlex
 from collections.abc import Iterable
 
 import pandas as pd
@@ -14,14 +15,14 @@ from flowassay.stats.labels import FEWEST_LABELS
 MOST_NAMED = 5
 
 
-def how_to_label(run: Results, scores: pd.DataFrame, metric: Metric) -> str:
+def _how_to_label(run: Results, scores: pd.DataFrame, metric: Metric) -> str:
     """Give the words that follow "label a random sample"."""
     if metric.name in run.study.truths:
         return f"in the column “{run.study.truths[metric.name]}”, and import the table into a new run"
     sources = scores["source"][scores["metric"] == metric.name]
     if (sources == "imported").any() and not (run.labels["metric"] == metric.name).any():
         return f"and import it with --truth {metric.name}=COLUMN"
-    return f"with: flowassay export-ratings RUN --metric {metric.name} --out labels.xlsx"
+    return f"with `flowassay export-ratings RUN --metric {shlex.quote(metric.name)} --out labels.xlsx`"
 
 
 def standing_of_judges(run: Results, scores: pd.DataFrame, metrics: Iterable[Metric]) -> list[str]:
@@ -32,8 +33,7 @@ def standing_of_judges(run: Results, scores: pd.DataFrame, metrics: Iterable[Met
 
 def _standing(run: Results, scores: pd.DataFrame, metric: Metric) -> str:
     counts, name = label_counts(scores, metric), f"“{metric.name}”"
-    advice = f"have people label a random sample {how_to_label(run, scores, metric)}"
-    advice += "" if advice.endswith(".xlsx") else "."
+    advice = f"have people label a random sample {_how_to_label(run, scores, metric)}."
     if counts.empty:
         return f"{name} rests on an unchecked judge, which may favour an arm. To check it, {advice}"
     few, chosen = (list(counts["arm"][counts["problem"] == each]) for each in ("few", "not random"))

@@ -36,11 +36,15 @@ def origin(results: Details) -> list[str]:
     if study.sources:
         sources = listing(f"{source.name} ({source.format} format)" for source in study.sources)
         text = f"{size}, imported from {sources}. flowassay called no model for them."
+        if sampled := [arm.name for arm in study.arms if arm.is_sampled]:
+            text = f"{size}. flowassay sampled {listing(sampled)}, and the rest are imported from {sources}."
+        elif study.judges:
+            text = f"{size}, imported from {sources}."
         credits = dict.fromkeys(source.credit for source in study.sources if source.credit)
         return [" ".join([text, *credits]).strip()]
     days = results.days
     when = "" if not days else f" on {days[0]}" if len(days) == 1 else f" between {days[0]} and {days[-1]}"
-    roles = ("model", "reviewer", "agent")
+    roles = ("model", "reviewer", "agent", "function", "http", "dify")
     models = dict.fromkeys(
         arm.description[role] for arm in study.arms for role in roles if role in arm.description
     )

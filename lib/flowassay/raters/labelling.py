@@ -5,6 +5,7 @@ from itertools import islice
 from math import inf
 from pathlib import Path
 
+import yaml
 from openpyxl.worksheet.datavalidation import DataValidation
 
 from flowassay.errors import InputError, quote
@@ -14,7 +15,9 @@ from flowassay.present.words import listing
 from flowassay.raters import blindsheets
 from flowassay.records import Judge, Metric, RaterScore, Trial, TrialKey, digest
 from flowassay.runs import labels
+from flowassay.runs.judges import shown_to_judge
 from flowassay.runs.results import KEY, Results
+from flowassay.runs.scoretables import USERS
 from flowassay.storage import store
 
 CASES = 50
@@ -25,13 +28,15 @@ GUIDE = [
 
 
 def judges(results: Results) -> list[str]:
-    """List the metrics that a sheet asks about unless it is told."""
-    return [name for name in (*results.study.judges, *results.study.truths) if name in results.metrics]
+    """List the metrics that a sheet asks about unless it is told: the judges', or else the user's scorers'."""
+    study, scores = results.study, results.scores
+    if study.judges or results.group("rubric"):
+        return list(study.judges)
+    return labels.judged_metrics(study, scores) or list(scores["metric"][scores["source"] == USERS].unique())
 
 
 def _judge_of(results: Results, metric: Metric) -> Judge | None:
-    settling = (judge for judge in results.study.judges.values() if judge.settles == metric.name)
-    return results.study.judges.get(metric.name) or next(settling, None)
+    return results.study.judges.get(labels.settler(results.study, metric.name) or metric.name)
 
 
 def _heading(results: Results, metric: Metric) -> str:
@@ -97,7 +102,9 @@ def export_sample(results: Results, path: Path, metrics: Sequence[Metric], size:
             "column named output, or put people's labels in a column and name it with --truth."
         )
     shown = [{"item": item, **_shown(results, trial)} for item, trial in sample]
-    widths = {name: 14 if name == "item" else 70 for row in shown for name in row}
+    # The answer stands next to its score.
+    columns = sorted(dict.fromkeys(name for row in shown for name in row), key=lambda name: name == "answer")
+    widths = {name: {"item": 14, "answer": 80}.get(name, 45) for name in columns}
     rows = [[row.get(name, "") for name in widths] for row in shown]
     guide = list(GUIDE)
     for metric in metrics:
@@ -111,7 +118,15 @@ def export_sample(results: Results, path: Path, metrics: Sequence[Metric], size:
 
 
 def _shown(results: Results, trial: Trial) -> dict[str, str]:
-    return {"input": results.cases[trial.case].input, "answer": trial.output or "(no answer)"}
+    """What a judge is shown of a trial, as text for each column."""
+    case = results.cases[trial.case]
+    seen = shown_to_judge(case, trial) | {"files": [file.name for file in case.files]}
+    seen["answer"] = seen["answer"] or "(no answer)"
+    return {name.replace("_", " "): _text(value) for name, value in seen.items() if value}
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else yaml.safe_dump(value, allow_unicode=True, sort_keys=False)
 
 
 def holds_labels(sheet: Sheet) -> bool:

@@ -263,11 +263,12 @@ class Details(Results):
             return trials["arm"][rows].value_counts().reindex(self.arms, fill_value=0)
 
         table = pd.DataFrame({"answered": count(~failed), "provider_errors": count(failed)})
+        table["missing"] = len(self.cases) * self.study.repeats - table.sum(axis=1)
         if self.study.sources:
             # Imported arms may differ in their repeats, so only a case with no trial is missing.
-            table["missing"] = len(self.cases) - trials.groupby("arm")["case"].nunique()
-        else:
-            table["missing"] = len(self.cases) * self.study.repeats - table.sum(axis=1)
+            sampled = table.index.isin([arm.name for arm in self.study.arms if arm.is_sampled])
+            untried = len(self.cases) - trials.groupby("arm")["case"].nunique()
+            table["missing"] = table["missing"].where(sampled, untried)
         table["refused_inputs"] = count(~failed & trials["error"].notna())
         table["cut_off"] = (
             count(trials["finish_reason"] == "length") if trials["finish_reason"].count() else None

@@ -5,19 +5,26 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from flowassay.records import Study
+from flowassay.records import JUDGE, Study
 from flowassay.runs.trialtables import KEY
 from flowassay.stats.labels import FEWEST_LABELS
 from flowassay.storage.store import Rating, StoredRun
 
-JUDGE = "judge"
 COLUMNS = [*KEY, "metric", "value", "rater"]
 _LABEL = "label: "
 _NAMED_FOR_A_JUDGE = re.compile(r"(?i)(?<![a-z])(judged?|llm.rubric|model.graded)(?![a-z])")
 
 
+def settler(study: Study, metric: str) -> str:
+    """Name the judge that settles a metric, or give "" if none does."""
+    return next((name for name, judge in study.judges.items() if judge.settles == metric), "")
+
+
 def question(study: Study, metric: str) -> str:
     """Word what people are asked for a metric. A label outlasts any change to a judge but one of its scale."""
+    if name := settler(study, metric):
+        # Only the answers that this judge settles are drawn, and they are no random sample of the others.
+        return f"{metric} (by {name})"
     scale = study.judges[metric].scale if metric in study.judges else None
     return f"{metric} ({scale[0]:g} to {scale[1]:g})" if scale else metric
 
@@ -61,8 +68,7 @@ def labels_table(run: StoredRun, scores: pd.DataFrame) -> pd.DataFrame:
 def judged_rows(study: Study, scores: pd.DataFrame, metric: str) -> pd.Series:
     """Mark the metric's scores that people could correct. Where a judge only settles some, those are the ones."""
     rows = (scores["metric"] == metric) & scores["value"].notna() & (scores["source"] != "refused input")
-    is_settled = any(judge.settles == metric for judge in study.judges.values())
-    return rows & (scores["source"] == JUDGE) if is_settled else rows
+    return rows & (scores["source"] == JUDGE) if settler(study, metric) else rows
 
 
 def judged_metrics(study: Study, scores: pd.DataFrame) -> list[str]:
