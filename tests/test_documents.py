@@ -64,6 +64,7 @@ def sample(study, run):
         ("sub\\page", ["webp"]),
         (["a.png", "terms.pdf"], ["png", "pdf"]),
         ('["terms.pdf", "a.png"]', ["pdf", "png"]),
+        (str(["a.png", "sub\\page"]), ["png", "webp"]),
         ("a.png; b, c.jpg\nterms.pdf, scan.pdf", ["png", "jpeg", "pdf", "pdf"]),
     ],
 )
@@ -77,6 +78,7 @@ def test_a_cell_names_files_whose_content_decides_their_type(study, cell, types)
     [
         ({"file": "gone.PDF", "input": "x"}, r"there is no file .*gone\.PDF\. If the column"),
         ({"file": "https://example.invalid/a.png?x=1", "input": "x"}, "is not fetched"),
+        ({"file": "terms.pdf (page 2)", "input": "x"}, "there is no file"),
         ({"file": "cut.png"}, "the image cannot be read"),
         ({"file": "cut.pdf"}, "the PDF is damaged"),
         ({"file": "page.pdf"}, "this is no PDF"),

@@ -115,6 +115,7 @@ def preview(content: bytes, most_pages: int) -> tuple[bytes, int]:
 
     if media_type_of(content) == PDF:
         with _pdf(content) as document:
+            document.init_forms()  # Or what is filled in on a form is not drawn.
             total = len(document)
             pages = [_drawn(document[number]) for number in range(min(total, most_pages))]
     else:

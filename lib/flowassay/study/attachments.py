@@ -16,7 +16,7 @@ from flowassay.storage.blobs import Blobs, digest_of
 
 FILE_COLUMNS = "file", "files"
 # With the formats that are refused, since a name such as scan.tiff is no plain tag either.
-_PICTURE_OR_PDF = re.compile(r"\.(pdf|png|jpe?g|jfif|gif|webp|tiff?|bmp|hei[cf]|avif|svg)([?#].*)?$", re.I)
+_PICTURE_OR_PDF = re.compile(r"\.(pdf|png|jpe?g|jfif|gif|webp|tiff?|bmp|hei[cf]|avif|svg)(?!\.?\w)", re.I)
 
 
 def attach(path: str | Path) -> FilePart:
@@ -55,6 +55,8 @@ def _names_in(cell: Any, sheet: Sheet, number: int) -> list[str]:
     """A cell is one name, a JSON list, or names between semicolons, bars, commas or line ends."""
     if isinstance(cell, str) and re.fullmatch(r'\s*\[\s*(".*"\s*)?\]\s*', cell, re.S):
         cell = json_in(cell, sheet.path, number)
+    elif isinstance(cell, str) and re.fullmatch(r"\s*\['.*'\]\s*", cell):  # As pandas saves a list.
+        cell = re.findall("'(.*?)'", cell.replace("\\\\", "/"))
     if not isinstance(cell, list):
         text = cell_text(cell).replace("\\", "/")
         separators = r"[;|\r\n]|(?<=\.\w{3}),|(?<=\.\w{4}),"
