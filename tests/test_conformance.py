@@ -24,6 +24,7 @@ REFUSES = {
     "bedrock/us.anthropic.claude-sonnet-4-6": set(),
     "bedrock/us.amazon.nova-pro-v1:0": {"effort"},
     "bedrock/ap-southeast-3/deepseek.v3.2": set(conformance.JOBS),
+    "bedrock/ap-southeast-3/openai.gpt-oss-20b-1:0": set(conformance.JOBS),
     "bedrock/ai21.j2-mid-v1": {"tools", "Pydantic", "Zod", "effort", *FILES},
     "gemini/gemini-2.5-flash": set(),
     "gemini/gemini-3.8-flash": {"temperature"},

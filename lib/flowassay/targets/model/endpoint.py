@@ -231,7 +231,8 @@ class ModelEndpoint(Endpoint):
             return "Check the provider's key."
         if failure.cause == "refused" and parameters.named_in(failure.message, ["max_tokens"]):
             return "Set max_tokens to what the model allows."
-        if "via converse route" in failure.message:
+        has_region = re.match(r"bedrock/[a-z]{2}(-[a-z]+)+-\d/", model.name)
+        if "via converse route" in failure.message or (has_region and "model identifier" in failure.message):
             name = f"bedrock/converse/{model.name.rpartition('/')[2]}"
             return f"Write the model as {quote(name)}, and any region as aws_region_name in params."
         if failure.name == "NotFoundError":
