@@ -4,6 +4,8 @@ A table of `scores` has a row for each trial and metric, with the columns case, 
 source and cluster.
 """
 
+from flowassay.analysis.classes import against_commonest, class_scores, confusion, given_labels, macro_f1
+from flowassay.analysis.combinations import best_cascade, best_route, contract_failures
 from flowassay.analysis.defences import flips, trade_offs, waterfall
 from flowassay.analysis.design import baselines, contrasts
 from flowassay.analysis.estimates import means, ratios
@@ -16,7 +18,9 @@ from flowassay.stats.interaction import interaction_p
 from flowassay.stats.paired import sign_flip_p
 
 __all__ = [
-    "agreement", "baselines", "by_tag", "case_means", "changes", "comparisons", "contrasts", "flips", "holm",
-    "interaction_p", "leaderboard", "means", "pass_k", "per_case", "pick", "rating_gaps", "ratios", "sign_flip_p",
-    "stability", "tiers", "tiers_by_tag", "trade_offs", "two_by_two", "waterfall",
+    "against_commonest", "agreement", "baselines", "best_cascade", "best_route", "by_tag", "case_means",
+    "changes", "class_scores", "comparisons", "confusion", "contract_failures", "contrasts", "flips",
+    "given_labels", "holm", "interaction_p", "leaderboard", "macro_f1", "means", "pass_k", "per_case", "pick",
+    "rating_gaps", "ratios", "sign_flip_p", "stability", "tiers", "tiers_by_tag", "trade_offs", "two_by_two",
+    "waterfall",
 ]  # fmt: skip

@@ -6,7 +6,7 @@ from flowassay.cli.declaring import argument, command
 
 
 @command("init", "DIR")
-@argument("--kind", "workflow (the default), extraction or agent", default="workflow")
+@argument("--kind", "workflow (the default), extraction, text or agent", default="workflow")
 def _init(dir: Path, kind: str) -> None:
     """Make a workspace with the notebooks and a working study."""
     from flowassay.report import workspace

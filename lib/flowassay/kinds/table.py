@@ -7,6 +7,7 @@ from flowassay.kinds.agent.kind import AGENT
 from flowassay.kinds.extraction.kind import EXTRACTION
 from flowassay.kinds.kind import Kind
 from flowassay.kinds.loading import read_study
+from flowassay.kinds.text.kind import TEXT
 from flowassay.kinds.workflow.kind import WORKFLOW
 from flowassay.records import Rule, Study
 
@@ -28,7 +29,7 @@ def _with_refusals(kind: Kind) -> Kind:
 
 KINDS = {
     name: _with_refusals(kind)
-    for name, kind in {"workflow": WORKFLOW, "extraction": EXTRACTION, "agent": AGENT}.items()
+    for name, kind in {"workflow": WORKFLOW, "extraction": EXTRACTION, "text": TEXT, "agent": AGENT}.items()
 }
 
 

@@ -1,8 +1,41 @@
-"""The warnings beside a decision that come from how the calls went."""
+"""The warnings beside a decision that come from how the calls went, and from what the answers were."""
 
+from flowassay.analysis.classes import against_commonest, given_labels
 from flowassay.kinds.table import UNANSWERED
-from flowassay.present.words import count, listing
+from flowassay.present.words import count, listing, percent
 from flowassay.runs.details import Details
+
+
+def of_run(run: Details, arm: str | None) -> list[str]:
+    """List the run's warnings, for a decision about this `arm`."""
+    return [*commonest_label(run), *cut_offs(run), *unanswered(run), *unclear(run), *unenforced(run, arm)]
+
+
+def commonest_label(run: Details) -> list[str]:
+    """Name the arms that are not shown to beat giving one label to every case."""
+    table = against_commonest(given_labels(run))
+    table = table[~table["better"]].assign(is_ahead=lambda rows: rows["difference"] > 1e-9)
+    said = []
+    for (label, baseline, is_ahead), rows in table.groupby(["label", "baseline", "is_ahead"]):
+        arms = listing(f"{row.arm} ({percent(row.correct)})" for row in rows.itertuples())
+        does, is_ = ("does", "is") if len(rows) == 1 else ("do", "are")
+        claim = f"{is_} not shown to do better" if is_ahead else f"{does} no better"
+        said.append(
+            f"Warning: {arms} {claim} than always giving the commonest label, “{label}”, which is right on "
+            f"{percent(baseline)} of the cases."
+        )
+    return said
+
+
+def unclear(run: Details) -> list[str]:
+    """Count the answers that fail although they have the expected one in them, as a person might pass some."""
+    arms = run.findings["arm"][run.findings["code"] == "unclear-answer"].value_counts(sort=False)
+    counted = listing(f"{count(answers, 'answer')} of {arm}" for arm, answers in arms.items())
+    text = (
+        f"Warning: the expected answer is mentioned, but not given as the one answer, in {counted}. "
+        "That counts as wrong. See the finding “unclear-answer”."
+    )
+    return [text] if len(arms) else []
 
 
 def cut_offs(run: Details) -> list[str]:

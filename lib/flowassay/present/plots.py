@@ -12,6 +12,8 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 from matplotlib_inline.backend_inline import set_matplotlib_formats
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import squareform
 
 from flowassay.present.colours import COLOURS, INK, MUTED, OUTCOMES, arm_colours
 from flowassay.present.display import trials_url
@@ -21,6 +23,7 @@ from flowassay.records import Metric
 __all__ = [
     "arm_colours",
     "axes",
+    "confusion_matrix",
     "effects",
     "finish",
     "heatmap",
@@ -30,6 +33,8 @@ __all__ = [
     "use_style",
     "waterfall",
 ]
+
+MOST_NAMED_COLUMNS = 16
 
 
 def use_style() -> None:
@@ -146,3 +151,48 @@ def heatmap(grid: pd.DataFrame, metric: Metric | None, title: str = "") -> None:
     ax.tick_params(axis="y", rotation=0)
     ax.grid(False)
     finish(ax)
+
+
+def confusion_matrix(counts: pd.DataFrame, title: str = "") -> None:
+    """Show one arm's rows of `confusion` as a figure, shaded by each cell's share of its expected label.
+
+    With many labels, those that are taken for one another stand together, and the columns go by number.
+    """
+    labels = list(dict.fromkeys([*counts["expected"], *counts["given"]]))
+    grid = counts.pivot(index="expected", columns="given", values="share").reindex(
+        index=labels, columns=labels
+    )
+    if is_large := len(labels) > MOST_NAMED_COLUMNS:
+        shares = grid.fillna(0).to_numpy()
+        distances = squareform(2 - shares - shares.T, checks=False)
+        labels = [labels[index] for index in leaves_list(linkage(distances, "average"))]
+    labels.sort(key=lambda name: name not in set(counts["expected"]))
+    grid = grid.loc[labels, labels].dropna(how="all")
+    _, ax = plt.subplots(figsize=(10.5, 1 + 0.125 * len(grid)) if is_large else (8.4, 1.6 + 0.4 * len(grid)))
+    # A cell for every pair would make the page large, so only those with a trial are drawn.
+    columns, rows = grid.columns.get_indexer(counts["given"]), grid.index.get_indexer(counts["expected"])
+    shades = 0.15 + 0.85 * counts["share"].to_numpy()
+    colours = np.where(
+        (rows == columns)[:, None], plt.get_cmap("Blues")(shades), plt.get_cmap("Oranges")(shades)
+    )
+    ax.bar(columns, 1, 1, rows - 0.5, color=colours, linewidth=0)
+    for column, row, trials, shade in zip(columns, rows, counts["trials"], shades, strict=True):
+        if not is_large:
+            ax.text(
+                column, row, f"{trials:,}", ha="center", va="center", color="white" if shade > 0.6 else INK
+            )
+    short = [name if len(name) <= 50 else f"{name[:49]}…" for name in labels]
+    if is_large:
+        ax.set_yticks(
+            range(len(grid)), [f"{name}  {n}" for n, name in enumerate(short[: len(grid)], 1)], size=7
+        )
+        ax.set_xticks(
+            range(len(labels)), [*range(1, len(grid) + 1), *short[len(grid) :]], size=6, rotation=90
+        )
+    else:
+        ax.set_yticks(range(len(grid)), short[: len(grid)])
+        ax.set_xticks(range(len(labels)), short, rotation=30, ha="right", rotation_mode="anchor")
+    ax.set(xlim=(-0.5, len(labels) - 0.5), ylim=(len(grid) - 0.5, -0.5), title=title)
+    ax.tick_params(pad=0)
+    ax.grid(is_large)
+    finish(ax, "given", "expected")

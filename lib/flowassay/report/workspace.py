@@ -29,7 +29,9 @@ def create(folder: Path, kind: str) -> None:
     refuse_unknown(kind, kinds(), f"There is no kind {quote(kind)}.")
     starters = bundled("data/starters")
     sources = {path.name: path for path in [*(starters / kind).iterdir(), starters / "README.md"]}
-    for name, source in json.loads((starters / "shared.json").read_text(encoding="utf-8"))[kind].items():
+    for name, source in (
+        json.loads((starters / "shared.json").read_text(encoding="utf-8")).get(kind, {}).items()
+    ):
         sources[name] = bundled(source)
     sources |= {f"notebooks/{path.name}": path for path in bundled("notebooks").glob("*.ipynb")}
     sources |= {f"{EXAMPLE}/{path.name}": path for path in bundled(EXAMPLE).glob("[!.]*.*")}

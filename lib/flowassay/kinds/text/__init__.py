@@ -1,0 +1,1 @@
+"""The text kind: labels, short answers and prose."""

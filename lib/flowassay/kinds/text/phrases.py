@@ -1,0 +1,107 @@
+"""Reading a final answer as a label or a short phrase. One that is hedged or denied is not given."""
+
+import re
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+
+from flowassay.inputs.values import label
+from flowassay.kinds.text.final import Final
+
+SHORT_WORDS = 4
+DENIAL = re.compile(
+    r"\b(?:not|no|non|never|neither|nor|cannot|unlikely|wrong|incorrect|except|unless|if|whether|doubt)\b"
+    r"|n't\b|\b(?:rather|other) than\b|\binstead of\b|anything but|不是|并非|≠|!=",
+)
+CHOICE = re.compile(r"\b(?:or|either|could|might|may be|maybe|perhaps|possibly)\b|或")
+# What takes back the answer that stands before it.
+RETREAT = re.compile(
+    r"\A\W*(?:(?:but|though|although|and) )?(?:it )?(?:or|maybe|perhaps|possibly|(?:could|might|may) be)\b"
+    r"|\b(?:alternatively|(?:could|might|may) also be|wait|on second thought|correction)\b"
+    r"|\A\W*(?:no\W+)?actually\b|\A\W*(?:is|that is|that's|which is) (?:wrong|incorrect|not (?:it|right|correct))"
+    r"|\A\W*或"
+)
+_ENDS_HEAD = re.compile(r"[.!?:;,)](?:\s|\Z)|\s[(-]\s?|[。、]|\s(?=(?:because|since|as)\s)")
+_SENTENCE = re.compile(r"(?<=[.!?])\s+|。")
+_LEAD_IN = re.compile(r"(?:\b(?:is|are|was|were|be|as|under|about|say|choose)|'s|:)\s|是")
+_SORT = re.compile(r" (?:issue|problem|request|question|category|intent|label|class|sentiment|ticket)\Z")
+
+
+@lru_cache(maxsize=2**14)
+def bare(text: str) -> str:
+    """Spell a phrase without its case, emphasis, quotes, full stop, hyphens or opening article."""
+    plain = re.sub(r"(?<=[^\W\d])-(?=[^\W\d])", " ", label(text))
+    plain = plain.lstrip(" *`\"'[(「").rstrip(" *`\"'])」.!?。") or plain
+    return re.sub(r"\A(?:the|an?|option) (?!or\b|and\b)(?=\w)", "", plain)
+
+
+def is_short(text: str) -> bool:
+    # Chinese has no spaces, so the length counts too.
+    return len(text.split()) <= SHORT_WORDS and len(text.encode()) <= 60
+
+
+def sentences(text: str) -> list[str]:
+    return [each for each in _SENTENCE.split(text) if each.strip()] or [text]
+
+
+def named(final: Final, known: Collection[str], are_all: bool) -> list[str]:
+    """List the `known` phrases, each spelt `bare`, that the reply gives as its answer. It should give one.
+
+    If they `are_all` the answers that there can be, a rival is known by its name. Otherwise any item of a
+    list may be one.
+    """
+    if bare(final.text) in known:
+        return [bare(final.text)]
+    lines = [re.sub(r"\A(?:[-•>#]+ )|\*+|`", "", label(line)).strip() for line in final.lines]
+    if final.marked:
+        places = [0]
+    elif are_all:
+        places = list(range(len(lines)))
+    else:
+        is_list = len(lines) > 1 and all(is_short(each) and not each.endswith(":") for each in lines[-2:])
+        places = [] if is_list else [0] if is_short(lines[0]) and ":" not in lines[0] else [len(lines) - 1]
+    found = []
+    for place in places:
+        line, below = lines[place], " ".join(lines[place + 1 : place + 20])
+        given = _opening(line, below, known, are_all)
+        if not given and place in (0, len(lines) - 1):
+            given = list(_in_sentences(line, below, known))
+        found += given
+    return list(dict.fromkeys(found))
+
+
+def _opening(line: str, below: str, known: Collection[str], are_all: bool) -> list[str]:
+    """The phrase that opens a line, as in "B) Paris" or "billing, because ...", with any rival after it."""
+    ends = [(each.start(), each.end()) for each in _ENDS_HEAD.finditer(line[:300])]
+    for start, end in [(len(line), len(line)), *reversed(ends)]:
+        head, tail = bare(line[:start]), line[end:]
+        if head not in known:
+            continue
+        is_yes_or_no = head in ("yes", "no", "true", "false")
+        is_denied = re.match(r"(?:no|false|n/a|unlikely)\W*\Z|not (?:appl|relev|likel)", tail)
+        if RETREAT.search(f"{tail} {below}") or (is_denied and not is_yes_or_no):
+            return []
+        rival = bare(_ENDS_HEAD.split(tail.removeprefix("and "))[0])
+        if rival in known:
+            return [head, rival]
+        # "Paris, London" may be two answers.
+        is_list = line[start:end].strip() in (",", ";", "、") and is_short(tail) and tail[:4] != "not "
+        return [] if is_list and not (are_all or is_yes_or_no) else [head]
+    return []
+
+
+def _in_sentences(line: str, below: str, known: Collection[str]) -> Iterator[str]:
+    """The phrases that a sentence asserts, as "The capital is Paris" and "Paris is the capital" do."""
+    parts = sentences(line)
+    for index, sentence in enumerate(parts):
+        claim = re.split(r",? (?:because|since)\b|, not\b", sentence)[0]
+        if RETREAT.search(" ".join([*parts[index + 1 : index + 20], below])):
+            continue
+        for lead in _LEAD_IN.finditer(claim[:1000]):
+            before, after = claim[: lead.start()], claim[lead.end() :]
+            clause = re.split(r"[,;] ", claim[: lead.end()])[-1]
+            if DENIAL.search(clause) or CHOICE.search(before) or before.startswith("if "):
+                continue
+            phrases = [bare(after), bare(_SORT.sub("", bare(after)))]
+            if after.startswith("the ") and not (DENIAL.search(after) or CHOICE.search(after)):
+                phrases.append(bare(before))
+            yield from [each for each in phrases if each in known][:1]

@@ -1,0 +1,39 @@
+"""Putting an estimated route or cascade into words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from flowassay.present.words import amount, count, number, percent, signed
+from flowassay.records import Metric
+
+__all__ = ["combination"]
+
+_UNITS = {"cost": "dollars", "tokens": "tokens", "seconds": "seconds"}
+
+
+def combination(row: Mapping[str, Any], metric: Metric) -> str:
+    """Say what a row of `best_route` or `best_cascade` shows."""
+    name, best = row["combination"], row["best_arm"]
+    verdict = {"better": "would beat", "worse": "would do worse than", "unclear": "is not shown to beat"}
+    gap, low, high = (signed(row[column], metric) for column in ("difference", "low", "high"))
+    said = [
+        f"The {name} {verdict[row['verdict']]} the best single arm, {best}. On {count(row['cases'], 'held-out case')} "
+        f"it scores {amount(row['score'], metric)} on “{metric.name}” against {amount(row['best_score'], metric)}, "
+        f"a difference of {gap} (95% interval {low} to {high})."
+    ]
+    if pd.notna(row["escalated"]):
+        said.append(
+            f"It passes on {percent(row['escalated'])} of the cases, and pays for both arms on those."
+        )
+    if pd.isna(row["spent"]):
+        return " ".join([*said, "What it would cost is not recorded."])
+    saving = (
+        "less" if row["saving_low"] > 0 else "more" if row["saving_high"] < 0 else "not clearly different"
+    )
+    said.append(
+        f"A case takes {number(row['spent'])} {_UNITS[row['measure']]} against {number(row['best_spent'])}, "
+        f"which is {saving}."
+    )
+    return " ".join(said)
