@@ -72,7 +72,8 @@ def test_a_hedged_denied_or_other_number_fails():
         ("yes", ["Yes, it is.", "Yes."], ["No.", "Yes or no", "yesterday"], {}),
         (
             "Paris",
-            ["paris.", "The capital of France is **Paris**.", "Paris is the capital.", "Paris\n\nIt lies on the river Seine."],
+            ["paris.", "The capital of France is **Paris**.", "Paris is the capital.",
+             "Paris\n\nIt lies on the river Seine."],
             ["Not Paris", "It is not Paris.", "Paris or Lyon", "Paris, Lyon", "Lyon\nParis", "It could be Paris",
              "Paris (or Lyon)", "Paris is the wrong answer", "Paris Hilton", "I don't think it is Paris."],
             {},
@@ -80,14 +81,16 @@ def test_a_hedged_denied_or_other_number_fails():
         (
             "billing",
             ["Billing.", '"billing"', "Label: billing", '```json\n{"type": "billing"}\n```', "This is a billing issue.",
-             "billing\n\nThe customer sees a fault in the invoice.", "billing, not fault", "It is not fault, it is billing."],
+             "billing\n\nThe customer sees a fault in the invoice.", "billing, not fault",
+             "It is not fault, it is billing."],
             ["not billing", "non-billing", "billing or fault", "billing, fault", "billing\nfault", "billing_dispute",
              "This isn't about billing.", "billing/fault", "billing: no", "billing - could also be fault", "fault"],
             {"choices": LABELS},
         ),
         ("lost_or_stolen_card", ["Lost or stolen card", "It is lost_or_stolen_card."], ["card"], {"choices": LABELS}),
         ("not_spam", ["not spam", "This is not spam."], ["spam"], {"choices": [*LABELS, "spam"]}),
-        ("A", ["A", "(A)", "A) Paris", "A: Paris", "The answer is A."], ["A or B", "A cat", "A: B"], {"choices": [*"ABCD"]}),
+        ("A", ["A", "(A)", "A) Paris", "A: Paris", "The answer is A."], ["A or B", "A cat", "A: B"],
+         {"choices": [*"ABCD"]}),
     ],
 )  # fmt: skip
 def test_matching(expected, right, wrong, settings):
@@ -172,7 +175,6 @@ def test_a_study_with_choices_from_run_to_chapters(server, write_study, cli, tmp
     assert "\nbilling\nfault" in server.requests[0]["messages"][0]["content"]
     stages(
         run,
-        "01_sampling",
         "03_stability",
         "05_error_taxonomy",
         "10_defences",
@@ -209,6 +211,22 @@ def test_prose_is_decided_by_its_scorer_alone(server, write_study, cli, tmp_path
         run, "03_stability", "05_error_taxonomy", "10_defences", "12_classes", "13_combinations", "08_summary"
     )
     assert stages["decision"].loc[0, ["decision", "arm"]].tolist() == ["ship", "terse"]
+
+
+def test_a_judge_settles_only_what_matching_cannot(server, write_study, cli, tmp_path):
+    replies = {"same": "Paris", "synonym": "The City of Light", "miscount": "41"}
+    cases = [
+        {"id": name, "input": name, "expected": "42" if name == "miscount" else "Paris"} for name in replies
+    ]
+    server.reply = lambda request: replies.get(
+        request["messages"][-1]["content"], '{"reason": "So.", "score": 1}'
+    )
+    (tmp_path / "rubric.md").write_text("Does it mean the expected answer?")
+    judges = {"means": server.arm("judge", rubric="rubric.md", settles="correct")}
+    study = write_study(cases, kind="text", repeats=1, arms={"a": server.arm()}, judges=judges)
+    cli("run", study, "--run", tmp_path / "r")
+    scores = flowassay.load(tmp_path / "r").scores.query("metric == 'correct'").set_index("case")["value"]
+    assert scores.to_dict() == {"same": 1, "synonym": 1, "miscount": 0}
 
 
 def test_a_case_counts_once_in_macro_f1():

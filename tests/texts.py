@@ -35,7 +35,7 @@ def gsm8k_agreement(source, folder):
 
 
 def simulated(rates, random, cases=120, size=1, repeats=1):
-    """Draw scores, trials and scenarios. `rates` has each arm's pass rate in each scenario, and `size` cases are a cluster."""
+    """Draw scores, trials and scenarios. `rates` has each arm's rate by scenario, and `size` is a cluster's."""
     cluster = np.arange(cases) // size
     scenario = cluster % len(next(iter(rates.values())))
     names = [f"c{n}" for n in range(cases)]

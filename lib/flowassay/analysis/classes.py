@@ -93,11 +93,12 @@ def _macro_f1(own: pd.DataFrame, alpha: float) -> tuple[float, float, float, int
     # In batches, so that many cases need little memory.
     batches = (random.exponential(size=(DRAWS // 20, len(names))) for _ in range(20))
     above, below = np.concatenate([[each @ hits, each @ totals] for each in batches], axis=1)
-    bias = float((above / below).mean()) - estimate
+    # The draws have F1's bias twice over, and they show only about half of it where a class has a case or two.
+    shift = 3 * (float((above / below).mean()) - estimate)
     # As in Clopper and Pearson's interval. Errors of the classes partly cancel, so each needs less than one case.
     unseen: Floats = 2 * random.gamma(len(classes) ** -0.5, size=above.shape)
-    low = np.quantile((above / (below + unseen)).mean(axis=1), alpha / 2) - 2 * max(bias, 0)
-    high = np.quantile(((above + unseen) / (below + unseen)).mean(axis=1), 1 - alpha / 2) - 2 * min(bias, 0)
+    low = np.quantile((above / (below + unseen)).mean(axis=1), alpha / 2) - max(shift, 0)
+    high = np.quantile(((above + unseen) / (below + unseen)).mean(axis=1), 1 - alpha / 2) - min(shift, 0)
     return estimate, max(0, min(float(low), estimate)), min(1, max(float(high), estimate)), len(classes)
 
 

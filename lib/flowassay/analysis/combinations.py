@@ -83,7 +83,9 @@ class _Cases:
         means = means.loc[:, 2 * means.count() > len(means)].dropna()
         self.names, self.arms, self.scores = means.index, list(means.columns), means.to_numpy(float)
         # Cases that any arm answered in one call stay on one side of a split.
-        groups = joined(pd.factorize(rows["case"])[0], pd.factorize(rows["cluster"])[0]) if len(rows) else []
+        groups: Any = (
+            joined(pd.factorize(rows["case"])[0], pd.factorize(rows["cluster"])[0]) if len(rows) else []
+        )
         self.clusters = pd.Series(groups, rows["case"]).groupby("case").first()[self.names].to_numpy()
         self.measure, self.spent = self._spending()
 
@@ -96,7 +98,7 @@ class _Cases:
         known = {}
         for name in (name for name in MEASURES if name in self.rows):
             spent = self.mean_of(self.rows[name])
-            is_whole = ~np.isnan(spent).any(axis=1)
+            is_whole = np.asarray(~np.isnan(spent).any(axis=1))
             if 2 * is_whole.sum() > len(spent) and spent[is_whole].any():
                 known[name] = np.where(is_whole[:, None], spent, nan)
         telling = (name for name, spent in known.items() if name == "cost" or _cheap_pairs(spent))
@@ -123,7 +125,7 @@ def _cheap_pairs(spent: Floats) -> list[tuple[int, int]]:
     totals = np.nansum(spent, axis=0)
     pairs = permutations(range(len(totals)), 2)
     return [
-        (cheap, dear) for cheap, dear in pairs if 0 < totals[dear] and totals[cheap] <= CHEAP * totals[dear]
+        (cheap, dear) for cheap, dear in pairs if totals[dear] > 0 and totals[cheap] <= CHEAP * totals[dear]
     ]
 
 

@@ -151,6 +151,8 @@ def _limit_depth(value: Any) -> None:
 def without_reasoning(answer: str) -> str:
     """Give what a reply says after its reasoning, which a user would not see."""
     *_, last = [0, *(each.end() for each in _LANDMARK.finditer(answer) if each["closes"])]
+    if (opening := _LANDMARK.match(answer[last:].lstrip())) and (opening["opens"] or opening["channel"]):
+        return ""  # The reasoning never ends.
     return re.sub(r"<\|\w+\|>", "", answer[last:]).strip() if last else answer
 
 

@@ -8,7 +8,7 @@ from flowassay.errors import quote
 from flowassay.inputs.jsontext import without_reasoning
 from flowassay.kinds.text.final import KEY, Final, final_of
 from flowassay.kinds.text.phrases import bare, is_short, named
-from flowassay.records import ExampleStyle, Finding, Rule
+from flowassay.records import UNMEASURED, ExampleStyle, Finding, Rule
 
 FAULTS = {
     "No answer": "the reply is empty, or was cut off before its answer",
@@ -24,6 +24,7 @@ RULES = {
     "unknown-label": Rule(OUTSIDE, FORM, "The reply gives none of the choices."),
     "two-answers": Rule(OUTSIDE, FORM, "The reply gives several of the choices.", adjusts=True),
     "unclear-answer": Rule(UNCLEAR, CONTENT, "The expected answer is hedged, denied, or one of several."),
+    UNMEASURED: Rule(UNCLEAR, CONTENT, "Matching cannot tell if the answer is right, so a judge settles it."),
     "wrong-answer": Rule(WRONG, CONTENT, "The answer is not the expected one."),
 }
 

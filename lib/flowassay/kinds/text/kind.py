@@ -54,7 +54,7 @@ def settings(file: TextStudy, path: Path) -> dict[str, Any]:
         sheet = case_sheet(path.parent / file.cases)
         taken = take_answers(file.expected, sheet).values()
         answers = [answer for expected in taken for answer in accepted(expected.get(KEY))]
-        is_judged = file.metric not in (None, "correct") or bool(file.scorers) or file.match == "none"
+        is_judged = bool(file.judges or file.scorers or file.match == "none")
         if not answers and not is_judged:
             raise InputError(
                 f'{sheet.path}: no case has an expected answer. Put them in a column "expected", or name '
@@ -66,9 +66,11 @@ def settings(file: TextStudy, path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: an answer from choices is a label, so it cannot be matched as a number.")
     are_short = 2 * sum(is_short(gist(answer)) for answer in answers) > len(answers)
     # A reference summary is for the judge. Matching it word for word would fail every arm.
-    is_prose = not answers or (is_judged and not (choices or are_short or "correct" in file.require))
+    is_settled = any(judge.settles == "correct" for judge in file.judges.values())
+    wants_correct = is_settled or "correct" in (file.metric, *file.require)
+    is_prose = not answers or (is_judged and not (choices or are_short or wants_correct))
     match = file.match or ("none" if is_prose else "final")
-    if match == "none" and "correct" in (file.metric, *file.require):
+    if match == "none" and wants_correct:
         raise InputError(f"{path}: no answer is matched, so there is no metric {quote('correct')}.")
     return {
         "column": file.expected,
@@ -77,6 +79,7 @@ def settings(file: TextStudy, path: Path) -> dict[str, Any]:
         "match": match,
         "tolerance": msgspec.structs.asdict(file.tolerance) if file.tolerance else {},
         "short": are_short,
+        "settled": is_settled,
         "labels": KEY if choices else None,
     }
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from decimal import Decimal
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from flowassay.inputs.facts import Figure, Statement, plain
@@ -11,7 +11,21 @@ from flowassay.inputs.values import exact_number, nearness_for
 from flowassay.kinds.text.final import Final
 from flowassay.kinds.text.phrases import DENIAL, RETREAT, bare, sentences
 
-_WORDS = "zero one two three four five six seven eight nine ten eleven twelve".split()
+_WORDS = [
+    "zero",
+    "one",
+    "two",
+    "three",
+    "four",
+    "five",
+    "six",
+    "seven",
+    "eight",
+    "nine",
+    "ten",
+    "eleven",
+    "twelve",
+]
 _FRACTION = re.compile(r"(?<![\d/.])(?:(\d{1,9}) )?(\d{1,9}) ?[/⁄] ?([1-9]\d{0,8})(?![\d/]|\.\d)")
 _BOUND = re.compile(r"(?:\b(?:than|between|at least|at most|up to)|[<>≤≥])\W*\Z")
 _JOINED = re.compile(r"\b(?:or|maybe|perhaps|possibly|(?:could|might|may) be)\b|或|\A\W*(?:to|and)?\W*\Z")
@@ -85,7 +99,7 @@ def _only_number(sentence: str, question: str) -> Number | None:
             break
     said, numbers = _numbers(shorter)
     spans = [number.readings[0] for number in numbers]
-    gaps = [said[first.end : second.start] for first, second in zip(spans, spans[1:], strict=False)]
+    gaps = [said[first.end : second.start] for first, second in pairwise(spans)]
     if any(_JOINED.search(gap) for gap in gaps if re.search("[a-z或]", gap)):
         return None
     result = max(said.rfind("="), said.rfind("≈"))

@@ -13,7 +13,7 @@ from flowassay.kinds.text.contract import TextContract, answer_schema
 from flowassay.kinds.text.final import KEY, Final, final_of
 from flowassay.kinds.text.numbers import as_number, number_of
 from flowassay.kinds.text.phrases import bare, named
-from flowassay.records import Attempt, Case, Finding, Step, Trial
+from flowassay.records import UNMEASURED, Attempt, Case, Finding, Step, Trial
 
 # A model will not hit on a longer answer word for word.
 MOST_WORDS = 12
@@ -34,6 +34,7 @@ class TextScorer(Scorer):
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.contract = TextContract(settings["choices"])
         self.match, self.tolerance = settings["match"], settings["tolerance"]
+        self.is_settled = settings.get("settled", False)
 
     def schema(self) -> dict[str, Any]:
         return answer_schema(list(self.contract.choices.values()))
@@ -54,7 +55,7 @@ class TextScorer(Scorer):
         if not answers:
             return ["It expects no answer, so it has no score for “correct”."]
         is_prose = all(len(gist(answer).split()) > MOST_WORDS for answer in answers)
-        if is_prose and self.match == "final" and not self.contract.choices:
+        if is_prose and self.match == "final" and not (self.contract.choices or self.is_settled):
             return ["It expects prose, which only the same words would match. Name a judge under metric."]
         return []
 
@@ -89,6 +90,9 @@ class TextScorer(Scorer):
             answers = list(map(gist, answers))
             given, is_right, is_unclear = self._compare(final, answers, case.input)
             is_right = is_right or bare(without_reasoning(reply or "")) in map(bare, answers)
+            if self.is_settled and not is_right and (is_unclear or not all(map(as_number, answers))):
+                doubt = "Matching cannot tell whether this means the expected answer."
+                return Attempt(True, None, []), [Finding(UNMEASURED, "warning", doubt, "correct")]
         attempt = Attempt(True, is_right, [], {KEY: choice or given})
         if is_right:
             return attempt, []
