@@ -1,12 +1,17 @@
 """Routes and cascades that are estimated from a run's trials."""
 
+import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
 
+import flowassay
 from flowassay import analysis
+from flowassay.targets.toolcalls import REPORT
+from scripted import completion
 from texts import CORRECT, false_gains, simulated
 
 
@@ -50,3 +55,18 @@ def test_a_cascade_sees_only_the_contract_and_pays_for_both_arms(imported, stage
 def test_without_tags_or_prices_the_chapter_says_what_it_needs(imported, stages):
     run = imported("r", [{"case": n, "arm": arm, "correct": n % 2} for n in range(6) for arm in "ab"])
     assert "needs cases with the tag" in stages(run, "13_combinations").html
+
+
+def test_an_agent_that_declines_or_gives_up_is_passed_on(server, write_study, cli, tmp_path):
+    def reply(request):
+        arguments = json.dumps({"status": request["model"], "message": "So it is."})
+        call = {"id": "1", "type": "function", "function": {"name": REPORT, "arguments": arguments}}
+        return completion(None, "tool_calls", tool_calls=[call])
+
+    server.reply = reply
+    suite = Path(__file__).parents[1] / "data/studies/agents/cases.jsonl"
+    arms = {status: server.arm(status) for status in ("done", "declined", "failed")}
+    study = write_study([json.loads(suite.read_text().splitlines()[0])], kind="agent", repeats=1, arms=arms)
+    cli("run", study, "--run", tmp_path / "r")
+    trials = analysis.contract_failures(flowassay.load(tmp_path / "r"))
+    assert set(trials["arm"][trials["broke_contract"]]) == {"declined", "failed"}

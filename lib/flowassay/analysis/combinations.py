@@ -22,7 +22,7 @@ from flowassay.runs.results import KEY, Results
 from flowassay.stats import ALPHA
 from flowassay.stats.clusters import joined
 from flowassay.stats.intervals import Floats, cluster_sums, difference_interval
-from flowassay.targets.toolcalls import DECLINED
+from flowassay.targets.toolcalls import DECLINED, FAILED
 
 FOLDS = 10
 # An arm is the cheap one of a pair if it takes at most this share of what the other does.
@@ -56,20 +56,21 @@ class _Plan:
 def contract_failures(run: Results) -> pd.DataFrame:
     """Give the run's `trials` with `broke_contract`, which is known without the expected answer.
 
-    It is true if the trial was rejected or degraded, is not `compliant` or not `valid`, or declined the task.
+    It is true if the trial was rejected or degraded, is not `compliant` or not `valid`, or reports that it
+    declined or failed.
     """
     trials, scores = run.trials, run.scores
     broken = scores[scores["metric"].isin(["compliant", "valid"]) & (scores["value"] == 0)]
     keys = set(broken[KEY].itertuples(index=False, name=None))
     if "structured_report" in run.metrics:
-        keys |= {trial.key for trial in run.run.trials if _declines(trial)}
+        keys |= {trial.key for trial in run.run.trials if _gives_up(trial)}
     is_listed = pd.MultiIndex.from_frame(trials[KEY]).isin(keys)
     return trials.assign(broke_contract=trials["termination"].isin(["rejected", "degraded"]) | is_listed)
 
 
-def _declines(trial: Trial) -> bool:
+def _gives_up(trial: Trial) -> bool:
     with suppress(ValueError):
-        return bool(trial.steps) and report_in(trial.steps[-1]).status == DECLINED
+        return bool(trial.steps) and report_in(trial.steps[-1]).status in (DECLINED, FAILED)
     return False
 
 

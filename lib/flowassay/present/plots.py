@@ -168,7 +168,7 @@ def confusion_matrix(counts: pd.DataFrame, title: str = "") -> None:
         labels = [labels[index] for index in leaves_list(linkage(distances, "average"))]
     labels.sort(key=lambda name: name not in set(counts["expected"]))
     grid = grid.loc[labels, labels].dropna(how="all")
-    _, ax = plt.subplots(figsize=(10.5, 1 + 0.125 * len(grid)) if is_large else (8.4, 1.6 + 0.4 * len(grid)))
+    _, ax = plt.subplots(figsize=(10.5, 1 + 0.135 * len(grid)) if is_large else (8.4, 1.6 + 0.4 * len(grid)))
     # A cell for every pair would make the page large, so only those with a trial are drawn.
     columns, rows = grid.columns.get_indexer(counts["given"]), grid.index.get_indexer(counts["expected"])
     shades = 0.15 + 0.85 * counts["share"].to_numpy()
@@ -184,7 +184,7 @@ def confusion_matrix(counts: pd.DataFrame, title: str = "") -> None:
     short = [name if len(name) <= 50 else f"{name[:49]}…" for name in labels]
     if is_large:
         ax.set_yticks(
-            range(len(grid)), [f"{name}  {n}" for n, name in enumerate(short[: len(grid)], 1)], size=7
+            range(len(grid)), [f"{name}  {n}" for n, name in enumerate(short[: len(grid)], 1)], size=8
         )
         ax.set_xticks(
             range(len(labels)), [*range(1, len(grid) + 1), *short[len(grid) :]], size=6, rotation=90
