@@ -197,3 +197,11 @@ def test_identical_arms_seldom_ship_under_a_biased_judge():
     raw = scores_of(draw(settings[2], 0, np.random.default_rng(0)).assign(people=np.nan))
     assert analysis.comparisons(raw, [METRICS[settings[2].score]])["real"].all()
     assert simulate(settings[2], 10, gain=1)["ships"] >= 0.8
+
+
+def test_no_lead_is_real_over_an_arm_that_people_have_not_seen(checked):
+    """The judge flatters only the labelled arm, so its lean there says nothing about the other."""
+    table = flattered()
+    run = checked(table.assign(people=table["people"].where(table["arm"] == "b")))
+    assert not run.compare("a", "b").is_real and run.leaderboard()["tier"].tolist() == [1, 1]
+    assert run.decide().decision == "blocked"

@@ -57,11 +57,14 @@ class Paired:
         return [labelled_difference(sums, sizes, doubts, alpha) for sums, sizes in views if doubts]
 
     def _if_outages_hid_failures(self) -> list[tuple[Floats, Floats]]:
-        """Time-outs and errors fall on answers that were going badly, so a lead must also stand if its own were."""
+        """Time-outs and errors fall on answers that were going badly, so a lead must also stand if its own were.
+
+        It must stand, too, if the other arm's unchecked answers were at their best.
+        """
         grid = self.grid
         ahead, behind = (self.b, self.a) if grid.metric.sign * self.difference > 0 else (self.a, self.b)
         cases = (grid.counts[:, behind] > 0) & grid.planned(ahead)
-        if not grid.unknown[cases, ahead].any():
+        if not grid.unknown[cases, ahead].any() and not grid.unchecked[cases, behind].any():
             return []
         lead = grid.filled(ahead, grid.least if grid.metric.higher_is_better else grid.most) - grid.hopeful(
             behind
