@@ -101,7 +101,7 @@ def test_the_cap_and_the_dry_run_count_embeddings(study, server, tmp_path):
         sample(study(price=None, max_cost=1), tmp_path / "run")
     assert sample(study(max_cost=0.01), tmp_path / "run").cap and len(embedded(server)) == 1
     expected = estimate(study())
-    assert 0 < sample(study(), tmp_path / "run").spent <= expected.cost.high
+    assert expected.cost.low <= sample(study(), tmp_path / "run").spent <= expected.cost.high < 1
 
 
 def test_another_embedding_model_makes_trials_stale_and_another_price_does_not(study):

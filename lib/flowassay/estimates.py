@@ -16,6 +16,7 @@ from flowassay.runs.cells import Needs, needs_of
 from flowassay.runs.judges import caller_name, request_for
 from flowassay.runs.ledger import spent_in
 from flowassay.storage import store
+from flowassay.targets.target import endpoints_of
 
 # An allowance for what a chat adds around its messages.
 FRAMING_TOKENS = 30
@@ -176,13 +177,21 @@ def _estimate_arm(
         return ArmEstimate(arm.name, len(cases))
     tariffs = [endpoint.tariff for endpoint in runner.endpoints if endpoint.tariff]
     workloads = Counter(workload for each in repeats for workload in runner.workloads(each))
-    low = _sum(_scaled(_least(tariffs, workload), times) for workload, times in workloads.items())
-    high = _sum(_scaled(_most(arm, tariffs, workload), times) for workload, times in workloads.items())
+    answering = [endpoint.tariff for endpoint in endpoints_of(runner.targets) if endpoint.tariff]
+    low = _sum(_scaled(_least(answering, workload), times) for workload, times in workloads.items())
+    most = [_scaled(_most(arm, answering, workload), times) for workload, times in workloads.items()]
+    for endpoint, side in runner.side_calls(cases):
+        if tariff := endpoint.tariff:
+            most.append(_scaled(_call(tariff, side.most_tokens, tariff.longest_reply), side.most_calls))
+    high = _sum(most)
     unpriced = tuple(tariff.name for tariff in tariffs if not tariff.price)
     ceiling = None if unpriced else high.cost
     seen = {trial.key: use for trial in stored if trial.arm == arm.name and (use := _use_of(trial, tariffs))}
     if seen:
-        length = {case.id: token_range(arm.prompt + case.input)[1] + FRAMING_TOKENS for case in study.cases}
+        length = {
+            case.id: token_range(arm.prompt + case.input)[1] + parts_allowance(case) + FRAMING_TOKENS
+            for case in study.cases
+        }
         longer = fmean(length[case.id] for case in cases) / fmean(length[case] for case, _, _ in seen)
         fewest = low.calls
         low = _extreme(map(min, zip(*seen.values(), strict=True)), len(cases), min(longer, 1))
