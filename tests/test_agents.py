@@ -226,6 +226,11 @@ def test_delays_count_towards_the_time_limit(run, server):
     assert len(server.requests) == 2
 
 
+def test_the_cap_stops_an_own_agent_by_the_cost_that_it_reports(run, tmp_path):
+    (tmp_path / "mine.py").write_text("def pays(messages, tools): return {'answer': 'No.', 'cost': 1}")
+    assert len(run({"a": {"agent": "mine.py:pays"}}, repeats=5, max_cost=2, concurrency=1).trials) == 2
+
+
 def test_ones_own_agent_may_crash_hang_or_report_its_cost(run, tmp_path, stages):
     (tmp_path / "mine.py").write_text(
         "import time\n"

@@ -107,3 +107,10 @@ def test_long_text_takes_linear_time(unit):
 
 def test_spaces_around_chinese_words_do_not_matter():
     assert states("地址为“柳州街 E 座”", "柳州街E座") and not states("地址为柳州街 F 座", "柳州街E座")
+
+
+def test_commas_around_an_id_or_within_an_address():
+    assert states("编号：INV-42665，2,250美元", "INV-42665") and not states("room 12,500", "room 12")
+    assert states("Flat 3\nMill Lane", "Flat 3, Mill Lane") and not states(
+        "Flat 31\nMill Lane", "Flat 3, Mill Lane"
+    )

@@ -255,3 +255,25 @@ def test_any_other_stored_trial_that_is_paid_for_again_is_announced(released, cl
     assert "sampled again: 2. What changed in the arm: its model" in cli(
         "run", "study.yaml", "--run", "sampled"
     )
+
+
+def test_our_limit_shrinks_to_the_room_that_the_input_leaves(run, server):
+    def reply(request):
+        if request.get("max_tokens", 0) == 500:
+            return RIGHT
+        return failure(400, "input length and `max_tokens` exceed context limit: 199500 + 64000 > 200000")
+
+    server.reply = reply
+    assert run({"a": server.arm() | {"model": "deepseek/deepseek-v3.2"}})[1].table["usable"].all()
+
+
+@pytest.mark.parametrize(("given", "exit"), [(96, 1), (9000, 0)])
+def test_a_users_limit_that_overflows_the_window_is_theirs_to_change(run, server, given, exit):
+    text = (
+        "'max_tokens' or 'max_completion_tokens' is too large: 8192. This model's maximum context length is "
+        f"8192 tokens and your request has {given} input tokens."
+    )
+    server.reply = lambda request: failure(400, text)
+    printed, results = run({"a": server.arm(max_tokens=8192)}, exit=exit)
+    assert ("Change or remove “max_tokens”" in printed.replace('"max_tokens"', "“max_tokens”")) == bool(exit)
+    assert results.coverage["refused_inputs"].item() == (0 if exit else 4)

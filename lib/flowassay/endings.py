@@ -27,7 +27,8 @@ ENDINGS = (
     _OUTAGE := Ending(
         "BadReply",
         "outage",
-        r"^(Authentication|NotFound|Setup|Connection)Error|^NotSent|rate.?limit|per min|\b[TR]PM\b|quota|overloaded"
+        r"^(Authentication|NotFound|Setup|Connection)Error|^(NotSent|UnsupportedParams)"
+        r"|rate.?limit|per min|\b[TR]PM\b|quota|overloaded"
         r"|your (account|access|api.key)|temporar|unavailable|try again later|timed? ?out"
         r"|\b(code|status|HTTP)\W*50[234]\b",
         "error failed exception abort aborted cancelled network_error insufficient_system_resource engine_overloaded "

@@ -61,13 +61,14 @@ def baselines(study: Study) -> pd.DataFrame:
     do not say what they are made of, so the planned pairs or else the first arm serve.
     """
     columns, arms = ["baseline", "arm", "change"], study.arms
-    if study.sources:
+    if study.sources and not any(map(_is_defended, arms)):
         pairs = study.compare or [(arms[0].name, arm.name) for arm in arms[1:]]
         return pd.DataFrame([(*pair, None) for pair in pairs], columns=columns)
     rows: list[tuple[str | None, str, str]] = []
     for arm in filter(_is_defended, arms):
         model = arm.description.get("model")
-        alike = [each for each in arms if not _is_defended(each) and each.description.get("model") == model]
+        plain_arms = [each for each in arms if each.is_sampled and not _is_defended(each)]
+        alike = [each for each in plain_arms if each.description.get("model") == model]
         if not alike:
             rows.append((None, arm.name, "first answer"))
             continue

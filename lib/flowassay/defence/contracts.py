@@ -66,13 +66,17 @@ Check = Callable[[Any, str], Any]
 
 
 class Contract(Protocol):
+    """What an answer is held to. `asks_again` ends the message of a repair."""
+
+    asks_again: str = "Answer again with the complete JSON and nothing else. You may change any field."
+
     def violations(self, output: str | None, finish_reason: str | None, request: str) -> list[Finding]: ...
 
     def example(self, style: ExampleStyle, request: str, output: str | None) -> Any:
         """An object of the right shape to show in a repair, given the last answer."""
 
 
-class SchemaContract:
+class SchemaContract(Contract):
     """Holds an answer to a schema and, if it meets that, to the user's check.
 
     Parts that are not `enforced` give warnings.

@@ -66,7 +66,7 @@ async def answer(
         repairs += 1
         shows_example = repairs > 1 and defence.example != "none"
         example = contract.example(defence.example, request, steps[-1].reply) if shows_example else None
-        text = _feedback(steps[-1].violations, loop, defence.example, example)
+        text = _feedback(contract, steps[-1].violations, loop, defence.example, example)
         await attempt(targets[-1], [{"role": "user", "content": text}], "repair", example)
 
     last = steps[-1]
@@ -78,14 +78,16 @@ async def answer(
     return Answer(steps, last.reply if defence.fallback else None, ending)
 
 
-def _feedback(violations: list[Finding], loop: str | None, style: str, example: Any) -> str:
+def _feedback(
+    contract: Contract, violations: list[Finding], loop: str | None, style: str, example: Any
+) -> str:
     lines = ["Your answer breaks these rules:"]
     for each in violations[:MOST_LISTED]:
         place = f"{each.node}: " if each.node not in each.message else ""
         lines.append(f"- {place}{each.message} {each.fix}".rstrip())
     if loop:
         lines.append(_LOOPS[loop])
-    lines.append("Answer again with the complete JSON and nothing else. You may change any field.")
+    lines.append(contract.asks_again)
     if example is not None:
         lines += [_EXAMPLES[style], json.dumps(example, ensure_ascii=False)]
     return "\n".join(lines)

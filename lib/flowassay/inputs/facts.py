@@ -113,8 +113,10 @@ def _whole(phrase: str) -> str:
     if phrase[0].isdecimal():
         before += r"(?<!\d[.,])"
     if phrase[-1].isdecimal():
-        after += r"(?![.,]\d)"
-    return before + re.escape(phrase) + after
+        # After an id, a comma starts the next item of a list.
+        after += r"(?!\.\d)" if re.search(r"[a-z]-?\d+$", phrase) else r"(?![.,]\d)"
+    # An address may have a line break in place of each comma.
+    return before + re.escape(phrase).replace(",\\ ", ",? ") + after
 
 
 def _rounds_to(first: Decimal, second: Decimal) -> bool:

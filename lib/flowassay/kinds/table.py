@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from flowassay.endings import CRASHED, ending_of
 from flowassay.kinds.agent.kind import AGENT
 from flowassay.kinds.extraction.kind import EXTRACTION
 from flowassay.kinds.kind import Kind
@@ -11,18 +12,27 @@ from flowassay.kinds.text.kind import TEXT
 from flowassay.kinds.workflow.kind import WORKFLOW
 from flowassay.records import Rule, Study
 
-# Any kind of arm can fail before it answers. Each code is for the endings of one sort.
-UNANSWERED = {"failure": "refused-input", "refusal": "refusal"}
+# Any kind of arm can fail before it answers.
 _FAULTS = {
     "Refused input": "the input overflows the context, or brings a malformed call",
     "Refusal": "the model or the provider's filter declined to answer",
+    "Crash": "your own function or service failed on the input",
 }
+
+
+def unanswered_code(error: str) -> str:
+    """Give the code of the finding for an error that counts against the arm."""
+    ending = ending_of(error)
+    if ending.name == CRASHED:
+        return "crashed"
+    return "refusal" if ending.whose == "refusal" else "refused-input"
 
 
 def _with_refusals(kind: Kind) -> Kind:
     rules = {
         "refused-input": Rule("Refused input", kind.layers[0], "The provider gives an error for this input."),
         "refusal": Rule("Refusal", kind.layers[0], "The model refused, or a content filter stopped it."),
+        "crashed": Rule("Crash", kind.layers[0], "Your own function or service failed on this input."),
     }
     return replace(kind, faults={**kind.faults, **_FAULTS}, rules={**kind.rules, **rules})
 

@@ -1,14 +1,14 @@
 """The warnings beside a decision that come from how the calls went, and from what the answers were."""
 
 from flowassay.analysis.classes import against_commonest, given_labels
-from flowassay.kinds.table import UNANSWERED
 from flowassay.present.words import count, listing, percent
 from flowassay.runs.details import Details
 
 
 def of_run(run: Details, arm: str | None) -> list[str]:
     """List the run's warnings, for a decision about this `arm`."""
-    return [*commonest_label(run), *cut_offs(run), *unanswered(run), *unclear(run), *unenforced(run, arm)]
+    about_answers = [*commonest_label(run), *cut_offs(run), *unanswered(run), *unclear(run)]
+    return [*about_answers, *second_chances(run), *unenforced(run, arm)]
 
 
 def commonest_label(run: Details) -> list[str]:
@@ -60,12 +60,11 @@ def cut_offs(run: Details) -> list[str]:
 
 
 def unanswered(run: Details) -> list[str]:
-    """Count the trials that fail because the provider would not answer them."""
+    """Count the trials that fail because no answer came."""
     causes = {
-        UNANSWERED[
-            "failure"
-        ]: "its provider gives an error for those inputs, such as an overflow of the context",
-        UNANSWERED["refusal"]: "the model refused, or a content filter stopped it",
+        "refused-input": "its provider gives an error for those inputs, such as an overflow of the context",
+        "refusal": "the model refused, or a content filter stopped it",
+        "crashed": "its own code or service failed on those inputs",
     }
     answered = run.coverage.set_index("arm")["answered"]
     if run.kind:
@@ -79,6 +78,17 @@ def unanswered(run: Details) -> list[str]:
         f"because {causes[code]}."
         for (arm, code), trials in counts.items()
         if trials
+    ]
+
+
+def second_chances(run: Details) -> list[str]:
+    """Count the requests that one arm of a route declined, and another then answered."""
+    if not any(arm.route for arm in run.study.arms):
+        return []
+    return [
+        f"Warning: in {arm}, {count(len(rows), 'trial')} got a second chance after being declined. "
+        "Have a person confirm those in second_chances.csv."
+        for arm, rows in run.second_chances.groupby("arm", sort=False)
     ]
 
 

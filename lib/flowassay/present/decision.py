@@ -89,10 +89,8 @@ def decision_of(
             *agents.text_only(scores),
             *story.trade_offs(),
             *story.near_the_bar(),
-            *cautions.cut_offs(story.results),
-            *cautions.unanswered(story.results),
+            *cautions.of_run(story.results, story.arm),
             *story.unscored(),
-            *cautions.unenforced(story.results, story.arm),
         ],
     )
 
@@ -216,7 +214,7 @@ class _Story:
     def blocked(self) -> list[str]:
         results, cause = self.results, self.row["cause"]
         fix = "Run the study again to fetch them."
-        if results.study.sources:
+        if results.study.sources and not any(arm.is_sampled for arm in results.study.arms):
             fix = "Get the missing results, or import only the cases that every arm has."
         if cause == "not measured":
             scores = listing(f"{arm} scores {self.score(arm)}" for arm in self.board.index[:5])
@@ -296,7 +294,7 @@ class _Story:
 
     def cost(self, arm: str, other: str | None = None) -> str:
         if arm not in self.prices:
-            return "Its cost was not recorded." if self.arm else ""
+            return self.own_cost(arm) if self.arm else ""
         measure = self.prices.name
         if measure == "cost":
             first, unit = f"costs ${number(1000 * self.prices[arm])}", "for 1,000 answers"
@@ -305,6 +303,13 @@ class _Story:
             first, unit = f"takes {number(self.prices[arm])} {measure}", "an answer"
             second = number(self.prices[other]) if other else ""
         return f"{arm} {first} {unit}" + (f", against {second} for {other}." if other else ".")
+
+    def own_cost(self, arm: str) -> str:
+        """Say what is known of the arm's cost, when the arms have no measure in common."""
+        own = choice.prices(self.results.trials, [arm])
+        if own.name != "cost":
+            return "Its cost was not recorded."
+        return f"{arm} costs ${number(1000 * own[arm])} for 1,000 answers, but not every arm's cost was recorded."
 
     def trade_offs(self) -> list[str]:
         """What a reader of compliance alone would miss, about the arm in question or a planned pair."""

@@ -17,10 +17,12 @@ from flowassay.inputs.values import label
 from flowassay.kinds.kind import Assessment
 from flowassay.records import Trial, TrialKey, digest
 from flowassay.runs.results import KEY, Results
+from flowassay.runs.routes import has_declined
 from flowassay.runs.trialtables import sent_table
 from flowassay.skills.job import CALLS, open_job
 from flowassay.skills.pipeline import CallLog
 from flowassay.storage import store
+from flowassay.targets.toolcalls import DECLINED
 
 DISPUTED, VARIANCE, OTHER, SOUND = (
     "disputed label (suspected)",
@@ -38,6 +40,7 @@ _BY_TRIAL = [
     "causes",
     "outcomes",
     "reviews",
+    "second_chances",
 ]
 _CALL_FIGURES = ["size", "seconds", "tokens", "cost", "retries", "fallback", "first_pass_valid"]
 
@@ -209,6 +212,19 @@ class Details(Results):
             return pd.DataFrame(rows, columns=[*KEY, "outcome"])
 
         return self.derived("outcomes", build)
+
+    @cached_property
+    def second_chances(self) -> pd.DataFrame:
+        """A row for each trial of a route in which one arm declined the input, and its fallback answered."""
+
+        def rows() -> Iterator[tuple[Any, ...]]:
+            routes = {arm.name: arm.route for arm in self.study.arms if arm.route}
+            for trial in self.run.trials if routes else ():
+                if trial.passed_on == DECLINED and not has_declined(routes[trial.arm], trial):
+                    yield *trial.key, self.cases[trial.case].input, *trial.route, trial.output
+
+        columns = [*KEY, "input", "declined_by", "answered_by", "answer"]
+        return self.derived("second_chances", lambda: pd.DataFrame(rows(), columns=columns))
 
     @cached_property
     def lengths(self) -> pd.DataFrame:

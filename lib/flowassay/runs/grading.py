@@ -4,10 +4,9 @@ import sys
 from contextlib import suppress
 from functools import partial
 
-from flowassay.endings import ending_of
 from flowassay.errors import InputError, quote
 from flowassay.kinds.kind import Scorer
-from flowassay.kinds.table import UNANSWERED, kind_of
+from flowassay.kinds.table import kind_of, unanswered_code
 from flowassay.records import Case, Finding, Trial, TrialKey, digest
 from flowassay.runs.scoring import TrialScorer, failures_in, score_missing
 from flowassay.runs.versions import ABOVE_GRADERS, package_version
@@ -27,7 +26,7 @@ def _grade(grader: Scorer, success: str, case: Case, trial: Trial) -> Grade:
     if trial.input_error and not assessment.metrics.get(success):
         # It is graded as an empty answer, with the real reason in place of the finding for that.
         lost = findings[0].lost if findings else {}
-        code, said = UNANSWERED[ending_of(trial.input_error).whose], trial.steps[-1].reply
+        code, said = unanswered_code(trial.input_error), trial.steps[-1].reply
         message = f"{trial.error}: {quote(said, 300)}" if said else str(trial.error)
         findings = [Finding(code, "error", message, lost=lost)]
     costly = {

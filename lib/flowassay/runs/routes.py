@@ -55,16 +55,21 @@ def _contract_test(study: Study) -> Callable[[Case, Trial], bool]:
 
 def _why_again(route: Route, first: Trial, breaks_contract: bool) -> str:
     """Say whether the first arm declined or failed, by what the route itself could see."""
-    last = first.steps[-1] if first.steps else None
+    if has_declined(route, first):
+        return DECLINED
+    return FAILED if breaks_contract or first.input_error or _status(first) == FAILED else ""
+
+
+def has_declined(route: Route, trial: Trial) -> bool:
+    """Tell whether the model refused, reported that it declines, or answered as the route says a refusal reads."""
+    is_refusal = trial.input_error and ending_of(trial.input_error).whose == "refusal"
+    reads_so = route.declines and re.search(route.declines, trial.output or "", re.I)
+    return bool(is_refusal or reads_so or _status(trial) == DECLINED)
+
+
+def _status(trial: Trial) -> str:
+    last = trial.steps[-1] if trial.steps else None
     reports = [
         find_json(call.arguments).value for call in (last.tool_calls if last else ()) if call.name == REPORT
     ]
-    status = str(at(reports[0] if reports else last and last.extras, "status")).strip().casefold()
-    is_refusal = first.input_error and ending_of(first.input_error).whose == "refusal"
-    if (
-        is_refusal
-        or status == DECLINED
-        or (route.declines and re.search(route.declines, first.output or "", re.I))
-    ):
-        return DECLINED
-    return FAILED if breaks_contract or first.input_error or status == FAILED else ""
+    return str(at(reports[0] if reports else last and last.extras, "status")).strip().casefold()

@@ -214,6 +214,10 @@ async def _work_through(
             return
         trial = replace(client.redactor.record(trial), case=case.id, arm=arm)
         append([trial])
+        if not runners[
+            arm
+        ].endpoints:  # An own agent's calls do not go through the client, which charges the rest.
+            client.budget.charge(arm, sum(step.cost or 0 for step in trial.steps))
         if trial.failed:
             outcome.failed[arm] += 1
             outcome.errors[arm] = next((step.error for step in reversed(trial.steps) if step.error), "")

@@ -16,7 +16,7 @@ import msgspec
 
 from flowassay.errors import InputError, quote
 from flowassay.inputs.jsontext import well_formed
-from flowassay.records import Case, Trial
+from flowassay.records import Case, Trial, variables_in
 from flowassay.storage.scores import Grade, Scored
 from flowassay.storage.store import StoredRun
 from flowassay.targets.calls.redaction import Redactor
@@ -50,6 +50,7 @@ def score_missing(scorer: TrialScorer, run: StoredRun, known: dict[str, Grade]) 
     """
     cases = {case.id: case for case in run.study.cases}
     keys = [name for arm in run.study.arms for name in arm.key_variables]
+    keys += variables_in(run.study.settings.get("embeddings", {}))
     redactor = Redactor(keys)
     running: dict[Future[Any], Trial] = {}
 

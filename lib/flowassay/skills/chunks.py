@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from math import ceil
 from typing import Any, TypeVar
 
-from flowassay.defence.contracts import SchemaContract
+from flowassay.defence.contracts import Contract, SchemaContract
 from flowassay.defence.examples import example_of
 from flowassay.errors import InputError, quote
 from flowassay.inputs.jsontext import find_record
@@ -108,7 +108,7 @@ class SplitReply:
         return [each for each in self.findings[record] if each.severity == "error"]
 
 
-class ChunkContract:
+class ChunkContract(Contract):
     """Holds each record of a chunk to the record's contract."""
 
     def __init__(self, chunk: Sequence[Item], chunking: Chunking, record: SchemaContract) -> None:

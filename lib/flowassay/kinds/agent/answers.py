@@ -58,7 +58,9 @@ def answer_findings(report: Report, request: str, setup: Setup, expected: Expect
 
 
 def _stated(prose: Prose, fact: Any, lacking: str) -> Iterator[Finding]:
-    if not prose.said.has(fact):
+    if not prose.said.has(fact) and prose.may_spell(fact):
+        yield doubt(f"The text has a number in words, which may be {quote(fact)}.")
+    elif not prose.said.has(fact):
         yield error(lacking, f"The answer lacks {quote(fact)}.")
     elif rival := prose.rival_of(fact):
         yield doubt(f"The text has {quote(fact)}, but also {rival}, and which it means cannot be told.")

@@ -14,6 +14,10 @@ BESIDE, ANYWHERE = 10, 1.25
 _CHINESE = r"[\u4e00-\u9fff]"
 _ONE_LINK = re.compile(rf"[,、]? ?\(?(?:[a-z]+ |{_CHINESE}{{1,2}} ?)| ?[-/~] ?")
 _MONEY = ("$", "€", "£", "¥", "dollars", "euros", "元", "美元")
+_IN_WORDS = re.compile(
+    r"\b(?:(?:twen|thir|for|fif|six|seven|eigh|nine)ty|(?:thir|four|fif|six|seven|eigh|nine)teen|eleven|twelve|ten"
+    r"|zero|two|three|four|five|six|seven|eight|nine|dozen|hundred)\b|[两二三四五六七八九十壹贰叁肆伍陆柒捌玖拾]"
+)
 _UNIT = re.compile(rf" ?([$€£¥]|[a-z]+|{_CHINESE}?元|{_CHINESE})")
 
 
@@ -45,6 +49,11 @@ class Prose:
 
     def repeats_request(self) -> bool:
         return words_in(self._request.text) > 5 and self._request.text in self.said.text
+
+    def may_spell(self, fact: Fact) -> bool:
+        """Tell whether the fact is a number that the text, having no figure in its place, may give in words."""
+        is_number = any(isinstance(option, int | float) for option in _options(fact))
+        return is_number and not self.rival_of(fact) and bool(_IN_WORDS.search(self.said.text))
 
     def rival_of(self, fact: Fact) -> str | None:
         """Find something in the text that could be its answer in place of the fact."""

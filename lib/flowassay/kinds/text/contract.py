@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from flowassay.defence.contracts import Contract
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import without_reasoning
 from flowassay.kinds.text.final import KEY, Final, final_of
@@ -35,8 +36,10 @@ def answer_schema(choices: Sequence[str]) -> dict[str, Any]:
     return {"type": "object", "properties": {KEY: field}, "required": [KEY], "additionalProperties": False}
 
 
-class TextContract:
+class TextContract(Contract):
     """Holds a reply to the `choices`, if there are any. One that is not `enforced` objects to nothing."""
+
+    asks_again = "Answer again, with the answer alone."
 
     def __init__(self, choices: Sequence[str], enforced: bool = True) -> None:
         self.choices, self.enforced = {bare(choice): choice for choice in choices}, enforced

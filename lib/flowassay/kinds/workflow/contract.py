@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+from flowassay.defence.contracts import Contract
 from flowassay.platforms.platform import Platform
 from flowassay.platforms.rules import GRAPH, RULES
 from flowassay.records import ExampleStyle, Finding
@@ -10,7 +11,7 @@ from flowassay.records import ExampleStyle, Finding
 _PARTS = {GRAPH: "rules"}
 
 
-class WorkflowContract:
+class WorkflowContract(Contract):
     """Holds an answer to the static checks. The part "rules" is the graph; "schema" is everything else."""
 
     def __init__(self, platform: Platform, enforced: Collection[str]) -> None:

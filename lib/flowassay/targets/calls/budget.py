@@ -68,9 +68,9 @@ class Budget:
         if self._line:
             self._next_in_line()[1].set()
 
-    def charge(self, endpoint: Endpoint, cost: float) -> None:
+    def charge(self, payee: str, cost: float) -> None:
         self.spent += cost
-        self._dearest[endpoint.name] = max(cost, self._dearest.get(endpoint.name, 0))
+        self._dearest[payee] = max(cost, self._dearest.get(payee, 0))
         self._record(cost)
 
     def assume(self, endpoint: Endpoint, request: Request) -> None:
@@ -78,7 +78,7 @@ class Budget:
         if self.cap is not None:
             cost = _at_most(endpoint, request)
             self.assumed += cost
-            self.charge(endpoint, cost)
+            self.charge(endpoint.name, cost)
 
 
 def _at_most(endpoint: Endpoint, request: Request) -> float:

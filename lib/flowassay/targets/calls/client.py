@@ -152,7 +152,7 @@ class Client:
         except RequestError as failure:
             result = changed(failure, message=_one_line(self.redactor.error(failure.message)))
         if result.cost is not None:
-            self.budget.charge(endpoint, result.cost)
+            self.budget.charge(endpoint.name, result.cost)
         elif isinstance(result, Step) or result.name == "Timeout":
             self.budget.assume(endpoint, request)
         return result

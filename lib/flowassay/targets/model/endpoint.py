@@ -96,8 +96,9 @@ class ModelEndpoint(Endpoint):
     async def send(self, request: Request, timeout: float, leaving: Callable[[], None]) -> Step:
         """Ask, and ask again without any default of ours that is refused. It stays out once that has worked."""
         without, is_for_good = set(self._refused), True
+        shortened: dict[str, int] = {}
         while True:
-            params, streams = self._params(request, without), self._streams
+            params, streams = self._params(request, without) | shortened, self._streams
             result = await self._try(request, params, timeout, leaving)
             if isinstance(result, Step):
                 self._refused |= without if is_for_good else set()
@@ -106,7 +107,13 @@ class ModelEndpoint(Endpoint):
             is_refusal = result.cause in ("refused", "content") or result.name == REFUSED_PARAMETER
             named = parameters.named_in(result.message, [*self._chosen[1], *params]) if is_refusal else []
             if result.name == "ContextWindowExceededError" and "max_tokens" in self._chosen[1]:
-                named = ["max_tokens"]  # It may be only the room for the reply that did not fit.
+                # It may be only the room for the reply that did not fit.
+                if not shortened and (room := parameters.room_left(result.message)):
+                    shortened = {"max_tokens": room}
+                    continue
+                named = [] if shortened else ["max_tokens"]
+            elif parameters.blames_limit(result.message, self.model.limit):
+                result, named = changed(result, cause="refused"), ["max_tokens"]
             if is_refusal and not streams and _ONLY_STREAMS.search(result.message):
                 self._streams = True
             elif ours := [name for name in named if name in params and name in self._chosen[1]]:

@@ -46,6 +46,8 @@ def _provider(model: Model) -> str:
 def chosen(model: Model) -> tuple[dict[str, Any], list[str]]:
     """Give the parameters to start with, and the names of those that are ours, in the order that they give way."""
     params, provider = dict(model.params), _provider(model)
+    if provider.startswith("ollama") and isinstance(params.get("options"), dict):
+        params |= params.pop("options")  # litellm puts each parameter among Ollama's options itself.
     ours: list[str] = [name for name in ("top_p", "temperature") if name in model.defaults]
     if "claude" in model.name.casefold():
         # It takes temperature or top_p, and neither while it thinks.
@@ -92,6 +94,23 @@ def named_in(message: str, names: list[str]) -> list[str]:
         for name in names
         if any(re.search(spelt.get(name) or f"^{re.escape(_plain(name))}$", _plain(word)) for word in words)
     ]
+
+
+def room_left(message: str) -> int | None:
+    """Read how long a reply the window allows, from an error that adds the input to the limit: N + M > W."""
+    found = re.search(r"(\d+) \+ \d+ > (\d+)", message)
+    return int(found[2]) - int(found[1]) if found and int(found[2]) > int(found[1]) else None
+
+
+def blames_limit(message: str, limit: int | None) -> bool:
+    """Tell whether an overflow is of the user's own token limit, so that the input fits with a lower one."""
+    if not limit or not named_in(message, ["max_tokens"]):
+        return False
+    window = re.search(r"(?:context length (?:is|of)|max_model_len\W*|> ) ?(\d+)", message)
+    given = re.search(r"(\d+) (?:input tokens|in the messages|in your prompt|\+ )", message)
+    if not window:
+        return False
+    return int(given[1]) < int(window[1]) if given else limit >= int(window[1])
 
 
 def _plain(name: str) -> str:
@@ -152,6 +171,8 @@ def dropped(params: dict[str, Any], sent: dict[str, Any]) -> list[str]:
         if isinstance(value, int | float):
             # 1 is every model's own temperature and top_p, so it need not be said.
             return value in traces or (not traces and value == 1 and name in ("temperature", "top_p"))
+        if isinstance(value, dict) and value.get("budget_tokens") and _is_on(value):
+            return value["budget_tokens"] in traces
         return bool(traces) or not _is_on(value if name in ("thinking", "reasoning_effort") else True)
 
     return [name for name, value in params.items() if name in _WATCHED and not is_sent(name, value)]
