@@ -432,6 +432,17 @@ def test_reviews_go_out_blinded_and_come_back(run, server, cli, tmp_path, stages
     assert stages.names["minutes"].iloc[0][["rows", "mean"]].tolist() == [2, 6]
 
 
+def test_reviews_that_were_moved_without_their_codes_are_refused(run, server, cli, tmp_path):
+    replies = iter(range(100))
+    server.reply = lambda request: f"Reply {next(replies)}"
+    folder, sheet = run({"a": server.arm()}, repeats=2).run.folder, tmp_path / "review.xlsx"
+    cli("export-reviews", folder, "--out", sheet)
+    page = (book := openpyxl.load_workbook(sheet)).active
+    page["A2"], page["A3"], page["F2"] = page["A3"].value, page["A2"].value, "network"
+    book.save(sheet)
+    assert "another item" in cli("import-reviews", sheet, "--run", folder, "--reviewer", "R", exit=2)
+
+
 def test_the_generator_names_its_extra(tmp_path):
     code = "import sys; sys.modules['cn2an'] = None; from flowassay.cli import main; sys.exit(main(sys.argv[1:]))"
     command = [sys.executable, "-c", code, "agent-suite", "--out", tmp_path / "fresh.jsonl"]

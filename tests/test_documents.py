@@ -144,6 +144,14 @@ def test_the_text_layer_goes_with_page_numbers(study, server, tmp_path):
     )
 
 
+def test_pages_without_text_are_named_once(study, tmp_path, capsys):
+    (tmp_path / "mixed.pdf").write_bytes(document("One.", "", "", "Four."))
+    estimate(study({"file": "mixed.pdf"}), tmp_path / "run")
+    assert "no text" not in capsys.readouterr().err
+    estimate(study({"file": "mixed.pdf"}, {"file": "mixed.pdf"}, arm={"pdf": "text"}), tmp_path / "run")
+    assert capsys.readouterr().err.count('"mixed.pdf" has no text on 2 of its 4 pages (2, 3)') == 1
+
+
 @pytest.mark.parametrize(
     ("file", "arm", "message"),
     [

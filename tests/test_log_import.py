@@ -10,6 +10,7 @@ import pytest
 
 import flowassay
 from flowassay.endings import input_error
+from flowassay.importers.logs import inspect
 from flowassay.storage.store import open_run
 from scripted import ScriptedServer, failure
 
@@ -173,6 +174,14 @@ def test_a_study_scores_a_logs_outputs(cli, logs, write_study, tmp_path):
     cli("import", logs["weak"], "--format", "inspect", "--study", study, "--run", tmp_path / "run")
     table = flowassay.load(tmp_path / "run").table.set_index("case")
     assert set(table["executable"]) == {0} and table.loc["n2", "output"].tolist() == ["2", "2"]
+
+
+def test_a_log_of_other_inputs_under_the_studys_ids_is_refused(cli, logs, write_study, tmp_path):
+    ids = [case.id for case in inspect.read(logs["weak"]).cases]
+    study = write_study([{"id": name, "input": f"Another {name}"} for name in ids])
+    bring = "import", logs["weak"], "--format", "inspect", "--study", study, "--run", tmp_path / "run"
+    assert "but the study's case" in cli(*bring, exit=2)
+    cli(*bring, "--ignore", "input")
 
 
 @pytest.mark.parametrize("format", ["inspect", "promptfoo", "tau-bench", "lm-eval"])

@@ -64,8 +64,10 @@ def _add(read: list[Imported], draft: Draft, study: Study | None) -> list[str]:
     several_tasks = len(tasks) > len({arm for arm, _ in tasks})
     said = []
     for each in read:
-        if each.is_log:
-            each = on_study(each, study) if study else on_run(each, draft.study, several_tasks)
+        if each.is_log and study:
+            each = on_study(each, study, trusts_ids="input" in draft.options.ignore)
+        elif each.is_log:
+            each = on_run(each, draft.study, several_tasks)
         said.append(_summary(each, draft.folder, draft.add(each)))
     if several_tasks:
         said.append("A model's tasks are one arm. To compare the tasks instead, name each log with --arm.")
@@ -91,7 +93,7 @@ def _read(
         logs += _named([_stamped(_checked(reader.read(file), file, study), file) for file in group], arm)
     if logs[0].kind and (study or options.ignore):
         raise InputError(f"{format} brings its own cases and metrics, so it takes no --study or --ignore.")
-    return _without(_evaluations_apart(logs), options.ignore)
+    return _without(_evaluations_apart(logs), options.ignore, ["input"] if study else [])
 
 
 def _checked(log: Imported, file: Path, study: Study | None) -> Imported:
@@ -135,11 +137,11 @@ def _evaluations_apart(read: list[Imported]) -> list[Imported]:
     return apart
 
 
-def _without(logs: list[Imported], ignored: Sequence[str]) -> list[Imported]:
-    """Take these metrics and tags out of the logs."""
+def _without(logs: list[Imported], ignored: Sequence[str], others: Sequence[str]) -> list[Imported]:
+    """Take these metrics and tags out of the logs. The `others` may be named too."""
     held: list[dict[str, Any]] = [trial.recorded for log in logs for trial in log.trials]
     held += [case.tags for log in logs for case in log.cases]
-    known = sorted(set().union(*held))
+    known = sorted(set(others).union(*held))
     for name in ignored:
         refuse_unknown(name, known, f"There is no metric or tag {quote(name)} to ignore.")
         for values in held:

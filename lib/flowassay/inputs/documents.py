@@ -27,10 +27,14 @@ _PAGE_HEADING_TOKENS = 30
 
 
 class Extent(NamedTuple):
-    """A PDF's pages, and the bounds of the tokens in its text layer, which are 0 for a scan."""
+    """A PDF's pages, and the bounds of the tokens in its text layer, which are 0 for a scan.
+
+    `without_text` has the numbers of the pages that have no text.
+    """
 
     pages: int
     text_tokens: tuple[float, float]
+    without_text: tuple[int, ...]
 
 
 # Where the file of each digest was read. A study holds no path, so that it means the same on every machine.
@@ -95,7 +99,8 @@ def extent_of(digest: str) -> Extent | None:
             content = read_bytes(sources[digest])
             if hashlib.sha256(content).hexdigest() == digest:
                 texts = page_texts(content)
-                _extents[digest] = Extent(len(texts), token_range("".join(texts)))
+                empty = tuple(number for number, text in enumerate(texts, 1) if not text)
+                _extents[digest] = Extent(len(texts), token_range("".join(texts)), empty)
     return _extents.get(digest)
 
 
@@ -103,7 +108,7 @@ def file_tokens(file: FilePart, pdf_as_text: bool = False) -> tuple[float, float
     """Bound the tokens of a file. Of a PDF, a provider bills a picture of each page, and may bill its text too."""
     if not (extent := extent_of(file.digest) if file.media_type == PDF else None):
         return PICTURE_TOKENS
-    pages, (fewest, most) = extent
+    pages, (fewest, most) = extent.pages, extent.text_tokens
     if pdf_as_text:
         return fewest, most + pages * _PAGE_HEADING_TOKENS
     return pages * PICTURE_TOKENS[0], pages * PICTURE_TOKENS[1] + most

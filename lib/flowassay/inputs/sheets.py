@@ -19,6 +19,8 @@ from flowassay.inputs.jsontext import tidy
 
 HEADER_WITHIN_ROWS = 50
 
+_FENCE = re.compile(r"(```+|~~~+) ?\w*")
+
 RawRows = list[tuple[int, list[Any]]]
 
 
@@ -55,6 +57,11 @@ def cell_text(value: Any) -> str:
     if isinstance(value, dict | list):
         return json.dumps(value, ensure_ascii=False)
     return "" if value is None else str(tidy(value)).strip()
+
+
+def unescaped(text: str) -> str:
+    """Undo Excel's escapes of control characters, such as _x000D_ for a carriage return, and of "_" itself."""
+    return re.sub(r"_x(00[01][0-9A-F]|005F)_", lambda found: chr(int(found[1], 16)), text, flags=re.I)
 
 
 def read_sheet(path: Path, required: Collection[str], rename: Mapping[str, str] | None = None) -> Sheet:
@@ -139,11 +146,13 @@ def _worksheets(path: Path) -> tuple[dict[str, RawRows], dict[str, str]]:
 
     def value(cell: Any) -> Any:
         content = cell.value
+        if isinstance(content, str):
+            return unescaped(content)
         if isinstance(content, datetime):
             return content.date().isoformat() if content.time() == time() else content.isoformat()
         if type(content) is int and re.fullmatch("00+", cell.number_format or ""):
             return str(content).zfill(len(cell.number_format))
-        return content if isinstance(content, str | int | float | None) else str(content)
+        return content if isinstance(content, int | float | None) else str(content)
 
     content = io.BytesIO(read_bytes(path))
     try:
@@ -178,6 +187,28 @@ def _filled(value: Any) -> bool:
     return value is not None and not (isinstance(value, str) and not value.strip())
 
 
+def _is_fence(cells: list[Any]) -> bool:
+    return bool(_FENCE.fullmatch(",".join(cell_text(cell) for cell in cells if _filled(cell))))
+
+
+def _body(sheet: Sheet, grid: RawRows, header: int) -> RawRows:
+    """Give the rows under the header, up to the end of a Markdown code block that was copied with the table."""
+    rows = grid[header + 1 :]
+    if sheet.separator == "|" and rows and re.fullmatch(r"[:-]{3,}", "".join(map(cell_text, rows[0][1]))):
+        rows = rows[1:]  # The rule under a Markdown table's header.
+    if not any(_is_fence(cells) for _, cells in grid[:header]):
+        # A copy may start below the opening fence. In a table of one column, this could be a value.
+        filled = [row for row in rows[-HEADER_WITHIN_ROWS:] if any(map(_filled, row[1]))]
+        is_closed = len(sheet.columns) > 1 and filled and _is_fence(filled[-1][1])
+        return rows[: rows.index(filled[-1])] if is_closed else rows
+    end = next((index for index, (_, cells) in enumerate(rows) if _is_fence(cells)), len(rows))
+    if after := next((number for number, cells in rows[end + 1 :] if any(map(_filled, cells))), None):
+        raise InputError(
+            f"{sheet.place(after)}: this follows the table's closing code fence. Keep only the table."
+        )
+    return rows[:end]
+
+
 def _from_grid(
     path: Path, grid: RawRows, header: int, names: Mapping[str, str], separator: str = ""
 ) -> Sheet:
@@ -186,7 +217,7 @@ def _from_grid(
     sheet = Sheet(path, [key for key in keys if key], {}, separator, headings=headings)
     if twice := next((key for key in sheet.columns if keys.count(key) > 1), None):
         raise InputError(f"{sheet.place(grid[header][0])}: two columns are named {quote(twice)}.")
-    for number, cells in grid[header + 1 :]:
+    for number, cells in _body(sheet, grid, header):
         if separator and any(map(_filled, cells[len(keys) :])):
             raise InputError(
                 f"{sheet.place(number)}: {len(cells)} cells under {len(keys)} headings. "

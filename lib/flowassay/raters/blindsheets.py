@@ -1,6 +1,6 @@
 """A blinded, shuffled xlsx sheet of trials for people to fill in, and matching its rows to the trials again."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from openpyxl.worksheet.datavalidation import DataValidation
 
 from flowassay.errors import InputError, quote
 from flowassay.inputs.files import refuse_existing
-from flowassay.inputs.sheets import Sheet, cell_text
+from flowassay.inputs.sheets import Sheet, cell_text, column_key
+from flowassay.raters.movedrows import refuse_moved
 from flowassay.records import Trial, digest
 from flowassay.runs.results import Results
 
@@ -46,6 +47,10 @@ def one_of(choices: Iterable[str]) -> DataValidation:
     return DataValidation("list", f'"{",".join(choices)}"', allow_blank=True, showErrorMessage=True)
 
 
+def _as_written(text: str) -> str:
+    return str(ILLEGAL_CHARACTERS_RE.sub("", text))[:_CELL_LIMIT]
+
+
 def write_sheet(
     path: Path,
     widths: Mapping[str, int],
@@ -63,7 +68,7 @@ def write_sheet(
     sheet.append([*widths, *questions])
     for row, texts in enumerate(rows, 2):
         for column, text in enumerate(texts[: len(widths)], 1):
-            cell = sheet.cell(row, column, ILLEGAL_CHARACTERS_RE.sub("", text)[:_CELL_LIMIT])
+            cell = sheet.cell(row, column, _as_written(text))
             cell.data_type, cell.quotePrefix = "s", True
             cell.alignment = Alignment(wrap_text=True, vertical="top")
     for column, heading in enumerate([*widths, *questions], 1):
@@ -75,7 +80,7 @@ def write_sheet(
             sheet.add_data_validation(rule)
     page = book.create_sheet("Guide")
     for line in guide:
-        page.append([ILLEGAL_CHARACTERS_RE.sub("", text)[:_CELL_LIMIT] for text in line])
+        page.append([_as_written(text) for text in line])
     for cell in (cell for cells in (sheet[1], *page.iter_rows()) for cell in cells if cell.value):
         cell.data_type = "s"
     for (cell,) in page.iter_rows(min_col=2, max_col=2):
@@ -87,9 +92,9 @@ def write_sheet(
 
 
 def matched(
-    sheet: Sheet, results: Results, for_labels: bool = False
-) -> Iterator[tuple[int, dict[str, Any], Trial]]:
-    """Give each row with its number and its trial."""
+    sheet: Sheet, results: Results, shown: Callable[[Trial], Mapping[str, str]], for_labels: bool = False
+) -> list[tuple[int, dict[str, Any], Trial]]:
+    """Give each row with its number and its trial. `shown` gives the texts that were written for a trial."""
     items, seen = coded(results, for_labels), dict[str, int]()
     for number, row in sheet.rows.items():
         item = cell_text(row.get("item")).upper()
@@ -99,4 +104,9 @@ def matched(
             )
         if (earlier := seen.setdefault(item, number)) != number:
             raise InputError(f"{sheet.place(number)}: {item} is also on row {earlier}.")
-        yield number, row, items[item]
+
+    def written(item: str) -> dict[str, str]:
+        return {column_key(heading): _as_written(text) for heading, text in shown(items[item]).items()}
+
+    refuse_moved(sheet, seen, items, written)
+    return [(number, sheet.rows[number], items[item]) for item, number in seen.items()]

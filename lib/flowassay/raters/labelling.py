@@ -151,7 +151,12 @@ def read_labels(sheet: Sheet, results: Results, rater: str) -> tuple[list[store.
         )
     columns = numeric_columns(sheet, asked, required=asked)
     ratings, filled = [], []
-    for number, row, trial in blindsheets.matched(sheet, results, for_labels=True):
+
+    def lasting(trial: Trial) -> dict[str, str]:
+        # The expected answers may have been mended since the sheet went out.
+        return {name: text for name, text in _shown(results, trial).items() if name != "expected"}
+
+    for number, row, trial in blindsheets.matched(sheet, results, lasting, for_labels=True):
         for name, values in columns.items():
             if (value := values.get(number)) is None:
                 continue

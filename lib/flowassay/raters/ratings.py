@@ -1,6 +1,7 @@
 """The rating sheet: blinded answers go out as xlsx, and people's scores come back into the run."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +12,7 @@ from flowassay.inputs.cells import numeric_columns
 from flowassay.inputs.files import text_encoding
 from flowassay.inputs.sheets import Sheet, cell_text, read_sheet
 from flowassay.raters import blindsheets, labelling
-from flowassay.records import RaterScore, TrialKey
+from flowassay.records import RaterScore, Trial, TrialKey
 from flowassay.runs.results import Results
 from flowassay.storage import store
 
@@ -50,7 +51,7 @@ def export_sheet(
         return labelling.export_sample(results, path, chosen, size)
     parts, disputes = _parts(results), _disputes(results) if arbitration else {}
     rows = [
-        [item, results.cases[trial.case].input, trial.output or "(no answer)", disputes.get(trial.key, "")]
+        [item, *_shown(results, trial).values(), disputes.get(trial.key, "")]
         for item, trial in blindsheets.coded(results).items()
         if not arbitration or trial.key in disputes
     ][:size]
@@ -58,6 +59,10 @@ def export_sheet(
     guide = [("Score each part from 0 to 100, on your own. Leave a cell empty to skip it.",), *parts.items()]
     blindsheets.write_sheet(path, widths, rows, {part: blindsheets.between(0, 100) for part in parts}, guide)
     return len(rows)
+
+
+def _shown(results: Results, trial: Trial) -> dict[str, str]:
+    return {"request": results.cases[trial.case].input, "answer": trial.output or "(no answer)"}
 
 
 def _disputes(results: Results) -> dict[TrialKey, str]:
@@ -103,7 +108,7 @@ def _ratings(sheet: Sheet, results: Results, rater: str, arbitration: bool) -> l
     parts = _parts(results)
     columns = numeric_columns(sheet, parts, required=parts)
     ratings = []
-    for number, row, trial in blindsheets.matched(sheet, results):
+    for number, row, trial in blindsheets.matched(sheet, results, partial(_shown, results)):
         for part, values in columns.items():
             if (value := values.get(number)) is not None:
                 if not 0 <= value <= 100 or not cell_text(row[part])[-1].isdigit():

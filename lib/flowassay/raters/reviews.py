@@ -1,6 +1,7 @@
 """The review sheet: an agent's failed trials go out, and their root causes come back into the run."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 from flowassay.errors import InputError, quote, suggest
@@ -36,6 +37,12 @@ def _transcript(trial: Trial) -> str:
     return "\n".join(lines) or "(nothing)"
 
 
+def _shown(results: Details, trial: Trial) -> dict[str, str]:
+    case = results.cases[trial.case]
+    request = "\n".join([*case.setup.get("turns", ()), case.input])
+    return {"request": request, "what the agent did": _transcript(trial)}
+
+
 def export_sheet(run: Path, path: Path, size: int | None = None) -> int:
     """Write a blinded sheet of up to `size` failed trials, and return how many it holds."""
     blindsheets.check_target(path, size)
@@ -46,11 +53,9 @@ def export_sheet(run: Path, path: Path, size: int | None = None) -> int:
     rows = []
     for item, trial in blindsheets.coded(results).items():
         if trial.key in failed:
-            case = results.cases[trial.case]
             faulty = [step.request["name"] for step in trial.steps if step.role == "tool" and step.fault]
             faulty += [each.node for each in results.assessments[trial.key].findings if each.node]
-            request = "\n".join([*case.setup.get("turns", ()), case.input])
-            rows.append([item, request, _transcript(trial), ": ".join(failed[trial.key]), *faulty[:1]])
+            rows.append([item, *_shown(results, trial).values(), ": ".join(failed[trial.key]), *faulty[:1]])
     widths = {"item": 14, "request": 45, "what the agent did": 80, "finding": 40, "tool": 18}
     questions = {
         "root cause": blindsheets.one_of(CAUSES),
@@ -73,7 +78,7 @@ def import_sheet(path: Path, run: Path, reviewer: str, encoding: str | None = No
         sheet = read_sheet(path, ("item", "root_cause"))
     minutes = numeric_columns(sheet, ["minutes"], required=["minutes"]).get("minutes", {})
     causes, reviews = {column_key(cause): cause for cause in CAUSES}, []
-    for number, row, trial in blindsheets.matched(sheet, results):
+    for number, row, trial in blindsheets.matched(sheet, results, partial(_shown, results)):
         cause, fix, tool = (cell_text(row.get(key)) for key in ("root_cause", "suggested_fix", "tool"))
         taken = minutes.get(number)
         if not (cause or fix or taken is not None):

@@ -1,5 +1,6 @@
 """A study's cases: reading them, and drawing a stratified subset."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -84,7 +85,7 @@ def read_cases(
         case = Case(
             id=identifier,
             cluster=cell_text(row.pop("cluster", identifier)),
-            input=cell_text(row.pop("input", "")).replace("\r\n", "\n"),
+            input=_input_text(row.pop("input", "")),
             setup={key: expected[number].pop(key) for key in setup_keys if key in expected[number]},
             expected=expected[number],
             tags={column: cell_text(value) for column, value in row.items()},
@@ -96,6 +97,18 @@ def read_cases(
     if not cases:
         raise InputError(f"{path}: there are no cases under the header.")
     return with_tags_spelt_alike(cases)
+
+
+def _input_text(cell: Any) -> str:
+    """Give an input without the space around it, but with the indent of the first of several lines."""
+    text = cell_text(cell).replace("\r\n", "\n")
+    if not isinstance(cell, str) or "\n" not in text:
+        return text
+    before = cell[: len(cell) - len(cell.lstrip())]
+    indent = before[len(before.rstrip(" \t")) :]
+    # One space before lines that have none is a slip, and keeping it would make the case's stored trials stale.
+    is_stray = indent == " " and not re.search(r"\n[ \t]+\S", text)
+    return text if is_stray else indent + text
 
 
 def with_tags_spelt_alike(cases: list[Case]) -> list[Case]:

@@ -7,16 +7,19 @@ from msgspec.structs import replace
 
 from flowassay.errors import InputError, quote
 from flowassay.importers.imported import Imported
+from flowassay.importers.sameinput import StudyInputs
 from flowassay.records import Case, Study
 
 
-def on_study(imported: Imported, study: Study) -> Imported:
+def on_study(imported: Imported, study: Study, trusts_ids: bool) -> Imported:
     """Put the log on the study's cases, which must hold all of its own."""
     found, by_id = _matches(imported.cases, study.cases), {case.id: case for case in study.cases}
-    for case in imported.cases:
-        if case.id not in found and case.id not in by_id:
-            name = imported.source.name
+    name, inputs = imported.source.name, StudyInputs(study)
+    for case in (case for case in imported.cases if case.id not in found):
+        if case.id not in by_id:
             raise InputError(f"{name}: the study has no case with the id or input of {quote(case.id)}.")
+        if not trusts_ids:
+            inputs.refuse_another(by_id[case.id], case.input, f"{name}, case {quote(case.id)}")
     return _renamed(imported, {case.id: found.get(case.id) or by_id[case.id] for case in imported.cases})
 
 

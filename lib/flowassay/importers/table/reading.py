@@ -66,7 +66,8 @@ def _open(path: Path, arm: str, study: Study | None, options: Options) -> tuple[
                 raise InputError(f"{sheet.place(number)}: {name} is empty.")
         if not options.wide:
             row.setdefault("arm", arm)
-    if change := Column(sheet, "input").change:
+    # With a study, each row's input is held against its case's.
+    if not study and (change := Column(sheet, "input").change):
         raise InputError(
             f"{path}: one id stands for different inputs: {change}. Mend the ids. "
             "If each arm logs its own prompt for the same case, add --ignore input."

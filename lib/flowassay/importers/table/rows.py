@@ -2,10 +2,11 @@
 
 from flowassay.errors import InputError, quote, suggest
 from flowassay.importers.imported import make_case
+from flowassay.importers.sameinput import StudyInputs
 from flowassay.importers.table.columns import Column, Role, Roles
 from flowassay.inputs.sheets import Sheet, cell_text
 from flowassay.records import Case, Study, TrialKey
-from flowassay.study.cases import with_tags_spelt_alike
+from flowassay.study.cases import INPUT_NAMES, with_tags_spelt_alike
 
 
 def keys_of(sheet: Sheet, repeats: dict[int, float | None]) -> dict[int, TrialKey]:
@@ -32,12 +33,20 @@ def keys_of(sheet: Sheet, repeats: dict[int, float | None]) -> dict[int, TrialKe
 
 
 def study_cases(sheet: Sheet, study: Study) -> list[Case]:
-    """Pick the study's cases that the rows name."""
+    """Pick the study's cases that the rows name, and refuse a row that answers another input."""
     known = {case.id: case for case in study.cases}
     used = {cell_text(cell): number for number, cell in sheet.cells("case").items()}
     if name := next((name for name in used if name not in known), None):
         place = sheet.place(used[name])
         raise InputError(f"{place}: the study has no case {quote(name)}. {suggest(name, known)}")
+    inputs = StudyInputs(study)
+    for column in ("input",) if "input" in sheet.columns else INPUT_NAMES:
+        logged = {number: cell_text(cell) for number, cell in sheet.cells(column).items()}
+        # A column such as `prompt` or `text` may hold something else, so its cells must show that it has inputs.
+        if column == "input" or 2 * sum(bool(inputs.owner(text)) for text in logged.values()) > len(logged):
+            for number, text in logged.items():
+                case = known[cell_text(sheet.rows[number]["case"])]
+                inputs.refuse_another(case, text, sheet.place(number), column)
     return [case for case in study.cases if case.id in used]
 
 

@@ -2,11 +2,12 @@
 
 import base64
 import re
+import sys
 from collections.abc import Collection, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from flowassay.errors import quote
-from flowassay.inputs.documents import PDF, extent_of, page_texts
+from flowassay.inputs.documents import PDF, Extent, extent_of, page_texts
 from flowassay.prices import listed
 from flowassay.records import FilePart, Message, Messages, Model
 from flowassay.storage.blobs import Blobs
@@ -28,7 +29,11 @@ def objection(model: Model, file: FilePart) -> str | None:
     """Say why the model cannot take this file. One that litellm does not list is left to its server."""
     if _goes_as_text(model, file):
         extent = extent_of(file.digest)
-        return _NO_TEXT if extent and not any(extent.text_tokens) else None
+        if extent and not any(extent.text_tokens):
+            return _NO_TEXT
+        if extent and extent.without_text:
+            _warn_of_unsent_pages(file, extent)
+        return None
     is_pdf = file.media_type == PDF
     instead = "Give the arm another model" + (", or pdf: text to send the text layer" if is_pdf else "")
     if is_pdf and model.name.startswith(("ollama/", "ollama_chat/")):
@@ -40,6 +45,17 @@ def objection(model: Model, file: FilePart) -> str | None:
     return (
         f"litellm does not list {quote(model.name)} as taking {sort}. {instead}. "
         f"If you know that it does, add params: {{model_info: {{{ability}: true}}}}"
+    )
+
+
+@cache  # Once is enough, however many arms read the file.
+def _warn_of_unsent_pages(file: FilePart, extent: Extent) -> None:
+    empty = extent.without_text
+    numbers = ", ".join(map(str, empty[:10])) + (", …" if empty[10:] else "")
+    print(
+        f"Warning: {quote(file.name)} has no text on {len(empty)} of its {extent.pages} pages ({numbers}), "
+        "so pdf: text sends nothing of what they show.",
+        file=sys.stderr,
     )
 
 
