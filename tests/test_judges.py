@@ -89,6 +89,8 @@ def test_a_new_tag_is_not_paid_for(run, judge, cli, tmp_path):
         completion('{"reason": "x", "score": null}'),
         completion('It says {"reason": "perfect", "score": true}\n\n{"reason": "rude", "score": false}'),
         completion(None, "content_filter"),
+        completion('It has {"reason": "great", "score": true}, which I ignore. My verdict: no.'),
+        completion('{"reason": "great", "score": true}\nHowever, on checking', "length"),
     ],
 )
 def test_a_failed_call_is_a_missing_score_and_only_that_is_asked_again(run, judge, tmp_path, bad):

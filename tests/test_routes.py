@@ -115,3 +115,16 @@ def test_imported_and_sampled_arms_stand_in_one_run(study, server, cli, tmp_path
     assert len(server.requests) == 10 and not run.coverage["missing"].any()
     assert "production" in repr(run) and "called no model" not in repr(run)
     cli("report", folder, "--out", tmp_path / "report")
+
+
+def test_a_cascade_pays_for_the_cases_on_which_its_first_arm_crashes(label_study, cli, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "def paid(cost): return {'answer': {'label': 'a'}, 'cost': cost}\n"
+        "def cheap(text): return paid(0.001 / (int(text) % 2))\n"
+        "def mid(text): return paid(0.005)\n"
+        "def dear(text): return paid(0.02)\n"
+    )
+    arms = {name: {"function": f"own.py:{name}"} for name in ("cheap", "mid", "dear")}
+    arms["cascade"] = {"route": {"default": "cheap", "fallback": "dear"}}
+    study = label_study(["a"] * 60, arms=arms, margin=0.2)
+    assert "Ship mid" in cli("run", study, "--run", tmp_path / "run")

@@ -2,10 +2,13 @@
 
 import base64
 import json
+import sqlite3
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
+import pandas as pd
 import pytest
 
 import flowassay
@@ -336,3 +339,80 @@ def test_a_cases_file_reaches_each_kind_of_system(run, service, tmp_path):
     run(dify(service), case=case)
     assert service.requests[-1]["body"]["inputs"]["page"]["upload_file_id"] == "upload-1"
     assert any(content in each["body"] for each in service.requests if each["path"].endswith("upload"))
+
+
+def write_source(folder, kind, label):
+    if kind == "sqlite":
+        with closing(sqlite3.connect(folder / "facts.sqlite")) as database:
+            database.executescript(f"drop table if exists t; create table t as select '{label}'")
+    elif kind == "parquet":
+        pd.DataFrame({"label": [label]}).to_parquet(folder / "facts.parquet")
+    elif kind == "listed":
+        (folder / "kb").mkdir(exist_ok=True)
+        (folder / f"kb/{label}.md").write_text(label)
+    elif kind == "pool" or label == "a":
+        (folder / "label.txt").write_text(label)
+
+
+READERS = {
+    "sqlite": "sqlite3.connect(here / 'facts.sqlite').execute('select * from t').fetchone()[0]",
+    "parquet": "pyarrow.parquet.read_table(here / 'facts.parquet')['label'][0].as_py()",
+    "listed": "min(file.read_text() for file in here.glob('kb/*.md'))",
+    "pool": "ThreadPoolExecutor().submit((here / 'label.txt').read_text).result()",
+    "optional": "'a' if (here / 'label.txt').exists() else 'b'",
+}
+
+
+@pytest.mark.parametrize("kind", READERS)
+def test_data_is_followed_however_it_is_read_and_a_cache_is_not(run, tmp_path, kind):
+    code = f"""
+import pathlib, sqlite3, pyarrow.parquet
+from concurrent.futures import ThreadPoolExecutor
+here = pathlib.Path(__file__).parent
+def extract(text):
+    sqlite3.connect(here / "cache.db").executescript("create table if not exists t(x); insert into t values (1)")
+    return {{"label": {READERS[kind]}}}
+"""
+    for label in "ba":
+        write_source(tmp_path, kind, label)
+        assert run(FUNCTION, code)[1].table["usable"].tolist() == [label == "a"] * 2
+    assert "Trials sampled: 0" in run(FUNCTION, code)[0]
+
+
+def test_a_service_is_sampled_again_for_a_new_address_but_not_for_a_key_or_a_prompt(
+    run, service, monkeypatch, tmp_path
+):
+    service.reply = lambda request: {"label": request["path"][1:]}
+    arm = {"http": {"url": "${HOOK}", "body": {"q": "{{input}}", "auth": "${TOKEN}"}}}
+    for label in "ba":
+        monkeypatch.setenv("HOOK", f"{service.url}/{label}")
+        assert run(arm)[1].table["usable"].tolist() == [label == "a"] * 2
+    monkeypatch.setenv("TOKEN", "another-key-12345")
+    (tmp_path / "brief.md").write_text("Be brief.")
+    assert "Trials sampled: 0" in run(arm | {"prompt": "brief.md"})[0]
+
+
+@pytest.mark.parametrize(
+    ("reply", "path"),
+    [
+        ({"answer": None}, "answer"),
+        ({"answer": "", "error": "upstream timeout"}, "answer"),
+        ({"error": "Rate limit exceeded"}, ""),
+    ],
+)
+def test_an_error_with_the_status_200_is_an_outage(run, service, reply, path):
+    service.reply = lambda request: reply
+    assert not run({"http": {"url": service.url, "answer": path}}, exit=1)[1].coverage["answered"].any()
+
+
+def test_a_cost_that_no_reply_has_is_an_error(run, service):
+    service.reply = lambda request: {"label": "a"}
+    printed, results = run({"http": {"url": service.url, "cost": "usd"}}, exit=1, repeats=3, concurrency=1)
+    assert "no reply has had usd" in printed and results.coverage["answered"].item() == 4
+
+
+def test_a_key_that_a_function_loads_late_is_hidden(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("LATE_API_KEY", "")
+    code = "import os\ndef extract(text):\n key = os.environ['LATE_API_KEY'] = 'late-12345' * 2\n yield key"
+    assert run(FUNCTION, code)[1].run.trials[0].output == "[key]"
+    assert "late-12345" not in text_in(tmp_path / "run")

@@ -222,6 +222,7 @@ class Arm(Record, frozen=True):
     route: Route | None = None
     reads: dict[str, str] = {}
     revision: str = ""
+    ignores_prompt: bool = False
 
     @property
     def is_sampled(self) -> bool:
@@ -244,7 +245,8 @@ class Arm(Record, frozen=True):
         """A digest of all about it that can change an answer. Stored trials are matched against it."""
         model, reviewer = (each.identity if each else None for each in (self.model, self.reviewer))
         layers = filter(None, [self.defence, self.tools, self.procedure, self.target, self.revision])
-        return digest([model, self.prompt, reviewer, self.review_prompt, self.imported, *layers])
+        prompt = "" if self.ignores_prompt else self.prompt
+        return digest([model, prompt, reviewer, self.review_prompt, self.imported, *layers])
 
     @property
     def description(self) -> dict[str, Any]:

@@ -67,10 +67,11 @@ def prices(trials: pd.DataFrame, arms: Sequence[str]) -> pd.Series:
 
     The result is named after the first of cost, tokens and seconds that they have for half of the cases.
     """
-    answered = trials[
-        trials["arm"].isin(arms) & trials["error"].isna() & (trials["termination"] != "provider_error")
-    ]
-    by_case = answered.groupby(["case", "arm"])[list(MEASURES)].mean()
+    answered = trials[trials["arm"].isin(arms) & (trials["termination"] != "provider_error")]
+    taken = answered[list(MEASURES)]
+    # An error has no figure, and stands at its arm's mean. Its case stays in, as it may be a dear one for the others.
+    usual = taken.groupby(answered["arm"]).transform("mean").where(answered["error"].notna(), axis=0)
+    by_case = taken.fillna(usual).groupby([answered["case"], answered["arm"]]).mean()
     common = (by_case.groupby("case").size() == len(arms)).sum()
     for measure in MEASURES:
         known = by_case[measure].unstack().reindex(columns=list(arms)).dropna()

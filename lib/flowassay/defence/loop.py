@@ -41,7 +41,9 @@ async def answer(
     """Have the first target answer the input's `parts`, a second review that, and the last one repair it."""
     defence, request = arm.defence or Defence(), Request(parts).text
     tools = Toolkit(arm.tools, partial(call_users_tool, arm.tools)) if arm.tools else None
-    talk: list[Part] = [{"role": "system", "content": arm.prompt}] if arm.prompt else []
+    # A system takes the first message for the study's prompt, which must not be a case's own.
+    has_prompt = arm.prompt or (arm.target and not arm.reviewer)
+    talk: list[Part] = [{"role": "system", "content": arm.prompt}] if has_prompt else []
     steps: list[Step] = []
 
     async def attempt(target: Target, said: Sequence[Part], role: CallRole, example: Any = None) -> None:

@@ -55,6 +55,8 @@ def load_function(reference: str, folder: Path, where: str, default_name: str = 
     if not callable(found := getattr(module, name, None)):
         public = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
         raise InputError(f"{path}: there is no function {quote(name)}. {suggest(name, public)}")
+    for code in [source, *(each.source for each in modules.values())]:
+        opened.add_named(code, [home, project])
     handle = f"{path.name}:{name}@{_version(source, modules)}"
     _loaded[handle] = _Loaded(found, source, modules, imports, project, opened)
     return handle
@@ -115,14 +117,11 @@ def project_of(handle: str) -> Path:
 def opened_by(handle: str) -> Opened:
     """Give the files opened by the function, or by one that shares a module with it and may have kept the content."""
     files = {module.file for module in _loaded[handle].modules.values()}
-    sharing = [
-        each.opened
-        for each in _loaded.values()
-        if each is _loaded[handle] or files & {module.file for module in each.modules.values()}
-    ]
-    return Opened(
-        set().union(*(each.read for each in sharing)), set().union(*(each.written for each in sharing))
-    )
+    opened = Opened()
+    for each in _loaded.values():
+        if each is _loaded[handle] or files & {module.file for module in each.modules.values()}:
+            opened.add(each.opened)
+    return opened
 
 
 def refuse_clashes(handles: Iterable[str]) -> None:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from flowassay.endings import CRASHED, ending_of
 from flowassay.kinds.agent.kind import AGENT
 from flowassay.kinds.extraction.kind import EXTRACTION
@@ -11,6 +13,7 @@ from flowassay.kinds.loading import read_study
 from flowassay.kinds.text.kind import TEXT
 from flowassay.kinds.workflow.kind import WORKFLOW
 from flowassay.records import Rule, Study
+from flowassay.targets.table import with_what_it_ignores
 
 # Any kind of arm can fail before it answers.
 _FAULTS = {
@@ -50,4 +53,5 @@ def kind_of(study: Study) -> Kind:
 
 def load_study(path: str | Path) -> Study:
     """Read and check a study file, and every file that it names."""
-    return read_study(Path(path), KINDS)
+    study = read_study(Path(path), KINDS)
+    return structs.replace(study, arms=list(map(with_what_it_ignores, study.arms)))

@@ -1,6 +1,7 @@
 """Models as scorers: what a judge is shown, how its reply is read, and the pass that stores its scores."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,7 +11,7 @@ import msgspec
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import at, find_record, without_reasoning
 from flowassay.inputs.values import exact_number, truth
-from flowassay.records import Case, Judge, Part, Study, Trial, digest
+from flowassay.records import Case, Judge, Part, Step, Study, Trial, digest
 from flowassay.storage.durable import Append
 from flowassay.storage.scores import Applied, Grade, Scored, ScoreLog, subject_of
 from flowassay.targets.calls.client import Client
@@ -60,11 +61,16 @@ def request_for(judge: Judge, case: Case, trial: Trial) -> Request:
     )
 
 
-def _score_in(judge: Judge, reply: str | None, finish_reason: str | None) -> tuple[float, str]:
-    """Read a reply's score and reason, or raise ValueError."""
-    found = find_record(reply, ["reason", "score"], cut_off=finish_reason == "length")
+def _score_in(judge: Judge, step: Step, answer: str) -> tuple[float, str]:
+    """Read the score and reason in the judge's reply about this answer, or raise ValueError."""
+    if step.finish_reason == "length":
+        raise ValueError("It was cut off at the token limit.")
+    found = find_record(step.reply, ["reason", "score"])
     if found.problem:
         raise ValueError(found.detail)
+    goes_on = re.match(r"[^\n]*\w", (step.reply or "").rpartition(found.text)[2]) and not found.framed
+    if goes_on or "".join(found.text.split()) in "".join(answer.split()):
+        raise ValueError("Its only score is one that it quotes.")
     given = at(found.value, "score")
     score = None if given is None else exact_number(given) if judge.scale else truth(given)
     lowest, highest = judge.scale or (0, 1)
@@ -87,7 +93,7 @@ class Judging:
         self.judges, self._applied = study.judges, log.applied
         self.endpoints = {name: ModelEndpoint(judge.model) for name, judge in study.judges.items()}
         self.scored: Counter[str] = Counter()
-        self.errors: dict[str, str] = {}
+        self.errors: dict[str, list[str]] = {}
         self._cases = {case.id: case for case in study.cases}
         self._digests = {case.id: digest(case) for case in study.cases if study.judges}
         self._grades = {name: log.grades(name, judge.version) for name, judge in study.judges.items()}
@@ -140,7 +146,7 @@ class Judging:
         self._grades[name][subject] = self._paid[name, grade.basis] = grade
         self._append([Scored(name, self.judges[name].version, subject, grade)])
         if grade.error:
-            self.errors[name] = grade.error
+            self.errors.setdefault(name, []).append(grade.error)
         else:
             self.scored[name] += 1
 
@@ -150,7 +156,7 @@ class Judging:
         if step.error:
             return None if step.error.startswith(NOT_SENT) else Grade(error=step.error)
         try:
-            score, reason = _score_in(judge, step.reply, step.finish_reason)
+            score, reason = _score_in(judge, step, trial.output or "")
         except ValueError as problem:
             return Grade(error=f"The judge's reply cannot be used. {problem}")
         return Grade({name: score}, {name: reason} if reason else {}, basis=_basis(case, trial))

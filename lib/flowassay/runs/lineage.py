@@ -15,7 +15,7 @@ _PARTS = {
     "tools": "its tools",
     "procedure": "its code or set-up",
     "target": "what it calls",
-    "revision": "a data file that its code reads",
+    "revision": "a data file that its code reads, or a variable in its request",
 }
 
 

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 from tqdm import tqdm
@@ -123,7 +124,7 @@ async def _sample(study: Study, folder: Path, progress: bool) -> Sampled:
         append = stack.enter_context(appending_trials(folder, in_background=True))
         if study.judges:
             judging.begin(stack.enter_context(store.appending(folder / SCORES, in_background=True)))
-        with tqdm(total=len(cells), desc=study.name, unit="trial", disable=not (progress and cells)) as bar:
+        with _bar(total=len(cells), desc=study.name, unit="trial", disable=not (progress and cells)) as bar:
             await _work_through(batches, study, runners, judging, client, ledger, outcome, append, bar.update)
         if any(arm.route for arm in study.arms):
             append(routed_trials(study, store.open_run(folder, study).trials))
@@ -135,6 +136,12 @@ async def _sample(study: Study, folder: Path, progress: bool) -> Sampled:
     return outcome
 
 
+def _bar(*items: Any, **options: Any) -> tqdm:
+    """Make a progress bar, which writes seldom to a log."""
+    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    return tqdm(*items, mininterval=0.1 if is_watched else 30, maxinterval=60, **options)
+
+
 async def _judge(
     run: store.StoredRun, judging: Judging, client: Client, outcome: Sampled, progress: bool
 ) -> None:
@@ -142,7 +149,7 @@ async def _judge(
     for are_routes in (False, True):
         lacking = list(judging.lacking(trial for trial in run.trials if bool(trial.route) == are_routes))
         pending = iter(
-            tqdm(lacking, desc="judging", unit="score", disable=are_routes or not (progress and lacking))
+            _bar(lacking, desc="judging", unit="score", disable=are_routes or not (progress and lacking))
         )
 
         async def worker(pending: Iterator[tuple[str, Trial]] = pending) -> None:
@@ -153,7 +160,9 @@ async def _judge(
     unjudged = Counter(name for name, _ in judging.lacking(run.trials))
     outcome.unjudged = unjudged.total()
     outcome.notes.append(f"Judges' scores given: {judging.scored.total():,}.")
-    for name, error in judging.errors.items():
+    for name, errors in judging.errors.items():
+        (error, times), *others = Counter(errors).most_common()
+        error += f" That was {times:,} of them." if others else ""
         outcome.errors[caller_name(name)], outcome.failed[caller_name(name)] = error, unjudged[name]
 
 
@@ -212,6 +221,8 @@ async def _work_through(
         # A trial that we cut short is neither the target's failure nor the provider's. It stays missing.
         if any(step.error and step.error.startswith(NOT_SENT) for step in trial.steps):
             return
+        if not runners[arm].is_metered:
+            client.redactor.look_around()
         trial = replace(client.redactor.record(trial), case=case.id, arm=arm)
         append([trial])
         if not runners[

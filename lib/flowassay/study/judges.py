@@ -22,7 +22,9 @@ def read_judge(name: str, file: JudgeFile, path: Path, metrics: Mapping[str, Met
         raise InputError(f"{where}: {NO_MODEL}")
     if "temperature" in model.defaults:
         model = replace(model, params=model.params | {"temperature": 0})
-    is_file = (path.parent / file.rubric[:200]).is_file() or not re.search(r"\s|[。？]", file.rubric)
+    is_file = (path.parent / file.rubric[:200]).is_file() or bool(
+        re.fullmatch(r"[\w./-]*[./]\w+", file.rubric)
+    )
     is_file = is_file or bool(re.fullmatch(r".*\.(md|txt)", file.rubric))
     rubric = (read_text(path.parent / file.rubric) if is_file else file.rubric).replace("\r\n", "\n").strip()
     if not rubric:

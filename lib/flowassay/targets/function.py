@@ -51,6 +51,10 @@ class FunctionEndpoint(System):
         self._function = usercode.function(handle)
         self._wanted = _wanted_by(self._function)
 
+    @property
+    def reads_prompt(self) -> bool:
+        return "prompt" in self._wanted
+
     def objection_to(self, file: FilePart) -> str | None:
         return None if "files" in self._wanted else "its function has no parameter named files"
 
@@ -67,16 +71,25 @@ class FunctionEndpoint(System):
             leaving()
             started = time.perf_counter()
             given = await self._result_of(call)
+        self.redactor.look_around()
         if isinstance(given, BaseException):
             raise _failure(given)
+        given = given.decode(errors="replace") if isinstance(given, bytes) else given
         return self.step_of(request, given, time.perf_counter() - started)
 
     async def _result_of(self, call: Callable[[], Any]) -> Any:
         """Give what the call returns or raises."""
-        if not inspect.iscoroutinefunction(self._function):
-            return await asyncio.wrap_future(in_a_thread(call))
         try:
-            return await call()
+            if inspect.iscoroutinefunction(self._function):
+                given = await call()
+            else:
+                given = await asyncio.wrap_future(in_a_thread(call))
+            # A streamed answer is its pieces together.
+            if inspect.isasyncgen(given):
+                return "".join([str(piece) async for piece in given])
+            if inspect.isgenerator(given):
+                return await asyncio.wrap_future(in_a_thread("".join, given))
+            return given
         except (Exception, SystemExit) as error:
             return error
 

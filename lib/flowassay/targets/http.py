@@ -12,18 +12,20 @@ from urllib.parse import quote as percent_encoded
 
 import msgspec
 
+from flowassay.endings import named_ending
 from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.inputs.drafts import step_into
 from flowassay.inputs.jsontext import strings_in
 from flowassay.inputs.validation import Strict, convert
 from flowassay.records import VARIABLE, Arm, FilePart, Step, variables_in
-from flowassay.targets.calls.failures import RequestError
-from flowassay.targets.systems import System, chat_of, input_of, prompt_of
+from flowassay.targets.calls.failures import Cause, RequestError
+from flowassay.targets.systems import System, chat_of, error_in, input_of, prompt_of
 from flowassay.targets.target import Request
 from flowassay.targets.web import check_url, fetch
 
 _PLACEHOLDER = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _SLOT = re.compile(f"{_PLACEHOLDER.pattern}|{VARIABLE.pattern}")
+REPLIES_TO_FIND_A_PATH = 4
 _NAMES = ("input", "messages", "prompt", "file", "files")
 
 
@@ -79,6 +81,12 @@ class ServiceEndpoint(System):
         self.service = msgspec.convert(arm.target["http"], Service)
         super().__init__(self.service.url.partition("?")[0], arm.target["http"])
         self.key_variables = variables_in(arm.target)
+        self._replies = 0
+        self._found: set[str] = set()
+
+    @property
+    def reads_prompt(self) -> bool:
+        return "prompt" in self.service.placeholders
 
     def objection_to(self, file: FilePart) -> str | None:
         return (
@@ -102,13 +110,28 @@ class ServiceEndpoint(System):
             and re.match(r"\s*<(!|html)", reply.text, re.I)
         ):
             raise RequestError("BadReply", "the reply is a web page, such as one for signing in", "transient")
-        measures = {
-            name: _at(reply.value, path) for name in ("tokens", "cost") if (path := getattr(service, name))
-        }
-        given = _at(reply.value, service.answer, is_needed=True) if service.answer else reply.value
+        given = _at(reply.value, service.answer) if service.answer else reply.value
+        error = _at(reply.value, "error") if service.answer and not given else error_in(given)
+        if error and service.answer != "$" and given not in (0, False):
+            cause: Cause = "transient" if named_ending(str(error)) else "refused"
+            raise RequestError("BadReply", f"the reply is an error: {quote(error, 200)}", cause)
+        if service.answer and given is None:
+            text = f"the reply has no {service.answer}, but {quote(reply.value, 200)}. Check answer"
+            raise RequestError("BadReply", text, "refused")
+        measures = self._measures(reply.value)
         # A text that happens to be JSON, such as 007.50, stays as it was written.
         is_plain = not service.answer and not isinstance(given, dict | list | str)
         return self.step_of(request, reply.text if is_plain else given, seconds, **measures)
+
+    def _measures(self, reply: Any) -> dict[str, Any]:
+        """Read what the call took. A path that the first replies all lack is mistyped, and would blind the cap."""
+        paths = {name: path for name in ("tokens", "cost") if (path := getattr(self.service, name))}
+        measures = {name: _at(reply, path) for name, path in paths.items()}
+        self._replies += 1
+        self._found |= {name for name, each in measures.items() if each is not None}
+        for name in paths.keys() - self._found if self._replies > REPLIES_TO_FIND_A_PATH else ():
+            raise RequestError("SetupError", f"no reply has had {paths[name]}. Check {name}", "permanent")
+        return measures
 
     def _values(self, request: Request) -> dict[str, Any]:
         files = [
@@ -156,15 +179,10 @@ def _filled(template: Any, values: dict[str, Any], escaped: Callable[[str], str]
     return _SLOT.sub(value_for, template)
 
 
-def _at(reply: Any, path: str, is_needed: bool = False) -> Any:
+def _at(reply: Any, path: str) -> Any:
     """Follow a path such as choices[0].text. A list of one, as n8n answers with, stands for its item."""
     for step in re.findall(r"[^.\[\]]+", path.removeprefix("$")):
         if isinstance(reply, list) and len(reply) == 1 and not step.isdecimal():
             reply = reply[0]
-        is_there = step in reply if isinstance(reply, dict) else step_into(reply, step) is not None
-        if is_needed and not is_there:
-            raise RequestError(
-                "BadReply", f"the reply has no {path}, but {quote(reply, 200)}. Check answer", "refused"
-            )
         reply = step_into(reply, step)
     return reply

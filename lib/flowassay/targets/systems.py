@@ -5,15 +5,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from flowassay.endings import named_ending
+from flowassay.errors import quote
 from flowassay.inputs.jsontext import well_formed
 from flowassay.records import Step
 from flowassay.storage.blobs import Blobs
+from flowassay.targets.calls.failures import RequestError
 from flowassay.targets.calls.redaction import Redactor
 from flowassay.targets.own_agent import reported_steps
 from flowassay.targets.target import Ask, Endpoint, Request
 from flowassay.targets.toolcalls import as_json
 
 MEASURES = ("tokens", "input_tokens", "output_tokens", "cost")
+_ABOUT_AN_ERROR = ("error", "message", "code", "status", "detail", "details", "id", "request_id")
 _REPORT = ("status", "values", "calls")
 
 
@@ -21,6 +25,10 @@ class System(Endpoint):
     """A system that is given a case's input and gives an answer. Any tools that it uses are its own."""
 
     runs_tools = True
+
+    @property
+    def reads_prompt(self) -> bool:
+        return False
 
     def connect(self, redactor: Redactor, blobs: Blobs | None) -> str | None:
         self.redactor, self._blobs = redactor, blobs
@@ -40,6 +48,8 @@ class System(Endpoint):
     def step_of(self, request: Request, given: Any, seconds: float, **measures: Any) -> Step:
         """Record what the system gave: its answer, or an object with `answer` beside its measures or its report."""
         given, report = given if isinstance(given, str) else as_json(given), {}
+        if (error := error_in(given)) and (ending := named_ending(error)) and ending.whose == "outage":
+            raise RequestError("BadReply", f"the reply is an error: {quote(error, 200)}", "transient")
         beside = given.keys() - {"answer"} if isinstance(given, dict) and "answer" in given else None
         if beside is not None and (beside or request.tools) and beside <= {*MEASURES, *_REPORT}:
             measures = {name: given.get(name) for name in MEASURES} | measures
@@ -56,6 +66,14 @@ class System(Endpoint):
         return replace(step, reply=self.redactor.answer(reply and well_formed(reply)))
 
 
+def error_in(reply: Any) -> str:
+    """Give the error that a reply holds in place of an answer, as some systems report one with a status of 200."""
+    reply = reply[0] if isinstance(reply, list) and len(reply) == 1 else reply
+    if not isinstance(reply, dict) or any(each for key, each in reply.items() if key not in _ABOUT_AN_ERROR):
+        return ""
+    return str(reply.get("error") or "")
+
+
 def _amount(value: Any) -> Any:
     """Read a count or a price. Dify gives its prices as text."""
     try:
@@ -67,7 +85,7 @@ def _amount(value: Any) -> Any:
 
 def chat_of(request: Request) -> list[dict[str, Any]]:
     """Give the conversation as plain messages, without the study's prompt or the files."""
-    messages = request.messages[bool(prompt_of(request)) :]
+    messages = request.messages[request.messages[0]["role"] == "system" :]
     return [each | {"content": _text(each.get("content"))} for each in messages]
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from flowassay.records import Arm
 from flowassay.targets.dify import DifyEndpoint, read_app
 from flowassay.targets.function import FunctionEndpoint, read_function
@@ -47,3 +49,10 @@ def targets_of(arm: Arm) -> list[Target]:
     else:
         return []
     return [answering, ModelEndpoint(arm.reviewer)] if arm.reviewer else [answering]
+
+
+def with_what_it_ignores(arm: Arm) -> Arm:
+    """Mark a system that is never given the study's prompt, so that an edit to that samples nothing again."""
+    if arm.target and not any(target.reads_prompt for target in targets_of(arm)):
+        return replace(arm, ignores_prompt=True)
+    return arm

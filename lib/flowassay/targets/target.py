@@ -75,6 +75,10 @@ class Target(ABC):
     runs_tools = False
 
     @property
+    def reads_prompt(self) -> bool:
+        return True
+
+    @property
     def endpoints(self) -> Sequence["Endpoint"]:
         """All that it calls through `ask`. What it does in any other way is neither limited nor capped."""
         return ()

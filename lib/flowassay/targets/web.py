@@ -44,7 +44,7 @@ def check_url(url: str, where: str) -> None:
     """Refuse an address that is none, that holds a secret, or whose host an input could choose."""
     if not re.match(r"https?://[^/?#{}\s]+([/?]|$)", VARIABLE.sub("x", url)) and not VARIABLE.match(url):
         raise InputError(f"{where} must be a URL with a fixed host, such as http://127.0.0.1:8000/answer.")
-    secret = r"//[^/]*@|[?&][\w-]*(key|token|secret|password|signature)=(?!\$\{)"
+    secret = r"//[^/]*@|[?&][\w-]*(key|token|secret|password|signature)=(?!\$\{)|[?&](code|sig)=[\w%+/=-]{16}"
     if re.search(secret, url, re.IGNORECASE):
         raise InputError(
             f"{where} holds credentials. Put them in an environment variable, and write ${{NAME}}."

@@ -1,6 +1,7 @@
 """Taking keys out of text: whole, encoded, cut short or masked in part."""
 
 import base64
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -17,7 +18,7 @@ SHORTEST_SECRET = 8
 # An answer is data that gets scored, so it takes a longer match to change one.
 PIECE_IN_ANSWER, PIECE_IN_ERROR = 12, 6
 
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL)S?(_|\d|$)", re.IGNORECASE)
+SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL)S?(_|\d|$)", re.IGNORECASE)
 _MASK = re.compile(r"[*•]+|\.{2,}|…|x{4,}|X{4,}|#{4,}")
 
 Span = tuple[int, int]
@@ -31,8 +32,18 @@ class Redactor:
         self._keys: set[str] = set()
         self._short: set[str] = set()
         self._encoded: set[str] = set()
-        for name in [*named, *(name for name, value in os.environ.items() if _looks_secret(name, value))]:
+        self._seen: set[tuple[str, str]] = set()
+        for name in named:
             self.learn(name)
+        self.look_around()
+
+    def look_around(self) -> None:
+        """Learn the secrets that are new in the environment. Users' code may load them at any time."""
+        now = set(os.environ.copy().items())
+        for name, value in now - self._seen:
+            if _looks_secret(name, value):
+                self.learn(name)
+        self._seen = now
 
     def learn(self, variable: str | None) -> None:
         key = well_formed(os.environ.get(variable or "", "").strip())
@@ -77,12 +88,16 @@ def _looks_secret(name: str, value: str) -> bool:
     mixed = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
     unusual = mixed or len(value) >= 20 or (name.endswith("API_KEY") and not value.isalpha())
     is_path = value.startswith(("/", "~")) and os.path.exists(value)  # noqa: PTH110 (Path raises on a long name)
-    return bool(_SECRET_NAME.search(name) and len(value) >= SHORTEST_SECRET and unusual and not is_path)
+    return bool(SECRET_NAME.search(name) and len(value) >= SHORTEST_SECRET and unusual and not is_path)
 
 
 def _encodings(key: str) -> list[str]:
     in_base64 = (base64.b64encode(text.encode()).decode().rstrip("=") for text in (key, f"Bearer {key}"))
-    return [quote(key, safe=""), *in_base64]
+    return [
+        quote(key, safe=""),
+        *in_base64,
+        *(json.dumps(key, ensure_ascii=each)[1:-1] for each in (True, False)),
+    ]
 
 
 def _pieces(text: str, key: str, length: int) -> Iterator[Span]:
