@@ -1,6 +1,7 @@
 """Routes and cascades that are estimated from a run's trials."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import yaml
 
 import flowassay
 from flowassay import analysis
+from flowassay.present.combinations import combination
 from flowassay.targets.toolcalls import REPORT
 from scripted import completion
 from texts import CORRECT, false_gains, simulated
@@ -70,3 +72,32 @@ def test_an_agent_that_declines_or_gives_up_is_passed_on(server, write_study, cl
     cli("run", study, "--run", tmp_path / "r")
     trials = analysis.contract_failures(flowassay.load(tmp_path / "r"))
     assert set(trials["arm"][trials["broke_contract"]]) == {"declined", "failed"}
+
+
+def test_identical_arms_show_no_loss():
+    for seed in range(30):
+        arms = {arm: [0.6] * 6 for arm in "abcd"}
+        scores, trials, levels = simulated(arms, np.random.default_rng(seed), 120)
+        row = analysis.best_route(scores, trials, CORRECT, levels).iloc[0]
+        assert row["high"] >= 0 and not re.search("worse|difference of [-−]", combination(row, CORRECT))
+
+
+def test_a_cascade_pays_for_the_cases_on_which_the_cheap_arm_crashed():
+    scores, trials, _ = simulated({"cheap": [1.0], "dear": [1.0]}, np.random.default_rng(0), 100)
+    is_cheap = trials["arm"] == "cheap"
+    crashed = is_cheap & trials["case"].isin(trials["case"].unique()[:60])
+    trials = trials.assign(
+        cost=np.select([crashed, is_cheap], [np.nan, 0.001], 0.02),
+        termination=np.where(crashed, "rejected", "first_pass"),
+        broke_contract=crashed,
+    )
+    assert analysis.best_cascade(scores, trials, CORRECT)["spent"].item() == pytest.approx(0.0124)
+
+
+@pytest.mark.parametrize(
+    ("free", "said"), [([0.0, 0.0], "takes 0.005 dollars"), ([1.0, 0.0], "not recorded")]
+)
+def test_a_route_has_a_cost_if_the_arms_that_it_uses_do(free, said):
+    scores, trials, levels = simulated({"free": free, "paid": [0.5, 1.0]}, np.random.default_rng(0), 100)
+    trials = trials.assign(cost=np.where(trials["arm"] == "paid", 0.005, np.nan))
+    assert said in combination(analysis.best_route(scores, trials, CORRECT, levels).iloc[0], CORRECT)

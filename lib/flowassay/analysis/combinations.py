@@ -1,7 +1,7 @@
 """What a route or a cascade of a run's arms would score and cost, from the trials that the run already has.
 
 Each is chosen on some clusters and scored on the others. The best single arm is chosen and scored on all of
-them, which flatters it, so a gain over it is if anything understated.
+them, which flatters it, so a gain over it is if anything understated, and a loss needs more evidence.
 """
 
 from collections.abc import Callable, Iterator
@@ -95,21 +95,33 @@ class _Cases:
         return np.asarray(means.reindex(index=self.names, columns=self.arms), float)
 
     def _spending(self) -> tuple[str | None, Floats]:
-        """Cost if it is known. Else tokens or seconds, preferring one by which some arm is cheap."""
-        known = {}
-        for name in (name for name in MEASURES if name in self.rows):
-            spent = self.mean_of(self.rows[name])
-            is_whole = np.asarray(~np.isnan(spent).any(axis=1))
-            if 2 * is_whole.sum() > len(spent) and spent[is_whole].any():
-                known[name] = np.where(is_whole[:, None], spent, nan)
-        telling = (name for name, spent in known.items() if name == "cost" or _cheap_pairs(spent))
-        measure = next(telling, next(iter(known), None))
+        """Cost if it is known. Else tokens or seconds, preferring one by which some arm is cheap.
+
+        A measure that every arm records comes before one that only some do.
+        """
+        known = {name: self._spent(name) for name in MEASURES if name in self.rows}
+        known = {name: spent for name, spent in known.items() if np.nansum(spent)}
+        whole = [name for name, spent in known.items() if _recorded(spent).all()]
+        telling = [name for name in (*whole, *known) if name == "cost" or _cheap_pairs(known[name])]
+        measure = next(iter([*telling, *whole, *known]), None)
         return measure, known[measure] if measure else np.full(self.scores.shape, nan)
+
+    def _spent(self, measure: str) -> Floats:
+        """A failed trial that reports nothing adds nothing, but its case stays in, as it is what escalates."""
+        values = self.rows[measure].astype(float)
+        reports = values.notna().groupby(self.rows["arm"]).transform("any")
+        failed = self.rows.reindex(columns=["termination"])["termination"].isin(
+            ["rejected", "provider_error"]
+        )
+        spent = self.mean_of(values.mask(values.isna() & failed & reports, 0))
+        is_recorded = 2 * np.isfinite(spent).sum(axis=0) > len(spent)
+        is_whole = np.asarray(np.isfinite(spent[:, is_recorded]).all(axis=1))
+        return np.where(is_whole[:, None] & is_recorded, spent, nan)
 
     def best_arm(self, among: Mask, tie: int | None = None) -> int:
         """The arm with the best mean on these cases. A tie goes to the arm `tie`, and then to the cheapest."""
         merit = (self.metric.sign * self.scores[among].mean(axis=0)).round(12)
-        prices = np.nansum(self.spent[among], axis=0)
+        prices = np.where(_recorded(self.spent), np.nansum(self.spent[among], axis=0), inf)
         return min(range(len(self.arms)), key=lambda arm: (-merit[arm], arm != tie, prices[arm]))
 
     def folds(self) -> Iterator[Mask]:
@@ -122,9 +134,13 @@ class _Cases:
         return len(self.arms) > 1 and len(set(self.clusters)) > 1
 
 
+def _recorded(spent: Floats) -> Mask:
+    return np.asarray(np.isfinite(spent).any(axis=0))
+
+
 def _cheap_pairs(spent: Floats) -> list[tuple[int, int]]:
     totals = np.nansum(spent, axis=0)
-    pairs = permutations(range(len(totals)), 2)
+    pairs = permutations(np.flatnonzero(_recorded(spent)).tolist(), 2)
     return [
         (cheap, dear) for cheap, dear in pairs if totals[dear] > 0 and totals[cheap] <= CHEAP * totals[dear]
     ]
@@ -204,12 +220,17 @@ def _held_out(
         scores[fold], spent[fold], escalated[fold] = plan.scores[fold], plan.spent[fold], plan.escalated[fold]
     best = cases.best_arm(everything)
     width = metric.scale[1] - metric.scale[0] if metric.scale else float(np.ptp(cases.scores))
-    gain = difference_interval(*cluster_sums(scores - cases.scores[:, best], cases.clusters), width, alpha)
-    least, most = sorted([metric.sign * gain.low, metric.sign * gain.high])
+    sums = cluster_sums(metric.sign * (scores - cases.scores[:, best]), cases.clusters)
+    gain = difference_interval(*sums, width, alpha)
+    # The best arm is partly the luckiest, so a loss must hold up against the pick of any arm.
+    least, most = gain.low, difference_interval(*sums, width, alpha / len(cases.arms)).high
+    if kind == "route":  # It can send every case to the best arm, so it loses only by chance.
+        most = max(most, 0)
+    low, high = sorted([metric.sign * least, metric.sign * most])
     verdict = "better" if least > 0 else "worse" if most < 0 else "unclear"
     bound = width if metric.scale else inf
     score = scores.mean(), cases.arms[best], cases.scores[:, best].mean()
-    difference = gain.estimate, max(gain.low, -bound), min(gain.high, bound), verdict
+    difference = metric.sign * gain.estimate, max(low, -bound), min(high, bound), verdict
     route = yaml.safe_dump(
         {"route": choose(everything).route},
         default_flow_style=True,
@@ -217,15 +238,17 @@ def _held_out(
         allow_unicode=True,
         width=inf,
     )
-    spending = _spending(spent, cases.spent[:, best], cases.clusters, alpha)
+    spending = _spending(spent, cases, best, alpha)
     rest = escalated.mean(), len(everything), f"{name}: {route.strip()}"
     return pd.DataFrame([(kind, *score, *difference, cases.measure, *spending, *rest)], columns=COLUMNS)
 
 
-def _spending(own: Floats, best: Floats, clusters: NDArray[Any], alpha: float) -> tuple[float, ...]:
-    known = ~np.isnan(own)
+def _spending(own: Floats, cases: _Cases, arm: int, alpha: float) -> tuple[float, ...]:
+    known = np.isfinite(cases.spent).any(axis=1)
     if not known.any():
         return nan, nan, nan, nan
-    own, best = own[known], best[known]
-    saving = difference_interval(*cluster_sums(best - own, clusters[known]), float(best.mean()), alpha)
+    own, best = own[known], cases.spent[known, arm]
+    if np.isnan(own + best).any():
+        return own.mean(), best.mean(), nan, nan
+    saving = difference_interval(*cluster_sums(best - own, cases.clusters[known]), float(best.mean()), alpha)
     return own.mean(), best.mean(), saving.low, saving.high

@@ -18,22 +18,27 @@ def combination(row: Mapping[str, Any], metric: Metric) -> str:
     name, best = row["combination"], row["best_arm"]
     verdict = {"better": "would beat", "worse": "would do worse than", "unclear": "is not shown to beat"}
     gap, low, high = (signed(row[column], metric) for column in ("difference", "low", "high"))
-    said = [
-        f"The {name} {verdict[row['verdict']]} the best single arm, {best}. On {count(row['cases'], 'held-out case')} "
-        f"it scores {amount(row['score'], metric)} on “{metric.name}” against {amount(row['best_score'], metric)}, "
-        f"a difference of {gap} (95% interval {low} to {high})."
-    ]
+    said = [f"The {name} {verdict[row['verdict']]} the best single arm, {best}."]
+    if row["verdict"] == "unclear" and metric.sign * row["difference"] < 0 and name == "route":
+        said.append(
+            f"It gains nothing on {count(row['cases'], 'held-out case')}. That is no sign of a loss, since {best} "
+            "was picked on the same cases, which flatters it."
+        )
+    else:
+        said.append(
+            f"On {count(row['cases'], 'held-out case')} it scores {amount(row['score'], metric)} on “{metric.name}” "
+            f"against {amount(row['best_score'], metric)}, a difference of {gap} (95% interval {low} to {high})."
+        )
     if pd.notna(row["escalated"]):
         said.append(
             f"It passes on {percent(row['escalated'])} of the cases, and pays for both arms on those."
         )
     if pd.isna(row["spent"]):
         return " ".join([*said, "What it would cost is not recorded."])
+    takes = f"A case takes {number(row['spent'])} {_UNITS[row['measure']]}"
+    if pd.isna(row["best_spent"]):
+        return " ".join([*said, f"{takes}. What {best} takes is not recorded."])
     saving = (
         "less" if row["saving_low"] > 0 else "more" if row["saving_high"] < 0 else "not clearly different"
     )
-    said.append(
-        f"A case takes {number(row['spent'])} {_UNITS[row['measure']]} against {number(row['best_spent'])}, "
-        f"which is {saving}."
-    )
-    return " ".join(said)
+    return " ".join([*said, f"{takes} against {number(row['best_spent'])}, which is {saving}."])
