@@ -20,6 +20,7 @@ _LANDMARK = re.compile(
     rf"|<\|channel\|>\s*(?P<channel>\w+)|\{{\{{|(?P<json>(?:\[\s*)?{_OBJECT_START})",
     re.IGNORECASE,
 )
+_OPENS_LINE = re.compile(rf"^\s?(?:<(?:{_REASONING})>|\[THINK\]|<\|)", re.IGNORECASE | re.MULTILINE)
 _TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|(?P<in>[{\[])|(?P<out>[}\]])|(?P<stop>```|</\w+>|<\|\w+\|>)')
 _SURPLUS = re.compile(r'\s*[}\]]|\s*,\s*"[^"\n]{1,80}"\s*:')
 _FRAMED = re.compile(r"(?:```\w*|<\w+>)\s*\Z")
@@ -150,10 +151,30 @@ def _limit_depth(value: Any) -> None:
 
 def without_reasoning(answer: str) -> str:
     """Give what a reply says after its reasoning, which a user would not see."""
-    *_, last = [0, *(each.end() for each in _LANDMARK.finditer(answer) if each["closes"])]
+    last = 0
+    for each in _LANDMARK.finditer(answer):
+        if each["closes"] and _ends_reasoning(each, last):
+            last = each.end()
     if (opening := _LANDMARK.match(answer[last:].lstrip())) and (opening["opens"] or opening["channel"]):
         return ""  # The reasoning never ends.
     return re.sub(r"<\|\w+\|>", "", answer[last:]).strip() if last else answer
+
+
+def _ends_reasoning(tag: re.Match[str], since: int) -> bool:
+    """Tell a closing tag that ends reasoning from one that is quoted, or mentioned within a sentence."""
+    text, start = tag.string, tag.start()
+    if _OPENS_LINE.match(text[since : min(start, since + 200)].lstrip()):
+        return True
+    said, after = text[max(since, start - 1000) : start], text[tag.end() : tag.end() + 200]
+    before = said[-40:]
+    is_fenced = said.count("```") % 2 and "```" in after and _OPENS_LINE.search(said)
+    is_quoted = re.search(r"[`\"'“‘(]\Z", before) and re.match(r"[`\"'”’)](?!`)", after)
+    is_named = re.search(r"(?i)\b(?:a|an|the|its|closing) \Z", before) or re.match(
+        r" (?:tag|token)s?\b", after
+    )
+    goes_on = re.search(r"[\w,:…] \Z", before) and re.match(r" [a-z]|[.,;:!?)]|\s*\Z", after)
+    is_paired = re.search(rf"\w:? `?<(?:{_REASONING})>[^\n]{{0,20}}\Z", before)
+    return not (is_fenced or is_quoted or is_named or goes_on or is_paired)
 
 
 def find_json(answer: str | None, key: str = "", cut_off: bool = False, first: bool = False) -> Found:
@@ -283,7 +304,7 @@ def _scan(text: str, actions: bool) -> list[Found]:
             if not closing:
                 break
             position = prose_start = closing.end()
-        elif landmark["closes"]:
+        elif landmark["closes"] and _ends_reasoning(landmark, prose_start):
             if not (actions and stretches and "channel" in landmark["closes"]):
                 stretches.clear()  # All before it was reasoning.
             prose_start = position
