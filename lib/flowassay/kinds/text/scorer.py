@@ -1,5 +1,6 @@
 """Scoring a label or a short answer. Prose has no score here, and is left to a judge or the user's scorer."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,12 +12,15 @@ from flowassay.inputs.values import label
 from flowassay.kinds.kind import Assessment, Scorer
 from flowassay.kinds.text.contract import TextContract, answer_schema
 from flowassay.kinds.text.final import KEY, Final, final_of
-from flowassay.kinds.text.numbers import as_number, number_of
-from flowassay.kinds.text.phrases import bare, named
+from flowassay.kinds.text.numbers import number_of
+from flowassay.kinds.text.phrases import bare, is_alike, named
+from flowassay.kinds.text.quantities import as_number, in_digits
 from flowassay.records import UNMEASURED, Attempt, Case, Finding, Step, Trial
 
 # A model will not hit on a longer answer word for word.
 MOST_WORDS = 12
+# These may stand for a minus sign.
+_LOSS = re.compile(r"(?i)\b(?:loss|los[et]s?|decrease|deficit|drop|down|below)\b|\A\(.*\)\Z")
 
 
 def accepted(expected: Any) -> list[str]:
@@ -106,11 +110,20 @@ class TextScorer(Scorer):
 
     def _compare(self, final: Final, answers: list[str], question: str) -> tuple[str, bool, bool]:
         """Give the answer as it was read, whether it is right, and whether it at least mentions a right one."""
-        numbers = [number for answer in answers if (number := as_number(answer))]
+        numbers = [number for answer in answers if (number := as_number(answer, with_unit=True))]
         phrases = [bare(answer) for answer in answers if not as_number(answer)]
         said = final.lines[0 if final.marked else -1]
         if phrases and (found := named(final, phrases, are_all=False)):
             return found[0], True, False
+        is_mentioned = states(in_digits(final.text), [*phrases, *(f"{each.value:f}" for each in numbers)])
         if numbers and (number := number_of(final, question)):
-            return f"{number.value:f}", any(number.matches(each, self.tolerance) for each in numbers), False
-        return said, False, states(final.text, [*phrases, *(f"{each.value:f}" for each in numbers)])
+            verdicts = [number.matches(each, self.tolerance, question) for each in numbers]
+            # With no marker, which number is the answer is only an inference.
+            is_rival = (
+                is_mentioned and not final.marked and all(number.value != each.value for each in numbers)
+            )
+            is_loss = _LOSS.search(said) and any(each.value == -number.value for each in numbers)
+            if not any(verdicts) and (None in verdicts or is_rival or is_loss):
+                return said, False, True
+            return str(number), any(verdicts), False
+        return said, False, is_mentioned or any(is_alike(said, phrase) for phrase in phrases)
