@@ -23,6 +23,11 @@ BAD = json.loads(json.dumps(GOOD).replace("#start.name#", "#start.nmae#").replac
 FLOW = n8n([step("a")], "go a")
 
 
+@pytest.fixture(autouse=True)
+def no_engines(monkeypatch, tmp_path):
+    monkeypatch.setenv("FLOWASSAY_ENGINES", str(tmp_path / "no engines"))
+
+
 def write(path, content):
     text = json.dumps(content) if path.suffix == ".json" else yaml.safe_dump(content, allow_unicode=True)
     path.write_text(text, encoding="utf-8")

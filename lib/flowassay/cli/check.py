@@ -22,6 +22,7 @@ def _check(paths: list[Path], catalogue: Path | None, json: bool, strict: bool) 
     own = own_platform(catalogue) if catalogue else None
     checks: list[FileCheck] = []
     unusable: list[str] = []
+    skipped = 0
     for given in paths:
         inside = (
             each
@@ -34,11 +35,15 @@ def _check(paths: list[Path], catalogue: Path | None, json: bool, strict: bool) 
             try:
                 checks.append(check_on(path, own))
             except InputError as problem:
-                if not (given.is_dir() and isinstance(problem, NoWorkflow)):
+                if given.is_dir() and isinstance(problem, NoWorkflow):
+                    skipped += 1
+                else:
                     unusable.append(str(problem))
         if len(checks) + len(unusable) == before:
             unusable.append(f"{given}: there is no workflow in this folder.")
     counts = Counter(finding.severity for each in checks for finding in each.findings)
+    notes = [each.left_out for each in checks if each.left_out]
+    notes += [f"Files skipped, as they are no workflow: {skipped}."] if skipped else []
     if json:
         rows = [
             {"file": str(each.path), "platform": each.platform}
@@ -50,6 +55,8 @@ def _check(paths: list[Path], catalogue: Path | None, json: bool, strict: bool) 
     elif checks:
         print(*(each for each in checks if each.findings or len(checks) == 1), sep="\n")
         print(f"Files: {len(checks)}; errors: {counts['error']}; warnings: {counts['warning']}.")
+    for note in dict.fromkeys(notes):
+        print(note, file=sys.stderr if json else sys.stdout)
     for message in dict.fromkeys(unusable):
         print(f"flowassay: {message}", file=sys.stderr)
     return 2 if unusable else int(bool(counts["error"] or (strict and counts)))

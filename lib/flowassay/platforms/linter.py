@@ -13,7 +13,8 @@ from flowassay.inputs.jsontext import Found, at, find_json
 from flowassay.inputs.yamlfiles import export_in
 from flowassay.platforms.catalogue import bundled
 from flowassay.platforms.graph import Workflow
-from flowassay.platforms.platform import Platform
+from flowassay.platforms.n8n import described
+from flowassay.platforms.platform import Checked, Platform
 from flowassay.platforms.reading import as_dict
 from flowassay.platforms.rules import error, has_error
 from flowassay.platforms.table import PLATFORMS, own_platform, platform_for
@@ -21,6 +22,9 @@ from flowassay.records import Finding
 
 MAX_BYTES = 50_000_000
 SUFFIXES = (".json", ".yml", ".yaml")
+_WORKFLOW_WORDS = ("nodes", "graph:", "kind: app")
+# By dialect: the checks that need something installed, and what to say when it is not.
+_INSTALLED_CHECKS = {"n8n": (described.described_findings, described.LEFT_OUT)}
 
 
 class NoWorkflow(InputError):
@@ -31,13 +35,14 @@ class NoWorkflow(InputError):
 class FileCheck:
     """The findings for one file, errors first, with nodes named by their titles.
 
-    `platform` is None if the file did not parse.
+    `platform` is None if the file did not parse. `left_out` says which checks this machine could not make.
     """
 
     path: Path
     platform: str | None
     findings: list[Finding]
     graphs: list[tuple[Workflow, list[Finding]]] = field(default_factory=list, repr=False)
+    left_out: str = ""
 
     @property
     def ok(self) -> bool:
@@ -60,7 +65,8 @@ class FileCheck:
         from flowassay.platforms.drawing import draw
 
         pictures = "".join(draw(workflow, findings) or "" for workflow, findings in self.graphs)
-        return f'<pre style="white-space:pre-wrap">{escape(str(self))}</pre>{pictures}'
+        text = f"{self}\n{self.left_out}".strip()
+        return f'<pre style="white-space:pre-wrap">{escape(text)}</pre>{pictures}'
 
 
 def check_file(path: str | Path, catalogue: str | Path | None = None) -> FileCheck:
@@ -71,23 +77,39 @@ def check_file(path: str | Path, catalogue: str | Path | None = None) -> FileChe
 def check_on(path: Path, own: Platform | None) -> FileCheck:
     """Check a file. `own` takes the place of the bundled platform of its dialect."""
     text = read_text(path, MAX_BYTES)
-    found = _parse(text, path)
+    found = _parse(text, path, is_yaml=path.suffix.lower() in (".yml", ".yaml"))
     if found.problem:
         return FileCheck(path, None, [error(found.problem, "", found.detail)])
+    if wrapped := _wrapped_text(found.value):
+        found = _parse(wrapped, path, is_yaml=not wrapped.lstrip().startswith(("{", "[")))
+        if found.problem:
+            return FileCheck(path, None, [error(found.problem, "", f"In the wrapped export, {found.detail}")])
     if not (workflows := _workflows_in(found.value)):
         reasons = (platform.why_no_workflow(found.value) for platform in PLATFORMS.values())
         reason = next(filter(None, reasons), "this is not a workflow of a known platform")
         raise NoWorkflow(f"{path}: {reason}.")
-    findings, graphs = [], []
+    findings, graphs, left_out = [], [], ""
     for number, (dialect, data) in enumerate(workflows, 1):
         platform = own if own and own.catalogue.dialect == dialect else _for_files(dialect)
         checked = platform.check(data)
+        if dialect in _INSTALLED_CHECKS:
+            installed_check, excuse = _INSTALLED_CHECKS[dialect]
+            if (more := installed_check(data)) is None:
+                left_out = excuse
+            else:
+                checked = Checked(checked.workflow, _merged(checked.findings, more))
         prefix = f"{at(data, 'name') or f'workflow {number}'} / " if len(workflows) > 1 else ""
         for each in checked.findings:
             title = checked.workflow.title(each.node) if checked.workflow else each.node
             findings.append(replace(each, node=(prefix + title).removesuffix(" / ")))
         graphs += [(checked.workflow, checked.findings)] if checked.workflow else []
-    return FileCheck(path, workflows[0][0], sorted(findings, key=lambda each: each.severity), graphs)
+    return FileCheck(
+        path, workflows[0][0], sorted(findings, key=lambda each: each.severity), graphs, left_out
+    )
+
+
+def _merged(findings: list[Finding], surer: list[Finding]) -> list[Finding]:
+    return list({(each.code, each.node, each.message): each for each in (*findings, *surer)}.values())
 
 
 @cache
@@ -99,9 +121,8 @@ def _for_files(dialect: str) -> Platform:
     return platform_for(catalogue)
 
 
-def _parse(text: str, path: Path) -> Found:
+def _parse(text: str, path: Path, is_yaml: bool) -> Found:
     """A file that was meant as a workflow and does not parse is a broken workflow. Any other is bad input."""
-    is_yaml = path.suffix.lower() in (".yml", ".yaml")
     is_json = not is_yaml and text.lstrip()[:1] in ("{", "[")
     if not (is_yaml or is_json):
         exports = (platform.find_export(text) for platform in PLATFORMS.values())
@@ -113,9 +134,16 @@ def _parse(text: str, path: Path) -> Found:
     try:
         return Found(value=export_in(text, path) if is_yaml else json_in(text, path))
     except Malformed as problem:
-        if not any(word in text for word in ("nodes", "graph:", "kind: app")):
+        if not any(word in text for word in _WORKFLOW_WORDS):
             raise
         return Found(problem="invalid-json", detail=str(problem).removeprefix(str(path)).lstrip(",: "))
+
+
+def _wrapped_text(data: Any) -> str | None:
+    """Give the export that an API returned as text, as Dify's does with {"data": "<yaml>"}."""
+    text = at(data, "data")
+    is_export = isinstance(text, str) and any(word in text for word in _WORKFLOW_WORDS)
+    return text if is_export and not _dialect_of(data) else None
 
 
 def _workflows_in(data: Any) -> list[tuple[str, Any]]:

@@ -131,6 +131,13 @@ def _layout_finding(fault: Violation, node: str) -> Finding:
     return error("wrong-shape", node, f"{place} {problem}.")
 
 
+@rule("unknown-version", INVENTED, "The node type has no such version.", SCHEMA)
+@rule(
+    "ignored-parameter",
+    STRUCTURE,
+    "A parameter or sub-node has no effect with the node's other settings.",
+    SCHEMA,
+)
 @rule("missing-parameter", STRUCTURE, "A required parameter is missing.", SCHEMA)
 @rule("unknown-parameter", INVENTED, "The node type has no such parameter.", SCHEMA, adjusts=True)
 @rule("parameter-type", STRUCTURE, "A parameter has the wrong type or layout.", SCHEMA, adjusts=True)

@@ -1,12 +1,18 @@
 """What an n8n node's type, version and parameters say about its inputs, outputs and fields."""
 
+import math
 import re
+from typing import Any
 
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.graph import Node
 from flowassay.platforms.reading import as_list
 
 MOST_OUTPUTS = 500
+NODE_SETTINGS = (
+    "disabled", "onError", "continueOnFail", "retryOnFail", "maxTries", "waitBetweenTries",
+    "alwaysOutputData", "executeOnce", "notesInFlow", "typeVersion",
+)  # fmt: skip
 _AI_PACKAGE = "@n8n/n8n-nodes-langchain."
 _OTHER_TRIGGERS = ("webhook", "cron", "interval", "emailReadImap", "start")
 _SUB_NODE = re.compile(
@@ -22,6 +28,23 @@ _FIXED_OUTPUTS = {
 
 def short_type(node: Node) -> str:
     return node.type.rpartition(".")[2]
+
+
+def is_expression(value: Any) -> bool:
+    return isinstance(value, str) and value.startswith("=")
+
+
+def is_placeholder(value: Any) -> bool:
+    """Tell whether a template's author left this text to be replaced, as with <YOUR_ID>."""
+    return bool(re.match(r"[<\[]|(?i:your[_ -])|[A-Z]+(_[A-Z]+)+\b", str(value)))
+
+
+def is_number(value: Any) -> bool:
+    """Tell whether a value is a number, or text that n8n converts to one."""
+    try:
+        return not isinstance(value, bool) and math.isfinite(float(value))
+    except (TypeError, ValueError, OverflowError):
+        return False
 
 
 def is_trigger(kind: str) -> bool:

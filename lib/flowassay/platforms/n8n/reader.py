@@ -8,7 +8,14 @@ from flowassay.inputs.jsontext import at
 from flowassay.platforms.catalogue import Behaviour, Catalogue, NodeType
 from flowassay.platforms.graph import Node, Workflow
 from flowassay.platforms.n8n.expressions import read_expressions
-from flowassay.platforms.n8n.nodes import is_sub_node, is_trigger, item_fields, output_names, short_type
+from flowassay.platforms.n8n.nodes import (
+    NODE_SETTINGS,
+    is_sub_node,
+    is_trigger,
+    item_fields,
+    output_names,
+    short_type,
+)
 from flowassay.platforms.n8n.scheduling import N8nWorkflow
 from flowassay.platforms.reading import Reading, as_dict, as_list
 from flowassay.platforms.rules import SCHEMA, STRUCTURE, Findings, error, rule, warning
@@ -24,10 +31,6 @@ _CONNECTIONS = {
 }
 ENVELOPE = having(["nodes", "connections"], nodes=some(_NODE), connections=_CONNECTIONS)
 
-_NODE_SETTINGS = (
-    "disabled", "onError", "continueOnFail", "retryOnFail", "maxTries", "waitBetweenTries",
-    "alwaysOutputData", "executeOnce", "notesInFlow", "typeVersion",
-)  # fmt: skip
 _ON_ERROR = ("stopWorkflow", "continueRegularOutput", "continueErrorOutput")
 _TRIGGER, _STEP = NodeType(effect=Behaviour(action="receive")), NodeType()
 
@@ -99,7 +102,7 @@ def _add_node(raw: dict[str, Any], known: set[str], reading: Reading) -> None:
     "misplaced-setting", STRUCTURE, "A setting of the node stands among its parameters.", SCHEMA, adjusts=True
 )
 def _settings_findings(node: Node, raw: dict[str, Any]) -> Findings:
-    for key in _NODE_SETTINGS:
+    for key in NODE_SETTINGS:
         if key in node.params and (short_type(node), key) != ("executeCommand", "executeOnce"):
             message = f"{key} is not a parameter, so n8n ignores it."
             yield warning("misplaced-setting", node.id, message, "It belongs on the node, beside parameters.")
