@@ -12,6 +12,7 @@ import yaml
 
 import flowassay
 from exports import block, dify, end, llm, n8n, start, step
+from flowassay.cli import main
 from flowassay.platforms.catalogue import bundled
 from flowassay.platforms.table import PLATFORMS, own_platform, platform_for
 from test_chat2workflow import ANSWER
@@ -75,6 +76,34 @@ def test_folders_lists_and_wrappers(cli, tmp_path):
     write(tmp_path / "template.json", {"workflow": FLOW})
     printed = cli("check", tmp_path, exit=1)
     assert "api.json: two / go: error [dangling-edge]" in printed and "Files: 2; errors: 1" in printed
+
+
+def test_files_that_are_no_workflow_are_counted(cli, tmp_path):
+    write(tmp_path / "package.json", {"name": "not a workflow"})
+    write(tmp_path / "compose.yml", {"services": {}})
+    write(tmp_path / "app.yml", GOOD)
+    assert cli("check", tmp_path).endswith("Files skipped, as they are no workflow: 2.\n")
+
+
+def test_an_export_wrapped_as_text_is_read(cli, tmp_path):
+    def wrapped(text):
+        return write(tmp_path / "api.json", {"data": text})
+
+    assert "no findings (dify)" in cli("check", wrapped(yaml.safe_dump(GOOD)))
+    assert "no findings (n8n)" in cli("check", wrapped(json.dumps(FLOW)))
+    assert "[unknown-variable]" in cli("check", wrapped(yaml.safe_dump(BAD)), exit=1)
+    assert "In the wrapped export, line" in cli("check", wrapped(yaml.safe_dump(GOOD) + "  - ]"), exit=1)
+    assert "which has no workflow" in cli("check", wrapped("app: {mode: chat}\nkind: app"), exit=2)
+    assert "not a workflow" in cli("check", wrapped("hello"), exit=2)
+
+
+def test_what_was_left_out_is_said_once_and_stays_out_of_the_json(cli, capsys, tmp_path):
+    paths = write(tmp_path / "a.json", FLOW), write(tmp_path / "b.json", FLOW)
+    assert cli("check", *paths).count("flowassay engine install n8n") == 1
+    assert "engine install" not in cli("check", write(tmp_path / "c.yml", GOOD))
+    assert main(["check", str(paths[0]), "--json"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out) == [] and "were not checked" in printed.err
 
 
 def test_a_catalogue_of_ones_own(cli, tmp_path):

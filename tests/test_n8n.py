@@ -67,14 +67,14 @@ SOUND = {
     "a name in a string or a comment": script(
         "// $('gone')\nconst s = \"$('gone')\".replace(/'/g, ''); return $('a').all();"
     ),
-    "cheerio's dollar": script("const $ = cheerio.load(page); return $('div');"),
+    "cheerio's dollar": script("const $ = require('cheerio').load($json.page); return $('div');"),
     "a guarded read": reading(
         "={{ $('a').isExecuted ? $('a').item.json.x : 0 }}", "go if a read", "if:1 read", nodes=[if_node()]
     ),
     "a read after a merge": reading(
         "={{ $('a').item.json.x }}", "go a merge read", "go b merge/1", nodes=[B, step("merge", "merge", 3)]
     ),
-    "a merge in the legacy order": merging(None, mode="combine"),
+    "a merge in the legacy order": merging(None, mode="combine", combineBy="combineByPosition"),
     "two triggers": n8n([A, B, step("daily", "scheduleTrigger")], "go a", "daily b"),
     "an MCP trigger": n8n(
         [A, step("mcp", ".mcpTrigger"), step("tool", "gmailTool")], "go a", "tool:ai_tool mcp"
@@ -126,6 +126,11 @@ BROKEN = [
         "read",
         reading("={{ $('a').first().json.x }}", "go if a", "if:1 read", nodes=[if_node()]),
     ),
+    ("malformed-reference", "read", reading("Hello {{ $json.city }}")),
+    ("malformed-reference", "read", reading("=$json.city")),
+    ("unreachable-node", "b", n8n([step("wait", "wait"), A, B], "go wait", "b a")),
+    ("value-type", "if", deciding(type="boolean", operation="true", right="")),
+    ("value-type", "if", deciding(type="array", operation="lengthGt")),
     ("unknown-operator", "if", deciding(operation="larger")),
     ("unknown-operator", "if", deciding(combinator="all")),
     ("value-type", "if", deciding(right="5")),
@@ -142,7 +147,8 @@ def test_errors(rule, node, export):
 DOUBTFUL = [
     ("unwired-branch", "if", n8n([if_node(), A, B], "go if a", "if b")),
     ("malformed-reference", "read", reading("$json.city")),
-    ("malformed-reference", "read", reading("Hello {{ $json.city }}")),
+    ("malformed-reference", "read", reading("In n8n, write {{ $json.city }}")),
+    ("malformed-reference", "read", reading("={{ $json.city")),
     (
         "misplaced-setting",
         "get",

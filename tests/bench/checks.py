@@ -6,21 +6,42 @@ They read other people's data, from the folder that OUTSIDE_DATA names, or else 
 import copy
 import json
 import os
+import random
 import resource
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 import flowassay
+import seeded_faults
 from flowassay.inputs.files import read_json, read_text
 from flowassay.inputs.yamlfiles import export_in
 from flowassay.platforms.catalogue import bundled
+from flowassay.platforms.n8n.described import described_findings
+from flowassay.platforms.n8n.descriptions import PACKAGES, installed_descriptions
+from flowassay.platforms.rules import has_error
 from flowassay.platforms.table import platform_for
 
 OUTSIDE = Path(os.environ.get("OUTSIDE_DATA", Path(__file__).parents[3] / "shared/data"))
+CASES = Path(__file__).parents[1] / "n8n_cases"
+# Warnings that state how a file is wired, or that a node is from another package.
+PLAIN_FACTS = {"unwired-branch", "orphan-node", "unreachable-node", "unknown-node-type"}
+# Model-labelled, from the file and n8n's source.
+READ_AND_TRUE = {
+    ("jw-backup", "parameter-type"),  # <YOUR_GITHUB_REPO> and the like, which n8n refuses
+    ("jw-jobs-wide", "malformed-reference"),  # {{ }} in a text that has no "="
+    ("jw-news", "open-loop"),
+    ("mc-workflow-asana-ai-agent", "skipped-variable"),  # one of two triggers is read
+    ("ot-ultimate-rag-ai-agent", "incomplete-condition"),  # an old If's layout, under options
+    ("ot-ultimate-rag-ai-agent", "constant-condition"),
+    ("ot-youtube-agent", "undefined-name"),  # json.session+_id
+    ("ot-youtube-agent", "unknown-variable"),  # actionable-tasks for actionable
+    ("ot-youtube-agent", "skipped-variable"),
+    ("ot-youtube-educator-plus", "unknown-variable"),
+}
 TARGETS = {"no output": (0.6, 1), "rejected": (0.95, 1), "resolved": (0, 0.02)}
 
 
@@ -152,6 +173,73 @@ def deletions(platform, read):
         )
 
 
+def n8n_findings(export):
+    return platform_for(bundled("n8n")).check(export).findings + (described_findings(export) or [])
+
+
+def n8n_twins():
+    broken, repaired = (
+        [not flowassay.check_file(path).ok for path in sorted((CASES / folder).iterdir())]
+        for folder in ("n8n-broken", "n8n-repaired")
+    )
+    print(
+        f"n8n twins: {sum(broken)} of {len(broken)} broken files get an error, and {sum(repaired)} repaired ones. "
+        f"Target: all and none, {verdict(all(broken) and not any(repaired))}."
+    )
+
+
+def n8n_seeded_faults(exports):
+    """Each fault goes into up to 40 of the running nodes that can have it, one at a time."""
+    checker, shares = platform_for(bundled("n8n")), []
+    running = [
+        (export, node["name"], before)
+        for export in exports
+        for before, runs in [(n8n_findings(export), checker.check(export).workflow.reachable)]
+        for node in export["nodes"]
+        if node["name"] in runs and not node.get("disabled") and node["type"].startswith(PACKAGES)
+    ]
+    for fault in seeded_faults.FAULTS:
+        chance, caught = random.Random(0), []
+        for export, name, before in chance.sample(running, len(running)):
+            if len(caught) < 40 and (damaged := seeded_faults.seeded(export, name, fault, chance)):
+                caught.append(has_error([each for each in n8n_findings(damaged) if each not in before]))
+        print(f"  {fault.__name__.replace('_', ' ')}: {sum(caught)} of {len(caught)}")
+        shares.append((sum(caught), len(caught)))
+    found, total = map(sum, zip(*shares, strict=True))
+    by_kind = mean(hits / count for hits, count in shares)
+    print(
+        f"n8n, {len(shares)} kinds of seeded fault: {found} of {total} give a new error ({found / total:.1%}; "
+        f"the mean of the kinds is {by_kind:.1%}). Target: 90%, {verdict(min(found / total, by_kind) >= 0.9)}."
+    )
+
+
+def n8n_false_findings():
+    """Findings on parameters and code count as false, unless they were read and are listed as true."""
+    nodes, flagged = 0, set()
+    for path in sorted((OUTSIDE / "n8n").iterdir()):
+        checked = flowassay.check_file(path)
+        nodes += sum(len(workflow.nodes) for workflow, _ in checked.graphs)
+        flagged |= {
+            (path.stem, each.node)
+            for each in checked.findings
+            if (each.severity == "error" or each.code not in PLAIN_FACTS)
+            and (path.stem, each.code) not in READ_AND_TRUE
+        }
+    print(
+        f"n8n, real exports: {len(flagged)} of {nodes} nodes get a false finding {sorted(flagged)}. "
+        f"Target: at most 1%, {verdict(len(flagged) <= nodes / 100)}."
+    )
+
+
+def n8n():
+    if installed_descriptions() is None:
+        print("Skipped the n8n descriptions: run `flowassay engine install n8n`.")
+        return
+    n8n_twins()
+    n8n_seeded_faults([read_json(path) for path in sorted((OUTSIDE / "n8n").iterdir())])
+    n8n_false_findings()
+
+
 def main():
     if not OUTSIDE.is_dir():
         print(f"Skipped: there is no folder {OUTSIDE}.")
@@ -163,3 +251,4 @@ def main():
     command_speed()
     deletions("dify", lambda path: export_in(read_text(path), path))
     deletions("n8n", read_json)
+    n8n()

@@ -15,7 +15,7 @@ from flowassay.platforms.catalogue import bundled
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.n8n import described
 from flowassay.platforms.platform import Checked, Platform
-from flowassay.platforms.reading import as_dict
+from flowassay.platforms.reading import as_dict, distinct
 from flowassay.platforms.rules import error, has_error
 from flowassay.platforms.table import PLATFORMS, own_platform, platform_for
 from flowassay.records import Finding
@@ -97,7 +97,7 @@ def check_on(path: Path, own: Platform | None) -> FileCheck:
             if (more := installed_check(data)) is None:
                 left_out = excuse
             else:
-                checked = Checked(checked.workflow, _merged(checked.findings, more))
+                checked = Checked(checked.workflow, distinct([*checked.findings, *more]))
         prefix = f"{at(data, 'name') or f'workflow {number}'} / " if len(workflows) > 1 else ""
         for each in checked.findings:
             title = checked.workflow.title(each.node) if checked.workflow else each.node
@@ -106,10 +106,6 @@ def check_on(path: Path, own: Platform | None) -> FileCheck:
     return FileCheck(
         path, workflows[0][0], sorted(findings, key=lambda each: each.severity), graphs, left_out
     )
-
-
-def _merged(findings: list[Finding], surer: list[Finding]) -> list[Finding]:
-    return list({(each.code, each.node, each.message): each for each in (*findings, *surer)}.values())
 
 
 @cache

@@ -39,7 +39,7 @@ class Reading:
             path = fault.path
             owner = nodes[int(path[1])] if len(path) > 1 and path[0] == nodes_key else None
             found.append(_layout_finding(fault, str(at(owner, id_key) or "")))
-        self.findings += _distinct(found)
+        self.findings += distinct(found)
         nodes = [node for node in nodes if isinstance(at(node, id_key), str | int)]
         return (nodes, edges) if nodes else None
 
@@ -70,7 +70,7 @@ class Reading:
         node.ports, node.outputs = spec.ports, {**spec.outputs}
         if spec.can_fail:
             node.error_outputs, node.outputs[ERROR] = (ERROR,), "string"
-        self.findings += _distinct(_param_findings(self._params[kind].faults(node.params), node))
+        self.findings += distinct(_param_findings(self._params[kind].faults(node.params), node))
         return node
 
     @rule("dangling-edge", WIRING, "An edge names a node that does not exist.")
@@ -102,7 +102,8 @@ def matches_in(value: Any, pattern: re.Pattern[str]) -> list[Any]:
     return list(dict.fromkeys(each for text in strings_in(value) for each in pattern.findall(text)))
 
 
-def _distinct(findings: Iterable[Finding]) -> list[Finding]:
+def distinct(findings: Iterable[Finding]) -> list[Finding]:
+    """Keep the last of the findings that say the same of one node."""
     return list({(each.code, each.node, each.message): each for each in findings}.values())
 
 

@@ -25,7 +25,6 @@ LEFT_OUT = (
     "n8n's parameters, operations and versions were not checked: "
     "they need its node descriptions, from `flowassay engine install n8n`."
 )
-MOST_FINDINGS_A_NODE = 20
 Index = dict[str, list[Description]]
 
 
@@ -45,7 +44,9 @@ def described_findings(data: Any) -> list[Finding] | None:
     running = workflow.reachable or workflow.nodes
     findings = []
     for node in workflow.nodes.values():
-        found = list(_node_findings(workflow, node, index, node.id in unversioned))[:MOST_FINDINGS_A_NODE]
+        found = list(_node_findings(workflow, node, index, node.id in unversioned))[
+            : reader.MOST_FINDINGS_A_NODE
+        ]
         found = [each for each in found if each.code != "missing-parameter" or each not in reading.findings]
         is_idle = node.disabled or node.id not in running
         findings += [replace(each, severity="warning") if is_idle else each for each in found]

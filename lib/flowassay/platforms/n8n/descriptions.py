@@ -105,7 +105,7 @@ class Scope:
         scope = self.holding(given)
         for _ in properties:  # One default can decide the next, as a resource does its operation.
             values = {
-                each["name"]: given.get(each["name"], each.get("default"))
+                each["name"]: as_received(each, given.get(each["name"], each.get("default")))
                 for each in properties
                 if counts[each["name"]] == 1 or scope.shows(each)
             }
@@ -138,6 +138,12 @@ class Scope:
         if at(value, "__rl"):
             value = value.get("value")
         return value if isinstance(value, list) else [value]
+
+
+def as_received(described: Property, value: Any) -> Any:
+    """Where a property takes no expression, n8n drops the "=" and keeps the rest as text."""
+    is_text = is_expression(value) and described.get("noDataExpression") and "$fromAI" not in value
+    return value[1:] if is_text else value
 
 
 def _meets(values: list[Any], conditions: list[Any]) -> bool:

@@ -1,80 +1,123 @@
-"""The nodes and fields that an n8n node reads in its expressions and its code."""
+"""The expressions in an n8n node's parameters: what they read, and whether they can be evaluated."""
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from functools import lru_cache
+from itertools import islice
+from typing import Any, NamedTuple
 
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import strings_in
-from flowassay.platforms.graph import IfMissing, Node, Reference
-from flowassay.platforms.rules import Findings, warning
+from flowassay.platforms.graph import Node, Reference
+from flowassay.platforms.n8n.javascript import chain, parse, parts, places, syntax_fault, text, unwrapped
+from flowassay.platforms.n8n.nodes import is_expression
+from flowassay.platforms.n8n.scripts import MAX_SCRIPT, SCRIPT_PARAMS
+from flowassay.platforms.n8n.variables import misused_names, reference, references
+from flowassay.platforms.rules import Findings, error, error_if, warning
 
-INPUT = "$json"
-_CODE = ("jsCode", "functionCode", "pythonCode", "code")
+MAX_EXPRESSIONS = 500
 # These fill in {{ }} themselves, with or without the leading "=".
 _SELF_FILLED = ("query", "sqlQuery", "html", "jsonOutput")
+# Beside n8n's variables: its functions, and what paging and declarative nodes add.
+_GIVEN = (
+    "$if", "$ifEmpty", "$min", "$max", "$average", "$not", "min", "max", "not", "average", "numberList", "zip",
+    "toPathSegment", "$response", "$request", "$pageCount", "$responseItem", "$credentials", "$value",
+    "$version", "$parent", "$index",
+)  # fmt: skip
+_BRACES = re.compile(r"(?<!\\)(?:\\\\)*+\{\{((?s:.*?))(?:(?<!\\)(\}\})|\Z)")
+_VARIABLE = r"[$](?:(?:json|input|node|binary|now|today|env|vars|workflow|execution)\b|(?:fromAI)?\(['\"])"
+_UNWRAPPED = re.compile(rf"\A=?\s*(?:[$]?\{{\s*)?{_VARIABLE}")
+_UNMARKED = re.compile(rf"\{{\{{[^{{}}]{{0,200}}?{_VARIABLE}")
 
-_STRING = r"""(?:'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+")"""
-_FIELD = r"\.(?P<{}>[^\W\d]\w*+)(?![($])"
-_READ = (
-    rf"(?:[$](?P<how>\(|node\[|items\()\s*(?P<name>{_STRING})\s*(?:[)\]]|(?=,))|[$]node\.(?P<bare>\w+))"
-    rf"(?P<then>\??\.(?:item\b|itemMatching|pairedItem|isExecuted|params|parameter|context|first\(\)|last\(\)))?"
-    rf"(?:\.json{_FIELD.format('field')})?"
-    rf"|[$]json{_FIELD.format('own')}"
-)
-_OPEN_STRING = r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?"""
-_NOT_CODE = rf"{_OPEN_STRING}|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|(?<=[(,=:])\s?/(?:[^/\\\n]|\\.){{1,200}}+/"
-_TOKEN = re.compile(rf"{_READ}|{_NOT_CODE}|`(?P<template>(?s:[^`\\]|\\.)*+)`?")
-# As in `const $ = cheerio.load(page)`, after which $("div") is no node.
-_OWN_DOLLAR = re.compile(r"(?<![\w$])[$] ?=[^=]")
-_IN_TEMPLATE = re.compile(r"\$\{([^}]*+)")
-_PYTHON_READ = re.compile(r"(?<![\w.])_(?=\(|node\[|items\()")
-_EXPRESSION = re.compile(r"\{\{((?s:.*?))(?:\}\}|\Z)")
-_VARIABLE = r"[$](?:(?:json|input|node|binary|now|env|vars|workflow)\b|\(['\"])"
-_UNWRAPPED = re.compile(rf"\A=?\s*{_VARIABLE}")
-_UNMARKED = re.compile(rf"\{{\{{\s*{_VARIABLE}")
+
+class Expression(NamedTuple):
+    """The code between a pair of braces."""
+
+    code: str
+    is_closed: bool
+
+
+def expressions_in(template: str) -> Iterator[Expression]:
+    """Split a text as n8n does: the first }} ends an expression, whatever it stands in."""
+    for match in _BRACES.finditer(template):
+        code = match[1].replace("\\}}", "}}", 1)
+        yield Expression(f"({code})" if code.lstrip().startswith("{") else code, bool(match[2]))
+
+
+def with_expressions_as(template: str, filler: str) -> str:
+    return _BRACES.sub(lambda _: filler, template)
 
 
 def read_expressions(node: Node) -> Findings:
+    """Add to the node what its expressions read, and report those that are broken."""
+    evaluated: list[tuple[str, Expression]] = []
     for param, value in node.params.items():
-        for text in strings_in(value):
-            guarded = "isExecuted" in text or bool(re.search(r"\btry\s*[{:]", text))
-            if param in _CODE and not text.startswith("="):
-                in_use = (param == "pythonCode") == str(node.params.get("language")).startswith("python")
-                if in_use and not _OWN_DOLLAR.search(text):
-                    code = text
-                    if param == "pythonCode":
-                        code = _PYTHON_READ.sub("$", re.sub(r"(?m)^[ \t]*#.*", "", text))
-                    node.references += [each for each in _reads(code, param, guarded) if each.node != INPUT]
-            elif "{{" in text and (text.startswith("=") or param in _SELF_FILLED):
-                for code in _EXPRESSION.findall(text):
-                    node.references += _reads(code, param, guarded)
-            elif _UNWRAPPED.match(text) or _UNMARKED.search(text):
-                message = f"{param} holds {quote(text)} as plain text, so it is never evaluated."
+        for template in strings_in(value):
+            if len(template) > MAX_SCRIPT or (param in SCRIPT_PARAMS and not is_expression(template)):
+                continue
+            if "{{" in template and is_expression(template):
+                evaluated += [(param, each) for each in expressions_in(template)]
+            elif param in _SELF_FILLED and _UNMARKED.search(template):
+                evaluated += [(param, each) for each in expressions_in(template) if "$" in each.code]
+            elif _UNWRAPPED.match(template) or _UNMARKED.search(template):
+                message = f"{param} holds {quote(template)} as plain text, so it is never evaluated."
                 fix = "Start it with =, and put the code in {{ }}."
-                yield warning("malformed-reference", node.id, message, fix)
+                yield error_if(_is_meant_as_code(template), "malformed-reference", node.id, message, fix)
+    for param, expression in islice(dict.fromkeys(evaluated), MAX_EXPRESSIONS):
+        yield from _expression_findings(node, param, expression)
+
+
+def _is_meant_as_code(template: str) -> bool:
+    """A prompt that teaches a model n8n's syntax quotes it, and a bare `$json.a` may be meant as a name."""
+    if match := _UNMARKED.search(template):
+        return (
+            template.count("`", 0, match.start()) % 2 == 0
+            and "n8n" not in template
+            and "={{" not in template[1:]
+        )
+    return is_expression(template)
+
+
+def _expression_findings(node: Node, param: str, expression: Expression) -> Findings:
+    shown = quote(f"{{{{{expression.code}{'}}' if expression.is_closed else ''}")
+    if fault := _fault(expression.code):
+        if not expression.is_closed:
+            fix = "Close it with }}."
+        elif expression.code.count("{") > expression.code.count("}"):
+            fix = "The first }} ends an expression, so write } } inside one."
+        else:
+            fix = ""
+        yield error("script-syntax", node.id, f"In {param}, the expression {shown} is invalid: {fault}.", fix)
+        return
+    if not expression.is_closed:
+        message = f"In {param}, the expression {shown} is not closed."
+        yield warning("malformed-reference", node.id, message, "Close it with }}.")
+    script = list(places(parse(expression.code)))
+    node.references += references(script, param)
+    # Another package's node may add variables of its own.
+    yield from misused_names(node, script, param, _GIVEN if node.spec else None)
+
+
+@lru_cache(maxsize=4096)
+def _fault(code: str) -> str | None:
+    if fault := syntax_fault(code):
+        return fault
+    statements = parts(parse(code))
+    if not statements:
+        return "it is empty"
+    is_statement = statements[0].type not in ("expression_statement", "ERROR")
+    return "it starts with a statement, where a value is needed" if is_statement else None
 
 
 def whole_read(value: Any) -> Reference | None:
     """Give the field, if the value is one expression that reads it and does nothing else."""
-    inside = re.fullmatch(r"=\{\{([^{}]*)\}\}", value) if isinstance(value, str) else None
-    if inside and re.fullmatch(_READ, inside[1].strip()):
-        return next((each for each in _reads(inside[1], "", False) if each.field), None)
-    return None
-
-
-def _reads(code: str, param: str, guarded: bool) -> Iterator[Reference]:
-    for token in _TOKEN.finditer(code):
-        if token["template"]:
-            for inner in _IN_TEMPLATE.findall(token["template"]):
-                yield from _reads(inner, param, guarded)
-        elif token["own"]:
-            yield Reference(INPUT, token["own"], param=param)
-        elif token["name"] or token["bare"]:
-            name = token["bare"] or re.sub(r"\\(.)", r"\1", token["name"][1:-1])
-            then = (token["then"] or "").lstrip("?.")
-            conditional = re.search(r"\?|\|\||&&|\bif\b", code[max(0, token.start() - 500) : token.start()])
-            ignored = guarded or then in ("params", "parameter", "context")
-            if_missing: IfMissing = "ignored" if ignored else "may fail" if conditional else "fails"
-            paired = token["how"] == "(" and then in ("item", "itemMatching", "pairedItem")
-            yield Reference(name, token["field"] or "", param=param, if_missing=if_missing, paired=paired)
+    if not (is_expression(value) and len(value) <= MAX_SCRIPT and with_expressions_as(value, "x") == "=x"):
+        return None
+    statements = [each for found in expressions_in(value) for each in parts(parse(found.code))]
+    if len(statements) != 1:
+        return None
+    start, steps = chain(unwrapped(statements[0]))
+    read = reference(text(start), steps)
+    # The field is the last step if the chain names none without that step.
+    shorter = reference(text(start), steps[:-1])
+    return read if read and read.field and not (shorter and shorter.field) else None

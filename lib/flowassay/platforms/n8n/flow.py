@@ -2,11 +2,10 @@
 
 from flowassay.errors import quote
 from flowassay.platforms.graph import Node, Workflow
-from flowassay.platforms.n8n.nodes import input_count, is_sub_node, needed_sub_nodes, short_type
+from flowassay.platforms.n8n.nodes import input_count, is_sub_node, needed_sub_nodes, plain, short_type
 from flowassay.platforms.n8n.scheduling import is_attachment, main_edges
 from flowassay.platforms.rules import WIRING, Findings, check, error, error_if, rule, warning
 
-_DECIDES = ("if", "switch", "filter", "splitInBatches")
 _RESHAPES = (
     "aggregate",
     "splitOut",
@@ -22,26 +21,22 @@ _CALLED = ("manualTrigger", "chatTrigger", "executeWorkflowTrigger", "start", "f
 
 @check
 def every_node_runs(workflow: Workflow) -> Findings:
-    """Report stranded parts. People keep setup nodes to run by hand, so only a cut-off one is an error."""
+    """Report stranded parts. People park parts and run others by hand, so it is an error only beside a gap."""
     if not workflow.starts:
         yield error("no-trigger", "", "No node starts the workflow.", "Add a trigger.")
         return
     runs = workflow.reachable
     loose = [name for name in workflow.nodes if name in runs and _stops_short(workflow, name)]
+    # A trigger that leads nowhere is a spare one, as long as another leads somewhere.
+    has_working_trigger = any(name not in loose for name in workflow.starts)
+    gaps = [name for name in loose if not (has_working_trigger and name in workflow.starts)]
     for part in workflow.stranded_parts():
         nodes = [node for node in part if not node.disabled]
         steps = [node for node in nodes if not is_sub_node(node)]
-        read = [each.node for node in steps for each in node.references if each.node in runs]
         unfed = [node for node in nodes if not main_edges(workflow.incoming[node.id])]
         heads = [node for node in unfed if not any(map(is_attachment, workflow.outgoing[node.id]))]
-        if read:
-            harm = f" That part reads {quote(read[0])}, so it is meant to follow it."
-        elif loose and steps:
-            harm = f" And the run stops short at {quote(loose[0])}."
-        elif len(steps) > 1 and any(_needs_input(workflow, head) for head in heads):
-            harm = " That part works on its input, so it cannot be run by hand."
-        else:
-            harm = ""
+        is_cut_off = gaps and any(short_type(node) != "noOp" or len(steps) > 1 for node in steps)
+        harm = f" And the run stops short at {quote(gaps[0])}." if is_cut_off else ""
         for head in heads or nodes[:1]:
             code = "unreachable-node" if len(part) > 1 or workflow.outgoing[head.id] else "orphan-node"
             others = f", nor to the {len(part) - 1} joined to it" if len(part) > 1 else ""
@@ -51,11 +46,6 @@ def every_node_runs(workflow: Workflow) -> Findings:
     for name in loose:
         message = f"{quote(name)} leads nowhere, so it does nothing."
         yield warning("dead-end", name, message, "Connect it or remove it.")
-
-
-def _needs_input(workflow: Workflow, node: Node) -> bool:
-    reads = any(each.node not in workflow.nodes for each in node.references)
-    return reads or short_type(node) in (*_DECIDES, *_RESHAPES, "respondToWebhook", "agent", "chainLlm")
 
 
 def _stops_short(workflow: Workflow, name: str) -> bool:
@@ -118,7 +108,12 @@ def outputs_are_wired(workflow: Workflow) -> Findings:
 
 
 def _returns(workflow: Workflow, node: Node, port: str) -> bool:
-    return node.id in workflow.reached_from(workflow.targets(node.id, port))
+    return node.id in workflow.reached_from(_body(workflow, node, port))
+
+
+def _body(workflow: Workflow, node: Node, port: str) -> list[str]:
+    """An edge from done straight back to the loop, as templates have it, is no body and no sequel."""
+    return [name for name in workflow.targets(node.id, port) if name != node.id or port == "loop"]
 
 
 @rule("open-loop", WIRING, "A batch loop is wired backwards, or its body never returns to it.")
@@ -151,7 +146,7 @@ def loops_close(workflow: Workflow) -> Findings:
             message = f"The body hangs on output {done} (done). In this version the loop is output {loop}."
             yield error("open-loop", node.id, message, "Swap the two outputs.")
         else:
-            has_sequel = "done" in workflow.wired_ports(node.id)
+            has_sequel = bool(_body(workflow, node, "done"))
             message = "The body never returns to it, so only the first batch is handled"
             message += " and done is never reached." if has_sequel else "."
             yield error_if(has_sequel, "open-loop", node.id, message, "Connect the body's last node to it.")
@@ -165,7 +160,10 @@ def loops_close(workflow: Workflow) -> Findings:
 @check
 def webhooks_respond(workflow: Workflow) -> Findings:
     for node in workflow.triggers:
-        if short_type(node) == "webhook" and node.params.get("responseMode") == "responseNode":
+        if (
+            short_type(node) in ("webhook", "formTrigger")
+            and plain(node.params.get("responseMode")) == "responseNode"
+        ):
             after = [workflow.nodes[name] for name in workflow.reached_from([node.id])]
             responders = {each.id for each in after if short_type(each) == "respondToWebhook"}
             if not responders:

@@ -19,6 +19,7 @@ _SUB_NODE = re.compile(
     r"(lm|embeddings|textSplitter|outputParser|retriever|reranker|tool|document)[A-Z]|memory(?!Manager|ChatRetriever)"
 )
 _VARYING_OUTPUTS = ("webhook", "respondToWebhook", "evaluation", "sentimentAnalysis", "guardrails")
+_WEBHOOK_FIELDS = ("body", "query", "headers", "params", "webhookUrl", "executionMode", "jwtPayload")
 _FIXED_OUTPUTS = {
     "if": ("true", "false"),
     "dynamicCredentialCheck": ("ready", "not ready"),
@@ -32,6 +33,11 @@ def short_type(node: Node) -> str:
 
 def is_expression(value: Any) -> bool:
     return isinstance(value, str) and value.startswith("=")
+
+
+def plain(value: Any) -> Any:
+    """Give an expression that has nothing to evaluate as the text that it stands for."""
+    return value[1:] if is_expression(value) and "{{" not in value else value
 
 
 def is_placeholder(value: Any) -> bool:
@@ -96,8 +102,10 @@ def needed_sub_nodes(node: Node) -> list[str]:
 
 
 def item_fields(node: Node) -> dict[str, str] | None:
-    """Give the fields of each item, for the one node that states them: Edit Fields, when it keeps no others."""
+    """Give the fields of each item, where they are known: a Webhook's, and Edit Fields' when it keeps no others."""
     params = node.params
+    if node.type == "n8n-nodes-base.webhook":
+        return dict.fromkeys(_WEBHOOK_FIELDS, "any")
     keeps_others = params.get("includeOtherFields") or params.get("mode") == "raw"
     if node.type != "n8n-nodes-base.set" or node.version < 3.3 or keeps_others:
         return None

@@ -7,8 +7,15 @@ from typing import Any
 from flowassay.errors import closest, quote, suggest
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.graph import Node, type_of_value
-from flowassay.platforms.n8n.descriptions import Property, Scope
-from flowassay.platforms.n8n.nodes import NODE_SETTINGS, is_expression, is_number, is_placeholder, short_type
+from flowassay.platforms.n8n.descriptions import Property, Scope, as_received
+from flowassay.platforms.n8n.nodes import (
+    NODE_SETTINGS,
+    is_expression,
+    is_number,
+    is_placeholder,
+    plain,
+    short_type,
+)
 from flowassay.platforms.reading import as_dict, as_list
 from flowassay.platforms.rules import Findings, error, error_if, warning
 
@@ -138,10 +145,8 @@ def _best_fit(node: Node, place: str, value: Any, variants: list[Property], scop
 
 def _value(node: Node, place: str, value: Any, described: Property, scope: Scope) -> Findings:
     kind = described.get("type")
-    if is_expression(value) and described.get("noDataExpression") and kind == "options":
-        if "$fromAI" in value:
-            return
-        value = value[1:]
+    if kind == "options":
+        value = plain(as_received(described, value))
     if value in (None, "") or is_expression(value) or value == described.get("default"):
         return
     if kind == "fixedCollection":

@@ -17,7 +17,8 @@ from flowassay.platforms.n8n.nodes import (
     short_type,
 )
 from flowassay.platforms.n8n.scheduling import N8nWorkflow
-from flowassay.platforms.reading import Reading, as_dict, as_list
+from flowassay.platforms.n8n.scripts import read_scripts
+from flowassay.platforms.reading import Reading, as_dict, as_list, distinct
 from flowassay.platforms.rules import SCHEMA, STRUCTURE, Findings, error, rule, warning
 from flowassay.platforms.schema import TEXT, having, some
 
@@ -31,6 +32,7 @@ _CONNECTIONS = {
 }
 ENVELOPE = having(["nodes", "connections"], nodes=some(_NODE), connections=_CONNECTIONS)
 
+MOST_FINDINGS_A_NODE = 20
 _ON_ERROR = ("stopWorkflow", "continueRegularOutput", "continueErrorOutput")
 _TRIGGER, _STEP = NodeType(effect=Behaviour(action="receive")), NodeType()
 
@@ -95,7 +97,8 @@ def _add_node(raw: dict[str, Any], known: set[str], reading: Reading) -> None:
         own = package in reading.catalogue.packages or not package
         fix = suggest(kind, sorted(known)) if own else f"The package {package} must be installed."
         reading.report(error("unknown-node-type", name, f"n8n has no built-in node type {quote(kind)}.", fix))
-    reading.findings += [*_settings_findings(node, raw), *read_expressions(node)]
+    findings = (*_settings_findings(node, raw), *read_expressions(node), *read_scripts(node))
+    reading.findings += distinct(findings)[:MOST_FINDINGS_A_NODE]
 
 
 @rule(

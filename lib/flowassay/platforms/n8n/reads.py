@@ -10,9 +10,10 @@ from flowassay.errors import quote, suggest
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.checks.references import MAX_REFERENCES
 from flowassay.platforms.graph import Node, Reference, Workflow, closure, type_of_value
-from flowassay.platforms.n8n.expressions import INPUT, whole_read
+from flowassay.platforms.n8n.expressions import whole_read
 from flowassay.platforms.n8n.nodes import joins_inputs, short_type
 from flowassay.platforms.n8n.scheduling import is_attachment, main_edges
+from flowassay.platforms.n8n.variables import INPUT
 from flowassay.platforms.reading import as_list
 from flowassay.platforms.rules import Findings, check, error, error_if, warning
 from flowassay.records import Finding
@@ -121,16 +122,21 @@ def _problem(order: _Order, node: Node, reference: Reference) -> Finding | None:
     return _unknown_field(workflow, node, reference)
 
 
-def _resolved(workflow: Workflow, node: Node, reference: Reference) -> Reference:
-    """$json is the output of the one node before, through any that only pass items on."""
-    for _ in workflow.nodes if reference.node == INPUT else ():
+def feeding_node(workflow: Workflow, node: Node) -> Node | None:
+    """Find the one node whose items arrive here, through any that only pass items on."""
+    for _ in workflow.nodes:
         before = main_edges(workflow.incoming[node.id])
         if len(before) != 1 or before[0].port == "error":
             break
         node = workflow.nodes[before[0].source]
         if short_type(node) not in _PASS_ITEMS_ON:
-            return replace(reference, node=node.id)
-    return reference
+            return node
+    return None
+
+
+def _resolved(workflow: Workflow, node: Node, reference: Reference) -> Reference:
+    source = feeding_node(workflow, node) if reference.node == INPUT else None
+    return replace(reference, node=source.id) if source else reference
 
 
 def _unknown_field(workflow: Workflow, node: Node, reference: Reference) -> Finding | None:
@@ -139,6 +145,8 @@ def _unknown_field(workflow: Workflow, node: Node, reference: Reference) -> Find
         field = quote(reference.field)
         message = f"In {reference.param} it reads the field {field}, which {quote(source.id)} does not set."
         fix = suggest(reference.field, islice(source.outputs, 50))
+        if short_type(source) == "webhook":
+            fix = f"What the caller sent is under body or query, as in body.{reference.field}."
         return warning("unknown-variable", node.id, message, fix)
     return None
 
@@ -162,7 +170,7 @@ def conditions_fit_types(workflow: Workflow) -> Findings:
                 fix = "This version reads conditions.conditions."
                 message = "There is no condition to test."
                 yield error_if(bool(group), "incomplete-condition", node.id, message, fix)
-            strict = not loose and at(group, "options", "typeValidation") == "strict"
+            strict = not loose and at(group, "options", "typeValidation") in (None, "strict")
             for condition in as_list(at(group, "conditions")):
                 yield from _condition_findings(workflow, node, condition, strict)
 
@@ -187,13 +195,20 @@ def _condition_findings(workflow: Workflow, node: Node, condition: Any, strict: 
     if not strict or kind in ("dateTime", "any"):
         return
     sides = [("operator-type", left, kind)]
-    if operation not in (*_ALWAYS, "true", "false") and kind != "array":
-        sides.append(("value-type", right, kind))
+    right_kind = str(at(condition, "operator", "rightType") or kind)
+    if operation not in (*_ALWAYS, "true", "false"):
+        sides += [("value-type", right, right_kind)] if right_kind != "any" else []
+    elif right == "" and kind in ("boolean", "object") and not at(condition, "operator", "singleValue"):
+        message = f"The empty rightValue is tested as {kind} too, and type validation is strict."
+        yield error("value-type", node.id, message, 'Add "singleValue": true to the operator.')
     for code, value, wanted in sides:
         if (found := _type_of(workflow, node, value)) not in (wanted, "any", "null"):
             given = f"{operation} for {wanted} is given {quote(value)}"
             message = f"{given}, which is {found}, and type validation is strict."
-            yield error(code, node.id, message, "Change the operator's type, or let it convert types.")
+            fix = "Change the operator's type, or let it convert types."
+            if (code, wanted) == ("value-type", "array"):
+                fix = f'Add "rightType": "{"number" if "length" in operation else "any"}" to the operator.'
+            yield error(code, node.id, message, fix)
 
 
 def _type_of(workflow: Workflow, node: Node, value: Any) -> str:

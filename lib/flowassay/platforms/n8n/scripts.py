@@ -1,0 +1,181 @@
+"""The code in an n8n node: what it reads, and what n8n refuses in it or in what it returns."""
+
+import ast
+import textwrap
+import warnings
+from collections import Counter
+
+from flowassay.errors import quote
+from flowassay.platforms.graph import IfMissing, Node, Reference
+from flowassay.platforms.n8n import javascript
+from flowassay.platforms.n8n.javascript import Place, Step, Syntax, parts, text
+from flowassay.platforms.n8n.nodes import is_expression, short_type
+from flowassay.platforms.n8n.variables import INPUT, ITEM_KEYS, misused_names, references
+from flowassay.platforms.rules import STRUCTURE, Findings, error, error_if, rule
+
+MAX_SCRIPT = 200_000
+SCRIPT_PARAMS = ("jsCode", "functionCode", "pythonCode", "code")
+_SCRIPT_OF = {
+    "code": "jsCode",
+    "toolCode": "jsCode",
+    "function": "functionCode",
+    "functionItem": "functionCode",
+}
+# What the Code node's runner offers beside n8n's variables.
+_GIVEN = (
+    "require", "module", "global", "console", "helpers", "Buffer", "FormData", "atob", "btoa", "setTimeout",
+    "setInterval", "setImmediate", "clearTimeout", "clearInterval", "clearImmediate", "TextDecoder", "TextEncoder",
+    "TextDecoderStream", "TextEncoderStream", "$getWorkflowStaticData",
+)  # fmt: skip
+_ONLY_FOR_ALL_ITEMS = ("first", "last", "all", "itemMatching")
+_LITERALS = {
+    "string": "text", "template_string": "text", "number": "a number", "true": "a boolean", "false": "a boolean",
+    "array": "a list",
+}  # fmt: skip
+_MAKE_LISTS = ("map", "filter", "flatMap", "all", "split")
+
+
+def read_scripts(node: Node) -> Findings:
+    """Add to the node what its code reads, and report the code's faults."""
+    is_python = str(node.params.get("language")).startswith("python")
+    param = "pythonCode" if is_python else _SCRIPT_OF.get(short_type(node), "jsCode")
+    code = node.params.get(param)
+    if node.type == "n8n-nodes-base.code" and not str(code or "").strip():
+        others = [name for name, value in node.params.items() if value and name in SCRIPT_PARAMS]
+        fix = f"Its code is in {quote(others[0])}, which n8n does not read here." if others else "Fill it in."
+        yield error("missing-parameter", node.id, f"code needs the parameter {quote(param)}.", fix)
+    elif not isinstance(code, str) or is_expression(code) or len(code) > MAX_SCRIPT:
+        return
+    elif is_python:
+        yield from _python(node, code)
+    elif fault := javascript.syntax_fault(code):
+        yield error("script-syntax", node.id, f"{param} is not valid JavaScript: {fault}.")
+    else:
+        tree = javascript.parse(code)
+        script = list(javascript.places(tree))
+        node.references += [each for each in references(script, param) if each.node != INPUT]
+        if node.type == "n8n-nodes-base.code" and not tree.has_error:
+            yield from _code_node(node, script)
+
+
+@rule("wrong-return", STRUCTURE, "A Code node returns nothing, or something that n8n cannot take as items.")
+def _code_node(node: Node, script: list[Place]) -> Findings:
+    for_each = node.params.get("mode") == "runOnceForEachItem"
+    yield from misused_names(node, script, "jsCode", (*_GIVEN, "item" if for_each else "items"))
+    for _, name, steps in javascript.chains(script) if for_each else ():
+        if name == "$input" and steps and steps[0].name in _ONLY_FOR_ALL_ITEMS:
+            message = f"n8n refuses $input.{steps[0].name}() in code that runs once for each item."
+            yield error("refused-setting", node.id, message, "Use $json, or set mode to runOnceForAllItems.")
+    own = [each for each in script if not each.in_function]
+    returns = [each for each in own if each.syntax.type == "return_statement"]
+    if not returns and not any(
+        each.syntax.type == "throw_statement" and not each.conditional for each in own
+    ):
+        fix = "End it with `return {json: {...}}`." if for_each else "End it with `return [{json: {...}}]`."
+        yield error("wrong-return", node.id, "The code returns nothing.", fix)
+    constants = _constants(script)
+    faults = [_return_fault(each.syntax, constants, for_each) for each in returns]
+    for place, fault in zip(returns, faults, strict=True):
+        if fault:
+            message = f"In line {place.syntax.start_point.row + 1} the code returns {fault[0]}."
+            is_sure = all(faults) or place.parent == script[0].syntax
+            yield error_if(is_sure, "wrong-return", node.id, message, fault[1])
+
+
+def _constants(script: list[Place]) -> dict[str, Syntax]:
+    """Give the value of each constant whose name nothing else in the script has."""
+    declarations = [each for each in script if each.syntax.type == "variable_declarator"]
+    counts = Counter(text(each.syntax.children[0]) for each in declarations)
+    return {
+        text(each.syntax.children[0]): value
+        for each in declarations
+        if each.parent and each.parent.children[0].type == "const" and not each.in_function
+        if counts[text(each.syntax.children[0])] == 1 and (value := each.syntax.child_by_field_name("value"))
+    }
+
+
+def _resolved(value: Syntax, constants: dict[str, Syntax]) -> Syntax:
+    value = javascript.unwrapped(value)
+    is_name = value.type in ("identifier", "shorthand_property_identifier")
+    return javascript.unwrapped(constants.get(text(value), value)) if is_name else value
+
+
+def _non_object(value: Syntax) -> str | None:
+    """Say what a value is, if it is sure to be no plain object."""
+    start, steps = javascript.chain(value)
+    if len(steps) > 1 and steps[-1].is_call:
+        if steps[-2].name in _MAKE_LISTS:
+            return "a list"
+        if text(start) == "JSON" and steps[-2:] == steps and steps[0] == Step(False, "stringify"):
+            return "text"
+    return _LITERALS.get(value.type)
+
+
+def _return_fault(statement: Syntax, constants: dict[str, Syntax], for_each: bool) -> tuple[str, str] | None:
+    if not parts(statement):
+        return None if for_each else ("nothing", "Return [] to pass no items on.")
+    value = _resolved(parts(statement)[0], constants)
+    kind = _non_object(value)
+    if kind == "a list" and for_each:
+        fix = "Return one object, or set mode to runOnceForAllItems."
+        return "a list, though it runs once for each item", fix
+    if kind not in (None, "a list"):
+        return f"{kind}, where n8n needs items", "Put it in an object: {json: {value: ...}}."
+    for item in _items(value):
+        item = _resolved(item, constants)
+        if kind := _non_object(item):
+            return f"an item that is {kind}", "Put each in an object: {json: {value: ...}}."
+        if item.type == "object" and (fault := _item_fault(item, constants, in_list=item != value)):
+            return fault
+    return None
+
+
+def _items(value: Syntax) -> list[Syntax]:
+    """Give the items in a returned value: a list's members, what `.map(x => ...)` makes, or the value itself."""
+    if value.type == "array":
+        return parts(value)
+    steps = javascript.chain(value)[1]
+    if len(steps) > 1 and steps[-1].is_call and steps[-2].name == "map":
+        makers = parts(value.child_by_field_name("arguments"))[:1]
+        return [body for each in makers if (body := each.child_by_field_name("body"))]
+    return [value] if value.type == "object" else []
+
+
+def _item_fault(item: Syntax, constants: dict[str, Syntax], in_list: bool) -> tuple[str, str] | None:
+    values = {}
+    for member in parts(item):
+        key = member.child_by_field_name("key") or member
+        if key.type in ("property_identifier", "shorthand_property_identifier", "string"):
+            values[javascript.string_value(key) or text(key)] = member.child_by_field_name("value") or member
+    if "json" in values and (kind := _non_object(_resolved(values["json"], constants))):
+        return f"an item whose json is {kind}", "json must be an object."
+    reserved = [key for key in values if key in ITEM_KEYS]
+    others = [key for key in values if key not in ITEM_KEYS]
+    if in_list and reserved and others:
+        problem = (
+            f"an item with {quote(others[0])} beside {quote(reserved[0])}, which is one of n8n's own keys"
+        )
+        return problem, "Put all of its fields inside json."
+    return None
+
+
+def _python(node: Node, code: str) -> Findings:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(f"async def main():\n{textwrap.indent(code, ' ')}\n pass")
+    except SyntaxError as fault:
+        line = max(1, (fault.lineno or 1) - 1)
+        yield error("script-syntax", node.id, f"pythonCode is not valid Python: {fault.msg}, in line {line}.")
+        return
+    except (ValueError, RecursionError, MemoryError):
+        return
+    everything = list(ast.walk(tree))
+    guarded = "isExecuted" in code or any(isinstance(each, ast.Try) for each in everything)
+    branches = any(isinstance(each, ast.If | ast.IfExp | ast.BoolOp) for each in everything)
+    for each in everything:
+        match each:
+            case ast.Call(ast.Name("_" | "_items"), [ast.Constant(str(name)), *_]) | ast.Subscript(
+                ast.Name("_node"), ast.Constant(str(name))
+            ):
+                if_missing: IfMissing = "ignored" if guarded else "may fail" if branches else "fails"
+                node.references.append(Reference(name, "", param="pythonCode", if_missing=if_missing))
