@@ -147,7 +147,7 @@ def test_errors(rule, node, export):
 DOUBTFUL = [
     ("unwired-branch", "if", n8n([if_node(), A, B], "go if a", "if b")),
     ("malformed-reference", "read", reading("$json.city")),
-    ("malformed-reference", "read", reading("In n8n, write {{ $json.city }}")),
+    ("malformed-reference", "read", reading("An expression looks like {{ $json.city }}")),
     ("malformed-reference", "read", reading("={{ $json.city")),
     (
         "misplaced-setting",

@@ -137,6 +137,7 @@ def test_sound_nodes(export):
         (pigeon(loft={"mode": "id", "value": "<YOUR_LOFT>"}), "warning", "parameter-type", "refuses"),
         (pigeon(columns={"a": 1}), "error", "parameter-type", "mappingMode"),
         (pigeon(labels={"a": 1}), "error", "parameter-type", "assignments"),
+        (pigeon(beside={"typeVersion": None}), "warning", "unknown-version", '"typeVersion": 2.1'),
         (pigeon(1.5), "error", "unknown-version", "1, 2, 2.1"),
         (pigeon(7), "error", "unknown-version", "no version 7"),
         (pigeon(2.2, anything=1), "warning", "unknown-version", "newer than the installed"),

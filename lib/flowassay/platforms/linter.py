@@ -13,18 +13,15 @@ from flowassay.inputs.jsontext import Found, at, find_json
 from flowassay.inputs.yamlfiles import export_in
 from flowassay.platforms.catalogue import bundled
 from flowassay.platforms.graph import Workflow
-from flowassay.platforms.n8n import described
 from flowassay.platforms.platform import Checked, Platform
 from flowassay.platforms.reading import as_dict, distinct
-from flowassay.platforms.rules import error, has_error
+from flowassay.platforms.rules import INSTALLED_CHECKS, error, has_error
 from flowassay.platforms.table import PLATFORMS, own_platform, platform_for
 from flowassay.records import Finding
 
 MAX_BYTES = 50_000_000
 SUFFIXES = (".json", ".yml", ".yaml")
 _WORKFLOW_WORDS = ("nodes", "graph:", "kind: app")
-# By dialect: the checks that need something installed, and what to say when it is not.
-_INSTALLED_CHECKS = {"n8n": (described.described_findings, described.LEFT_OUT)}
 
 
 class NoWorkflow(InputError):
@@ -92,8 +89,8 @@ def check_on(path: Path, own: Platform | None) -> FileCheck:
     for number, (dialect, data) in enumerate(workflows, 1):
         platform = own if own and own.catalogue.dialect == dialect else _for_files(dialect)
         checked = platform.check(data)
-        if dialect in _INSTALLED_CHECKS:
-            installed_check, excuse = _INSTALLED_CHECKS[dialect]
+        if dialect in INSTALLED_CHECKS:
+            installed_check, excuse = INSTALLED_CHECKS[dialect]
             if (more := installed_check(data)) is None:
                 left_out = excuse
             else:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import ModuleType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from flowassay.inputs.jsontext import JSON_PROBLEMS
 from flowassay.platforms.graph import Workflow
@@ -29,10 +29,12 @@ SCHEMA, GRAPH, ENUMS, REQUEST = LAYERS
 
 Findings = Iterator[Finding]
 GraphCheck = Callable[[Workflow], Findings]
+InstalledCheck = Callable[[Any], list[Finding] | None]
 F = TypeVar("F")
 
 RULES = {code: Rule(STRUCTURE, SCHEMA, about, adjusts) for code, (about, adjusts) in JSON_PROBLEMS.items()}
 _CHECKS: dict[str, list[GraphCheck]] = defaultdict(list)
+INSTALLED_CHECKS: dict[str, tuple[InstalledCheck, str]] = {}
 
 
 def rule(code: str, fault: str, about: str, layer: str = GRAPH, adjusts: bool = False) -> Callable[[F], F]:
@@ -45,6 +47,16 @@ def check(function: GraphCheck) -> GraphCheck:
     """Mark a function to be run by every platform that lists its module."""
     _CHECKS[function.__module__].append(function)
     return function
+
+
+def installed_check(dialect: str, left_out: str) -> Callable[[InstalledCheck], InstalledCheck]:
+    """Mark a check of files that needs something installed. Without it the check gives None, and `left_out` is said."""
+
+    def register(function: InstalledCheck) -> InstalledCheck:
+        INSTALLED_CHECKS[dialect] = function, left_out
+        return function
+
+    return register
 
 
 def checks_in(*modules: ModuleType) -> list[GraphCheck]:

@@ -3,6 +3,7 @@
 They depend on what is installed, so they are no part of `Platform.check`, which grades alike on every machine.
 """
 
+import dataclasses
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from flowassay.platforms.n8n.nodes import short_type
 from flowassay.platforms.n8n.parameters import parameter_findings
 from flowassay.platforms.n8n.scheduling import is_attachment
 from flowassay.platforms.reading import Reading, as_list
-from flowassay.platforms.rules import Findings, error, error_if
+from flowassay.platforms.rules import Findings, error, error_if, has_error, installed_check
 from flowassay.records import Finding
 
 LEFT_OUT = (
@@ -28,6 +29,7 @@ LEFT_OUT = (
 Index = dict[str, list[Description]]
 
 
+@installed_check("n8n", LEFT_OUT)
 def described_findings(data: Any) -> list[Finding] | None:
     """Check an export against the installed node descriptions. Give None if there are none.
 
@@ -62,9 +64,11 @@ def _node_findings(workflow: Workflow, node: Node, index: Index, unversioned: bo
         return
     by_version = {version: each for each in descriptions for version in each.versions}
     if unversioned:
-        # Properties that are shown for some versions only then vanish, so the parameters say nothing sure.
+        # n8n then takes the newest, but hides every property that asks for a version.
+        as_run = dataclasses.replace(node, version=0)
+        faults = list(parameter_findings(as_run, by_version[max(by_version)].properties, is_derived))
         fix = f'Add "typeVersion": {max(by_version):g}, or the version that it was written for.'
-        yield error_if(len(by_version) > 1, "unknown-version", node.id, "It has no typeVersion.", fix)
+        yield error_if(has_error(faults), "unknown-version", node.id, "It has no typeVersion.", fix)
     elif node.version not in by_version:
         yield _unknown_version(node, sorted(by_version), len(descriptions) > 1)
     else:

@@ -18,6 +18,7 @@ from flowassay.platforms.rules import Findings, error, error_if, warning
 MAX_EXPRESSIONS = 500
 # These fill in {{ }} themselves, with or without the leading "=".
 _SELF_FILLED = ("query", "sqlQuery", "html", "jsonOutput")
+_ONLY_DESCRIBE = ("jsonSchemaExample", "inputSchema", "toolDescription")
 # Beside n8n's variables: its functions, and what paging and declarative nodes add.
 _GIVEN = (
     "$if", "$ifEmpty", "$min", "$max", "$average", "$not", "min", "max", "not", "average", "numberList", "zip",
@@ -27,7 +28,7 @@ _GIVEN = (
 _BRACES = re.compile(r"(?<!\\)(?:\\\\)*+\{\{((?s:.*?))(?:(?<!\\)(\}\})|\Z)")
 _VARIABLE = r"[$](?:(?:json|input|node|binary|now|today|env|vars|workflow|execution)\b|(?:fromAI)?\(['\"])"
 _UNWRAPPED = re.compile(rf"\A=?\s*(?:[$]?\{{\s*)?{_VARIABLE}")
-_UNMARKED = re.compile(rf"\{{\{{[^{{}}]{{0,200}}?{_VARIABLE}")
+_UNMARKED = re.compile(rf"\{{\{{[^}}]{{0,200}}?{_VARIABLE}")
 
 
 class Expression(NamedTuple):
@@ -62,7 +63,8 @@ def read_expressions(node: Node) -> Findings:
             elif _UNWRAPPED.match(template) or _UNMARKED.search(template):
                 message = f"{param} holds {quote(template)} as plain text, so it is never evaluated."
                 fix = "Start it with =, and put the code in {{ }}."
-                yield error_if(_is_meant_as_code(template), "malformed-reference", node.id, message, fix)
+                is_harmful = param not in _ONLY_DESCRIBE and _is_meant_as_code(template)
+                yield error_if(is_harmful, "malformed-reference", node.id, message, fix)
     for param, expression in islice(dict.fromkeys(evaluated), MAX_EXPRESSIONS):
         yield from _expression_findings(node, param, expression)
 
@@ -70,11 +72,8 @@ def read_expressions(node: Node) -> Findings:
 def _is_meant_as_code(template: str) -> bool:
     """A prompt that teaches a model n8n's syntax quotes it, and a bare `$json.a` may be meant as a name."""
     if match := _UNMARKED.search(template):
-        return (
-            template.count("`", 0, match.start()) % 2 == 0
-            and "n8n" not in template
-            and "={{" not in template[1:]
-        )
+        is_quoted = template.count("`", 0, match.start()) % 2 == 1 or "={{" in template[1:]
+        return not (is_quoted or re.search(r"(?i)\b(expressions?|syntax)\b", template))
     return is_expression(template)
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from flowassay.inputs.jsontext import at
-from flowassay.platforms.n8n import flow, reader, reads, throws
+from flowassay.platforms.n8n import described, flow, reader, reads, throws
 from flowassay.platforms.platform import Platform
 from flowassay.platforms.reading import as_list
 from flowassay.platforms.rules import checks_in
@@ -11,7 +11,7 @@ from flowassay.platforms.rules import checks_in
 
 class N8n(Platform):
     envelope = reader.ENVELOPE
-    checks = checks_in(flow, reads, throws)
+    checks = checks_in(flow, reads, throws, described)
     has_editor = True
     wrappers = (("workflow", "workflow"), ("workflow",), ("data",))  # From its templates and its API.
     read = staticmethod(reader.read)

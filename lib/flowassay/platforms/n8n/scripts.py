@@ -73,6 +73,9 @@ def _code_node(node: Node, script: list[Place]) -> Findings:
     ):
         fix = "End it with `return {json: {...}}`." if for_each else "End it with `return [{json: {...}}]`."
         yield error("wrong-return", node.id, "The code returns nothing.", fix)
+    elif not for_each and _runs_off_the_end(script[0].syntax):
+        message = "The code returns nothing when it reaches its last line."
+        yield error("wrong-return", node.id, message, "End it with a return, of [] to pass no items on.")
     constants = _constants(script)
     faults = [_return_fault(each.syntax, constants, for_each) for each in returns]
     for place, fault in zip(returns, faults, strict=True):
@@ -80,6 +83,15 @@ def _code_node(node: Node, script: list[Place]) -> Findings:
             message = f"In line {place.syntax.start_point.row + 1} the code returns {fault[0]}."
             is_sure = all(faults) or place.parent == script[0].syntax
             yield error_if(is_sure, "wrong-return", node.id, message, fault[1])
+
+
+def _runs_off_the_end(program: Syntax) -> bool:
+    """Tell whether the last statement is a plain one, which nothing before it is sure to leave out."""
+    kinds = [
+        each.type for each in parts(program) if each.type not in ("function_declaration", "empty_statement")
+    ]
+    leaves = not {"return_statement", "throw_statement"}.isdisjoint(kinds)
+    return not leaves and kinds[-1] in ("expression_statement", "lexical_declaration", "variable_declaration")
 
 
 def _constants(script: list[Place]) -> dict[str, Syntax]:

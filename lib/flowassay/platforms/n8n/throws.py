@@ -296,26 +296,40 @@ def _asks_a_model(workflow: Workflow, node: Node) -> Findings:
     ):
         message = "needsFallback is on, and there is no second model."
         yield error("missing-input", node.id, message, "Attach one, or turn it off.")
-    if node.params.get("promptType") in (None, "auto") and (source := _lacking(workflow, node, "chatInput")):
-        message = f"It takes its prompt from the field chatInput, which {quote(source)} does not set."
-        yield error(
-            "refused-setting", node.id, message, 'Set promptType to "define", with the prompt in text.'
-        )
+
+
+@_of("agent", "chainLlm")
+def _chat_fields_arrive(workflow: Workflow, node: Node) -> Findings:
+    """By default the prompt and the session's id are fields that a chat trigger sets."""
     has_chat = any(short_type(each).lower().endswith("chattrigger") for each in workflow.triggers)
-    for memory in _memories(workflow, node) if not has_chat else ():
-        if memory.params.get("sessionIdType") in (None, "fromInput") and (
-            source := _lacking(workflow, node, "sessionId")
-        ):
+    if node.version >= 1.4 and node.params.get("promptType") in (None, "auto"):
+        prompt, fix = (
+            str(node.params.get("text") or ""),
+            'Set promptType to "define", with the prompt in text.',
+        )
+        if source := _lacking(workflow, node, "chatInput"):
+            message = f"It takes its prompt from the field chatInput, which {quote(source)} does not set."
+            yield error("refused-setting", node.id, message, fix)
+        elif prompt and not ("chatInput" in prompt and with_expressions_as(prompt, "").strip() == "="):
+            message = "It takes its prompt from the field chatInput, and ignores text."
+            yield error_if(not has_chat, "ignored-parameter", node.id, message, fix)
+    for memory in _memories(workflow, node):
+        if memory.params.get("sessionIdType") == "customKey":
+            yield from _needs(memory, "sessionKey")
+        elif not has_chat and (source := _lacking(workflow, node, "sessionId")):
             message = f"It takes its session from the field sessionId, which {quote(source)} does not set."
-            yield error(
-                "refused-setting", memory.id, message, 'Set sessionIdType to "customKey", and a sessionKey.'
-            )
+            fix = 'Set sessionIdType to "customKey", and give a sessionKey.'
+            yield error("refused-setting", memory.id, message, fix)
 
 
 def _memories(workflow: Workflow, node: Node) -> Iterator[Node]:
     """Give the attached memories that are new enough to look for a session's id."""
     for edge in filter(is_attachment, workflow.incoming[node.id]):
-        if edge.port == "ai_memory" and (memory := workflow.nodes[edge.source]).version >= 1.2:
+        if (
+            edge.port == "ai_memory"
+            and (memory := workflow.nodes[edge.source]).version >= 1.2
+            and memory.spec
+        ):
             yield memory
 
 
