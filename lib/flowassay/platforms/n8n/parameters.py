@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from flowassay.errors import closest, quote, suggest
+from flowassay.errors import quote, suggest
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.graph import Node, type_of_value
 from flowassay.platforms.n8n.descriptions import Property, Scope, as_received
@@ -53,7 +53,6 @@ def _group(
         named[each["name"]].append(each)
         if scope.shows(each):
             shown[each["name"]].append(each)
-    offered = [name for name in shown if shown[name][0].get("type") not in _DECORATIONS]
     for name, value in given.items():
         if name in shown:
             yield from _best_fit(node, prefix + name, value, shown[name], scope)
@@ -61,10 +60,9 @@ def _group(
             continue
         elif name not in named:
             message = f"{_kind(node)} has no parameter {quote(prefix + name)}, so n8n ignores it."
-            fix = _where_it_belongs(name, prefix, shown) or suggest(name, offered)
-            yield error("unknown-parameter", node.id, message, fix)
+            yield error("unknown-parameter", node.id, message, _instead(name, prefix, shown))
         elif all(value != each.get("default") for each in named[name]):
-            yield from _hidden(node, prefix + name, named[name], given, scope, offered)
+            yield from _hidden(node, prefix + name, named[name], given, scope, _instead(name, prefix, shown))
     kept = scope.holding({name: value for name, value in scope.values.items() if name in shown})
     for name, variants in shown.items() if demands else ():
         if any(
@@ -97,17 +95,18 @@ def _is_many(described: Property) -> bool:
     return bool(at(described, "typeOptions", "multipleValues"))
 
 
-def _where_it_belongs(name: str, prefix: str, shown: dict[str, list[Property]]) -> str:
+def _instead(name: str, prefix: str, shown: dict[str, list[Property]]) -> str:
+    """Say where a parameter belongs, or which of those that are shown was meant."""
     for holder, (described, *_) in shown.items():
         if described.get("type") == "collection" and any(
             each["name"] == name for each in described["options"]
         ):
             return f"It belongs in {quote(prefix + holder)}."
-    return ""
+    return suggest(name, (each for each in shown if shown[each][0].get("type") not in _DECORATIONS))
 
 
 def _hidden(
-    node: Node, place: str, variants: list[Property], given: dict[str, Any], scope: Scope, offered: list[str]
+    node: Node, place: str, variants: list[Property], given: dict[str, Any], scope: Scope, instead: str
 ) -> Findings:
     """Report a parameter that other values hide. Where the author chose those values, it is only left over."""
 
@@ -122,7 +121,7 @@ def _hidden(
     gates = scope.obstacles(nearest)
     if "@version" in gates:
         message = f"{_kind(node)} ignores {quote(place)}, which belongs to another version."
-        fix = suggest(nearest["name"], offered)
+        fix = instead
     else:
         gate = gates[0].lstrip("/")
         message = f"{_kind(node)} ignores {quote(place)}, because of the value of {quote(gate)}."
@@ -130,8 +129,8 @@ def _hidden(
             each for each in as_list(at(nearest, "displayOptions", "show", gates[0])) if not at(each, "_cnd")
         ]
         fix = f"Set {gate} to {' or '.join(map(quote, wanted))}, or remove it." if wanted else "Remove it."
-        if gate in ("resource", "operation") and closest(nearest["name"], offered):
-            fix = suggest(nearest["name"], offered)
+        if gate in ("resource", "operation"):
+            fix = instead
     # A switch or a choice that is ignored changes less than content that is lost.
     is_content = nearest.get("type") not in ("boolean", "options", *_DECORATIONS)
     is_lost = (is_content or nearest["name"] == "operation") and not any(map(chosen, gates))
