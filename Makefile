@@ -1,5 +1,7 @@
 PYTHON ?= python3
 UV_VERSION := 0.14.0
+BIOME_VERSION := 2.3.8
+WORKER := lib/flowassay/platforms/n8n/engine/worker
 
 # The environment from environment.yml already holds everything; anywhere else we build .venv.
 ifdef FLOWASSAY_CONDA
@@ -12,7 +14,7 @@ endif
 
 export JUPYTER_PREFER_ENV_PATH := 1
 
-.PHONY: setup report test test-install lint lab bench lock rules results
+.PHONY: setup report test test-install test-engines lint lab bench lock rules results
 
 setup: $(READY)
 
@@ -43,6 +45,20 @@ test: setup
 # Installs into new environments, so it needs the package index.
 test-install: .venv/.ready
 	.venv/bin/pytest tests/install
+
+# Installs the n8n engine for this user, which accepts its licence. It gets Node 24 from conda-forge if it must.
+test-engines: setup
+	@set -e; node=$${FLOWASSAY_NODE:-$$(command -v node || true)}; \
+	if ! "$$node" --version 2>/dev/null | grep -q '^v24\.'; then \
+		folder=$${XDG_CACHE_HOME:-$$HOME/.cache}/flowassay/node24; node=$$folder/bin/node; \
+		conda=$$(command -v micromamba || command -v mamba || command -v conda || true); \
+		[ -x "$$node" ] || [ -n "$$conda" ] || { echo "This needs Node 24, or conda to get it." >&2; exit 1; }; \
+		[ -x "$$node" ] || "$$conda" create --quiet --yes --prefix "$$folder" --channel conda-forge nodejs=24; \
+	fi; \
+	export FLOWASSAY_NODE="$$node" PATH="$$(dirname "$$node"):$$PATH"; \
+	(cd $(WORKER) && npx --yes @biomejs/biome@$(BIOME_VERSION) ci .); \
+	"$(BIN)/flowassay" engine install n8n --yes; \
+	"$(BIN)/pytest" --numprocesses 2 tests/engines
 
 lint: setup
 	"$(BIN)/ruff" check .

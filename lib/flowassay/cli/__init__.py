@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from flowassay import __version__
-from flowassay.cli import agents, check, imports, ratings, reports, run, skills, studies
+from flowassay.cli import agents, check, engines, imports, ratings, reports, run, skills, studies
 from flowassay.cli.declaring import add_commands
 from flowassay.errors import InputError
 
@@ -37,7 +37,10 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (run, imports, reports, check, studies, ratings, agents):
         add_commands(commands, module)
-    about = "Put an arm to work on files of records."
-    skill = commands.add_parser("skill", help=about, description=about)
-    add_commands(skill.add_subparsers(required=True, metavar="COMMAND"), skills)
+    for name, module, about in (
+        ("skill", skills, "Put an arm to work on files of records."),
+        ("engine", engines, "Install the engine that runs a platform's workflows."),
+    ):
+        group = commands.add_parser(name, help=about, description=about)
+        add_commands(group.add_subparsers(required=True, metavar="COMMAND"), module)
     return parser

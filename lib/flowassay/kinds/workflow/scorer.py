@@ -59,7 +59,7 @@ class WorkflowScorer(Scorer):
 
     def check_case(self, case: Case, where: str) -> None:
         task = convert(case.expected, Task, where)
-        if task.tests and not self.platform.engine:
+        if task.tests and (not self.platform.engine or self.platform.engine.is_installed_apart):
             raise InputError(
                 f"{where}: {self.catalogue.name} workflows are scored statically, so a case has no tests."
             )
@@ -143,6 +143,7 @@ class WorkflowScorer(Scorer):
             task = msgspec.convert(case.expected, Task)
             reference = self.platform.check(task.reference).workflow if task.reference else None
             engine = self.platform.engine
-            suite = Suite(task.tests, task.fixtures, self.catalogue, engine) if engine else None
+            built_in = engine if engine and not engine.is_installed_apart else None
+            suite = Suite(task.tests, task.fixtures, self.catalogue, built_in) if built_in else None
             self._prepared[case.id] = Prepared(task, reference, suite)
         return self._prepared[case.id]

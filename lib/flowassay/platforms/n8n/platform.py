@@ -1,12 +1,16 @@
 """n8n's entry in the table of platforms."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowassay.inputs.jsontext import at
+from flowassay.platforms.graph import Workflow
 from flowassay.platforms.n8n import described, flow, reader, reads, throws
 from flowassay.platforms.platform import Platform
-from flowassay.platforms.reading import as_list
+from flowassay.platforms.reading import Reading, as_list
 from flowassay.platforms.rules import checks_in
+
+if TYPE_CHECKING:
+    from flowassay.platforms.testing.engine import Engine
 
 
 class N8n(Platform):
@@ -14,7 +18,19 @@ class N8n(Platform):
     checks = checks_in(flow, reads, throws, described)
     has_editor = True
     wrappers = (("workflow", "workflow"), ("workflow",), ("data",))  # From its templates and its API.
-    read = staticmethod(reader.read)
+
+    @staticmethod
+    def read(data: Any, reading: Reading) -> Workflow | None:
+        if workflow := reader.read(data, reading):
+            workflow.settings["export"] = data  # The engine runs the file as it is, not our graph of it.
+        return workflow
+
+    @property
+    def engine(self) -> "type[Engine]":
+        # `flowassay check` runs nothing, and need not wait for this import.
+        from flowassay.platforms.n8n.engine.running import N8nEngine
+
+        return N8nEngine
 
     @staticmethod
     def recognizes(data: dict[str, Any]) -> bool:

@@ -18,10 +18,6 @@ Performed = tuple[dict[str, Any], int]
 _PLACEHOLDERS = {"number": 1001, "boolean": True, "array": [], "object": {}}
 
 
-class Outage(NodeFailure):
-    """A failure that the test asked for."""
-
-
 @dataclass(frozen=True)
 class NodeRun:
     """One node about to run, with its references filled and its defaults in place."""
@@ -52,8 +48,7 @@ class NodeRun:
         return {self.spec.effect.output(role): value for role, value in by_role.items()}
 
     def reach(self, target: Any) -> None:
-        if self.services.is_listed(self.services.test.fail, self.service, target, self.params):
-            raise Outage(f"{self.service} is unavailable")
+        self.services.reach(self.service, target, self.params)
 
     def declared_fields(self) -> dict[str, Any]:
         declared = [
@@ -127,7 +122,7 @@ def send(call: NodeRun) -> Performed:
 
 def approve(call: NodeRun) -> Performed:
     send(call)
-    rejected = call.services.is_listed(call.services.test.rejects, call.service, call.target, call.params)
+    rejected = bool(call.services.listed(call.services.test.rejects, call.service, call.target, call.params))
     return call.outputs(approved=not rejected, comment=call.services.test.comment), int(rejected)
 
 

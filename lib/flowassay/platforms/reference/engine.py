@@ -13,7 +13,7 @@ from flowassay.platforms.reference.operations import fill
 from flowassay.platforms.reference.templates import BRACES
 from flowassay.platforms.testing.engine import Engine, Stop, Trace
 from flowassay.platforms.testing.services import Services
-from flowassay.platforms.testing.values import NodeFailure, WorkflowFault
+from flowassay.platforms.testing.values import NodeFailure, Outage, WorkflowFault
 
 MAX_STEPS = 2_000
 MAX_LOOP_DEPTH = 20
@@ -86,7 +86,7 @@ class _Execution:
             if isinstance(problem, NodeFailure) and ERROR in self.workflow.wired_ports(node.id):
                 scope[node.id] = {ERROR: str(problem)}
                 return ERROR
-            self.trace.stops.append(Stop(node.id, str(problem), isinstance(problem, actions.Outage)))
+            self.trace.stops.append(Stop(node.id, str(problem), isinstance(problem, Outage)))
             return None
         return node.ports[branch]
 

@@ -1,26 +1,38 @@
 """A task's tests: what arrives, what the services hold, and what must happen."""
 
+from datetime import datetime
 from typing import Any, Literal
 
 from flowassay.inputs.validation import Strict
 
 Data = dict[str, dict[str, Any]]
 
+STORES = ("database", "sheet", "crm")
+
 
 class Calls(Strict, frozen=True, kw_only=True):
-    """Calls to a service: all of them, those to one target, or those whose parameters contain `when`."""
+    """Calls to a service: all of them, those to one target, or those whose parameters contain `when`.
+
+    `status` is what a web service answers to such a call, if it is one that fails.
+    """
 
     service: str = "approval"
     target: str = ""
     when: str = ""
+    status: int = 503
 
 
 class ModelReply(Strict, frozen=True, kw_only=True):
-    """What an LLM node concludes from a prompt that contains the text `when`."""
+    """What an LLM node concludes from a prompt that contains the text `when`.
 
-    when: str
+    `text` is its reply word for word. An agent first calls the `tools`, given by name with their arguments.
+    """
+
+    when: str = ""
     choice: str = ""
     fields: dict[str, Any] = {}
+    text: str | None = None
+    tools: dict[str, dict[str, Any]] = {}
 
 
 class ExpectedEffect(Strict, frozen=True, kw_only=True):
@@ -35,14 +47,24 @@ class ExpectedEffect(Strict, frozen=True, kw_only=True):
 
 
 class Test(Strict, frozen=True, kw_only=True):
-    """An input and all its effects, in any order. `data` replaces the task's fixtures, target by target."""
+    """An input and all its effects, in any order. `data` replaces the task's fixtures, target by target.
+
+    `trigger` names the node that starts the run, and `now` is its exact time. `outputs` are values that the
+    workflow must return, or a list with each of its items.
+    """
 
     name: str
     input: dict[str, Any] = {}
+    query: dict[str, Any] = {}
+    headers: dict[str, str] = {}
+    trigger: str = ""
     today: str = "2027-03-15"
+    now: datetime | None = None
     data: Data = {}
     ai: list[ModelReply] = []
     rejects: list[Calls] = []
     comment: str = "No comment"
     fail: list[Calls] = []
-    expect: list[ExpectedEffect]
+    expect: list[ExpectedEffect] = []
+    outputs: dict[str, Any] | list[Any] | None = None
+    status: int | None = None

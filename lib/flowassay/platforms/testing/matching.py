@@ -8,7 +8,8 @@ from typing import Any
 import networkx as nx
 
 from flowassay.errors import quote
-from flowassay.platforms.testing.fixtures import ExpectedEffect
+from flowassay.platforms.testing.engine import Trace
+from flowassay.platforms.testing.fixtures import ExpectedEffect, Test
 from flowassay.platforms.testing.services import AI_CLOSES, AI_OPENS, Effect
 from flowassay.platforms.testing.values import address, as_text, same
 
@@ -63,6 +64,22 @@ def mismatches(expected: list[ExpectedEffect], actual: list[Effect]) -> list[Mis
                 extra.remove(nearest)
     found += [Mismatch(wanted, None) for wanted in missing]
     return found + [Mismatch(None, effect) for effect in extra]
+
+
+def wrong_outputs(test: Test, trace: Trace) -> Iterator[str]:
+    """Say how what the workflow returned differs from what the test expects."""
+    if test.status is not None and test.status != trace.status:
+        yield f"the status is {trace.status or 'missing'}; expected {test.status}"
+    if isinstance(test.outputs, dict):
+        yield from _value_differences(test.outputs, trace.outputs, "")
+    elif test.outputs is not None:
+        items = trace.returned if isinstance(trace.returned, list) else [trace.returned]
+        if len(items) != len(test.outputs):
+            yield f"the number of items is {len(items)}; expected {len(test.outputs)}"
+            return
+        names = [f"item {number + 1}" for number in range(len(items))]
+        expected, actual = (dict(zip(names, each, strict=True)) for each in (test.outputs, items))
+        yield from _value_differences(expected, actual, "")
 
 
 def _same_place(expected: ExpectedEffect, effect: Effect) -> bool:

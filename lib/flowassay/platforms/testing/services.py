@@ -5,9 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flowassay.errors import quote
-from flowassay.platforms.reading import as_list
+from flowassay.platforms.reading import as_dict, as_list
 from flowassay.platforms.testing.fixtures import Calls, Data, Test
-from flowassay.platforms.testing.values import NodeFailure, WorkflowFault, address, as_text, same
+from flowassay.platforms.testing.values import (
+    NodeFailure,
+    Outage,
+    Unserved,
+    WorkflowFault,
+    address,
+    as_text,
+    same,
+)
 
 AI_OPENS, AI_CLOSES = "⟦AI text from: ", "⟧"
 
@@ -29,7 +37,9 @@ class Effect:
 
 
 @dataclass
-class _Slot:
+class Slot:
+    """A table's row, as it was and as it is, with the node that last wrote it."""
+
     before: Row | None
     after: Row | None
     node: str = ""
@@ -37,13 +47,18 @@ class _Slot:
 
 @dataclass
 class Services:
-    """One test, and the services as it sets them up. `labels` are all its task's choices, in lower case."""
+    """One test, and the services as it sets them up. `labels` are all its task's choices, in lower case.
+
+    If `complete`, the fixtures are all that exists, so a call to anything else is the workflow's fault.
+    Otherwise such a call lacks a fixture, and the test is inconclusive.
+    """
 
     test: Test
     fixtures: Data
     labels: frozenset[str]
+    complete: bool = True
     sent: list[Effect] = field(default_factory=list)
-    tables: dict[tuple[str, str], tuple[str, list[_Slot]]] = field(default_factory=dict)
+    tables: dict[tuple[str, str], tuple[str, list[Slot]]] = field(default_factory=dict)
 
     def holding(self, service: str, target: Any) -> tuple[bool, Any]:
         """Whether the service has this target, and what it holds there."""
@@ -53,27 +68,61 @@ class Services:
                     return True, content
         return False, None
 
-    def is_listed(self, calls: list[Calls], service: str, target: Any, params: Row) -> bool:
-        return any(
-            call.service == service
+    def targets(self, service: str) -> dict[str, Any]:
+        """Give all that the service holds, by target."""
+        names = {
+            address(name): name for data in (self.fixtures, self.test.data) for name in data.get(service, {})
+        }
+        return {name: self.holding(service, name)[1] for name in names.values()}
+
+    def declared(self, service: str, target: Any) -> dict[str, Any]:
+        """Give a table's `columns` and `key`, where a fixture is an object with those and its `rows`."""
+        contents = (
+            content
+            for data in (self.test.data, self.fixtures)
+            for name, content in data.get(service, {}).items()
+            if address(name) == address(target)
+        )
+        return next((content for content in contents if "columns" in as_dict(content)), {})
+
+    def listed(self, calls: list[Calls], service: str, target: Any, params: Any) -> Calls | None:
+        """Find the entry of `calls` that describes this call."""
+        fitting = (
+            call
+            for call in calls
+            if call.service == service
             and (not call.target or address(call.target) == address(target))
             and call.when in as_text(params)
-            for call in calls
+        )
+        return next(fitting, None)
+
+    def reach(self, service: str, target: Any, params: Any) -> None:
+        """Raise Outage if the test makes this call fail."""
+        if call := self.listed(self.test.fail, service, target, params):
+            raise Outage(f"{service} is unavailable", call.status)
+
+    def lacks(self, what: str) -> Exception:
+        """Give the exception for a call to something that the fixtures do not hold."""
+        return (
+            NodeFailure(f"there is no {what}", 404)
+            if self.complete
+            else Unserved(f"no fixture has the {what}")
         )
 
-    def _slots(self, service: str, target: Any) -> list[_Slot]:
+    def slots(self, service: str, target: Any) -> list[Slot]:
         key = service, address(target)
         if key not in self.tables:
             rows = self.holding(service, target)[1]
-            slots = [_Slot(row, row) for row in as_list(rows) if isinstance(row, dict)]
+            rows = as_list(rows.get("rows") if isinstance(rows, dict) else rows)
+            slots = [Slot(row, row) for row in rows if isinstance(row, dict)]
             self.tables[key] = as_text(target), slots
         return self.tables[key][1]
 
-    def _matching(self, service: str, target: Any, where: Row) -> list[_Slot]:
+    def _matching(self, service: str, target: Any, where: Row) -> list[Slot]:
         def fits(row: Row | None) -> bool:
             return row is not None and all(same(row.get(key), value) for key, value in where.items())
 
-        return [slot for slot in self._slots(service, target) if fits(slot.after)]
+        return [slot for slot in self.slots(service, target) if fits(slot.after)]
 
     def read(self, service: str, target: Any, where: Row) -> list[Row]:
         if not self.holding(service, target)[0]:
@@ -88,7 +137,7 @@ class Services:
             slot.after, slot.node = None if mode == "delete" else {**(slot.after or {}), **values}, node
         if mode == "insert" or (mode == "upsert" and not slots):
             row = values if mode == "insert" else where | values
-            self._slots(service, target).append(_Slot(None, row, node))
+            self.slots(service, target).append(Slot(None, row, node))
             return 1
         return len(slots)
 
@@ -121,7 +170,7 @@ class Services:
         return self.sent + [effect for changes in stored for effect in changes]
 
 
-def _changes(service: str, target: str, slots: list[_Slot]) -> Iterator[Effect]:
+def _changes(service: str, target: str, slots: list[Slot]) -> Iterator[Effect]:
     removed = [slot for slot in slots if slot.before is not None and slot.after is None]
     for slot in slots:
         if slot.after is None:

@@ -1,43 +1,69 @@
 """Running all of a task's tests on one workflow."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from flowassay.platforms.catalogue import Catalogue
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.testing.engine import Engine, Trace
-from flowassay.platforms.testing.fixtures import Data, Test
-from flowassay.platforms.testing.matching import Mismatch, mismatches
+from flowassay.platforms.testing.fixtures import STORES, Data, Test
+from flowassay.platforms.testing.matching import Mismatch, mismatches, wrong_outputs
 from flowassay.platforms.testing.services import Services
+from flowassay.platforms.testing.values import address
 
 
 @dataclass(frozen=True)
 class TestResult:
+    """A test has passed, has failed or is inconclusive. An inconclusive one lists no differences."""
+
     test: Test
     trace: Trace
     mismatches: list[Mismatch]
+    wrong_outputs: list[str] = field(default_factory=list)
+
+    @property
+    def inconclusive(self) -> bool:
+        return self.trace.unserved is not None
+
+    @property
+    def failed(self) -> bool:
+        return not self.inconclusive and bool(self.mismatches or self.wrong_outputs or self.trace.stops)
 
     @property
     def passed(self) -> bool:
-        return not self.mismatches and not self.trace.stops
+        return not (self.failed or self.inconclusive)
 
 
 class Suite:
-    """A task's tests, with the engine that runs them."""
+    """A task's tests, with the engine that runs them. `complete` is as for `Services`."""
 
-    def __init__(self, tests: list[Test], fixtures: Data, catalogue: Catalogue, engine: type[Engine]) -> None:
-        self.tests, self.engine = tests, engine
+    def __init__(
+        self,
+        tests: list[Test],
+        fixtures: Data,
+        catalogue: Catalogue,
+        engine: type[Engine],
+        complete: bool = True,
+    ) -> None:
+        self.tests, self.engine, self.complete = tests, engine, complete
         self.labels = frozenset(
             reply.choice.casefold() for test in tests for reply in test.ai if reply.choice
         )
         self.fixtures: Data = {service: dict(targets) for service, targets in fixtures.items()}
         # A table that the task only writes to exists, empty, for a workflow that looks before it writes.
         stores = {node.effect.service for node in catalogue.nodes.values() if node.effect.action == "write"}
-        for expected in (each for test in tests for each in test.expect if each.service in stores):
-            self.fixtures.setdefault(expected.service, {}).setdefault(expected.target, [])
+        for expected in (each for test in tests for each in test.expect):
+            if expected.service in (stores or STORES):
+                tables = self.fixtures.setdefault(expected.service, {})
+                if address(expected.target) not in map(address, tables):
+                    tables[expected.target] = []
 
     def run(self, workflow: Workflow, tests: list[Test] | None = None) -> Iterator[TestResult]:
         engine = self.engine(workflow)
         for test in tests or self.tests:
-            trace = engine.run(Services(test, self.fixtures, self.labels))
-            yield TestResult(test, trace, mismatches(test.expect, trace.effects))
+            trace = engine.run(Services(test, self.fixtures, self.labels, self.complete))
+            if trace.unserved:
+                yield TestResult(test, trace, [])
+            else:
+                differences = mismatches(test.expect, trace.effects)
+                yield TestResult(test, trace, differences, list(wrong_outputs(test, trace)))

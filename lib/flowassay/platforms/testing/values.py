@@ -1,4 +1,4 @@
-"""Values in a test: how they are spelled and compared, and the two ways in which a node fails."""
+"""Values in a test: how they are spelled and compared, and the ways in which a node can fail."""
 
 import json
 import math
@@ -14,7 +14,19 @@ class WorkflowFault(Exception):
 
 
 class NodeFailure(Exception):
-    """A failure that the node's error branch is there to catch."""
+    """A failure that the node's error branch is there to catch. A web service gives it as this `status`."""
+
+    def __init__(self, reason: str, status: int = 400) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class Outage(NodeFailure):
+    """A failure that the test asked for."""
+
+
+class Unserved(Exception):
+    """A call that no stand-in can answer. It makes the test inconclusive."""
 
 
 def as_text(value: Any) -> str:

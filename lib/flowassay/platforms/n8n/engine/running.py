@@ -1,0 +1,159 @@
+"""Running one export on one test: the job that the worker gets, and the trace that is made of its reply."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from flowassay.errors import InputError, quote, refuse_unknown
+from flowassay.inputs.jsontext import parse_json
+from flowassay.platforms.graph import Node, Workflow
+from flowassay.platforms.n8n.engine import database, installing, triggers
+from flowassay.platforms.n8n.engine.standins import StandIns
+from flowassay.platforms.reading import as_dict, as_list
+from flowassay.platforms.schedules import time_zones
+from flowassay.platforms.testing.engine import Engine, Stop, Trace
+from flowassay.platforms.testing.services import Services
+from flowassay.platforms.testing.worker import Crashed, Hung, Message
+
+MAX_STEPS = 2_000
+_LOADING_SECONDS = 300
+# Whether these fail depends on how the team's server is set up.
+_SERVER_SETTING = re.compile(r"access to env vars denied|Module '.*' is disallowed")
+# These are the worker's lacks: a package, or a part of n8n's server that it does not have.
+_NOT_INSTALLED = re.compile(r"Cannot find (module|package)|additionalData|credentialsHelper")
+
+
+class N8nEngine(Engine):
+    """n8n's own engine and nodes. As on a server, an error that nothing handles ends the whole run."""
+
+    is_installed_apart = True
+    seconds = 30.0
+
+    def __init__(self, workflow: Workflow) -> None:
+        super().__init__(workflow)
+        self.export = workflow.settings["export"]
+        listed = {
+            each.get("name"): each for each in map(as_dict, reversed(as_list(self.export.get("nodes"))))
+        }
+        self.nodes = [
+            _runnable(listed[name], node) for name, node in workflow.nodes.items() if name in listed
+        ]
+
+    @classmethod
+    def notice(cls) -> str:
+        return installing.notice()
+
+    @classmethod
+    def install(cls, progress: Callable[[str], None]) -> None:
+        installing.install(progress)
+
+    @classmethod
+    def require(cls) -> None:
+        installing.worker().request({"request": "prepare", "nodes": []}, print, _LOADING_SECONDS)
+
+    def run(self, services: Services) -> Trace:
+        trigger, zone = triggers.chosen(self.workflow, services.test), triggers.zone_of(self.workflow)
+        if trigger is None:
+            return Trace(stops=[Stop("", "it has no trigger")])
+        if zone not in time_zones():
+            return Trace(stops=[Stop("", f"there is no time zone {quote(zone)}")])
+        standins, worker = StandIns(self.workflow, services), installing.worker()
+        job = self._job(trigger, zone, services)
+        with worker.lock:
+            try:
+                worker.request({"request": "prepare", "nodes": self.nodes}, print, _LOADING_SECONDS)
+            except (Hung, Crashed) as problem:
+                return Trace(unserved=Stop("", f"the engine could not load its nodes: {problem}"))
+            try:
+                result = worker.request(job, standins.answer, self.seconds)
+            except Hung:
+                result = {"stop": {"node": standins.node, "reason": f"it does not end in {self.seconds:g} s"}}
+            except Crashed as problem:
+                result = {"unserved": {"node": standins.node, "reason": f"the engine crashed: {problem}"}}
+            if result.get("cut"):
+                worker.stop()  # What the run left pending must not reach the next test.
+        return self._trace(result, standins)
+
+    def _job(self, trigger: Node, zone: str, services: Services) -> Message:
+        pinned = services.targets("nodes")
+        for name in pinned:
+            refuse_unknown(
+                name, self.workflow.nodes, f"The fixtures give the items of {quote(name)}, which is no node."
+            )
+            if not all(isinstance(each, dict) for each in _items(pinned[name])):
+                raise InputError(
+                    f"The fixture for the node {quote(name)} must be an object, or a list of them."
+                )
+        start = "items" if trigger.id in pinned else triggers.kind_of(trigger)
+        workflow = {
+            "name": self.export.get("name", "Test"),
+            "nodes": self.nodes,
+            "connections": self.export.get("connections", {}),
+            "settings": as_dict(self.export.get("settings")) | {"timezone": zone},
+        }
+        return {
+            "request": "run",
+            "workflow": workflow,
+            "trigger": trigger.id,
+            "start": start,
+            "items": _items(pinned.get(trigger.id, services.test.input)),
+            "pinned": {name: [{"json": each} for each in _items(items)] for name, items in pinned.items()},
+            "now": triggers.start_time(trigger, zone, services.test).timestamp() * 1000,
+            "steps": MAX_STEPS,
+            "tables": database.as_sql(services),
+            "variables": services.targets("vars"),
+            "environment": {name: str(value) for name, value in services.targets("env").items()} or None,
+        }
+
+    def _trace(self, result: Message, standins: StandIns) -> Trace:
+        model, services = standins.model, standins.services
+        trace = Trace(effects=model.spelled_out(services.effects()), ran=standins.ran)
+        for name, output in result.get("taken", []):
+            ports = self.workflow.nodes[name].ports
+            trace.taken[name, ports[output] if output < len(ports) else str(output)] = None
+        if response := result.get("response"):
+            trace.returned_by, trace.returned, trace.status = (
+                response["node"],
+                response.get("body"),
+                response["status"],
+            )
+            with suppress(ValueError):
+                trace.returned = (
+                    parse_json(trace.returned) if isinstance(trace.returned, str) else trace.returned
+                )
+        elif (last := result.get("last")) and not result.get("stop"):
+            trace.returned_by, trace.returned = last["node"], last["items"]
+        trace.returned = model.spelled_out(trace.returned)
+        first = trace.returned[0] if trace.returned and isinstance(trace.returned, list) else trace.returned
+        trace.outputs = first if isinstance(first, dict) else {} if first in (None, []) else {"body": first}
+        if unserved := result.get("unserved"):
+            trace.unserved = Stop(unserved["node"], unserved["reason"])
+        elif stop := result.get("stop"):
+            reason = " ".join(str(stop["reason"]).split())[:400].rstrip(".")
+            ended = Stop(stop["node"], reason, stop["node"] in standins.struck, stop.get("value"))
+            if _NOT_INSTALLED.search(reason) or (_SERVER_SETTING.search(reason) and not services.complete):
+                trace.unserved = ended
+            else:
+                trace.stops.append(ended)
+        return trace
+
+
+def _runnable(raw: dict[str, Any], node: Node) -> dict[str, Any]:
+    """Give a node without its credentials. A test's request needs none to get in, either."""
+    parameters = dict(node.params)
+    if triggers.kind_of(node) == "request":
+        parameters.pop("authentication", None)
+        parameters["options"] = {
+            k: v for k, v in as_dict(parameters.get("options")).items() if k != "ipWhitelist"
+        }
+        if node.type.endswith(".chatTrigger"):
+            parameters["public"] = True
+    kept = {key: value for key, value in raw.items() if key != "credentials"}
+    return (
+        {"id": node.id, "position": [0, 0]} | kept | {"typeVersion": node.version, "parameters": parameters}
+    )
+
+
+def _items(content: Any) -> list[Any]:
+    return content if isinstance(content, list) else [content]

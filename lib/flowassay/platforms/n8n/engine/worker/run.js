@@ -1,0 +1,182 @@
+// One run of one workflow: from its trigger, through each wait, to its end.
+const { Socket } = require("node:net");
+const { PassThrough } = require("node:stream");
+const { ExecutionLifecycleHooks, WebhookContext, WorkflowExecute } = require("n8n-core");
+const { Workflow, createRunExecutionData, isNodeClassInstance } = require("n8n-workflow");
+const { tell } = require("./channel");
+const { clock } = require("./clock");
+const code = require("./code");
+const { credentialsHelper, nodeTypes } = require("./nodes");
+const postgres = require("./postgres");
+const { ask, state, unserved } = require("./state");
+
+const SERVER = "https://n8n.example";
+const BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0";
+const FOR_EVER = Date.UTC(2999, 0);
+
+const ENVIRONMENT = { ...process.env };
+
+let runs = 0; // Memory nodes keep what they hold under the workflow's id, so each run has its own.
+
+const typeOf = (node) => nodeTypes.getByNameAndVersion(node.type, node.typeVersion);
+
+function surroundings(hooks, { variables, environment }) {
+  const urls = ["instanceBase", "restApi", "webhookBase", "webhookTestBase", "formBase", "formTestBase"];
+  return {
+    ...Object.fromEntries(urls.map((name) => [`${name}Url`, SERVER])),
+    webhookWaitingBaseUrl: `${SERVER}/webhook-waiting`,
+    formWaitingBaseUrl: `${SERVER}/form-waiting`,
+    executionId: "1",
+    currentNodeExecutionIndex: 0,
+    // With a handler, n8n asks for credentials that a node does not name. Its requests go on to network.js.
+    evalLlmMockHandler: async () => undefined,
+    executeWorkflow: () => unserved("it calls another workflow"),
+    startRunnerTask: code.runTask,
+    logAiEvent() {},
+    ...{ hooks, credentialsHelper, variables, environment },
+  };
+}
+
+/** Give a node a request, as n8n's server would, and return the items that it makes of it. */
+async function deliver(workflow, node, additionalData, execution, describe) {
+  const response = Object.assign(new PassThrough().resume(), { locals: {} });
+  for (const method of ["status", "send", "json", "render", "setHeader", "writeHead", "flushHeaders"]) {
+    response[method] = () => response;
+  }
+  const request = { params: {}, query: {}, ips: [], socket: new Socket() };
+  const data = { ...additionalData, httpRequest: request, httpResponse: response };
+  const webhook = { webhookDescription: { name: "default" } };
+  const context = new WebhookContext(workflow, node, data, "webhook", webhook, [], execution);
+  const type = typeOf(node);
+  return workflow.expression.withIsolate(async () => {
+    const given = await describe(context);
+    if (given.silent) return undefined;
+    Object.assign(request, given, { headers: { host: "n8n.example", "user-agent": BROWSER, ...given.headers } });
+    request.rawBody = Buffer.from(JSON.stringify(request.body));
+    return (await (isNodeClassInstance(type) ? type.webhook(context) : type.webhook.call(context))).workflowData;
+  });
+}
+
+/** Have the services fill in the form, or answer the question, that a node shows. */
+function visit(call) {
+  return (context) => {
+    const read = (name) => (name in context.getNode().parameters ? context.getNodeParameter(name) : undefined);
+    const fields = read("defineForm") === "json" ? read("jsonOutput") : read("formFields")?.values;
+    return ask(call, { fields, parameters: context.getNode().parameters });
+  };
+}
+
+async function scheduled(workflow, node) {
+  let items;
+  const context = {
+    getNode: () => node,
+    getNodeParameter: (name) => node.parameters[name],
+    getTimezone: () => workflow.timezone,
+    getWorkflow: () => workflow,
+    getWorkflowStaticData: () => ({}),
+    getMode: () => "manual",
+    helpers: { returnJsonArray: (rows) => rows.map((json) => ({ json })) },
+    emit: (emitted) => {
+      items = emitted;
+    },
+  };
+  await (await typeOf(node).trigger.call(context)).manualTriggerFunction();
+  return items;
+}
+
+/** Continue a run that waits. It stays unfinished if nobody answers, and it has no time limit. */
+async function resume(workflow, additionalData, execution) {
+  const [waiting] = execution.executionData.nodeExecutionStack;
+  const { node } = waiting;
+  const onTimer = node.type === "n8n-nodes-base.wait" && !["webhook", "form"].includes(node.parameters.resume);
+  const items = onTimer ? null : await deliver(workflow, node, additionalData, execution, visit("resume"));
+  if (items) waiting.data.main = items;
+  else if (execution.waitTill >= FOR_EVER) return false;
+  else clock.now = Math.max(clock.now, execution.waitTill);
+  waiting.node = { ...node }; // Resuming disables the node, and a loop may come to it again.
+  return true;
+}
+
+function failure(error, execution) {
+  const failed = execution?.executionData.nodeExecutionStack[0];
+  const item = failed?.data.main?.[0]?.[error.context?.itemIndex ?? 0];
+  const detail = typeof error.description === "string" && !error.message.includes(error.description);
+  const reason = detail ? `${error.message} (${error.description})` : error.message;
+  return { node: failed?.node.name ?? state.node, reason, value: item?.json };
+}
+
+async function execute(test, trace, onEnd) {
+  const workflow = new Workflow({ id: `test${++runs}`, ...test.workflow, nodeTypes, active: true });
+  const hooks = new ExecutionLifecycleHooks("webhook", "1", test.workflow);
+  const additionalData = surroundings(hooks, test);
+  const isSubNode = (name) => Object.keys(workflow.connectionsBySourceNode[name] ?? {}).some((kind) => kind !== "main");
+  let step;
+  hooks.addHandler("nodeExecuteBefore", (name) => {
+    state.node = name;
+    if (!isSubNode(name)) step = name;
+    tell({ call: "started", node: name });
+    if (++trace.steps > test.steps) {
+      state.end({ stop: { node: name, reason: `the run takes more than ${test.steps} steps` } });
+    }
+  });
+  hooks.addHandler("nodeExecuteAfter", async (name, { data }, { waitTill }) => {
+    await postgres.report();
+    state.node = step;
+    if (!data?.main || (waitTill && !workflow.getNode(name).type.endsWith(".form"))) return;
+    for (const [output, items] of data.main.entries()) if (items?.length) trace.taken.push([name, output]);
+    trace.last = { node: name, items: (data.main.find((items) => items?.length) ?? []).map(({ json }) => json) };
+  });
+  hooks.addHandler("sendResponse", ({ body, statusCode }) => {
+    trace.response ??= { node: state.node, body, status: statusCode };
+  });
+
+  const node = workflow.getNode(test.trigger);
+  state.node = node.name;
+  const starts = {
+    request: () => deliver(workflow, node, additionalData, { resultData: { runData: {} } }, visit("request")),
+    schedule: () => scheduled(workflow, node),
+    items: () => [test.items.map((json) => ({ json }))],
+  };
+  const main = await starts[test.start]();
+  if (!main) return {};
+  const pinData = test.start === "request" ? test.pinned : { ...test.pinned, [node.name]: main[0] };
+  const execution = createRunExecutionData({
+    executionData: { nodeExecutionStack: [{ node, data: { main }, source: null }] },
+    resultData: { pinData },
+  });
+  do {
+    const running = new WorkflowExecute(additionalData, "webhook", execution).processRunExecutionData(workflow);
+    onEnd(() => running.cancel());
+    const { error } = (await running).data.resultData;
+    if (error) return { stop: failure(error, execution) };
+  } while (!state.ended && execution.waitTill && (await resume(workflow, additionalData, execution)));
+  return {};
+}
+
+/** Run a test, and say what happened. `cut` means that it was ended midway, with work still pending. */
+function run(test) {
+  const trace = { steps: 0, taken: [] };
+  let cancel = () => {};
+  Object.assign(clock, { now: test.now, seed: 1 });
+  postgres.reset(test.tables);
+  process.env = { ...ENVIRONMENT, ...test.environment, N8N_BLOCK_ENV_ACCESS_IN_NODE: `${!test.environment}` };
+  return new Promise((resolve) => {
+    const finish = (ending) => {
+      state.ended = true;
+      resolve({ ...trace, ...ending });
+    };
+    state.ended = false;
+    state.end = (ending) => {
+      finish({ ...ending, cut: true });
+      cancel();
+    };
+    execute(test, trace, (cancels) => {
+      cancel = cancels;
+    }).then(finish, (error) => finish({ stop: { ...failure(error), node: issueAt(error) ?? state.node } }));
+  });
+}
+
+/** n8n refuses to start a workflow with issues, and names the nodes only in its message. */
+const issueAt = (error) => /^(?:The|-) '(.+?)'(?: node has issues|: )/m.exec(error.message)?.[1];
+
+module.exports = { run };
