@@ -6,13 +6,13 @@ import sys
 from collections.abc import Sequence
 
 from flowassay import __version__
-from flowassay.cli import agents, check, engines, imports, ratings, reports, run, skills, studies
+from flowassay.cli import agents, check, engines, imports, ratings, reports, run, skills, studies, testing
 from flowassay.cli.declaring import add_commands
 from flowassay.errors import InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit 0: done. 1: done, with trials missing or problems found. 2: unusable input."""
+    """Exit 0: done. 1: done, with trials missing or problems found. 2: unusable input. 3: inconclusive."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     options = vars(_parser().parse_args(arguments))
@@ -35,7 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"flowassay {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (run, imports, reports, check, studies, ratings, agents):
+    for module in (run, imports, reports, check, testing, studies, ratings, agents):
         add_commands(commands, module)
     for name, module, about in (
         ("skill", skills, "Put an arm to work on files of records."),

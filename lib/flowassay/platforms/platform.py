@@ -79,6 +79,16 @@ class Platform(ABC):
         """Say what a file is, if it is the platform's and holds no workflow."""
         return None
 
+    def sample_tests(self, workflow: Workflow) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+        """Give first tests, which have an input and expect nothing yet, and by node the items that the file pins."""
+        examples = {"number": 1, "boolean": True, "date": "2027-03-15", "array": [], "object": {}}
+        tests = []
+        for node in workflow.triggers:
+            fields = {name: examples.get(str(kind), "example") for name, kind in node.outputs.items()}
+            given = {"input": fields} if node.action == "receive" else {}
+            tests.append({"name": workflow.title(node.id), **given})
+        return tests, {}
+
     def vet(self, node: NodeType, where: str) -> None:
         """Raise InputError if a node type in a user's catalogue cannot be used."""
         if any("$" in json.dumps(param.schema) for param in node.params.values()):

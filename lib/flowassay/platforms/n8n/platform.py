@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.graph import Workflow
-from flowassay.platforms.n8n import described, flow, reader, reads, throws
+from flowassay.platforms.n8n import described, flow, reader, reads, samples, throws
 from flowassay.platforms.platform import Platform
 from flowassay.platforms.reading import Reading, as_list
 from flowassay.platforms.rules import checks_in
@@ -31,6 +31,9 @@ class N8n(Platform):
         from flowassay.platforms.n8n.engine.running import N8nEngine
 
         return N8nEngine
+
+    def sample_tests(self, workflow: Workflow) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+        return samples.sample_tests(workflow)
 
     @staticmethod
     def recognizes(data: dict[str, Any]) -> bool:

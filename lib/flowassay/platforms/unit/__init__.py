@@ -1,0 +1,1 @@
+"""Unit tests of a team's own workflow: `flowassay test`, on whichever engine its platform has."""

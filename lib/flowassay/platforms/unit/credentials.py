@@ -1,0 +1,107 @@
+"""Finding credentials in a workflow's data, where nothing declares them, and putting placeholders in their place."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from flowassay.targets.calls.redaction import SHORTEST_SECRET, Redactor
+
+_WORDS = (
+    r"(?:api|access|private|secret|auth|license|signing|service|role|client|subscription|functions?)[-_ ]?key"
+    r"|token|secret|pass(?:word|wd|phrase|code)|credential|authorization|cookie|signature|bearer"
+)
+_SHORT_WORDS = r"auth|pass|pwd|jwt|sig|otp|dsn|hmac"
+_SECRET_NAME = re.compile(rf"(?i){_WORDS}|(?<![a-z])(?:{_SHORT_WORDS})(?![a-z])")
+_COUNT_OF_TOKENS = re.compile(r"(?i)tokens|token[-_ ]?(usage|count|type|limit)")
+# In each, the group is the credential.
+_FORMS = [
+    re.compile(form)
+    for form in (
+        r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|\Z))",
+        r"\b(?:Bearer|Basic) +((?![A-Z]?[a-z]+\b)[\w.~+/=-]{8,})",
+        r"\b(eyJ[\w-]{8,}\.[\w-]+\.[\w-]*)",
+        r"\b((?:[sr]k|xox\w|xapp|gh[pousr]|github_pat|glpat|hf|whsec|pcsk|shp\w\w)[-_](?=[\w-]*\d)[\w-]{12,})",
+        r"\b((?:AKIA|ASIA|AIza|ya29\.|SG\.)[\w.-]{16,})",
+        r"://[^\s/:@]*:([^\s/]+)@",
+        r"(?:hooks\.slack\.com/\w+/|/api/webhooks/|api\.telegram\.org/bot)([\w:/-]+)",
+        rf"(?i)[?&](?:key|{_SHORT_WORDS})=([^\s&\"'\\]+)",
+        rf"(?i)(?:{_WORDS})(?:=|\\?[\"']? ?[:=] ?\\?[\"']|: (?=\S*\d))(?!Bearer |Basic )([^\s&\"'\\{{]+)",
+    )
+]
+_LONG_WORD = re.compile(r"[A-Za-z0-9_+-]{24,}")
+
+
+class Hider:
+    """Gives each credential one placeholder, so that values which were equal stay so.
+
+    What `sources` hold under a name such as `password` is hidden wherever else it occurs.
+    """
+
+    def __init__(self, *sources: Any) -> None:
+        self.placeholders: dict[str, str] = {}
+        self._environment = Redactor()
+        found = {each for each in _secrets_in(list(sources)) if len(each) >= SHORTEST_SECRET}
+        self._known = sorted(found, key=lambda each: (-len(each), each))
+
+    def text(self, text: str) -> str:
+        for secret in self._known:
+            if secret in text:
+                text = text.replace(secret, self._placeholder(secret))
+        for form in _FORMS:
+            text = form.sub(self._without_group, text)
+        return self._environment.answer(text) or ""
+
+    def data(self, value: Any, is_secret: bool = False) -> Any:
+        """Copy data without its credentials. A long word that looks random goes too, as it could be one."""
+        if isinstance(value, dict):
+            return {
+                self.text(key): self.data(each, is_secret or _holds_secret(value, key))
+                for key, each in value.items()
+            }
+        if isinstance(value, list):
+            return [self.data(each, is_secret) for each in value]
+        if is_secret and value not in (None, "") and not isinstance(value, bool):
+            return self._placeholder(str(value))
+        if not isinstance(value, str):
+            return value
+        return _LONG_WORD.sub(self._unless_plain, self.text(value))
+
+    def _without_group(self, found: re.Match[str]) -> str:
+        before, after = found.string[found.start() : found.start(1)], found.string[found.end(1) : found.end()]
+        return before + self._placeholder(found[1]) + after
+
+    def _unless_plain(self, word: re.Match[str]) -> str:
+        parts = re.split("[-_]", word[0])
+        is_random = any(
+            len(part) > 12 and re.search(r"\d[A-Za-z]|[A-Z]{2}[a-z][A-Z]", part) for part in parts
+        )
+        return self._placeholder(word[0]) if is_random else word[0]
+
+    def _placeholder(self, secret: str) -> str:
+        if secret in self.placeholders.values():
+            return secret
+        return self.placeholders.setdefault(secret, f"hidden-{len(self.placeholders) + 1}")
+
+
+def _holds_secret(owner: dict[str, Any], key: str) -> bool:
+    """Tell by the key, or in a pair such as {name: Authorization, value: ...} by the name."""
+    value = owner[key]
+    name = str(owner.get("name", owner.get("key", ""))) if key.lower().endswith("value") else key
+    if _COUNT_OF_TOKENS.search(name) and not isinstance(value, list):
+        return False
+    is_key = re.search(r"(?i)key$", name) and isinstance(value, str) and len(value) >= 16 and " " not in value
+    return bool(_SECRET_NAME.search(name) or (is_key and re.search(r"\d", value)))
+
+
+def _secrets_in(value: Any, is_secret: bool = False) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from _secrets_in(each, is_secret or _holds_secret(value, key))
+    elif isinstance(value, list):
+        for each in value:
+            yield from _secrets_in(each, is_secret)
+    elif isinstance(value, str):
+        yield from (found[1] for form in _FORMS for found in form.finditer(value))
+        # An expression is no credential, and nor is a plain word such as the name of a kind of one.
+        if is_secret and "{{" not in value and not value.isalpha():
+            yield re.sub(r"^=?((Bearer|Basic|Token) )?", "", value)

@@ -1,0 +1,51 @@
+"""Writing a first test file for a workflow."""
+
+import re
+from pathlib import Path
+
+from flowassay.errors import InputError
+from flowassay.inputs.files import refuse_existing
+from flowassay.inputs.yamlfiles import yaml_text
+from flowassay.platforms.table import platform_for
+from flowassay.platforms.unit.credentials import Hider
+from flowassay.platforms.unit.testfile import read_workflow
+
+_GUIDE = """\
+# A draft. No test passes until it says what must happen. Run it to see what does happen, and then add:
+#
+#   expect:                  # all that is sent or written, or [] for nothing
+#   - {service: message, target: "#orders", mentions: [A-17]}
+#   - {service: database, target: orders, values: {id: A-17, total: 40}}
+#   outputs: {ok: true}      # what the workflow returns
+#
+# What the services hold goes under fixtures: http (by URL), database and sheet (rows, by table), and
+# nodes (by name, the items that a node gives in place of running).
+
+"""
+
+
+def write_draft(workflow: Path, out: Path, catalogue: Path | None = None) -> str:
+    """Write a test for each trigger, with the data that the export has for it. Say what was written."""
+    refuse_existing(out)
+    if out.suffix.lower() == ".json":
+        raise InputError(f"{out}: a draft is YAML, with comments. Give it a name that ends in .yaml.")
+    graph, _ = read_workflow(workflow, catalogue)
+    tests, pinned = platform_for(graph.catalogue).sample_tests(graph)
+    if not tests:
+        raise InputError(f"{workflow}: the workflow has no trigger, so no test can start it.")
+    hider = Hider(graph.settings.get("export"), [node.params for node in graph.nodes.values()])
+
+    def by_node(items: dict[str, object]) -> dict[str, object]:
+        # A node may well be called "Get token". Its name is no reason to hide all that it gave.
+        return {"nodes": {name: hider.data(each) for name, each in items.items()}}
+
+    for test in tests:
+        test |= {key: hider.data(test[key]) for key in ("input", "query", "headers") if key in test}
+        test |= {"data": by_node(test["data"]["nodes"])} if "data" in test else {}
+    text = yaml_text(({"fixtures": by_node(pinned)} if pinned else {}) | {"tests": tests})
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with out.open("x", encoding="utf-8") as file:
+        file.write(_GUIDE + text)
+    hidden = len(set(re.findall(r"hidden-\d+|\[key\]", text)))
+    note = f" Values that could be credentials were replaced: {hidden}." if hidden else ""
+    return f"Wrote {out}. Tests: {len(tests)}; nodes with pinned data: {len(pinned)}.{note}"

@@ -1,0 +1,106 @@
+"""Running a test file on a workflow, for the command and for pytest."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from flowassay.errors import InputError, quote, refuse_unknown
+from flowassay.platforms.table import platform_for
+from flowassay.platforms.testing.suite import Suite
+from flowassay.platforms.unit.coverage import Coverage, coverage_of
+from flowassay.platforms.unit.testfile import read_tests, read_workflow
+from flowassay.platforms.unit.verdicts import Status, Verdict, printable, verdict_of
+
+Tests = str | Path | dict[str, Any]
+
+
+class Inconclusive(Exception):
+    """No test failed, and at least one could not be decided."""
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    """The `verdicts` of a workflow's tests. It is true only if all of them passed.
+
+    `coverage` leaves out inconclusive tests. `static_errors` are those of `flowassay check`.
+    `parameters` are the nodes', for finding the credentials that a file of results must leave out.
+    """
+
+    workflow: Path
+    verdicts: list[Verdict]
+    coverage: Coverage
+    static_errors: list[str]
+    parameters: list[dict[str, Any]]
+
+    @property
+    def status(self) -> Status:
+        found = {each.status for each in self.verdicts}
+        return "failed" if "failed" in found else "inconclusive" if "inconclusive" in found else "passed"
+
+    def summary(self) -> str:
+        counts = Counter(each.status for each in self.verdicts)
+        totals = "; ".join(f"{name}: {counts[name]}" for name in ("passed", "failed", "inconclusive"))
+        lines = [*self.static_errors, *self.coverage.lines(), f"Tests: {len(self.verdicts)}; {totals}."]
+        return "\n".join(map(printable, lines))
+
+    def assert_passed(self) -> None:
+        """Raise AssertionError if a test failed, or else Inconclusive if one could not be decided."""
+        __tracebackhide__ = True  # pytest then shows the caller's line.
+        if not self:
+            reasons = [each.text() for each in self.verdicts if not each]
+            message = "\n".join([str(self.workflow), *reasons, *self.static_errors])
+            raise AssertionError(message) if self.status == "failed" else Inconclusive(message)
+
+    def __bool__(self) -> bool:
+        return self.status == "passed"
+
+    def __repr__(self) -> str:
+        return "\n".join([*(each.text() for each in self.verdicts), self.summary()])
+
+
+def list_tests(workflow: str | Path, tests: Tests, catalogue: str | Path | None = None) -> list[str]:
+    """Give the names of a workflow's tests, once they are found usable. This needs no engine."""
+    return [test.name for test in read_tests(tests, read_workflow(Path(workflow), catalogue)[0]).tests]
+
+
+def run_tests(
+    workflow: str | Path,
+    tests: Tests,
+    only: str | Sequence[str] = (),
+    catalogue: str | Path | None = None,
+    progress: Callable[[Verdict], None] | None = None,
+) -> Results:
+    """Run a workflow's tests on its platform's engine, with no network. `only` picks tests by name.
+
+    `tests` is a YAML or JSON file, or what one would hold. `progress` is given each verdict as it comes.
+
+        def test_orders():
+            flowassay.run_tests("orders.json", "orders.tests.yaml").assert_passed()
+    """
+    graph, check = read_workflow(Path(workflow), catalogue)
+    file = read_tests(tests, graph)
+    chosen = [only] if isinstance(only, str) else list(only)
+    for name in chosen:
+        refuse_unknown(name, [test.name for test in file.tests], f"There is no test {quote(name)}.")
+    engine = platform_for(graph.catalogue).engine
+    if engine is None:
+        raise InputError(f"{workflow}: there is no engine for {check.platform}. Use `flowassay check`.")
+    engine.require()
+    runnable = [replace(test, expect=test.expect or []) for test in file.tests]
+    suite = Suite([*runnable], file.fixtures, graph.catalogue, engine, complete=False)
+    verdicts = []
+    for test, as_run in zip(file.tests, runnable, strict=True):
+        if not chosen or test.name in chosen:
+            start = time.perf_counter()
+            result = next(suite.run(graph, [as_run]))
+            verdicts.append(verdict_of(test, result, graph, time.perf_counter() - start))
+            if progress:
+                progress(verdicts[-1])
+    coverage = coverage_of(graph, [each.trace for each in verdicts if each.status != "inconclusive"])
+    errors = str(check).splitlines() if check.findings else []
+    return Results(Path(workflow), verdicts, coverage, errors, [node.params for node in graph.nodes.values()])

@@ -1,0 +1,137 @@
+"""Reading a workflow and its test file, and refusing whatever would make a test check less than it seems to."""
+
+import json
+from collections.abc import Collection, Iterator
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from flowassay.errors import InputError, quote, suggest
+from flowassay.inputs.files import read_json
+from flowassay.inputs.validation import Strict, convert
+from flowassay.inputs.yamlfiles import read_yaml
+from flowassay.platforms.graph import Workflow
+from flowassay.platforms.linter import FileCheck, check_on
+from flowassay.platforms.table import own_platform
+from flowassay.platforms.testing.fixtures import STORES, Calls, Data, ExpectedEffect, Test
+
+_CHANGED = (*STORES, "http", "approval", "message", "email", "ticket")
+_ONLY_HELD = ("nodes", "ids", "vars", "env")
+# With one of these, the graph is not all that the file holds.
+_UNREADABLE = ("wrong-shape", "duplicate-id")
+
+
+class Outage(Calls, frozen=True, kw_only=True):
+    """Calls that fail. They must name their service."""
+
+    service: str
+
+
+class UnitTest(Test, frozen=True, kw_only=True):
+    """A test that may also name nodes: those that it `runs`, those that it `skips`, and one that it `stops_at`.
+
+    `error` is text in the message of that last one.
+    """
+
+    fail: list[Outage] = []  # type: ignore[assignment]
+    runs: list[str] = []
+    skips: list[str] = []
+    stops_at: str = ""
+    error: str = ""
+    expect: list[ExpectedEffect] | None = None  # type: ignore[assignment]
+
+    @property
+    def expects_something(self) -> bool:
+        """`expect: []` says that nothing is sent or written. Leaving the key out says nothing."""
+        returns = self.outputs not in (None, {}) or self.status is not None
+        return bool(self.expect is not None or returns or self.runs or self.skips or self.stops_at)
+
+
+class TestFile(Strict, frozen=True, kw_only=True):
+    tests: list[UnitTest]
+    fixtures: Data = {}
+
+
+def read_workflow(path: Path, catalogue: str | Path | None) -> tuple[Workflow, FileCheck]:
+    """Give the one workflow in a file, with what the static checks found."""
+    check = check_on(path, own_platform(Path(catalogue)) if catalogue else None)
+    errors = [each for each in check.findings if each.severity == "error"]
+    if unreadable := [each for each in errors if not check.graphs or each.code in _UNREADABLE]:
+        raise InputError(str(FileCheck(path, check.platform, unreadable)))
+    if len(check.graphs) != 1:
+        raise InputError(f"{path}: the file holds {len(check.graphs)} workflows. Export the one to test.")
+    return check.graphs[0][0], FileCheck(path, check.platform, errors)
+
+
+def read_tests(source: str | Path | dict[str, Any], workflow: Workflow) -> TestFile:
+    """Read a test file, or what one would hold, and check each name in it against the workflow."""
+    if isinstance(source, str | Path):
+        where, path = str(source), Path(source)
+        data = read_json(path) if path.suffix.lower() == ".json" else read_yaml(path)
+    else:
+        where, data = "The tests", source
+    try:
+        data = json.loads(json.dumps(data, allow_nan=False, default=str))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{where}: a workflow can only be given what JSON can hold. {error}.") from None
+    file = convert(data, TestFile, where)
+    if problems := list(_problems(file, workflow)):
+        raise InputError("\n".join(f"{where}: {problem}".strip() for problem in problems[:10]))
+    return file
+
+
+def _problems(file: TestFile, workflow: Workflow) -> Iterator[str]:
+    own = [node.effect for node in workflow.catalogue.nodes.values() if node.effect.action != "receive"]
+    services = list(dict.fromkeys([*_CHANGED, "llm", *(each.service for each in own if each.service)]))
+    nodes = [workflow.title(name) for name in workflow.nodes]
+    triggers = [workflow.title(node.id) for node in workflow.triggers if not node.disabled]
+    if not file.tests:
+        yield "there is no test under tests."
+    yield from _fixture_problems(file.fixtures, "fixtures", services, nodes)
+    for number, test in enumerate(file.tests):
+        place = f"tests[{number}]"
+        if not test.name.strip() or test.name in (each.name for each in file.tests[:number]):
+            yield f"{place}.name: each test needs a name of its own, and this one is {quote(test.name)}."
+        try:
+            date.fromisoformat(test.today)
+        except ValueError:
+            yield f"{place}.today: {quote(test.today)} is no date. Write one such as 2027-03-15."
+        if test.trigger:
+            yield from _unknown(test.trigger, triggers, "trigger", f"{place}.trigger")
+        if test.stops_at:
+            yield from _unknown(test.stops_at, nodes, "node", f"{place}.stops_at")
+        elif test.error:
+            yield f"{place}.error: name the node that fails, with stops_at."
+        for key in ("runs", "skips"):
+            for name in getattr(test, key):
+                yield from _unknown(name, nodes, "node", f"{place}.{key}")
+        for key in ("expect", "fail", "rejects"):
+            for index, each in enumerate(getattr(test, key) or []):
+                known = ["approval"] if key == "rejects" else services
+                yield from _unknown(each.service, known, "service", f"{place}.{key}[{index}]")
+        yield from _fixture_problems(test.data, f"{place}.data", services, nodes)
+
+
+def _fixture_problems(data: Data, place: str, services: list[str], nodes: list[str]) -> Iterator[str]:
+    for service, targets in data.items():
+        yield from _unknown(service, [*services, *_ONLY_HELD], "service", place)
+        for target, content in targets.items():
+            inner = f"{place}.{service}"
+            if service == "nodes":
+                yield from _unknown(target, nodes, "node", inner)
+                if not (isinstance(content, dict) or _are_objects(content)):
+                    yield f"{inner}: the items of {quote(target)} must be an object, or a list of them."
+            elif service in STORES:
+                for key in content if isinstance(content, dict) else ():
+                    yield from _unknown(key, ("columns", "key", "rows"), "key", f"{inner}.{target}")
+                if not _are_objects(content.get("rows", []) if isinstance(content, dict) else content):
+                    yield f"{inner}: the rows of {quote(target)} must be a list of objects."
+
+
+def _unknown(name: str, known: Collection[str], what: str, place: str) -> Iterator[str]:
+    if name not in known:
+        yield f"{place}: there is no {what} {quote(name)}. {suggest(name, known)}"
+
+
+def _are_objects(content: Any) -> bool:
+    return isinstance(content, list) and all(isinstance(each, dict) for each in content)

@@ -1,0 +1,152 @@
+"""One test's verdict, with reasons that name the node and the value."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from flowassay.errors import quote
+from flowassay.platforms.graph import Workflow
+from flowassay.platforms.testing.engine import Stop, Trace
+from flowassay.platforms.testing.matching import Mismatch
+from flowassay.platforms.testing.services import AI_OPENS, Effect
+from flowassay.platforms.testing.suite import TestResult
+from flowassay.platforms.testing.values import as_text
+from flowassay.platforms.unit.coverage import branches_of
+from flowassay.platforms.unit.testfile import UnitTest
+
+Status = Literal["passed", "failed", "inconclusive"]
+
+_LONGEST_VALUE = 600
+_MOST_LINES = 20
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """`reasons` say why a test did not pass, and `observed` what the workflow did. `trace` has that as data."""
+
+    name: str
+    status: Status
+    reasons: list[str]
+    observed: list[str]
+    seconds: float
+    trace: Trace = field(compare=False)
+
+    def text(self, verbose: bool = False) -> str:
+        lines = [*self.reasons, *self.observed] if verbose or self.status != "passed" else []
+        label = self.status if self.status == "passed" else self.status.upper()
+        return "\n    ".join(map(printable, [f"{label}: {self.name}", *lines]))
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def __bool__(self) -> bool:
+        return self.status == "passed"
+
+
+def printable(line: str) -> str:
+    """Escape what could command a terminal, forge a line, or not be written in XML."""
+    return "".join(c if c.isprintable() or c in "\u3000\xa0" else ascii(c)[1:-1] for c in line)
+
+
+def verdict_of(test: UnitTest, result: TestResult, workflow: Workflow, seconds: float) -> Verdict:
+    status: Status
+    if lack := result.trace.unserved:
+        status, reasons = "inconclusive", [f"{_who(lack.node, workflow)} cannot be run here: {lack.reason}."]
+        if lack.node:
+            reasons.append("Add what it lacks to the fixtures, or give its items under fixtures.nodes.")
+    elif reasons := _first(list(_failures(test, result, workflow))):
+        status = "failed"
+    elif test.expects_something:
+        status = "passed"
+    else:
+        status = "inconclusive"
+        reasons = ["The test expects nothing. Give it outputs, or `expect: []` if nothing should be sent."]
+    observed = list(_observed(result.trace, workflow))
+    return Verdict(test.name, status, reasons, observed, seconds, result.trace)
+
+
+def _failures(test: UnitTest, result: TestResult, workflow: Workflow) -> Iterator[str]:
+    trace = result.trace
+    stops = [stop for stop in trace.stops if not _is_expected(stop, test, workflow)]
+    yield from (_stopped(stop, workflow) for stop in stops)
+    yield from (_differing(each, workflow) for each in result.mismatches if each.actual)
+    ran = {workflow.title(name) for name in trace.ran}
+    yield from (f"{quote(name)} ran, and should be skipped." for name in test.skips if name in ran)
+    if stops:
+        return  # All that is missing may be missing only because the run stopped.
+    last = _who(trace.ran[-1] if trace.ran else "", workflow)
+    yield from (f"The run ended at {last}, and {each}." for each in result.mismatches if not each.actual)
+    source = workflow.named(trace.returned_by) if trace.returned_by else last
+    yield from (f"{source} returned the wrong thing: {each}." for each in result.wrong_outputs)
+    yield from (f"{quote(name)} did not run." for name in test.runs if name not in ran)
+    if test.stops_at and not trace.stops:
+        yield f"{quote(test.stops_at)} did not stop the run."
+
+
+def _is_expected(stop: Stop, test: UnitTest, workflow: Workflow) -> bool:
+    return bool(test.stops_at) and workflow.title(stop.node) == test.stops_at and test.error in stop.reason
+
+
+def _stopped(stop: Stop, workflow: Workflow) -> str:
+    cause = " The test makes its service fail, and nothing handles that." if stop.outage else ""
+    item = "" if stop.value is None else f" Its input was {quote(stop.value, _LONGEST_VALUE)}."
+    return f"{_who(stop.node, workflow)} failed: {stop.reason}.{cause}{item}"
+
+
+def _differing(mismatch: Mismatch, workflow: Workflow) -> str:
+    assert mismatch.actual
+    expected, actual = mismatch.expected, mismatch.actual
+    is_about_text = expected and mismatch.right_target and (expected.mentions or expected.ai_from)
+    text = f" It reads {quote(actual.text, _LONGEST_VALUE)}." if is_about_text and actual.text else ""
+    return f"{_who(actual.node, workflow)}: {mismatch}.{text}"
+
+
+def _observed(trace: Trace, workflow: Workflow) -> Iterator[str]:
+    """Give the route, then the effects and outputs as a test file would expect them."""
+    steps = []
+    for name in dict.fromkeys(trace.ran):
+        is_choice = name in workflow.nodes and branches_of(workflow.nodes[name], workflow)
+        ports = [port for node, port in trace.taken if node == name and port and is_choice]
+        steps.append(workflow.title(name) + (f" [{', '.join(ports)}]" if ports else ""))
+    if steps:
+        yield f"ran: {' > '.join(steps)}"
+    if trace.effects:
+        yield "effects:"
+        yield from _first([f"  - {_shown(_as_expected(effect))}" for effect in trace.effects])
+    if trace.status is not None:
+        yield f"status: {trace.status}"
+    is_several = isinstance(trace.returned, list) and len(trace.returned) > 1
+    if not trace.unserved and (outputs := trace.returned if is_several else trace.outputs):
+        yield f"outputs: {_shown(outputs)}"
+
+
+def _as_expected(effect: Effect) -> dict[str, Any]:
+    change = effect.change if effect.change != "added" else ""
+    parts = {"change": change, "values": effect.values, "mentions": [effect.text] if effect.text else []}
+    return {"service": effect.service, "target": effect.target} | {k: v for k, v in parts.items() if v}
+
+
+def _shown(value: Any) -> str:
+    text = as_text(_shortened(value))
+    return text if len(text) <= 2 * _LONGEST_VALUE else f"{text[: 2 * _LONGEST_VALUE]}…"
+
+
+def _shortened(value: Any) -> Any:
+    """Cut long texts, and the prompt that the mark of a model's writing holds."""
+    if isinstance(value, dict):
+        return {key: _shortened(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_shortened(each) for each in value]
+    if not isinstance(value, str):
+        return value
+    limit = min(value.find(AI_OPENS) + 80, _LONGEST_VALUE) if AI_OPENS in value else _LONGEST_VALUE
+    return value if len(value) <= limit else f"{value[:limit]}…"
+
+
+def _first(lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_LINES
+    return lines if more <= 0 else [*lines[:_MOST_LINES], f"… and {more} more."]
+
+
+def _who(node: str, workflow: Workflow) -> str:
+    return workflow.named(node) if node else "The workflow"

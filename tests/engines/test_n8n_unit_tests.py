@@ -1,0 +1,64 @@
+"""`flowassay test` on n8n itself."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from building import code, flow, slack, when
+
+from exports import step
+
+MANUAL = (Path(__file__).parents[2] / "docs/testing.md").read_text()
+EXAMPLE = re.search(r"(?s)```yaml\n(.*?)```", MANUAL)[1]
+
+
+def orders(total="$('Order').first().json.body.total * $json.eur"):
+    body = "={{ { eur: $('Convert').first().json.eur } }}"
+    nodes = [
+        step("Order", "webhook", 2, httpMethod="POST", path="orders", responseMode="responseNode"),
+        step("Rates", "httpRequest", 4.2, url="https://rates.example/latest"),
+        code(f"return [{{ id: $('Order').first().json.body.id, eur: {total} }}]", "Convert"),
+        when("Large", "$json.eur > 100"),
+        slack("Tell", "#orders", "=Order {{ $json.id }}: {{ $json.eur }} EUR"),
+        step("Reply", "respondToWebhook", 1.4, respondWith="json", responseBody=body),
+    ]
+    return flow(nodes, "Order > Rates > Convert > Large:0 > Tell > Reply", "Large:1 > Reply")
+
+
+@pytest.fixture
+def run(cli, tmp_path):
+    def command(workflow, tests=None, *options, exit=0):
+        (tmp_path / "flow.json").write_text(json.dumps(workflow))
+        if tests:
+            (tmp_path / "tests.yaml").write_text(tests)
+        return cli("test", tmp_path / "flow.json", "--tests", tmp_path / "tests.yaml", *options, exit=exit)
+
+    return command
+
+
+def test_the_example_in_the_manual_passes_and_a_broken_workflow_fails_as_shown(run):
+    assert "Branches taken: 2 of 2.\nTests: 3; passed: 3" in run(orders(), EXAMPLE)
+    printed = run(orders("$('Order').first().json.body.total / $json.eur"), EXAMPLE, exit=1)
+    assert re.search(r"(?s)```text\n(.*?)```", MANUAL)[1] == printed
+
+
+def test_a_node_that_throws_is_named_with_its_input(run):
+    printed = run(orders("$json.rates.eur"), EXAMPLE, exit=1)
+    assert re.search(
+        r'"Convert" failed: Cannot read properties of undefined.* input was {"eur": 0.5}', printed
+    )
+
+
+def test_a_missing_fixture_is_inconclusive(run):
+    printed = run(orders(), "tests: [{name: a, expect: []}]", exit=3)
+    assert '"Rates" cannot be run here: no fixture has the URL https://rates.example/latest' in printed
+
+
+def test_a_draft_from_pinned_data_needs_only_its_expectations(run, tmp_path):
+    pinned = {"Order": [{"json": {"body": {"id": "A", "total": 10}}}], "Rates": [{"json": {"eur": 2}}]}
+    workflow = orders() | {"pinData": pinned | {"Convert": [{"json": {"eur": 999}}]}}
+    run(workflow, None, "--draft")
+    assert 'outputs: {"eur": 20}' in run(workflow, exit=3)
+    printed = run(workflow, (tmp_path / "tests.yaml").read_text() + "  outputs: {eur: 20}\n")
+    assert 'No test took the branch true of "Large", to "Tell"' in printed
