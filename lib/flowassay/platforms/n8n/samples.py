@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from flowassay.inputs.jsontext import at, strings_in
-from flowassay.platforms.graph import Node, Workflow
+from flowassay.platforms.graph import Node, Workflow, closure
 from flowassay.platforms.n8n.nodes import short_type
 from flowassay.platforms.reading import as_dict, as_list
 
@@ -13,6 +13,7 @@ _BY_TYPE = {
     "number": 1, "boolean": True, "array": [], "object": {}, "date": "2027-03-15", "email": "ada@example.com",
 }  # fmt: skip
 _FETCHES = ("httpRequest", "graphql", "rssFeedRead", "executeWorkflow", "executeCommand", "dataTable")
+_HANDS_ON = ("if", "switch", "filter", "noOp", "wait", "limit", "splitInBatches")
 _SENDS = ("slack", "gmail", "emailSend")
 _WRITES = ("insert", "update", "upsert", "append", "appendOrUpdate")
 
@@ -105,7 +106,12 @@ def _declared(trigger: Node) -> dict[str, Any]:
 def _fields_read(trigger: Node, workflow: Workflow) -> dict[str, Any]:
     """Make up an item with the fields that the next nodes read, and that any node reads by the trigger's name."""
     by_name = rf"""\$\(['"]{re.escape(trigger.id)}['"]\)\.(?:item|first\(\))\.json"""
-    following = {edge.target for edge in workflow.outgoing[trigger.id]}
+
+    def given_the_item_by(name: str) -> list[str]:
+        hands_on = name == trigger.id or short_type(workflow.nodes[name]) in _HANDS_ON
+        return [edge.target for edge in workflow.outgoing[name] if hands_on]
+
+    following = closure([trigger.id], given_the_item_by)
     item: dict[str, Any] = {}
     for node in workflow.nodes.values():
         source = rf"{by_name}|\$json|\$input\.(?:item|first\(\))\.json" if node.id in following else by_name
