@@ -209,11 +209,17 @@ def hooked(pinned, **parameters):
 def test_a_draft_takes_pinned_data_and_leaves_the_logic_and_the_effects_to_run(draft):
     request = {"headers": {"host": "a", "x-tenant": "b"}, "query": {"page": "2"}, "body": {"id": "007"}}
     pinned = {name: [{"json": {"n": 1}}] for name in ("shape", "tell", "gone")}
-    pinned |= {"hook": [{"json": request}], "Get token": [{"rate": 2, "total_tokens": 9}]}
+    pinned |= {"hook": [{"json": request}], "Get token": [{"day": "2027-03-15", "total_tokens": 9}]}
     drafted = draft(hooked(pinned, body="={{ $json.headers['x-tenant'] }}"))
-    assert drafted["fixtures"] == {"nodes": {"Get token": [{"rate": 2, "total_tokens": 9}]}}
+    assert drafted["fixtures"] == {"nodes": {"Get token": [{"day": "2027-03-15", "total_tokens": 9}]}}
     given = {"input": {"id": "007"}, "query": {"page": "2"}, "headers": {"x-tenant": "example"}}
     assert drafted["tests"] == [{"name": "hook", "trigger": "hook", **given}]
+
+
+def test_real_exports_give_drafts_that_can_be_read_back(draft, outside, tmp_path):
+    for path in sorted((outside / "n8n").glob("*.json"))[::3]:
+        draft(json.loads(path.read_text()))
+        (tmp_path / "draft.yaml").unlink()
 
 
 def test_without_pinned_data_a_draft_has_the_fields_that_are_read(draft):

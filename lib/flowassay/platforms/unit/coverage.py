@@ -24,14 +24,14 @@ class Coverage:
     not_taken: list[Branch]
     not_run: list[str]
 
-    def lines(self) -> list[str]:
+    def lines(self, which: str = "test") -> list[str]:
         lines = []
         if self.branches:
             lines.append(f"Branches taken: {self.branches - len(self.not_taken)} of {self.branches}.")
         for each in self.not_taken:
             towards = f", to {_listed(each.leads_to)}" if each.leads_to else ""
-            lines.append(f'    No test took the branch {each.name} of "{each.node}"{towards}.')
-        return [*lines, f"No test ran {_listed(self.not_run)}."] if self.not_run else lines
+            lines.append(f'    No {which} took the branch {each.name} of "{each.node}"{towards}.')
+        return [*lines, f"No {which} ran {_listed(self.not_run)}."] if self.not_run else lines
 
 
 def coverage_of(workflow: Workflow, traces: list[Trace]) -> Coverage:

@@ -1,7 +1,7 @@
 """Finding credentials in a workflow's data, where nothing declares them, and putting placeholders in their place."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from flowassay.targets.calls.redaction import SHORTEST_SECRET, Redactor
@@ -34,13 +34,14 @@ _LONG_WORD = re.compile(r"[A-Za-z0-9_+-]{24,}")
 class Hider:
     """Gives each credential one placeholder, so that values which were equal stay so.
 
-    What `sources` hold under a name such as `password` is hidden wherever else it occurs.
+    What `sources` hold under a name such as `password` is hidden wherever else it occurs. The names of
+    `nodes` do not count: not all that "Get token" gives is secret.
     """
 
-    def __init__(self, *sources: Any) -> None:
+    def __init__(self, *sources: Any, nodes: Collection[str] = ()) -> None:
         self.placeholders: dict[str, str] = {}
         self._environment = Redactor()
-        found = {each for each in _secrets_in(list(sources)) if len(each) >= SHORTEST_SECRET}
+        found = {each for each in _secrets_in(list(sources), nodes) if len(each) >= SHORTEST_SECRET}
         self._known = sorted(found, key=lambda each: (-len(each), each))
 
     def text(self, text: str) -> str:
@@ -93,13 +94,13 @@ def _holds_secret(owner: dict[str, Any], key: str) -> bool:
     return bool(_SECRET_NAME.search(name) or (is_key and re.search(r"\d", value)))
 
 
-def _secrets_in(value: Any, is_secret: bool = False) -> Iterator[str]:
+def _secrets_in(value: Any, nodes: Collection[str], is_secret: bool = False) -> Iterator[str]:
     if isinstance(value, dict):
         for key, each in value.items():
-            yield from _secrets_in(each, is_secret or _holds_secret(value, key))
+            yield from _secrets_in(each, nodes, is_secret or (key not in nodes and _holds_secret(value, key)))
     elif isinstance(value, list):
         for each in value:
-            yield from _secrets_in(each, is_secret)
+            yield from _secrets_in(each, nodes, is_secret)
     elif isinstance(value, str):
         yield from (found[1] for form in _FORMS for found in form.finditer(value))
         # An expression is no credential, and nor is a plain word such as the name of a kind of one.

@@ -45,7 +45,8 @@ class Results:
     def summary(self) -> str:
         counts = Counter(each.status for each in self.verdicts)
         totals = "; ".join(f"{name}: {counts[name]}" for name in ("passed", "failed", "inconclusive"))
-        lines = [*self.static_errors, *self.coverage.lines(), f"Tests: {len(self.verdicts)}; {totals}."]
+        gaps = self.coverage.lines("conclusive test" if counts["inconclusive"] else "test")
+        lines = [*self.static_errors, *gaps, f"Tests: {len(self.verdicts)}; {totals}."]
         return "\n".join(map(printable, lines))
 
     def assert_passed(self) -> None:

@@ -53,7 +53,7 @@ def verdict_of(test: UnitTest, result: TestResult, workflow: Workflow, seconds: 
     if lack := result.trace.unserved:
         status, reasons = "inconclusive", [f"{_who(lack.node, workflow)} cannot be run here: {lack.reason}."]
         if lack.node:
-            reasons.append("Add what it lacks to the fixtures, or give its items under fixtures.nodes.")
+            reasons.append("Add what it lacks to the test file, or give the node's items under fixtures.nodes.")
     elif reasons := _first(list(_failures(test, result, workflow))):
         status = "failed"
     elif test.expects_something:
