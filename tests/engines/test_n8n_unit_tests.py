@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from building import code, flow, slack, when
+from building import MODEL, code, flow, slack, when
 
 from exports import step
 
@@ -62,3 +62,19 @@ def test_a_draft_from_pinned_data_needs_only_its_expectations(run, tmp_path):
     assert 'outputs: {"eur": 20}' in run(workflow, exit=3)
     printed = run(workflow, (tmp_path / "tests.yaml").read_text() + "  outputs: {eur: 20}\n")
     assert 'No test took the branch true of "Large", to "Tell"' in printed
+
+
+def test_a_fixture_stands_in_for_an_agents_tool(run):
+    nodes = [
+        step("Agent", ".agent", 1.7, promptType="define", text="Where is it?"),
+        step("Memory", ".memoryBufferWindow", 1.3, sessionIdType="customKey", sessionKey="a"),
+        step("Lookup", ".toolWorkflow", 2.2, workflowId={"__rl": True, "mode": "id", "value": "7"}),
+        MODEL,
+    ]
+    links = "model:ai_languageModel > Agent", "Memory:ai_memory > Agent", "Lookup:ai_tool > Agent"
+    workflow = flow(nodes, "go > Agent", *links)
+    assert '"Agent" cannot be run here' in run(workflow, "tests: [{name: a, expect: []}]", exit=3)
+    tests = "tests: [{name: a, ai: [{tools: {Lookup: {id: 7}}}], outputs: {output: {ai_from: [Oslo]}}}]"
+    assert '"Lookup" cannot be run here' in run(workflow, tests, exit=3)
+    run(workflow, tests + "\nfixtures: {nodes: {Lookup: {city: Oslo}}}")
+    assert "only tools" in run(workflow, tests + "\nfixtures: {nodes: {Memory: {}}}", exit=2)

@@ -20,14 +20,15 @@ _FORMS = [
         r"(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*-----|\Z))",
         r"\b(?:Bearer|Basic) +((?![A-Z]?[a-z]+\b)[\w.~+/=-]{8,})",
         r"\b(eyJ[\w-]{8,}\.[\w-]+\.[\w-]*)",
-        r"\b((?:[sr]k|xox\w|xapp|gh[pousr]|github_pat|glpat|hf|whsec|pcsk|shp\w\w)[-_](?=[\w-]*\d)[\w-]{12,})",
+        r"\b((?:[sr]k|xox\w|xapp|gh[pousr]|github_pat|glpat|hf|whsec|pcsk|shp\w\w)[-_](?=[\w-]{0,80}\d)[\w-]{12,})",
         r"\b((?:AKIA|ASIA|AIza|ya29\.|SG\.)[\w.-]{16,})",
         r"://[^\s/:@]*:([^\s/]+)@",
         r"(?:hooks\.slack\.com/\w+/|/api/webhooks/|api\.telegram\.org/bot)([\w:/-]+)",
         rf"(?i)[?&](?:key|{_SHORT_WORDS})=([^\s&\"'\\]+)",
-        rf"(?i)(?:{_WORDS})(?:=|\\?[\"']? ?[:=] ?\\?[\"']|: (?=\S*\d))(?!Bearer |Basic )([^\s&\"'\\{{]+)",
+        rf"(?i)(?:{_WORDS})(?:=|\\?[\"']? ?[:=] ?\\?[\"']|: (?=\S{{0,80}}\d))(?!Bearer |Basic )([^\s&\"'\\{{]+)",
     )
 ]
+_RANDOM_KEY = re.compile(r"(?=.*\d)((?=.*[a-z])\S{8,}|\S{16,})")
 _LONG_WORD = re.compile(r"[A-Za-z0-9_+-]{24,}")
 
 
@@ -56,7 +57,9 @@ class Hider:
         """Copy data without its credentials. A long word that looks random goes too, as it could be one."""
         if isinstance(value, dict):
             return {
-                self.text(key): self.data(each, is_secret or _holds_secret(value, key))
+                self.text(key): self.data(
+                    each, is_secret or key.lower() == "headers" or _holds_secret(value, key)
+                )
                 for key, each in value.items()
             }
         if isinstance(value, list):
@@ -90,8 +93,9 @@ def _holds_secret(owner: dict[str, Any], key: str) -> bool:
     name = str(owner.get("name", owner.get("key", ""))) if key.lower().endswith("value") else key
     if _COUNT_OF_TOKENS.search(name) and not isinstance(value, list):
         return False
-    is_key = re.search(r"(?i)key$", name) and isinstance(value, str) and len(value) >= 16 and " " not in value
-    return bool(_SECRET_NAME.search(name) or (is_key and re.search(r"\d", value)))
+    # Other things are called keys too, such as PROJ-1234 and first_name.
+    is_key = name.lower().endswith("key") and isinstance(value, str) and _RANDOM_KEY.fullmatch(value)
+    return bool(_SECRET_NAME.search(name) or is_key)
 
 
 def _secrets_in(value: Any, nodes: Collection[str], is_secret: bool = False) -> Iterator[str]:

@@ -33,7 +33,9 @@ def write_draft(workflow: Path, out: Path, catalogue: Path | None = None) -> str
     tests, pinned = platform_for(graph.catalogue).sample_tests(graph)
     if not tests:
         raise InputError(f"{workflow}: the workflow has no trigger, so no test can start it.")
-    hider = Hider(graph.settings.get("export"), [node.params for node in graph.nodes.values()], nodes=graph.nodes)
+    hider = Hider(
+        graph.settings.get("export"), [node.params for node in graph.nodes.values()], nodes=graph.nodes
+    )
 
     def by_node(items: dict[str, object]) -> dict[str, object]:
         return {"nodes": {name: hider.data(each) for name, each in items.items()}}

@@ -45,7 +45,7 @@ class Verdict:
 
 def printable(line: str) -> str:
     """Escape what could command a terminal, forge a line, or not be written in XML."""
-    return "".join(c if c.isprintable() or c in "\u3000\xa0" else ascii(c)[1:-1] for c in line)
+    return "".join(c if c.isprintable() or c in "\xa0\u200c\u200d\u3000" else ascii(c)[1:-1] for c in line)
 
 
 def verdict_of(test: UnitTest, result: TestResult, workflow: Workflow, seconds: float) -> Verdict:
@@ -53,7 +53,9 @@ def verdict_of(test: UnitTest, result: TestResult, workflow: Workflow, seconds: 
     if lack := result.trace.unserved:
         status, reasons = "inconclusive", [f"{_who(lack.node, workflow)} cannot be run here: {lack.reason}."]
         if lack.node:
-            reasons.append("Add what it lacks to the test file, or give the node's items under fixtures.nodes.")
+            reasons.append(
+                "Add what it lacks to the test file, or give the node's items under fixtures.nodes."
+            )
     elif reasons := _first(list(_failures(test, result, workflow))):
         status = "failed"
     elif test.expects_something:

@@ -1,5 +1,6 @@
 """Running one export on one test: the job that the worker gets, and the trace that is made of its reply."""
 
+import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -88,7 +89,7 @@ class N8nEngine(Engine):
         start = "items" if trigger.id in pinned else triggers.kind_of(trigger)
         workflow = {
             "name": self.export.get("name", "Test"),
-            "nodes": self.nodes,
+            "nodes": [self._with_fixture(raw, pinned) for raw in self.nodes],
             "connections": self.export.get("connections", {}),
             "settings": as_dict(self.export.get("settings")) | {"timezone": zone},
         }
@@ -104,6 +105,32 @@ class N8nEngine(Engine):
             "tables": database.as_sql(services),
             "variables": services.targets("vars"),
             "environment": {name: str(value) for name, value in services.targets("env").items()} or None,
+        }
+
+    def _with_fixture(self, raw: dict[str, Any], pinned: dict[str, Any]) -> dict[str, Any]:
+        """n8n pins no sub-node. So an agent's tool that has a fixture becomes a Code tool that returns it."""
+        name = raw["name"]
+        kinds = [port for port in self.workflow.wired_ports(name) if port.startswith("ai_")]
+        if name not in pinned or not kinds:
+            return raw
+        if kinds != ["ai_tool"]:
+            raise InputError(
+                f"Of sub-nodes, only tools take a fixture, and {quote(name)} is none. Use its parent."
+            )
+        given = raw["parameters"]
+        called = given.get("toolName") or (given.get("name") if "langchain" in raw["type"] else "") or name
+        parameters = {
+            "name": re.sub(r"(?a)\W+", "_", str(called)),
+            "description": name,
+            "jsCode": f"return {json.dumps(json.dumps(pinned[name], ensure_ascii=False))}",
+            "specifyInputSchema": True,
+            "schemaType": "manual",
+            "inputSchema": '{"type": "object", "properties": {}}',
+        }
+        return raw | {
+            "type": "@n8n/n8n-nodes-langchain.toolCode",
+            "typeVersion": 1.1,
+            "parameters": parameters,
         }
 
     def _trace(self, result: Message, standins: StandIns) -> Trace:

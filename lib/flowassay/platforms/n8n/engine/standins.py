@@ -44,6 +44,9 @@ class StandIns:
 
     def answer(self, call: Message) -> Any:
         """Give the reply to a call: its result, an `error` for the node to meet, or the `end` of the test."""
+        if call["call"] == "model":
+            # An agent asks its model just after its memory or a tool has run, and neither is the caller.
+            call["node"] = next((name for name in reversed(self.ran) if self._is_step(name)), call["node"])
         try:
             return getattr(self, f"_on_{call['call']}")(call) or {}
         except NodeFailure as failure:
@@ -61,6 +64,9 @@ class StandIns:
         except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
             reason = f"the stand-in cannot make sense of its call ({type(error).__name__}: {error})"
             return {"end": {"unserved": {"node": call.get("node", ""), "reason": reason}}}
+
+    def _is_step(self, name: str) -> bool:
+        return not any(port.startswith("ai_") for port in self.workflow.wired_ports(name))
 
     def _on_started(self, call: Message) -> None:
         self.ran.append(call["node"])
