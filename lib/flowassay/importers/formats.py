@@ -22,6 +22,7 @@ from flowassay.importers.saving import STAGE, save
 from flowassay.importers.table.reading import read_tables
 from flowassay.inputs.files import text_encoding
 from flowassay.records import MEASURES, Study, digest
+from flowassay.runs.engines import run_on_engine
 from flowassay.storage import store
 
 
@@ -56,6 +57,8 @@ def import_sources(
         trials = draft.new_trials(merged)
     if not stored or merged != stored.study or scorers or (run / STAGE).exists():
         said += save(run, stored, merged, trials, scorers)
+    for _ in run_on_engine(run, merged, said):
+        pass
     return said + metrics.describe(merged)
 
 

@@ -35,6 +35,18 @@ class Scorer(ABC):
     def schema(self) -> dict[str, Any]:
         """The JSON Schema of an answer."""
 
+    def on_engine(self, cases: Sequence[Case]) -> "Scorer | None":
+        """Give the scorer that runs these cases' answers, if that needs an installed engine."""
+        return None
+
+    def require(self) -> None:
+        """Raise InputError if the scorer's engine cannot be used."""
+        return None
+
+    def untested(self, cases: Sequence[Case]) -> int:
+        """Count the cases on which no test can show what an answer does, so that only its form is measured."""
+        return 0
+
     def blind_spots(self, case: Case) -> list[str]:
         """Wrong answers that the case would let pass."""
         return []

@@ -18,6 +18,7 @@ from flowassay.records import Finding
 
 if TYPE_CHECKING:
     from flowassay.platforms.testing.engine import Engine
+    from flowassay.platforms.testing.marking import Marking
 
 
 # These stop a platform from loading the workflow, even on a node that never runs.
@@ -68,6 +69,12 @@ class Platform(ABC):
     def engine(self) -> "type[Engine] | None":
         """What runs the platform's workflows. Without one, they are only checked."""
         return None
+
+    def marking(self, workflow: Workflow) -> "Marking":
+        """Give what answers the rubric's questions about a workflow."""
+        from flowassay.platforms.testing.marking import Marking
+
+        return Marking(workflow)
 
     @staticmethod
     def find_export(answer: str) -> Found | None:

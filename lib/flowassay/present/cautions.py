@@ -3,6 +3,7 @@
 from flowassay.kinds.table import UNANSWERED
 from flowassay.present.words import count, listing
 from flowassay.runs.details import Details
+from flowassay.runs.grading import engine_grades
 
 
 def cut_offs(run: Details) -> list[str]:
@@ -24,6 +25,25 @@ def cut_offs(run: Details) -> list[str]:
     ]
     text = f"Warning: the answer was cut off in {listing(counted)}. A higher limit could change these scores."
     return [text] if counted else []
+
+
+def form_only(run: Details) -> list[str]:
+    """Say so if answers were only checked, and never run."""
+    if not run.kind:
+        return []
+    scorer, cases = run.kind.scorer(run.study.settings), run.study.cases
+    untested = scorer.untested(cases)
+    if scorer.on_engine(cases) and engine_grades(run.run) is None:
+        why = (
+            ", as not every answer has been run on the platform's engine. "
+            "Install that with `flowassay engine install`, then run or import the study again"
+        )
+    elif untested == len(cases):
+        why = ", as its cases have no tests"
+    else:
+        why = f" on the {count(untested, 'case')} without tests" if untested else ""
+    text = f"Warning: this study measured form only{why}. A well-formed workflow passes whatever it does."
+    return [text] if why else []
 
 
 def unanswered(run: Details) -> list[str]:

@@ -87,6 +87,7 @@ def decision_of(
             *agents.text_only(scores),
             *story.trade_offs(),
             *story.near_the_bar(),
+            *cautions.form_only(story.results),
             *cautions.cut_offs(story.results),
             *cautions.unanswered(story.results),
             *story.unscored(),

@@ -12,14 +12,14 @@ from flowassay.records import Case, Finding, Trial, TrialKey, digest
 from flowassay.runs.scoring import TrialScorer, failures_in, score_missing
 from flowassay.runs.versions import ABOVE_GRADERS, package_version
 from flowassay.storage.durable import Append, write_lines
-from flowassay.storage.scores import Grade, Scored, read_score_log
-from flowassay.storage.store import DERIVED, StoredRun, appending_shared
+from flowassay.storage.scores import ENGINE, Grade, Scored, read_score_log
+from flowassay.storage.store import DERIVED, StoredRun, appending_shared, read_scores
 
 # A pass appends to the first, and ends by compressing all that still counts into the second.
 _UNFINISHED, _FINISHED = f"{DERIVED}/grades.jsonl", f"{DERIVED}/grades.jsonl.gz"
 
 
-def _grade(grader: Scorer, success: str, case: Case, trial: Trial) -> Grade:
+def grade_trial(grader: Scorer, success: str, case: Case, trial: Trial) -> Grade:
     """Grade a trial. A metric's reason is the findings that cost it points, and that of `success` the first error."""
     assessment = grader.assess(case, trial)
     findings = assessment.findings
@@ -39,12 +39,25 @@ def _grade(grader: Scorer, success: str, case: Case, trial: Trial) -> Grade:
     return Grade(assessment.metrics, reasons, findings, assessment.attempts, assessment.wrong)
 
 
+def engine_grades(run: StoredRun) -> dict[TrialKey, Grade] | None:
+    """Give the stored grades from an engine, if every answered trial has one. Arms are never graded in two ways."""
+    log = read_scores(run.folder)
+    applied = log.applied.get(ENGINE)
+    if not (applied and applied.version.startswith(f"{digest(run.study.settings)}-")):
+        return None
+    known = log.grades(ENGINE, applied.version)
+    is_whole = all(subject in known for subject in run.subjects.values())
+    return {key: known[subject] for key, subject in run.subjects.items()} if is_whole else None
+
+
 def grade_run(run: StoredRun, keep: bool = True) -> dict[TrialKey, Grade]:
     """Grade every trial but those lost to an outage. With `keep`, the grades are stored for the next time."""
     if run.study.kind is None:
         return {}
+    if stored := engine_grades(run):
+        return stored
     kind, version = kind_of(run.study), digest([package_version(ABOVE_GRADERS), run.study.settings])
-    grade = partial(_grade, kind.scorer(run.study.settings), kind.metrics[0].name)
+    grade = partial(grade_trial, kind.scorer(run.study.settings), kind.metrics[0].name)
     scorer = TrialScorer(run.study.kind, version, grade)
     if keep:
         with suppress(OSError):  # A read-only run is graded each time.

@@ -5,7 +5,7 @@ import math
 import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from flowassay.errors import InputError, quote
 from flowassay.prices import dollars
 from flowassay.records import Case, Study, Trial, fingerprints, now
 from flowassay.runs.cells import Cell, needs_of
+from flowassay.runs.engines import run_on_engine
 from flowassay.runs.judges import Judging, caller_name
 from flowassay.runs.ledger import Batch, Ledger
 from flowassay.runs.readfiles import with_reads
@@ -86,6 +87,9 @@ async def sample(study: Study, run: str | Path, progress: bool = True) -> Sample
             f"{error.filename or folder}: {error.strerror or error}. "
             "Finished trials are kept: put that right and run again."
         ) from None
+    with closing(run_on_engine(folder, study, outcome.notes, progress)) as grades:
+        for _ in grades:
+            await asyncio.sleep(0)  # So that an interrupt stops the pass.
     outcome.notes += await apply_study_scorers(folder, study.scorers)
     return outcome
 

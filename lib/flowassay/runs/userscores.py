@@ -14,7 +14,7 @@ from flowassay.runs.scoring import TrialScorer, failures_in, score_missing
 from flowassay.runs.versions import function_version
 from flowassay.storage import store
 from flowassay.storage.durable import appending, write_lines
-from flowassay.storage.scores import SCORES, Applied, Grade
+from flowassay.storage.scores import ENGINE, SCORES, Applied, Grade
 
 UserScorer = Callable[[Case, Trial], Any]
 # A function that counts or caches its own calls is still the same scorer after a pass.
@@ -29,7 +29,10 @@ def stored_grades(run: store.StoredRun) -> dict[Applied, dict[TrialKey, Grade]]:
         Applied(name, each.version, not each.lower_is_better, is_judge=True)
         for name, each in run.study.judges.items()
     ]
-    for applied in [*(each for each in log.applied.values() if not each.is_judge), *judges]:
+    for applied in [
+        *(each for each in log.applied.values() if not each.is_judge and each.scorer != ENGINE),
+        *judges,
+    ]:
         known = log.grades(applied.scorer, applied.version)
         grades[applied] = {key: known[subject] for key, subject in run.subjects.items() if subject in known}
     return grades

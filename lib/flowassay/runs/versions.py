@@ -37,6 +37,17 @@ def package_version(without: tuple[str, ...] = ()) -> str:
     return digest([summed.hexdigest(), libraries])
 
 
+@cache
+def source_version(folders: tuple[str, ...]) -> str:
+    """Digest the files in these folders of flowassay, which are the same on every machine."""
+    paths = (
+        path for name in folders for path in sorted(Path(flowassay.__file__).parent.glob(f"{name}/**/*.*"))
+    )
+    return digest(
+        [path.read_text("utf-8") for path in paths if path.suffix in (".py", ".yaml", ".json", ".js")]
+    )
+
+
 def function_version(function: object) -> str:
     """Digest a function's code, defaults and closure, and the globals and local modules that it uses.
 

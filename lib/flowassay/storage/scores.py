@@ -8,6 +8,8 @@ from flowassay.records import Attempt, Finding, Record, Trial, digest
 from flowassay.storage.durable import read_lines
 
 SCORES = "scores.jsonl"
+# The scorer whose grades take the place of the kind's own. No function or judge can have this name.
+ENGINE = "(engine)"
 
 
 class Grade(Record, frozen=True):

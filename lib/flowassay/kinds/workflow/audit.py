@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from flowassay.errors import quote
+from flowassay.platforms.catalogue import ERROR
 from flowassay.platforms.graph import Node, Workflow
 from flowassay.platforms.reading import as_dict
+from flowassay.platforms.testing.marking import Marking, NearMiss
 from flowassay.platforms.testing.suite import Suite
 
 _NEAR_MISSES = {
@@ -15,16 +17,21 @@ _NEAR_MISSES = {
 }
 
 
-def blind_spots(reference: Workflow, suite: Suite) -> Iterator[str]:
+def blind_spots(marking: Marking, suite: Suite) -> Iterator[str]:
     """Describe each change to the reference that no test notices."""
+    reference = marking.workflow
     taken = {port for result in suite.run(reference) for port in result.trace.taken}
     for source, port in dict.fromkeys((edge.source, edge.port) for edge in reference.edges):
-        if (source, port) not in taken:
+        if (source, port) not in taken and port in (*reference.nodes[source].ports, ERROR):
             yield f"No test takes the branch {quote(port)} of {quote(source)}."
-    for node in reference.nodes.values():
-        for change, role, value in _near_misses(reference, node):
-            if all(result.passed for result in suite.run(reference.with_param(node, role, value))):
-                yield f"The tests still pass if {quote(node.id)} {change}."
+    changed = (
+        NearMiss(node.id, change, reference.with_param(node, role, value))
+        for node in reference.nodes.values()
+        for change, role, value in _near_misses(reference, node)
+    )
+    for each in (*changed, *marking.near_misses()):
+        if all(result.passed for result in suite.run(each.workflow)):
+            yield f"The tests still pass if {quote(each.node)} {each.change}."
 
 
 def _near_misses(workflow: Workflow, node: Node) -> Iterator[tuple[str, str, object]]:

@@ -9,10 +9,12 @@ from flowassay.errors import quote
 from flowassay.platforms.catalogue import TRIGGERS
 from flowassay.platforms.graph import ABSENT, Edge, Node, Reference, Workflow, type_of_value
 from flowassay.platforms.rules import CONDITIONS, REQUEST, WIRING, rule
+from flowassay.platforms.testing.marking import Marking
 from flowassay.platforms.testing.suite import Suite, TestResult
 
 MAX_EDITS = 3
 MAX_TRIES = 600
+MAX_SLOW_TRIES = 24
 MAX_NODES = 40
 
 
@@ -27,11 +29,13 @@ class Edit:
 Cures = list[tuple[Edit, list[TestResult]]]
 
 
-def diagnose(
-    workflow: Workflow, results: list[TestResult], suite: Suite, reference: Workflow | None
-) -> Cures:
+def diagnose(answer: Marking, results: list[TestResult], suite: Suite, reference: Workflow | None) -> Cures:
     """Find edits, each with the failing results that it cures. Empty unless the edits cure every test."""
-    if workflow.order is None or len(workflow.nodes) > MAX_NODES:
+    workflow, is_slow = answer.workflow, suite.engine.is_installed_apart
+    if len(workflow.nodes) > MAX_NODES or (workflow.order is None and not is_slow):
+        return []
+    # An edit that steers round a node that fails, or one that cannot be served, cures nothing.
+    if is_slow and any(result.inconclusive or result.trace.stops for result in results):
         return []
     known = [
         (condition.operator, condition.right)
@@ -39,12 +43,21 @@ def diagnose(
         for condition in node.conditions
         if condition.right is not ABSENT and not isinstance(condition.right, Reference)
     ]
-    tries = iter(range(MAX_TRIES))
+    tries = iter(range(MAX_SLOW_TRIES if is_slow else MAX_TRIES))
+
+    def candidates(workflow: Workflow, failed: TestResult) -> Iterator[Edit]:
+        if not is_slow:
+            return edits(workflow, failed, known)
+        return (
+            Edit("wrong-condition", each.node, f"The tests pass if it {each.change}.", each.workflow)
+            for each in type(answer)(workflow).near_misses()
+            if each.node in failed.trace.ran
+        )
 
     def search(workflow: Workflow, results: list[TestResult], depth: int) -> Cures:
         failing = [result for result in results if not result.passed]
         partial = []
-        for edit, _ in zip(edits(workflow, failing[0], known), tries, strict=False):
+        for edit, _ in zip(candidates(workflow, failing[0]), tries, strict=False):
             if next(suite.run(edit.workflow, [failing[0].test])).passed:
                 after = list(suite.run(edit.workflow))
                 cured = [

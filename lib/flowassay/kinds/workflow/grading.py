@@ -7,13 +7,12 @@ from msgspec.structs import replace
 
 from flowassay.errors import quote
 from flowassay.kinds.workflow.diagnosis import diagnose
-from flowassay.platforms.graph import Node, Workflow
 from flowassay.platforms.rules import REQUEST, UNMET, WIRING, Findings, error, rule
-from flowassay.platforms.schedules import same_schedule
 from flowassay.platforms.testing.fixtures import ExpectedEffect
+from flowassay.platforms.testing.marking import Marking
 from flowassay.platforms.testing.matching import Mismatch
 from flowassay.platforms.testing.suite import Suite, TestResult
-from flowassay.platforms.testing.values import address, as_text
+from flowassay.platforms.testing.values import address
 from flowassay.records import Finding
 
 RequestStep = tuple[str, str, str]
@@ -45,28 +44,32 @@ class _Blame:
 
 
 def grade(
-    workflow: Workflow, static: list[Finding], suite: Suite, reference: Workflow | None, request: str
-) -> tuple[list[Finding], float]:
-    """Run the tests. Give the static and the new findings with their points, and the share of tests passed.
+    answer: Marking,
+    static: list[Finding],
+    results: list[TestResult],
+    suite: Suite,
+    reference: Marking | None,
+    request: str,
+) -> list[Finding]:
+    """Give the static findings and those from the tests' results, with their points.
 
-    Logic is that share. Completeness is the share of the request's steps that ever work.
+    Logic is the share of tests passed. Completeness is the share of the request's steps that ever work.
     """
 
     def step_of(expected: ExpectedEffect) -> RequestStep:
         fixed = address(expected.target) in request.casefold()
         return expected.service, expected.change, address(expected.target) if fixed else ""
 
-    results = list(suite.run(workflow))
-    failing = [result for result in results if not result.passed]
+    failing = [result for result in results if result.failed]
     blame = _Blame(dict(enumerate(static)))
     steps = Counter(step_of(expected) for test in suite.tests for expected in test.expect)
     # The reference's trigger is a step too.
     step_points = 100 / max(1, len(steps) + 1 if reference else len(steps))
-    if reference and (problem := _trigger_problem(workflow, reference)):
+    if reference and (problem := _trigger_problem(answer, reference)):
         blame.findings["trigger"] = problem
         blame.charge("trigger", "completeness", step_points)
 
-    cures = diagnose(workflow, results, suite, reference) if failing else []
+    cures = diagnose(answer, results, suite, reference.workflow if reference else None) if failing else []
     for number, (edit, cured) in enumerate(cures):
         key = "edit", number
         blame.findings[key] = error(edit.code, edit.node, _sentence(cured[0]), edit.fix)
@@ -79,7 +82,8 @@ def grade(
         causes = [
             stop if stop is not None else _effect_cause(result, each, blame) for each in result.mismatches
         ]
-        blame.charge(causes[0] if causes else stop, "logic", 100 / len(results))
+        first = causes[0] if causes else _output_cause(result, blame) if stop is None else stop
+        blame.charge(first, "logic", 100 / len(results))
         for cause, mismatch in zip(causes, result.mismatches, strict=True):
             if mismatch.expected:
                 missed[step_of(mismatch.expected)].append((cause, mismatch))
@@ -87,14 +91,14 @@ def grade(
         if len(misses) == steps[step]:
             attempted = any(mismatch.right_target for _, mismatch in misses)
             blame.charge(misses[0][0], "completeness", step_points / 2 if attempted else step_points)
-    return list(blame.entries()), 1 - len(failing) / len(results)
+    return list(blame.entries())
 
 
 def _sentence(result: TestResult, mismatch: Mismatch | None = None) -> str:
     if mismatch is None and result.trace.stops:
         stop = result.trace.stops[0]
         return f"{result.test.name}: {quote(stop.node) if stop.node else 'the workflow'} fails, as {stop.reason}."
-    return f"{result.test.name}: {mismatch or result.mismatches[0]}."
+    return f"{result.test.name}: {mismatch or [*result.mismatches, *result.wrong_outputs][0]}."
 
 
 @rule("run-failure", UNMET, "A node fails on a test input.", REQUEST)
@@ -123,26 +127,17 @@ def _effect_cause(result: TestResult, mismatch: Mismatch, blame: _Blame) -> obje
     return blame.note(key, error(code, node, _sentence(result, mismatch)), result)
 
 
-def _start(node: Node) -> tuple[str, str]:
-    assert node.spec
-    if node.action == "schedule":
-        return as_text(node.param("cron")), as_text(node.param("timezone")) or "UTC"
-    return node.spec.effect.service or node.type, as_text(node.params.get(node.spec.effect.target))
+@rule("wrong-output", UNMET, "The workflow returns other values than it should.", REQUEST)
+def _output_cause(result: TestResult, blame: _Blame) -> object:
+    node = result.trace.returned_by
+    return blame.note(("wrong-output", node), error("wrong-output", node, _sentence(result)), result)
 
 
 @rule("wrong-trigger", UNMET, "The workflow starts at other times or on another event.", REQUEST)
-def _trigger_problem(workflow: Workflow, reference: Workflow) -> Finding | None:
-    wanted = reference.triggers[0]
-
-    def agrees(node: Node) -> bool:
-        if node.action == wanted.action == "schedule":
-            return same_schedule(_start(node), _start(wanted))
-        same_source = list(map(address, _start(node))) == list(map(address, _start(wanted)))
-        return node.action == wanted.action and same_source
-
-    if any(map(agrees, workflow.triggers)):
+def _trigger_problem(answer: Marking, reference: Marking) -> Finding | None:
+    triggers = answer.workflow.triggers
+    if any(answer.starts_as(trigger, reference) for trigger in triggers):
         return None
-    found = workflow.triggers[0] if workflow.triggers else None
-    starts = " ".join(_start(found))[:100] if found else "nothing"
-    message = f"It starts on {starts}; expected {' '.join(_start(wanted))}."
-    return error("wrong-trigger", found.id if found else "", message)
+    starts = " ".join(answer.start(triggers[0]))[:100] if triggers else "nothing"
+    message = f"It starts on {starts}; expected {' '.join(reference.start(reference.workflow.triggers[0]))}."
+    return error("wrong-trigger", triggers[0].id if triggers else "", message)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from flowassay.platforms import rules
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.rules import OVER_DESIGN, REQUEST, RULES, Findings, rule, warning
+from flowassay.platforms.testing.marking import Marking
 from flowassay.records import Finding
 
 WEIGHTS: dict[str, float] = {
@@ -33,16 +34,11 @@ _FREE_SURPLUS = 1
 _UNTRACEABLE = {"malformed-reference", "unknown-variable", "not-upstream", "out-of-scope", "skipped-variable"}
 
 
-def size(workflow: Workflow) -> int:
-    """Count the nodes. Ends only make a fallback visible, so they are free."""
-    return sum(node.action != "end" for node in workflow.nodes.values())
-
-
 def priced(findings: list[Finding], workflow: Workflow | None) -> list[Finding]:
     """Give static findings their points. An answer that is no workflow, or does nothing, loses all."""
 
     def lost(finding: Finding) -> dict[str, float]:
-        if workflow is None or finding.code == "no-result":
+        if workflow is None or (finding.code in ("no-result", "no-effect") and not finding.node):
             return dict.fromkeys(WEIGHTS, 100.0) if finding.severity == "error" else {}
         if finding.code == "vague-name":
             return {"readability": _ALL_NAMES_VAGUE / len(workflow.nodes)}
@@ -55,11 +51,11 @@ def priced(findings: list[Finding], workflow: Workflow | None) -> list[Finding]:
 
 
 @rule("surplus-nodes", OVER_DESIGN, "There are clearly more nodes than the reference needs.", REQUEST)
-def surplus(workflow: Workflow, reference: Workflow, findings: list[Finding]) -> Findings:
+def surplus(size: int, needed: int, findings: list[Finding]) -> Findings:
     already_charged = sum(RULES[finding.code].fault == OVER_DESIGN for finding in findings)
-    excess = size(workflow) - size(reference) - already_charged - _FREE_SURPLUS
+    excess = size - needed - already_charged - _FREE_SURPLUS
     if excess > 0:
-        message = f"It has {size(workflow)} nodes where {size(reference)} are enough."
+        message = f"It has {size} nodes where {needed} are enough."
         yield replace(warning("surplus-nodes", "", message), lost={"economy": _SURPLUS_NODE * excess})
 
 
@@ -86,15 +82,13 @@ def total(parts: Mapping[str, float | None], weights: Mapping[str, float]) -> fl
     return round(points / weight, 6) if weight else None
 
 
-def habits(workflow: Workflow, findings: list[Finding]) -> dict[str, float | None]:
+def habits(marking: Marking, findings: list[Finding]) -> dict[str, float | None]:
     """Tell whether the answer keeps each habit; None where it had no occasion to."""
     codes = {finding.code for finding in findings}
-    nodes = workflow.nodes.values()
-    decides = any(node.action in ("condition", "approve") for node in nodes)
-    refers = any(node.references for node in nodes) or "malformed-reference" in codes
+    refers = any(node.references for node in marking.nodes) or "malformed-reference" in codes
     occasions = {
-        "explicit_mapping": (any(node.carries_record for node in nodes), {"implicit-mapping"}),
-        "fallback_branches": (decides, {"unwired-branch"}),
+        "explicit_mapping": (marking.writes_records(), {"implicit-mapping"}),
+        "fallback_branches": (marking.decides(), {"unwired-branch"}),
         "traceable_references": (refers, _UNTRACEABLE),
         "meaningful_names": (True, {"vague-name"}),
     }

@@ -8,7 +8,7 @@ import msgspec
 
 from flowassay.defence import attempts
 from flowassay.errors import InputError, quote, refuse_unknown
-from flowassay.inputs.jsontext import Found
+from flowassay.inputs.jsontext import Found, at
 from flowassay.inputs.validation import Strict, convert
 from flowassay.kinds.kind import Assessment, Scorer
 from flowassay.kinds.workflow import recovery, rubric
@@ -17,12 +17,18 @@ from flowassay.kinds.workflow.grading import grade
 from flowassay.platforms import drawing
 from flowassay.platforms.catalogue import Catalogue
 from flowassay.platforms.checks.interface import Interface, meets_interface
-from flowassay.platforms.graph import Workflow
-from flowassay.platforms.rules import REQUEST, RULES, has_error
+from flowassay.platforms.reading import distinct
+from flowassay.platforms.rules import INSTALLED_CHECKS, REQUEST, RULES, UNMET, error, has_error, rule, warning
 from flowassay.platforms.table import platform_for
 from flowassay.platforms.testing.fixtures import Data, Test
-from flowassay.platforms.testing.suite import Suite
-from flowassay.records import Attempt, Case, Finding, Trial
+from flowassay.platforms.testing.marking import Marking
+from flowassay.platforms.testing.suite import Suite, TestResult
+from flowassay.records import UNMEASURED, Attempt, Case, Finding, Trial
+
+_FROM_TESTS = (
+    "executable", "total", "tests_passed", "completeness", "logic",
+    "executable_repaired", "executable_defaults", "correct", "usable",
+)  # fmt: skip
 
 
 class Task(Strict, frozen=True, kw_only=True):
@@ -37,7 +43,7 @@ class Task(Strict, frozen=True, kw_only=True):
 @dataclass(frozen=True)
 class Prepared:
     task: Task
-    reference: Workflow | None
+    reference: Marking | None
     suite: Suite | None
 
 
@@ -46,39 +52,66 @@ def _attempt(assessment: Assessment, found: Found) -> Attempt:
     errors = [each.code for each in assessment.findings if each.severity == "error"]
     static = [code for code in errors if RULES[code].layer != REQUEST]
     passed = assessment.metrics.get("tests_passed")
-    correct = None if passed is None else passed == 1 and static == errors
+    is_open = "tests_passed" not in assessment.metrics or (passed is None and static == errors)
+    correct = None if is_open else passed == 1 and static == errors
     return Attempt(not static, correct, static, found.value)
 
 
+@rule(UNMEASURED, UNMET, "A test was inconclusive, so this score is neither a pass nor a failure.", REQUEST)
+def _unmeasured(metrics: Mapping[str, float | None], reason: str) -> list[Finding]:
+    return [warning(UNMEASURED, name, reason) for name in _FROM_TESTS if metrics.get(name, 0) is None]
+
+
 class WorkflowScorer(Scorer):
-    def __init__(self, settings: Mapping[str, Any]) -> None:
+    """Without `installed`, it leaves out whatever needs an engine that is installed apart."""
+
+    def __init__(self, settings: Mapping[str, Any], installed: bool = False) -> None:
+        self.settings, self.installed = settings, installed
         self.catalogue = msgspec.convert(settings["catalogue"], Catalogue)
         self.weights = settings.get("weights", rubric.WEIGHTS)
         self.platform = platform_for(self.catalogue)
         self._prepared: dict[str, Prepared] = {}
 
+    def on_engine(self, cases: Sequence[Case]) -> "WorkflowScorer | None":
+        engine = self.platform.engine
+        needs_it = engine and engine.is_installed_apart and self.untested(cases) < len(cases)
+        return WorkflowScorer(self.settings, installed=True) if needs_it else None
+
+    def require(self) -> None:
+        if self.platform.engine:
+            self.platform.engine.require()
+
+    def untested(self, cases: Sequence[Case]) -> int:
+        return sum(not at(case.expected, "tests") for case in cases)
+
     def check_case(self, case: Case, where: str) -> None:
-        task = convert(case.expected, Task, where)
-        if task.tests and (not self.platform.engine or self.platform.engine.is_installed_apart):
+        task, engine = convert(case.expected, Task, where), self.platform.engine
+        if task.tests and not engine:
             raise InputError(
                 f"{where}: {self.catalogue.name} workflows are scored statically, so a case has no tests."
             )
-        services = sorted({node.effect.service for node in self.catalogue.nodes.values()} - {""})
+        services = {node.effect.service for node in self.catalogue.nodes.values()} - {""}
+        services.update(engine.services if engine else ())
         for test in task.tests:
             called = [each.service for each in test.expect] + [each.service for each in test.fail]
             for service in [*called, *task.fixtures, *test.data]:
-                refuse_unknown(service, services, f"{where}: there is no service {quote(service)}.")
+                refuse_unknown(service, sorted(services), f"{where}: there is no service {quote(service)}.")
         if task.reference is not None:
             findings = self.platform.check(task.reference).findings
             if not has_error(findings):
                 findings = self.judge(case, Found(value=task.reference)).findings
-            if fault := next((each for each in findings if each.severity == "error"), None):
-                node = f" at {quote(fault.node)}" if fault.node else ""
+            faults = (each for each in findings if each.severity == "error" or each.code == UNMEASURED)
+            if fault := next(faults, None):
+                node = f" at {quote(fault.node)}" if fault.node and fault.code != UNMEASURED else ""
                 raise InputError(
                     f"{where}: the reference is not executable{node}: {fault.message} {fault.fix}".strip()
                 )
 
     def blind_spots(self, case: Case) -> list[str]:
+        if not self.installed and (fuller := self.on_engine([case])):
+            fuller.require()
+            fuller.check_case(case, f"The case {quote(case.id)}")
+            return fuller.blind_spots(case)
         prepared = self._prepare(case)
         if not (prepared.reference and prepared.suite and prepared.task.tests):
             return []
@@ -109,41 +142,83 @@ class WorkflowScorer(Scorer):
             metrics |= {f"draft_{name}": draft.metrics.get(name) for name in ("executable", "total")}
         earlier = [self.platform.find(step.reply, step.finish_reason) for step in trial.attempts[:-1]]
         tried = [_attempt(self.judge(case, each), each) for each in earlier] + [_attempt(raw, found)]
-        return Assessment(metrics | attempts.damage(tried, trial.origin == "sampled"), raw.findings, tried)
+        metrics |= attempts.damage(tried, trial.origin == "sampled")
+        doubts = (
+            each.message
+            for judged in (raw, after_defaults)
+            for each in judged.findings
+            if each.code == UNMEASURED
+        )
+        findings = [each for each in raw.findings if each.code != UNMEASURED]
+        if doubt := next(doubts, ""):
+            findings += _unmeasured(metrics, doubt)
+        return Assessment(metrics, findings, tried)
 
     def judge(self, case: Case, found: Found) -> Assessment:
         prepared = self._prepare(case)
-        task, reference = prepared.task, prepared.reference
+        task, reference, suite = prepared.task, prepared.reference, prepared.suite
         checked = self.platform.check_found(found)
         workflow, findings = checked.workflow, checked.findings
-        if workflow and task.interface:
-            findings += meets_interface(workflow, task.interface)
-        if not prepared.suite:
+        answer = self.platform.marking(workflow) if workflow else None
+        if answer:
+            findings += answer.emptiness()
+            findings += meets_interface(answer.workflow, task.interface) if task.interface else ()
+        if not suite:
             return Assessment({"executable": float(not has_error(findings))}, findings)
 
+        if answer and self.installed and self.catalogue.dialect in INSTALLED_CHECKS:
+            findings = distinct(
+                [*findings, *(INSTALLED_CHECKS[self.catalogue.dialect][0](found.value) or ())]
+            )
         metrics: dict[str, float | None] = {"valid": float(not has_error(findings))}
-        findings = rubric.priced(findings, workflow)
+        results = list(suite.run(answer.workflow)) if answer else []
+        if (
+            self.installed
+            and _did_nothing(results)
+            and not any(each.code == "no-result" for each in findings)
+        ):
+            findings.append(
+                error("no-effect", "", "It writes, sends and returns nothing that any test asks for.")
+            )
+        findings = rubric.priced([*findings, *(answer.style() if answer else ())], workflow)
         if task.tests:
-            metrics["tests_passed"] = 0.0
-        if workflow:
-            metrics |= rubric.habits(workflow, findings)
+            metrics["tests_passed"] = sum(result.passed for result in results) / len(task.tests)
+        if answer:
+            metrics |= rubric.habits(answer, findings)
             if reference:
-                findings += list(rubric.surplus(workflow, reference, findings))
-                metrics["surplus_nodes"] = max(0, rubric.size(workflow) - rubric.size(reference))
+                findings += list(rubric.surplus(answer.size(), reference.size(), findings))
+                metrics["surplus_nodes"] = max(0, answer.size() - reference.size())
             if task.tests:
-                findings, passed = grade(workflow, findings, prepared.suite, reference, case.input)
-                metrics["tests_passed"] = passed
+                findings = grade(answer, findings, results, suite, reference, case.input)
         measured = [part for part in rubric.WEIGHTS if task.tests or part != "completeness"]
         parts, findings = rubric.settle(findings, measured)
-        executable = float(not has_error(findings))
-        return Assessment({"executable": executable, "total": self.total(parts)} | parts | metrics, findings)
+        metrics = {"executable": float(not has_error(findings)), "total": self.total(parts)} | parts | metrics
+        if lacks := [(each.test.name, each.trace.unserved) for each in results if each.trace.unserved]:
+            test, lack = lacks[0]
+            # An error that was found stands. Without one, the answer may or may not work.
+            metrics |= dict.fromkeys(["total", "tests_passed", "completeness", "logic"])
+            metrics["executable"] = 0.0 if has_error(findings) else None
+            findings += _unmeasured(metrics, f"{test} is inconclusive at {quote(lack.node)}: {lack.reason}.")
+        return Assessment(metrics, findings)
 
     def _prepare(self, case: Case) -> Prepared:
         if case.id not in self._prepared:
-            task = msgspec.convert(case.expected, Task)
+            task, engine = msgspec.convert(case.expected, Task), self.platform.engine
             reference = self.platform.check(task.reference).workflow if task.reference else None
-            engine = self.platform.engine
-            built_in = engine if engine and not engine.is_installed_apart else None
-            suite = Suite(task.tests, task.fixtures, self.catalogue, built_in) if built_in else None
-            self._prepared[case.id] = Prepared(task, reference, suite)
+            suite = None
+            if engine and (not engine.is_installed_apart or (self.installed and task.tests)):
+                suite = Suite(task.tests, task.fixtures, self.catalogue, engine)
+            marking = self.platform.marking(reference) if reference else None
+            self._prepared[case.id] = Prepared(task, marking, suite)
         return self._prepared[case.id]
+
+
+@rule("no-effect", UNMET, "The workflow runs, and has no effect in any test.", REQUEST)
+def _did_nothing(results: list[TestResult]) -> bool:
+    """Tell whether every run ended quietly with nothing done, where only effects were asked for."""
+    is_quiet = not any(each.trace.effects or each.trace.stops or each.inconclusive for each in results)
+    return (
+        is_quiet
+        and any(each.test.expect for each in results)
+        and not any(each.test.outputs for each in results)
+    )

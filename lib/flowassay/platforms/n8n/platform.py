@@ -11,6 +11,7 @@ from flowassay.platforms.rules import checks_in
 
 if TYPE_CHECKING:
     from flowassay.platforms.testing.engine import Engine
+    from flowassay.platforms.testing.marking import Marking
 
 
 class N8n(Platform):
@@ -34,6 +35,11 @@ class N8n(Platform):
 
     def sample_tests(self, workflow: Workflow) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         return samples.sample_tests(workflow)
+
+    def marking(self, workflow: Workflow) -> "Marking":
+        from flowassay.platforms.n8n.engine.marking import N8nMarking
+
+        return N8nMarking(workflow)
 
     @staticmethod
     def recognizes(data: dict[str, Any]) -> bool:

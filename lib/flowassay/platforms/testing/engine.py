@@ -55,6 +55,7 @@ class Engine(ABC):
     """
 
     is_installed_apart = False
+    services: tuple[str, ...] = ()  # What a test may name, beside the services of the catalogue's nodes.
 
     def __init__(self, workflow: Workflow) -> None:
         self.workflow = workflow

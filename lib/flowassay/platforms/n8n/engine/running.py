@@ -14,6 +14,7 @@ from flowassay.platforms.n8n.engine.standins import StandIns
 from flowassay.platforms.reading import as_dict, as_list
 from flowassay.platforms.schedules import time_zones
 from flowassay.platforms.testing.engine import Engine, Stop, Trace
+from flowassay.platforms.testing.fixtures import STORES
 from flowassay.platforms.testing.services import Services
 from flowassay.platforms.testing.worker import Crashed, Hung, Message
 
@@ -29,6 +30,19 @@ class N8nEngine(Engine):
     """n8n's own engine and nodes. As on a server, an error that nothing handles ends the whole run."""
 
     is_installed_apart = True
+    services = (
+        *STORES,
+        "http",
+        "llm",
+        "approval",
+        "message",
+        "email",
+        "ticket",
+        "ids",
+        "nodes",
+        "env",
+        "vars",
+    )
     seconds = 30.0
 
     def __init__(self, workflow: Workflow) -> None:
