@@ -82,6 +82,92 @@ examples:
       connections:
         Every morning: {main: [[{node: Fetch health, type: main, index: 0}]]}
       settings: {executionOrder: v1}
+  medium:
+    request: |-
+      Every day at 06:15 Oslo time, go through the rows of the table "beehives" (hive, weight_kg). For each hive
+      lighter than 18 kg, e-mail keeper@apiary.example its name.
+
+      Resources:
+      - Postgres table beehives (hive text, weight_kg double precision)
+    workflow:
+      nodes:
+        - {name: Every morning, type: n8n-nodes-base.scheduleTrigger, typeVersion: 1.2, position: [0, 0], parameters: {rule: {
+                interval: [{field: days, triggerAtHour: 6, triggerAtMinute: 15}]}}}
+        - {name: Read hives, type: n8n-nodes-base.postgres, typeVersion: 2.6, position: [240, 0], parameters: {operation: select,
+              schema: {__rl: true, mode: name, value: public}, table: {__rl: true, mode: name, value: beehives}, returnAll: true,
+              where: {values: []}, options: {}}}
+        - {name: 'Is light?', type: n8n-nodes-base.filter, typeVersion: 2.2, position: [480, 0], parameters: {conditions: {
+                options: {caseSensitive: true, leftValue: '', typeValidation: strict, version: 2}, combinator: and, conditions: [
+                  {leftValue: '={{ $json.weight_kg }}', rightValue: 18, operator: {type: number, operation: lt}}]}, options: {}}}
+        - {name: Mail keeper, type: n8n-nodes-base.gmail, typeVersion: 2.1, position: [720, 0], parameters: {sendTo: keeper@apiary.example,
+              subject: Light hive, emailType: text, message: '=Feed {{ $json.hive }}.', options: {}}}
+      connections:
+        Every morning: {main: [[{node: Read hives, type: main, index: 0}]]}
+        Read hives: {main: [[{node: 'Is light?', type: main, index: 0}]]}
+        Is light?: {main: [[{node: Mail keeper, type: main, index: 0}]]}
+      settings: {executionOrder: v1, timezone: Europe/Oslo}
+  complex:
+    request: |-
+      The webhook /telescope/booking receives observer (an e-mail address), dome, and hours as text. Read
+      https://sky.example/tonight, which gives cloud_pct; if that fails, open a high ticket in the queue "Observatory"
+      and stop. If cloud_pct is 70 or more, e-mail the observer that the night is cancelled. Otherwise a booking of
+      more than 4 hours in the dome "north" needs the approval of director@sky.example; e-mail the observer a refusal.
+      Add every other booking, and approved ones, to the sheet "Nights" with who (observer), dome and hours (a
+      number).
+
+      Resources:
+      - Sheet "Nights", with the columns who, dome, hours
+      - Jira projects: "Observatory" has the id 10110
+    workflow:
+      nodes:
+        - {name: Booking, type: n8n-nodes-base.webhook, typeVersion: 2, position: [0, 0], parameters: {httpMethod: POST, path: telescope/booking,
+              options: {}}}
+        - {name: Get forecast, type: n8n-nodes-base.httpRequest, typeVersion: 4.2, position: [240, 0], parameters: {url: 'https://sky.example/tonight',
+              options: {}}, onError: continueErrorOutput}
+        - {name: Report outage, type: n8n-nodes-base.jira, typeVersion: 1, position: [480, 200], parameters: {project: {__rl: true,
+                mode: id, value: '10110'}, issueType: {__rl: true, mode: id, value: '10001'}, summary: '=No forecast: {{ $json.error.message
+                }}', additionalFields: {priority: {__rl: true, mode: id, value: '2'}}}}
+        - {name: 'Is cloudy?', type: n8n-nodes-base.if, typeVersion: 2.2, position: [480, 0], parameters: {conditions: {options: {
+                  caseSensitive: true, leftValue: '', typeValidation: strict, version: 2}, combinator: and, conditions: [{leftValue: '={{
+                      $json.cloud_pct }}', rightValue: 70, operator: {type: number, operation: gte}}]}, options: {}}}
+        - {name: Mail cancelled, type: n8n-nodes-base.gmail, typeVersion: 2.1, position: [720, 0], parameters: {sendTo: '={{
+                $(''Booking'').first().json.body.observer }}', subject: Cancelled, emailType: text, message: Too cloudy tonight.,
+              options: {}}}
+        - {name: Hours number, type: n8n-nodes-base.set, typeVersion: 3.4, position: [720, 200], parameters: {assignments: {
+                assignments: [{name: hours, type: number, value: '={{ Number($(''Booking'').first().json.body.hours) }}'}]},
+              options: {}}}
+        - {name: 'Needs director?', type: n8n-nodes-base.if, typeVersion: 2.2, position: [960, 200], parameters: {conditions: {
+                options: {caseSensitive: true, leftValue: '', typeValidation: strict, version: 2}, combinator: and, conditions: [
+                  {leftValue: '={{ $json.hours }}', rightValue: 4, operator: {type: number, operation: gt}}, {leftValue: '={{
+                      $(''Booking'').first().json.body.dome }}', rightValue: north, operator: {type: string, operation: equals}}]},
+              options: {}}}
+        - {name: Ask director, type: n8n-nodes-base.gmail, typeVersion: 2.1, position: [1200, 200], parameters: {operation: sendAndWait,
+              sendTo: director@sky.example, subject: Approval needed, message: '=Long booking by {{ $(''Booking'').first().json.body.observer
+                }}', responseType: customForm, formFields: {values: [{fieldLabel: Decision, fieldType: dropdown, fieldOptions: {
+                      values: [{option: Approve}, {option: Reject}]}, requiredField: true}, {fieldLabel: Comment, fieldType: textarea}]},
+              options: {}}}
+        - {name: 'Director approved?', type: n8n-nodes-base.if, typeVersion: 2.2, position: [1440, 200], parameters: {conditions: {
+                options: {caseSensitive: true, leftValue: '', typeValidation: strict, version: 2}, combinator: and, conditions: [
+                  {leftValue: '={{ $json.data.Decision }}', rightValue: Approve, operator: {type: string, operation: equals}}]},
+              options: {}}}
+        - {name: Mail refused, type: n8n-nodes-base.gmail, typeVersion: 2.1, position: [1680, 400], parameters: {sendTo: '={{
+                $(''Booking'').first().json.body.observer }}', subject: Refused, emailType: text, message: '={{ $json.data.Comment
+                }}', options: {}}}
+        - {name: Log night, type: n8n-nodes-base.googleSheets, typeVersion: 4.7, position: [1680, 200], parameters: {operation: append,
+              documentId: {__rl: true, mode: id, value: 1TeamWorkbook}, sheetName: {__rl: true, mode: name, value: Nights},
+              columns: {mappingMode: defineBelow, value: {who: '={{ $(''Booking'').first().json.body.observer }}', dome: '={{
+                    $(''Booking'').first().json.body.dome }}', hours: '={{ $(''Hours number'').first().json.hours }}'}, matchingColumns: [],
+                schema: [{id: who, displayName: who, type: string, canBeUsedToMatch: true}, {id: dome, displayName: dome, type: string,
+                    canBeUsedToMatch: true}, {id: hours, displayName: hours, type: string, canBeUsedToMatch: true}]}, options: {}}}
+      connections:
+        Ask director: {main: [[{node: 'Director approved?', type: main, index: 0}]]}
+        Booking: {main: [[{node: Get forecast, type: main, index: 0}]]}
+        Get forecast: {main: [[{node: 'Is cloudy?', type: main, index: 0}], [{node: Report outage, type: main, index: 0}]]}
+        Is cloudy?: {main: [[{node: Mail cancelled, type: main, index: 0}], [{node: Hours number, type: main, index: 0}]]}
+        Hours number: {main: [[{node: 'Needs director?', type: main, index: 0}]]}
+        Needs director?: {main: [[{node: Ask director, type: main, index: 0}], [{node: Log night, type: main, index: 0}]]}
+        Director approved?: {main: [[{node: Log night, type: main, index: 0}], [{node: Mail refused, type: main, index: 0}]]}
+      settings: {executionOrder: v1}
 
 # The names of the built-in node types, in release 2.41 of both packages.
 packages:

@@ -12,7 +12,8 @@ from flowassay.platforms.testing.services import AI_CLOSES, AI_OPENS, Effect, Se
 from flowassay.platforms.testing.values import Unserved, WorkflowFault, as_text
 
 _WRITING = re.compile(r"⟦AI text (\d+)⟧")
-_ASKS_FOR_A_VALUE = re.compile(r"(?i)\b(extract|pull out|(only|just) the)\b|提取")
+_ASKS_FOR_A_VALUE = re.compile(r"(?i)\b(extract|pull out|find|identify|what is)\b|提取|找出")
+_ASKS_FOR_WRITING = re.compile(r"(?i)\b(write|draft|compose|summari[sz]e|translate)\b|撰写|写一|总结|翻译")
 _ASKS_FOR_A_LABEL = re.compile(r"(?i)classif|categor|label|one of|one word|分类|类别|归为|之一|哪一?类|判断")
 
 
@@ -84,6 +85,11 @@ class _Facts:
             and (others or bool(_ASKS_FOR_A_LABEL.search(text)))
         )
 
+    def asks_for_writing(self, other: re.Pattern[str]) -> bool:
+        """Tell whether the prompt asks for prose before it asks for the `other` thing."""
+        prose, rival = _ASKS_FOR_WRITING.search(self.prompt), other.search(self.prompt)
+        return bool(prose and (not rival or prose.start() < rival.start()))
+
     def unconstrained(self) -> str:
         named = {name: value for name, value in self.fields.items() if name in self.prompt}
         if re.search(r"(?i)\bjson\b", self.prompt):
@@ -94,9 +100,10 @@ class _Facts:
                 if open_keys and self.offers_choice(self.prompt):
                     written[_label_key(open_keys)] = self.choice
                 return json.dumps(named | written, ensure_ascii=False)
-        if self.offers_choice(self.prompt):
+        if self.offers_choice(self.prompt) and not self.asks_for_writing(_ASKS_FOR_A_LABEL):
             return self.choice
-        if self.fields and _ASKS_FOR_A_VALUE.search(self.prompt) and len(named or self.fields) == 1:
+        wants_value = _ASKS_FOR_A_VALUE.search(self.prompt) and not self.asks_for_writing(_ASKS_FOR_A_VALUE)
+        if wants_value and len(named or self.fields) == 1:
             return as_text(*(named or self.fields).values())
         return self.writing
 

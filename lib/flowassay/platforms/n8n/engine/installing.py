@@ -30,7 +30,7 @@ _HOW_TO_GET_NODE = (
 def notice() -> str:
     release = json.loads((_PINS / "package.json").read_text())["dependencies"]["n8n-core"]
     return (
-        f"This downloads the engine and nodes of n8n {release} from npm, into {engine_folder('n8n')} (1.5 GB).\n"
+        f"This downloads the engine and nodes of n8n {release} from npm, into {engine_folder('n8n')} (800 MB).\n"
         "n8n is not open source, and is no part of flowassay. It is under the Sustainable Use License, which allows\n"
         "internal business, personal and non-commercial use: https://github.com/n8n-io/n8n/blob/master/LICENSE.md\n"
         "Its files with .ee in their names are under the n8n Enterprise License. flowassay never loads those."
@@ -132,7 +132,7 @@ def _download(folder: Path, node: Path, progress: Callable[[str], None]) -> None
     packages = json.loads((folder / "package-lock.json").read_text())["packages"]
     wanted = [folder / name / "package.json" for name, each in packages.items() if name and "os" not in each]
     options = ["--ignore-scripts", "--legacy-peer-deps", "--no-audit", "--no-fund", "--prefer-offline"]
-    progress(f"Downloading {len(wanted):,} packages. This takes a few minutes.")
+    progress(f"Downloading {len(wanted):,} packages. This takes a minute or two.")
     with tempfile.TemporaryFile("w+") as log:
         environment = os.environ | {"PATH": search}
         running = subprocess.Popen([npm, "ci", *options], cwd=folder, env=environment, stdout=log, stderr=log)

@@ -8,7 +8,7 @@ const { clock } = require("./clock");
 const code = require("./code");
 const { credentialsHelper, nodeTypes } = require("./nodes");
 const postgres = require("./postgres");
-const { ask, state, unserved } = require("./state");
+const { ask, cutShort, state, unserved } = require("./state");
 
 const SERVER = "https://n8n.example";
 const BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0";
@@ -48,13 +48,12 @@ async function deliver(workflow, node, additionalData, execution, describe) {
   const webhook = { webhookDescription: { name: "default" } };
   const context = new WebhookContext(workflow, node, data, "webhook", webhook, [], execution);
   const type = typeOf(node);
-  return workflow.expression.withIsolate(async () => {
-    const given = await describe(context);
-    if (given.silent) return undefined;
-    Object.assign(request, given, { headers: { host: "n8n.example", "user-agent": BROWSER, ...given.headers } });
-    request.rawBody = Buffer.from(JSON.stringify(request.body));
-    return (await (isNodeClassInstance(type) ? type.webhook(context) : type.webhook.call(context))).workflowData;
-  });
+  await workflow.expression.acquireIsolate(); // The run that follows uses it too, as making one is the main cost.
+  const given = await describe(context);
+  if (given.silent) return undefined;
+  Object.assign(request, given, { headers: { host: "n8n.example", "user-agent": BROWSER, ...given.headers } });
+  request.rawBody = Buffer.from(JSON.stringify(request.body));
+  return (await (isNodeClassInstance(type) ? type.webhook(context) : type.webhook.call(context))).workflowData;
 }
 
 /** Have the services fill in the form, or answer the question, that a node shows. */
@@ -105,18 +104,17 @@ function failure(error, execution) {
   return { node: failed?.node.name ?? state.node, reason, value: item?.json };
 }
 
-async function execute(test, trace, onEnd) {
-  const workflow = new Workflow({ id: `test${++runs}`, ...test.workflow, nodeTypes, active: true });
+async function execute(workflow, test, trace) {
   const hooks = new ExecutionLifecycleHooks("webhook", "1", test.workflow);
   const additionalData = surroundings(hooks, test);
   const isSubNode = (name) => Object.keys(workflow.connectionsBySourceNode[name] ?? {}).some((kind) => kind !== "main");
   let step;
-  hooks.addHandler("nodeExecuteBefore", (name) => {
+  hooks.addHandler("nodeExecuteBefore", async (name) => {
     state.node = name;
     if (!isSubNode(name)) step = name;
     tell({ call: "started", node: name });
     if (++trace.steps > test.steps) {
-      state.end({ stop: { node: name, reason: `the run takes more than ${test.steps} steps` } });
+      await cutShort({ stop: { node: name, reason: `the run takes more than ${test.steps} steps` } });
     }
   });
   hooks.addHandler("nodeExecuteAfter", async (name, { data }, { waitTill }) => {
@@ -146,34 +144,30 @@ async function execute(test, trace, onEnd) {
   });
   do {
     const running = new WorkflowExecute(additionalData, "webhook", execution).processRunExecutionData(workflow);
-    onEnd(() => running.cancel());
     const { error } = (await running).data.resultData;
     if (error) return { stop: failure(error, execution) };
-  } while (!state.ended && execution.waitTill && (await resume(workflow, additionalData, execution)));
+  } while (execution.waitTill && (await resume(workflow, additionalData, execution)));
   return {};
 }
 
 /** Run a test, and say what happened. `cut` means that it was ended midway, with work still pending. */
-function run(test) {
+async function run(test) {
   const trace = { steps: 0, taken: [] };
-  let cancel = () => {};
   Object.assign(clock, { now: test.now, seed: 1 });
   postgres.reset(test.tables);
   process.env = { ...ENVIRONMENT, ...test.environment, N8N_BLOCK_ENV_ACCESS_IN_NODE: `${!test.environment}` };
-  return new Promise((resolve) => {
-    const finish = (ending) => {
-      state.ended = true;
-      resolve({ ...trace, ...ending });
-    };
-    state.ended = false;
-    state.end = (ending) => {
-      finish({ ...ending, cut: true });
-      cancel();
-    };
-    execute(test, trace, (cancels) => {
-      cancel = cancels;
-    }).then(finish, (error) => finish({ stop: { ...failure(error), node: issueAt(error) ?? state.node } }));
-  });
+  const cut = new Promise((end) => Object.assign(state, { node: "", ended: false, end }));
+  let workflow;
+  let ending;
+  try {
+    workflow = new Workflow({ id: `test${++runs}`, ...test.workflow, nodeTypes, active: true });
+    ending = await Promise.race([cut, execute(workflow, test, trace)]);
+  } catch (error) {
+    ending = { stop: { ...failure(error), node: issueAt(error) ?? state.node } };
+  }
+  state.ended = true;
+  await workflow?.expression.releaseIsolate();
+  return { ...trace, ...ending };
 }
 
 /** n8n refuses to start a workflow with issues, and names the nodes only in its message. */

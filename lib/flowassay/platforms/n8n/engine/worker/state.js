@@ -3,18 +3,20 @@ const channel = require("./channel");
 
 const state = { node: "", ended: false, end: () => {} };
 
-/** End the test as inconclusive. The promise never settles, so no error branch of the workflow can run. */
-function unserved(reason) {
-  state.end({ unserved: { node: state.node, reason } });
+/** End the test now. The promise never settles, so no error branch of the workflow can run. */
+function cutShort(ending) {
+  state.ended = true;
+  state.end({ ...ending, cut: true });
   return new Promise(() => {});
 }
+
+/** End the test as inconclusive. */
+const unserved = (reason) => cutShort({ unserved: { node: state.node, reason } });
 
 /** Ask the services in Python. They may end the test in place of answering. */
 async function ask(call, details) {
   const reply = state.ended ? { end: {} } : await channel.ask({ call, node: state.node, ...details });
-  if (!reply?.end) return reply;
-  state.end(reply.end);
-  return new Promise(() => {});
+  return reply.end ? cutShort(reply.end) : reply;
 }
 
-module.exports = { ask, state, unserved };
+module.exports = { ask, cutShort, state, unserved };
