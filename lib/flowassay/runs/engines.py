@@ -17,7 +17,9 @@ from flowassay.storage.durable import appending
 from flowassay.storage.scores import ENGINE, SCORES, Applied
 
 
-def run_on_engine(folder: Path, study: Study, notes: list[str], progress: bool = True) -> Generator[None, None, None]:
+def run_on_engine(
+    folder: Path, study: Study, notes: list[str], progress: bool = True
+) -> Generator[None, None, None]:
     """Store the engine's grades that the run lacks, pausing after each, and add to the `notes` for the user."""
     kind = kind_of(study) if study.kind else None
     if kind is None or (grader := kind.scorer(study.settings).on_engine(study.cases)) is None:

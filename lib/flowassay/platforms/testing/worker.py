@@ -47,8 +47,7 @@ class Worker:
     def __init__(
         self, command: Sequence[str], mounts: Mapping[str, Path], environment: Mapping[str, str]
     ) -> None:
-        self._plan = {"command": command, "mounts": {k: str(v) for k, v in mounts.items()}, "memory": MEMORY}
-        self._environment = environment
+        self.command, self.mounts, self.environment = command, dict(mounts), environment
         self._process: subprocess.Popen[bytes] | None = None
         self._owner = os.getpid()
         self._unread = bytearray()
@@ -84,7 +83,8 @@ class Worker:
         self.stop()
         if sys.platform != "linux":
             raise NoEngine(f"A workflow cannot be isolated on this system, so none is run. {_WHERE_IT_WORKS}")
-        jail = [sys.executable, "-I", "-S", str(Path(__file__).with_name("jail.py")), json.dumps(self._plan)]
+        plan = json.dumps({"command": self.command, "mounts": self.mounts, "memory": MEMORY}, default=str)
+        jail = [sys.executable, "-I", "-S", str(Path(__file__).with_name("jail.py")), plan]
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
         self._owner, self._unread = os.getpid(), bytearray()
         self._process = subprocess.Popen(
@@ -93,7 +93,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._complaints,
-            env=self._environment,
+            env=self.environment,
             start_new_session=True,
         )
         try:
