@@ -74,6 +74,12 @@ def test_without_an_engine_only_form_is_measured_and_the_decision_says_so(tmp_pa
     assert any("measured form only" in each for each in decision_of(run).warnings)
 
 
+def test_without_an_engine_validate_says_what_it_left_out(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("FLOWASSAY_ENGINES", str(tmp_path))
+    assert main(["validate", str(STUDIES / "n8n/study.yaml")]) == 0
+    assert "No reference was run" in capsys.readouterr().out
+
+
 def scheduled(*rules, zone="UTC"):
     export = n8n([step("at", "scheduleTrigger", 1.2, rule={"interval": [*rules]}), step("rest")], "at rest")
     export["settings"]["timezone"] = zone

@@ -383,6 +383,23 @@ def test_an_agent_calls_the_tools_that_the_test_names(version):
     assert run(workflow, **CHAT).inconclusive
 
 
+@pytest.mark.parametrize("version", [1.7, 3])
+def test_a_tool_that_cannot_be_served_matters_only_if_it_is_called(version):
+    workflow = asking("agent", version, step("lookup", ".vectorStoreQdrant", 1.3, mode="retrieve-as-tool"))
+    passes(run(workflow, **CHAT, ai=[{"text": "Hello"}], outputs={"output": "Hello"}))
+    ai = [{"when": "Turn the valve", "text": "Found"}, {"tools": {"lookup": {}}}]
+    assert run(workflow, **CHAT, ai=ai).trace.unserved.node == "lookup"
+    passes(
+        run(
+            workflow,
+            {"nodes": {"lookup": {"page": "Turn the valve"}}},
+            **CHAT,
+            ai=ai,
+            outputs={"output": "Found"},
+        )
+    )
+
+
 @pytest.mark.parametrize(
     ("lacking", "reason"),
     [

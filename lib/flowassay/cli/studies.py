@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from flowassay.cli.declaring import argument, command
+from flowassay.errors import InputError, quote
 
 
 @command("init", "DIR")
@@ -32,6 +33,15 @@ def _validate(study: Path, name: bool) -> int:
         print(re.sub(r"[^\w-]+", "-", loaded.name).strip("-") or "study")
         return 0
     scorer = kind_of(loaded).scorer(loaded.settings)
+    if on_engine := scorer.on_engine(loaded.cases):
+        try:
+            on_engine.require()
+        except InputError as problem:
+            print(f"No reference was run, so no blind spot could be found. {problem}")
+        else:
+            scorer = on_engine
+            for case in loaded.cases:
+                scorer.check_case(case, f"{study}: case {quote(case.id)}")
     spots = [f"{case.id}: {spot}" for case in loaded.cases for spot in scorer.blind_spots(case)]
     print(*spots, f"{loaded.name} is valid. Cases: {len(loaded.cases):,}; arms: {len(loaded.arms)}; "
           f"repeats: {loaded.repeats}; blind spots: {len(spots)}.", sep="\n")  # fmt: skip

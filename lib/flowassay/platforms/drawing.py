@@ -40,7 +40,8 @@ class _Link:
 
 def _links(workflow: Workflow, findings: Sequence[Finding]) -> Iterator[_Link]:
     for edge in workflow.edges:
-        yield _Link(edge.source, edge.target, edge.port)
+        # A sub-node's port only repeats its type, and the labels of its edges would cover one another.
+        yield _Link(edge.source, edge.target, "" if edge.port.startswith("ai_") else edge.port)
     entered = {edge.target for edge in workflow.edges}
     for node in workflow.nodes.values():
         if node.parent in workflow.nodes and node.id not in entered:

@@ -108,10 +108,6 @@ class WorkflowScorer(Scorer):
                 )
 
     def blind_spots(self, case: Case) -> list[str]:
-        if not self.installed and (fuller := self.on_engine([case])):
-            fuller.require()
-            fuller.check_case(case, f"The case {quote(case.id)}")
-            return fuller.blind_spots(case)
         prepared = self._prepare(case)
         if not (prepared.reference and prepared.suite and prepared.task.tests):
             return []

@@ -90,7 +90,9 @@ def _worker(folder: Path, node: Path) -> Worker:
     if (folder / "postgres.tar").exists():
         mounts["/engine/postgres.tar"] = folder / "postgres.tar"
     environment = {"LD_LIBRARY_PATH": "/libraries", "HOME": "/tmp", "TZ": "UTC", "N8N_LOG_LEVEL": "silent"}
-    flags = ["--no-node-snapshot", "--max-old-space-size=1024", "--max-semi-space-size=8"]
+    environment["N8N_ENCRYPTION_KEY"] = "test"  # n8n's links and ids follow from it, and would vary.
+    # Optimizing Postgres's WebAssembly takes 500 MB for a while, and tests are too short to gain by it.
+    flags = ["--no-node-snapshot", "--liftoff-only", "--max-old-space-size=1024", "--max-semi-space-size=8"]
     return Worker(["/bin/node", *flags, "/engine/worker/main.js"], mounts, environment)
 
 

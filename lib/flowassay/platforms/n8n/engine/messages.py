@@ -80,6 +80,7 @@ class Messages:
         channel, text = as_text(given.get("channel")), "\n".join(_texts_in(given))
         if not address(channel) or not text.strip():
             return {"ok": False, "error": "no_text" if address(channel) else "channel_not_found"}
+        text = _N8N_SIGNATURE.sub("", text).strip()
         text = html.unescape(text) if self._asks(request.node) else text
         self._send(request.node, "message", [self._named(channel)], text, {})
         stamp = f"1800000000.{len(self.services.sent):06}"

@@ -20,6 +20,7 @@ from flowassay.platforms.testing.worker import Crashed, Hung, Message
 
 MAX_STEPS = 2_000
 _LOADING_SECONDS = 300
+_OFFERED_OFFLINE = re.compile(r"(n8n-nodes-base|@n8n/n8n-nodes-langchain)\.(?!mcp|.*[vV]ectorStore)")
 # Whether these fail depends on how the team's server is set up.
 _SERVER_SETTING = re.compile(r"access to env vars denied|Module '.*' is disallowed")
 # These are the worker's lacks: a package, or a part of n8n's server that it does not have.
@@ -54,6 +55,12 @@ class N8nEngine(Engine):
         self.nodes = [
             _runnable(listed[name], node) for name, node in workflow.nodes.items() if name in listed
         ]
+        # An agent could not even be offered these. They are replaced, and matter only if it calls them.
+        self.tools_from_afar = {
+            name
+            for name, node in workflow.nodes.items()
+            if workflow.wired_ports(name) == {"ai_tool"} and not _OFFERED_OFFLINE.match(node.type)
+        }
 
     @classmethod
     def notice(cls) -> str:
@@ -125,7 +132,7 @@ class N8nEngine(Engine):
         """n8n pins no sub-node. So an agent's tool that has a fixture becomes a Code tool that returns it."""
         name = raw["name"]
         kinds = [port for port in self.workflow.wired_ports(name) if port.startswith("ai_")]
-        if name not in pinned or not kinds:
+        if not (kinds and name in pinned) and name not in self.tools_from_afar:
             return raw
         if kinds != ["ai_tool"]:
             raise InputError(
@@ -136,7 +143,7 @@ class N8nEngine(Engine):
         parameters = {
             "name": re.sub(r"(?a)\W+", "_", str(called)),
             "description": name,
-            "jsCode": f"return {json.dumps(json.dumps(pinned[name], ensure_ascii=False))}",
+            "jsCode": f"return {json.dumps(json.dumps(pinned.get(name), ensure_ascii=False))}",
             "specifyInputSchema": True,
             "schemaType": "manual",
             "inputSchema": '{"type": "object", "properties": {}}',
@@ -168,7 +175,11 @@ class N8nEngine(Engine):
         trace.returned = model.spelled_out(trace.returned)
         first = trace.returned[0] if trace.returned and isinstance(trace.returned, list) else trace.returned
         trace.outputs = first if isinstance(first, dict) else {} if first in (None, []) else {"body": first}
-        if unserved := result.get("unserved"):
+        if called := self.tools_from_afar.intersection(trace.ran) - services.targets("nodes").keys():
+            trace.unserved = Stop(
+                min(called), "the agent calls this tool, and no `nodes` fixture gives its result"
+            )
+        elif unserved := result.get("unserved"):
             trace.unserved = Stop(unserved["node"], unserved["reason"])
         elif stop := result.get("stop"):
             reason = " ".join(str(stop["reason"]).split())[:400].rstrip(".")
