@@ -18,6 +18,7 @@ from flowassay.records import Finding
 
 if TYPE_CHECKING:
     from flowassay.platforms.testing.engine import Engine
+    from flowassay.platforms.testing.marking import Marking
 
 
 # These stop a platform from loading the workflow, even on a node that never runs.
@@ -69,6 +70,12 @@ class Platform(ABC):
         """What runs the platform's workflows. Without one, they are only checked."""
         return None
 
+    def marking(self, workflow: Workflow) -> "Marking":
+        """Give what answers the rubric's questions about a workflow."""
+        from flowassay.platforms.testing.marking import Marking
+
+        return Marking(workflow)
+
     @staticmethod
     def find_export(answer: str) -> Found | None:
         """Find a workflow that an answer gives in a form other than JSON."""
@@ -78,6 +85,16 @@ class Platform(ABC):
     def why_no_workflow(data: Any) -> str | None:
         """Say what a file is, if it is the platform's and holds no workflow."""
         return None
+
+    def sample_tests(self, workflow: Workflow) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+        """Give first tests, which have an input and expect nothing yet, and by node the items that the file pins."""
+        examples = {"number": 1, "boolean": True, "date": "2027-03-15", "array": [], "object": {}}
+        tests = []
+        for node in workflow.triggers:
+            fields = {name: examples.get(str(kind), "example") for name, kind in node.outputs.items()}
+            given = {"input": fields} if node.action == "receive" else {}
+            tests.append({"name": workflow.title(node.id), **given})
+        return tests, {}
 
     def vet(self, node: NodeType, where: str) -> None:
         """Raise InputError if a node type in a user's catalogue cannot be used."""

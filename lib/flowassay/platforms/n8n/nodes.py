@@ -1,18 +1,25 @@
 """What an n8n node's type, version and parameters say about its inputs, outputs and fields."""
 
+import math
 import re
+from typing import Any
 
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.graph import Node
 from flowassay.platforms.reading import as_list
 
 MOST_OUTPUTS = 500
+NODE_SETTINGS = (
+    "disabled", "onError", "continueOnFail", "retryOnFail", "maxTries", "waitBetweenTries",
+    "alwaysOutputData", "executeOnce", "notesInFlow", "typeVersion",
+)  # fmt: skip
 _AI_PACKAGE = "@n8n/n8n-nodes-langchain."
 _OTHER_TRIGGERS = ("webhook", "cron", "interval", "emailReadImap", "start")
 _SUB_NODE = re.compile(
     r"(lm|embeddings|textSplitter|outputParser|retriever|reranker|tool|document)[A-Z]|memory(?!Manager|ChatRetriever)"
 )
 _VARYING_OUTPUTS = ("webhook", "respondToWebhook", "evaluation", "sentimentAnalysis", "guardrails")
+_WEBHOOK_FIELDS = ("body", "query", "headers", "params", "webhookUrl", "executionMode", "jwtPayload")
 _FIXED_OUTPUTS = {
     "if": ("true", "false"),
     "dynamicCredentialCheck": ("ready", "not ready"),
@@ -22,6 +29,28 @@ _FIXED_OUTPUTS = {
 
 def short_type(node: Node) -> str:
     return node.type.rpartition(".")[2]
+
+
+def is_expression(value: Any) -> bool:
+    return isinstance(value, str) and value.startswith("=")
+
+
+def plain(value: Any) -> Any:
+    """Give an expression that has nothing to evaluate as the text that it stands for."""
+    return value[1:] if is_expression(value) and "{{" not in value else value
+
+
+def is_placeholder(value: Any) -> bool:
+    """Tell whether a template's author left this text to be replaced, as with <YOUR_ID>."""
+    return bool(re.match(r"[<\[]|(?i:your[_ -])|[A-Z]+(_[A-Z]+)+\b", str(value)))
+
+
+def is_number(value: Any) -> bool:
+    """Tell whether a value is a number, or text that n8n converts to one."""
+    try:
+        return not isinstance(value, bool) and math.isfinite(float(value))
+    except (TypeError, ValueError, OverflowError):
+        return False
 
 
 def is_trigger(kind: str) -> bool:
@@ -73,8 +102,10 @@ def needed_sub_nodes(node: Node) -> list[str]:
 
 
 def item_fields(node: Node) -> dict[str, str] | None:
-    """Give the fields of each item, for the one node that states them: Edit Fields, when it keeps no others."""
+    """Give the fields of each item, where they are known: a Webhook's, and Edit Fields' when it keeps no others."""
     params = node.params
+    if node.type == "n8n-nodes-base.webhook":
+        return dict.fromkeys(_WEBHOOK_FIELDS, "any")
     keeps_others = params.get("includeOtherFields") or params.get("mode") == "raw"
     if node.type != "n8n-nodes-base.set" or node.version < 3.3 or keeps_others:
         return None

@@ -8,9 +8,17 @@ from flowassay.inputs.jsontext import at
 from flowassay.platforms.catalogue import Behaviour, Catalogue, NodeType
 from flowassay.platforms.graph import Node, Workflow
 from flowassay.platforms.n8n.expressions import read_expressions
-from flowassay.platforms.n8n.nodes import is_sub_node, is_trigger, item_fields, output_names, short_type
+from flowassay.platforms.n8n.nodes import (
+    NODE_SETTINGS,
+    is_sub_node,
+    is_trigger,
+    item_fields,
+    output_names,
+    short_type,
+)
 from flowassay.platforms.n8n.scheduling import N8nWorkflow
-from flowassay.platforms.reading import Reading, as_dict, as_list
+from flowassay.platforms.n8n.scripts import read_scripts
+from flowassay.platforms.reading import Reading, as_dict, as_list, distinct
 from flowassay.platforms.rules import SCHEMA, STRUCTURE, Findings, error, rule, warning
 from flowassay.platforms.schema import TEXT, having, some
 
@@ -24,10 +32,7 @@ _CONNECTIONS = {
 }
 ENVELOPE = having(["nodes", "connections"], nodes=some(_NODE), connections=_CONNECTIONS)
 
-_NODE_SETTINGS = (
-    "disabled", "onError", "continueOnFail", "retryOnFail", "maxTries", "waitBetweenTries",
-    "alwaysOutputData", "executeOnce", "notesInFlow", "typeVersion",
-)  # fmt: skip
+MOST_FINDINGS_A_NODE = 20
 _ON_ERROR = ("stopWorkflow", "continueRegularOutput", "continueErrorOutput")
 _TRIGGER, _STEP = NodeType(effect=Behaviour(action="receive")), NodeType()
 
@@ -92,14 +97,15 @@ def _add_node(raw: dict[str, Any], known: set[str], reading: Reading) -> None:
         own = package in reading.catalogue.packages or not package
         fix = suggest(kind, sorted(known)) if own else f"The package {package} must be installed."
         reading.report(error("unknown-node-type", name, f"n8n has no built-in node type {quote(kind)}.", fix))
-    reading.findings += [*_settings_findings(node, raw), *read_expressions(node)]
+    findings = (*_settings_findings(node, raw), *read_expressions(node), *read_scripts(node))
+    reading.findings += distinct(findings)[:MOST_FINDINGS_A_NODE]
 
 
 @rule(
     "misplaced-setting", STRUCTURE, "A setting of the node stands among its parameters.", SCHEMA, adjusts=True
 )
 def _settings_findings(node: Node, raw: dict[str, Any]) -> Findings:
-    for key in _NODE_SETTINGS:
+    for key in NODE_SETTINGS:
         if key in node.params and (short_type(node), key) != ("executeCommand", "executeOnce"):
             message = f"{key} is not a parameter, so n8n ignores it."
             yield warning("misplaced-setting", node.id, message, "It belongs on the node, beside parameters.")
