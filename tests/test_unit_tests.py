@@ -252,3 +252,25 @@ def test_a_draft_hides_what_a_node_uses_as_a_credential(draft):
     header = {"parameters": [{"name": "Authorization", "value": f"Token {KEY}"}]}
     drafted = draft(hooked({"Get token": [{"json": {"echo": KEY, "n": 1}}]}, headerParameters=header))
     assert drafted["fixtures"]["nodes"]["Get token"] == [{"echo": "hidden-1", "n": 1}]
+
+
+@pytest.mark.parametrize(
+    ("fact", "right", "wrong"),
+    [
+        (250, "100-250", "Total -250"),
+        (250, "101,250", "1,250"),
+        (1250, "$1,250.00", "11,250"),
+        ("A-17", "(a-17)", "A-170"),
+        ("paid", "Paid.", "unpaid"),
+        ("x@a.example", "x@a.example.", "x@a.example.org"),
+    ],
+)
+def test_a_near_miss_is_no_mention(run, fact, right, wrong):
+    test = LARGE | {"expect": [TOLD | {"mentions": [fact]}]}
+    assert "passed: 1" in run(test, workflow=orders(text=right))
+    assert "does not mention" in run(test, workflow=orders(text=wrong), exit=1)
+
+
+def test_a_failure_that_no_call_meets_proves_nothing_and_an_absent_output_is_not_null(run):
+    assert "was not tested" in run(SMALL | {"fail": [{"service": "http"}]}, exit=3)
+    assert "a is missing" in run(SMALL | {"outputs": {"a": None}}, exit=1)

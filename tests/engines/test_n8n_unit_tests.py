@@ -78,3 +78,17 @@ def test_a_fixture_stands_in_for_an_agents_tool(run):
     assert '"Lookup" cannot be run here' in run(workflow, tests, exit=3)
     run(workflow, tests + "\nfixtures: {nodes: {Lookup: {city: Oslo}}}")
     assert "only tools" in run(workflow, tests + "\nfixtures: {nodes: {Memory: {}}}", exit=2)
+
+
+def test_a_dropped_table_loses_its_rows(run):
+    workflow = flow([step("drop", "postgres", 2.6, operation="executeQuery", query="DROP TABLE stock")])
+    tests = "{fixtures: {database: {stock: [{sku: A}]}}, tests: [{name: a, expect: []}]}"
+    assert "removed in database stock was not asked for" in run(workflow, tests, exit=1)
+
+
+@pytest.mark.parametrize(("sent", "exit"), [("firstEntryJson", 1), ("allEntries", 0)])
+def test_a_webhook_returns_the_items_that_it_is_set_to(run, sent, exit):
+    hook = step("hook", "webhook", 2, httpMethod="POST", path="p", responseMode="lastNode", responseData=sent)
+    tests = "tests: [{name: a, status: 200, outputs: [{a: 1}, {a: 2}]}]"
+    printed = run(flow([hook, code("return [{ a: 1 }, { a: 2 }]", "two")]), tests, exit=exit)
+    assert ("the number of items is 1" in printed) == bool(exit)

@@ -17,7 +17,7 @@ _GIVEN = {*vars(builtins), "__file__", "json", "b64decode"}
 _IN_SANDBOX = {*sys.stdlib_module_names, "httpx", "requests", "jinja2"}
 
 
-@rule("script-syntax", STRUCTURE, "Embedded Python or Jinja does not parse.")
+@rule("script-syntax", STRUCTURE, "Embedded code, an expression or a template does not parse.")
 @rule("script-inputs", STRUCTURE, "There is no main, or its arguments are not the declared inputs.")
 def check_python(node: str, script: Script, types: Mapping[str, str]) -> Findings:
     try:

@@ -71,7 +71,7 @@ def wrong_outputs(test: Test, trace: Trace) -> Iterator[str]:
     if test.status is not None and test.status != trace.status:
         yield f"the status is {trace.status or 'missing'}; expected {test.status}"
     if isinstance(test.outputs, dict):
-        yield from _value_differences(test.outputs, trace.outputs, "")
+        yield from _value_differences(test.outputs, trace.outputs, "", needs_keys=True)
     elif test.outputs is not None:
         items = trace.returned if isinstance(trace.returned, list) else [trace.returned]
         if len(items) != len(test.outputs):
@@ -79,7 +79,7 @@ def wrong_outputs(test: Test, trace: Trace) -> Iterator[str]:
             return
         names = [f"item {number + 1}" for number in range(len(items))]
         expected, actual = (dict(zip(names, each, strict=True)) for each in (test.outputs, items))
-        yield from _value_differences(expected, actual, "")
+        yield from _value_differences(expected, actual, "", needs_keys=True)
 
 
 def _same_place(expected: ExpectedEffect, effect: Effect) -> bool:
@@ -102,7 +102,10 @@ def _differences(expected: ExpectedEffect, effect: Effect) -> Iterator[str]:
     yield from _text_differences("it", text, expected.mentions, expected.ai_from)
 
 
-def _value_differences(expected: dict[str, Any], actual: dict[str, Any], within: str) -> Iterator[str]:
+def _value_differences(
+    expected: dict[str, Any], actual: dict[str, Any], within: str, needs_keys: bool = False
+) -> Iterator[str]:
+    """An absent key meets an expected null, as an empty cell does, unless it `needs_keys`."""
     for key, wanted in expected.items():
         name, value = within + key, actual.get(key)
         if isinstance(wanted, dict) and wanted and wanted.keys() <= FREE_TEXT_KEYS:
@@ -111,8 +114,8 @@ def _value_differences(expected: dict[str, Any], actual: dict[str, Any], within:
             mentions, ai_from = wanted.get("mentions", ()), wanted.get("ai_from", ())
             yield from _text_differences(name, as_text(value), mentions, ai_from)
         elif isinstance(wanted, dict) and isinstance(value, dict):
-            yield from _value_differences(wanted, value, f"{name}.")
-        elif not same(wanted, value):
+            yield from _value_differences(wanted, value, f"{name}.", needs_keys)
+        elif not same(wanted, value) or (needs_keys and key not in actual):
             yield f"{name} is {quote(value) if key in actual else 'missing'}; expected {quote(wanted)}"
 
 
@@ -127,6 +130,21 @@ def _text_differences(name: str, text: str, mentions: Iterable[Any], ai_from: It
 
 
 def _mentions(text: str, fact: Any) -> bool:
+    """Tell whether the text has the fact, and not only a longer id, address or number, or its negative."""
     if isinstance(fact, str):
-        return fact.casefold() in text.casefold() or quote(fact, 10**6)[1:-1] in text
-    return bool(re.search(rf"(?<!\d)(?<!\d\.)(?<![A-Z]-){re.escape(as_text(fact))}(?:\.0+)?(?!\.?\d)", text))
+        spellings = {fact, quote(fact, 10**6)[1:-1]}
+        return any(re.search(_alone(each.casefold()), text.casefold()) for each in spellings)
+    digits = as_text(fact)
+    spellings = {digits, f"{fact:,}"} if isinstance(fact, int | float) else {digits}
+    before = r"(?<!\d)(?<!\d\.)(?<![A-Z]-)(?<!^-)(?<![\s(:=$€£]-)(?<!-[$€£])"
+    # 1,250 is one number, while 101,250 may be a list as JavaScript writes it.
+    before += r"(?<!\b\d,)(?<!\b\d\d,)" if re.match(r"\d{3}(?!\d)", digits) else ""
+    either = "|".join(map(re.escape, spellings))
+    return bool(re.search(rf"{before}(?:{either})(?:\.0+)?(?!\.?\d)", text))
+
+
+def _alone(fact: str) -> str:
+    """Give the pattern of a text that starts a word. It may be a stem, unless it is an id or an address."""
+    before = r"(?:(?<![a-z0-9])|(?<=\\[nt]))" if re.match("[a-z0-9]", fact) else ""
+    after = r"(?!\d)" if fact[-1:].isdecimal() else r"(?!\.?[a-z])" if re.search(r"\w@\w+\.", fact) else ""
+    return before + re.escape(fact) + after

@@ -58,6 +58,7 @@ class Services:
     labels: frozenset[str]
     complete: bool = True
     sent: list[Effect] = field(default_factory=list)
+    struck: list[Calls] = field(default_factory=list)
     tables: dict[tuple[str, str], tuple[str, list[Slot]]] = field(default_factory=dict)
 
     def holding(self, service: str, target: Any) -> tuple[bool, Any]:
@@ -99,6 +100,7 @@ class Services:
     def reach(self, service: str, target: Any, params: Any) -> None:
         """Raise Outage if the test makes this call fail."""
         if call := self.listed(self.test.fail, service, target, params):
+            self.struck.append(call)
             raise Outage(f"{service} is unavailable", call.status)
 
     def lacks(self, what: str) -> Exception:

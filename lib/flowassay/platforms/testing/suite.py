@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from flowassay.platforms.catalogue import Catalogue
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.testing.engine import Engine, Trace
-from flowassay.platforms.testing.fixtures import STORES, Data, Test
+from flowassay.platforms.testing.fixtures import STORES, Calls, Data, Test
 from flowassay.platforms.testing.matching import Mismatch, mismatches, wrong_outputs
 from flowassay.platforms.testing.services import Services
 from flowassay.platforms.testing.values import address
@@ -14,12 +14,16 @@ from flowassay.platforms.testing.values import address
 
 @dataclass(frozen=True)
 class TestResult:
-    """A test has passed, has failed or is inconclusive. An inconclusive one lists no differences."""
+    """A test has passed, has failed or is inconclusive. An inconclusive one lists no differences.
+
+    `idle_failures` are the entries of the test's `fail` that no call met.
+    """
 
     test: Test
     trace: Trace
     mismatches: list[Mismatch]
     wrong_outputs: list[str] = field(default_factory=list)
+    idle_failures: list[Calls] = field(default_factory=list)
 
     @property
     def inconclusive(self) -> bool:
@@ -61,9 +65,10 @@ class Suite:
     def run(self, workflow: Workflow, tests: list[Test] | None = None) -> Iterator[TestResult]:
         engine = self.engine(workflow)
         for test in tests or self.tests:
-            trace = engine.run(Services(test, self.fixtures, self.labels, self.complete))
+            trace = engine.run(services := Services(test, self.fixtures, self.labels, self.complete))
             if trace.unserved:
                 yield TestResult(test, trace, [])
             else:
                 differences = mismatches(test.expect, trace.effects)
-                yield TestResult(test, trace, differences, list(wrong_outputs(test, trace)))
+                idle = [call for call in test.fail if call not in services.struck]
+                yield TestResult(test, trace, differences, list(wrong_outputs(test, trace)), idle)

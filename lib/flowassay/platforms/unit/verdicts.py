@@ -58,6 +58,12 @@ def verdict_of(test: UnitTest, result: TestResult, workflow: Workflow, seconds: 
             )
     elif reasons := _first(list(_failures(test, result, workflow))):
         status = "failed"
+    elif result.idle_failures:
+        places = (f"{each.service} {each.target}".strip() for each in result.idle_failures)
+        status, reasons = (
+            "inconclusive",
+            [f"No call met the failure of {each}, so it was not tested." for each in places],
+        )
     elif test.expects_something:
         status = "passed"
     else:

@@ -171,7 +171,10 @@ class N8nEngine(Engine):
                     parse_json(trace.returned) if isinstance(trace.returned, str) else trace.returned
                 )
         elif (last := result.get("last")) and not result.get("stop"):
-            trace.returned_by, trace.returned = last["node"], last["items"]
+            trace.returned_by = last["node"]
+            trace.returned, trace.status = triggers.reply_of(
+                triggers.chosen(self.workflow, services.test), last["items"]
+            )
         trace.returned = model.spelled_out(trace.returned)
         first = trace.returned[0] if trace.returned and isinstance(trace.returned, list) else trace.returned
         trace.outputs = first if isinstance(first, dict) else {} if first in (None, []) else {"body": first}

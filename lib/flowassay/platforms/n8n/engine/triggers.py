@@ -44,6 +44,18 @@ def chosen(workflow: Workflow, test: Test) -> Node | None:
     return min(enabled.values(), key=rank, default=None)
 
 
+def reply_of(trigger: Node | None, items: list[Any]) -> tuple[list[Any], int | None]:
+    """Give those of the last node's items that a run returns, and the status if a webhook's caller gets one."""
+    if not trigger or trigger.type != "n8n-nodes-base.webhook":
+        return items, None
+    chosen_code = as_dict(at(trigger.params, "options", "responseCode", "values"))
+    code = chosen_code.get("responseCode", trigger.params.get("responseCode", 200))
+    code = chosen_code.get("customCode", 200) if code == "customCode" else code
+    if trigger.params.get("responseMode") == "lastNode":
+        items = {"allEntries": items, "noData": []}.get(str(trigger.params.get("responseData")), items[:1])
+    return items, code if isinstance(code, int) else None
+
+
 def zone_of(workflow: Workflow) -> str:
     zone = at(workflow.settings["export"], "settings", "timezone")
     return "UTC" if zone in (None, "", "DEFAULT") else str(zone)
