@@ -247,6 +247,7 @@ def test_constrained_decoding_is_recorded_and_never_dropped(run, server):
     results = run(
         {"ignored": [INVENTED], "refused": refuse, "cut": [completion("{", "length")]},
         {"a": {"constrained": True}},
+        concurrency=1,
     )
     assert len(server.requests) == 3
     sent = server.requests[0]["response_format"]

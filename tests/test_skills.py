@@ -292,13 +292,12 @@ def test_a_skill_and_a_study_read_cells_alike(tmp_path, write_study):
 @pytest.mark.parametrize(
     ("last", "said"),
     [
-        ("```", "row 5: this is a code fence"),
         (",Total,7.5", "row 5: this seems to sum up"),
         ("合计,,7.5", "row 5: this seems to sum up"),
         (",Average,2.5", "row 5: this seems to sum up"),
     ],
 )
-def test_a_fence_or_a_total_in_a_sheet_stops_the_job(cli, skill, server, tmp_path, last, said):
+def test_a_total_in_a_sheet_stops_the_job(cli, skill, server, tmp_path, last, said):
     schema = {"properties": {"task": {"type": "string"}, "hours": {"type": "number"}}}
     (tmp_path / "in.csv").write_text(f"id,task,hours\na,paint,1.5\nb,sand,2\nc,sweep,4\n{last}\n", "utf-8")
     arguments = "skill", "run", skill(input_schema=schema), tmp_path / "in.csv", "--out", tmp_path / "out"

@@ -1,7 +1,6 @@
 """A skill's input records. All of them are checked before any call is made."""
 
 import json
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,6 @@ from flowassay.inputs.typedcells import typed_rows
 from flowassay.records import Record
 
 MOST_PROBLEMS = 10
-_FENCE = re.compile(r"`{3,}\w*")
 
 
 class Item(Record, frozen=True):
@@ -82,16 +80,12 @@ def read_items(path: Path, schema: Schema) -> list[Item]:
 
 
 def _refuse_non_records(sheet: Sheet) -> None:
-    """Ask about a pasted code fence or a row of totals. Passing it over could lose a real record."""
-    totals = labelled_totals(sheet)
-    for number, row in sheet.rows.items():
-        is_fence = bool(_FENCE.fullmatch(" ".join(map(cell_text, row.values()))))
-        if is_fence or number in totals:
-            what = "is a code fence" if is_fence else "seems to sum up the other rows"
-            raise InputError(
-                f"{sheet.place(number)}: this {what}. Delete it, or give the records as JSON Lines if it is "
-                "one of them. No call was made."
-            )
+    """Ask about a row of totals. Passing it over could lose a real record."""
+    if totals := labelled_totals(sheet):
+        raise InputError(
+            f"{sheet.place(min(totals))}: this seems to sum up the other rows. Delete it, or give the records as "
+            "JSON Lines if it is one of them. No call was made."
+        )
 
 
 def _sheet_records(path: Path, schema: Schema) -> Iterable[tuple[int, dict[str, Any]]]:

@@ -76,12 +76,12 @@ def reach(services: Services, sql: str) -> None:
 def store(services: Services, node: str, contents: dict[str, list[Row]], loaded: bool) -> None:
     """Note what the tables hold after a node. When they are just `loaded`, it is how Postgres spells the fixtures."""
     there = set(map(address, contents))
-    dropped = [
-        name
+    dropped: dict[str, list[Row]] = {
+        name: []
         for service, name in services.tables
         if service == "database" and name.removeprefix("public.") not in there
-    ]
-    for table, rows in ({name: [] for name in dropped} | contents).items():
+    }
+    for table, rows in (dropped | contents).items():
         if not services.holding("database", table)[0] and rows and rows[0].keys() == _CHAT_MEMORY:
             continue
         slots, new = services.slots("database", table), list(rows)
