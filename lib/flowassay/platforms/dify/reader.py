@@ -72,7 +72,10 @@ def read(data: Any, reading: Reading) -> Workflow | None:
             source, target = str(raw["source"]), str(raw["target"])
             if notes.isdisjoint((source, target)) and reading.joins_nodes(source, target):
                 _add_edge(reading.nodes[source], raw.get("sourceHandle"), reading.nodes[target], reading)
-    settings = {"mode": at(data, "app", "mode")}
+    settings = {
+        "mode": at(data, "app", "mode"),
+        "export": data,
+    }  # The engine runs the file, not our graph of it.
     edges = list(reading.edges)
     return Workflow(reading.catalogue, reading.nodes, edges, ON_DIFY, _namespaces(data), settings)
 
