@@ -31,6 +31,15 @@ class _Gate(msgspec.Struct):
     input_var: list[str]
     output_var: list[str | list[str]]
     related_nodes: list[str]
+    test1: dict[str, Any] | None = None
+    test2: dict[str, Any] | None = None
+    test3: dict[str, Any] | None = None
+
+    @property
+    def samples(self) -> list[dict[str, Any]]:
+        """The tests' inputs, without what a test holds for the judge."""
+        tests = filter(None, (self.test1, self.test2, self.test3))
+        return [{name: test[name] for name in self.input_var if name in test} for test in tests]
 
 
 class _Answer(msgspec.Struct):
@@ -97,6 +106,7 @@ def _cases(dataset: Path) -> Iterator[Case]:
                 "outputs": [end for end in gate.output_var if isinstance(end, list)] or [gate.output_var],
                 "node_types": gate.related_nodes,
                 "files": {key: kind for key, kind in files.get(name, {}).items() if isinstance(kind, str)},
+                "samples": gate.samples,
             }
             tags = {"scenario": request.category, "round": number}
             yield Case(name, request.task, str(raw[f"query{number}"]), {"interface": interface}, tags)

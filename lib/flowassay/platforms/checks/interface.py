@@ -1,6 +1,7 @@
 """What a request says about a workflow's outside: its inputs, outputs, node types and files."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from flowassay.errors import quote
 from flowassay.inputs.validation import Strict
@@ -9,12 +10,16 @@ from flowassay.platforms.rules import REQUEST, UNMET, Findings, error, rule
 
 
 class Interface(Strict, frozen=True, kw_only=True):
-    """What a request asks for. `outputs` has a list of names for each end; `files` gives their extensions."""
+    """What a request asks for. `outputs` has a list of names for each end; `files` gives their extensions.
+
+    Each of the `samples` holds the inputs of one call. A file is {"mime_type": ..., "value": its name}.
+    """
 
     inputs: list[str]
     outputs: list[list[str]]
     node_types: list[str] = []
     files: dict[str, str] = {}
+    samples: list[dict[str, Any]] = []
 
 
 @rule("wrong-inputs", UNMET, "The input names are not the requested ones.", REQUEST)
