@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from clones import PROMPT, answer, reply, write_clone, write_study
 from flowassay import load
 from flowassay.analysis.ranking import leaderboard
+from scripted import failure
 from test_static_checks import damaged
-from workflows import assess, case, codes
+from workflows import assess, case, codes, scorer
 
 ANSWER = {
     "nodes_info": [
@@ -115,3 +117,103 @@ def test_outcomes_do_not_reach_the_scorer_and_keys_do_not_reach_the_run(outside,
     scores = load(tmp_path / "run").scores.pivot_table("value", "case", ["metric", "arm"])
     assert scores["executable", "real"].equals(scores["executable", "flipped"])
     assert "SECRET" not in (tmp_path / "run/trials.jsonl").read_text()
+
+
+TAGS_IN_A_PROMPT = json.dumps(ANSWER, indent=1).replace("Shorten", "Use <workflow>{a}</workflow> on")
+
+
+@pytest.mark.parametrize(
+    "recorded",
+    [json.dumps(ANSWER), TAGS_IN_A_PROMPT, json.dumps(ANSWER)[:-1], '{"nodes_info": [], "edges": []}'],
+)
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        reply,
+        lambda text: reply(f"```json\n{text}\n```") + ' It is in <workflow></workflow> tags, "as asked".',
+        lambda text: f"<think>{reply(answer())}</think>{reply(text)}",
+        lambda text: f"{reply(text)}\nThe final, corrected version would be:\n```json\n{answer()}\n```",
+    ],
+    ids=["plain", "fenced", "draft in the reasoning", "more after the tags"],
+)
+def test_a_reply_is_read_as_its_recorded_workflow_is(recorded, wrap):
+    whole, alone = (assess(text, TASK, "chat2workflow") for text in (wrap(recorded), recorded))
+    assert (whole.metrics["executable"], codes(whole)) == (alone.metrics["executable"], codes(alone))
+
+
+def test_a_draft_in_reasoning_that_never_ends_is_no_answer():
+    assert codes(assess(f"<think>{reply(json.dumps(ANSWER))}", TASK, "chat2workflow")) == {"no-json"}
+
+
+def test_every_recorded_answer_is_read_alike_within_its_reply(outside):
+    find = scorer("chat2workflow").platform.find
+    for file in (outside / "chat2workflow/experiment_run_example").glob("*.json"):
+        for each in filter(lambda each: each["workflow"], json.loads(file.read_text())):
+            tags = ("node_selection", "design_principle", "workflow")
+            whole = find("\n\n".join(f"<{tag}>\n{each[tag]}\n</{tag}>" for tag in tags))
+            alone = find(each["workflow"])
+            assert (whole.value, whole.problem) == (alone.value, alone.problem)
+
+
+@pytest.fixture
+def clone(tmp_path, server):
+    server.reply = lambda request: reply(answer())
+    return write_clone(tmp_path / "clone", {"old": answer(output=("text", "9"))})
+
+
+@pytest.mark.parametrize("steps", ["import run", "run import", "import run import run"])
+def test_a_new_model_stands_beside_the_recorded_ones(clone, server, cli, tmp_path, steps):
+    study, run = write_study(tmp_path, {"new": server.arm()}, repeats=2), tmp_path / "run"
+    commands = {"import": (clone, "--format", "chat2workflow"), "run": (study,)}
+    for step in steps.split():
+        cli(step, *commands[step], "--run", run)
+    assert len(server.requests) == 32
+    later = next(each for each in server.requests if len(each["messages"]) > 2)
+    assert [each["content"] for each in later["messages"][::2]] == [PROMPT, reply(answer())]
+    assert (later["temperature"], later["max_tokens"], later.get("top_p")) == (0.7, 32768, None)
+    means = load(run).scores.pivot_table("value", "metric", "arm")
+    assert means.loc["executable"].to_dict() == {"new": 1, "old": 0}
+    assert means.loc["recorded_resolve"].dropna().to_dict() == {"old": 1 / 3}
+    said = cli("run", study, "--run", run)
+    assert "Ship new" in said
+    assert "not the resolve rate" in said
+
+
+@pytest.mark.parametrize(
+    ("keys", "sent"),
+    [
+        ({}, {}),
+        ({"temperature": 0.7}, None),
+        ({"params": {"max_completion_tokens": 900}}, {"max_completion_tokens": 900}),
+    ],
+)
+def test_a_model_may_refuse_the_benchmarks_parameters_but_not_the_users(
+    clone, server, cli, tmp_path, keys, sent
+):
+    def fussy(request):
+        refused = next((name for name in ("temperature", "max_tokens") if name in request), None)
+        return failure(400, f"Unsupported value for '{refused}'.") if refused else reply(answer())
+
+    server.reply = fussy
+    cli(
+        "run",
+        write_study(tmp_path, {"new": server.arm(**keys)}),
+        "--run",
+        tmp_path / "run",
+        exit=sent is None,
+    )
+    if sent is not None:
+        assert {key: value for key, value in server.requests[-1].items() if "tokens" in key} == sent
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"metric": "recorded_resolve"}, "no sampled arm has"),
+        ({"require": {"recorded_pass": 0.5}}, "no sampled arm has"),
+        ({"weights": {"logic": 1}}, "takes no weights"),
+        ({"cases": "."}, "not in a Chat2Workflow clone"),
+    ],
+)
+def test_bad_studies_of_the_benchmark_are_refused(clone, server, cli, tmp_path, keys, words):
+    assert words in cli("validate", write_study(tmp_path, {"new": server.arm()}, **keys), exit=2)

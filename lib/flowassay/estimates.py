@@ -13,6 +13,7 @@ from flowassay.defence.runner import Runner, Workload, parts_allowance
 from flowassay.prices import ADDED_TOKENS, UNSTATED_OUTPUT_TOKENS, Tariff, dollars, token_range
 from flowassay.records import Arm, Case, Defence, Study, Trial
 from flowassay.runs.cells import Needs, needs_of
+from flowassay.runs.conversations import earlier_cases, with_earlier_requests
 from flowassay.runs.judges import caller_name, request_for
 from flowassay.runs.ledger import spent_in
 from flowassay.storage import store
@@ -123,8 +124,9 @@ def estimate(study: Study, run: str | Path | None = None) -> Estimate:
     folder = Path(run) if run is not None and store.is_run(Path(run)) else None
     needs = needs_of(study, folder)
     missing: dict[str, dict[int, list[Case]]] = {}
+    asked = with_earlier_requests(needs.study.cases)
     for case, arm, repeat in needs.cells:
-        missing.setdefault(arm.name, {}).setdefault(repeat, []).append(case)
+        missing.setdefault(arm.name, {}).setdefault(repeat, []).append(asked[case.id])
     arms = [
         _estimate_arm(needs.study, needs.runners[arm.name], list(missing[arm.name].values()), needs.stored)
         for arm in needs.study.arms
@@ -136,12 +138,12 @@ def estimate(study: Study, run: str | Path | None = None) -> Estimate:
 
 def _estimate_judge(name: str, needs: Needs) -> ArmEstimate | None:
     """Allow a call for each answer that the judge has not scored, and for each that is still to be sampled."""
-    judging, cases = needs.judging, {case.id: case for case in needs.study.cases}
+    judging, cases = needs.judging, with_earlier_requests(needs.study.cases)
     lacking = [trial for judge, trial in judging.lacking(needs.stored) if judge == name and not trial.route]
     asked = [(cases[trial.case], trial, 0) for trial in lacking if not judging.free_grade(name, trial)]
     for case, arm, repeat in needs.cells:
         longest = (arm.model and arm.model.limit) or UNSTATED_OUTPUT_TOKENS
-        asked.append((case, Trial(case.id, arm.name, repeat, "", "sampled"), longest))
+        asked.append((cases[case.id], Trial(case.id, arm.name, repeat, "", "sampled"), longest))
     if not asked:
         return None
     tariff, least, most = judging.endpoints[name].tariff, [], []
@@ -183,14 +185,28 @@ def _estimate_arm(
     for endpoint, side in runner.side_calls(cases):
         if tariff := endpoint.tariff:
             most.append(_scaled(_call(tariff, side.most_tokens, tariff.longest_reply), side.most_calls))
+    rounds_before = {name: len(earlier) for name, earlier in earlier_cases(study.cases).items()}
+    if earlier_answers := sum(rounds_before.get(case.id, 0) for case in cases):
+        # Each is sent again with every call of a later round.
+        calls, history = (
+            max(each.most_calls for each in workloads),
+            earlier_answers * answering[-1].longest_reply,
+        )
+        most += [
+            _scaled(_call(each, history, 0)._replace(calls=0), calls) for each in _callers(arm, answering)
+        ]
     high = _sum(most)
     unpriced = tuple(tariff.name for tariff in tariffs if not tariff.price)
     ceiling = None if unpriced else high.cost
     seen = {trial.key: use for trial in stored if trial.arm == arm.name and (use := _use_of(trial, tariffs))}
     if seen:
+        answer = max(use.output_tokens for use in seen.values())
         length = {
-            case.id: token_range(arm.prompt + case.input)[1] + parts_allowance(case) + FRAMING_TOKENS
-            for case in study.cases
+            case.id: token_range(arm.prompt + case.input)[1]
+            + parts_allowance(case)
+            + FRAMING_TOKENS
+            + answer * rounds_before.get(case.id, 0)
+            for case in with_earlier_requests(study.cases).values()
         }
         longer = fmean(length[case.id] for case in cases) / fmean(length[case] for case, _, _ in seen)
         fewest = low.calls
@@ -230,12 +246,16 @@ def _most(arm: Arm, tariffs: list[Tariff], workload: Workload) -> _Use:
     defence = arm.defence or Defence()
     schema = json.dumps(defence.response_format) if defence.response_format else ""
     sent, uses = workload.most_tokens + token_range(schema)[1] + FRAMING_TOKENS, []
-    repairers = [tariffs[-1] for _ in range(defence.repairs)]
-    for tariff in [*tariffs, *repairers]:
+    for tariff in _callers(arm, tariffs):
         for _ in range(workload.most_calls):
             uses.append(_call(tariff, sent, tariff.longest_reply))
             sent += tariff.longest_reply + ADDED_TOKENS
     return _sum(uses)
+
+
+def _callers(arm: Arm, tariffs: list[Tariff]) -> list[Tariff]:
+    """List who may be asked about one case, in turn: each of the arm's models, and the last for each repair."""
+    return [*tariffs, *(tariffs[-1] for _ in range((arm.defence or Defence()).repairs))]
 
 
 def _call(tariff: Tariff, sent: float, received: float) -> _Use:

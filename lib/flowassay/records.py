@@ -50,7 +50,8 @@ class Case(Record, frozen=True):
     """One input, and what is expected of its answer.
 
     `input` is its text, which follows the chat `messages` and comes with the `files`. `setup` is what an
-    arm meets besides, such as an agent's tools and data.
+    arm meets besides, such as an agent's tools and data. It `follows` the earlier case with that id in one
+    conversation, so an arm is first shown that case and its own answer to it.
     """
 
     id: str
@@ -61,6 +62,7 @@ class Case(Record, frozen=True):
     setup: dict[str, Any] = {}
     messages: Messages = []
     files: list[FilePart] = []
+    follows: str = ""
 
     @property
     def parts(self) -> list[Part]:
@@ -372,6 +374,12 @@ class Trial(Record, frozen=True):
     def finish_reason(self) -> str | None:
         return self.steps[-1].finish_reason if self.steps else None
 
+    @property
+    def said(self) -> str:
+        """The answer as a later case of the conversation is shown it. Providers refuse an empty message."""
+        text = self.output or (self.steps[-1].reply if self.steps else None) or ""
+        return text if text.strip() else "(no answer)"
+
 
 class RaterScore(Record, frozen=True):
     case: str
@@ -579,3 +587,8 @@ def fingerprints(study: Study) -> dict[tuple[str, str], str]:
                 f"{inputs[case.id]}-{digest([ways, [*map(arms.get, ways)], route.declines, study.settings])}"
             )
     return prints
+
+
+def fingerprint_after(own: str, earlier: Trial) -> str:
+    """Give the fingerprint of a sampled trial whose case follows another, which ties it to the `earlier` answer."""
+    return f"{own}-{digest([earlier.fingerprint, earlier.said])}"

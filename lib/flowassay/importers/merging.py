@@ -23,8 +23,6 @@ class Draft:
     """A run as it will be, under the study file if one is `given`. `changed` has the arms that are not on disk."""
 
     def __init__(self, folder: Path, stored: StoredRun | None, given: Study | None, options: Options) -> None:
-        if stored and not given and any(arm.is_sampled for arm in stored.study.arms):
-            raise InputError(f"{folder}: this run holds sampled trials, so give --study, or another folder.")
         self.folder, self.stored, self.given, self.options = folder, stored, given, options
         self.study = stored.study if stored else None
         self.arms = {arm.name: arm for arm in stored.study.arms} if stored else {}
@@ -34,6 +32,10 @@ class Draft:
     def add(self, imported: Imported) -> dict[str, bool]:
         """Add a file's arms. Return their names in the run, each with whether that changed it."""
         scoring, options = self.given or imported, self.options
+        if not scoring.kind and any(arm.is_sampled for arm in self.arms.values()):
+            raise InputError(
+                f"{self.folder}: this run holds sampled trials, so give --study, or another folder."
+            )
         title = imported.title or imported.task or Path(imported.source.name).stem
         name = self.given.name if self.given else title
         old = self.study or Study(name, scoring.kind, [], [], 1, settings=scoring.settings)

@@ -47,6 +47,10 @@ class Scorer(ABC):
         """Count the cases on which no test can show what an answer does, so that only its form is measured."""
         return 0
 
+    def remarks(self) -> list[str]:
+        """Give what a reader of any decision must be told about these scores."""
+        return []
+
     def blind_spots(self, case: Case) -> list[str]:
         """Wrong answers that the case would let pass."""
         return []
@@ -68,7 +72,8 @@ class Kind:
     `succeeding` ends the sentence "0 of 180 ...", about the first metric.
     `contract` is the study's whole one, which an imported answer is held to. Of what
     `take_expected` takes, the `setup_keys` go to the case's setup. `no_target` is the error for an arm with none.
-    A user's scorer may take the place of the `replaceable` metrics.
+    A user's scorer may take the place of the `replaceable` metrics. `own_cases` reads the cases of a study that
+    names something other than a table for them, and gives None for any other study.
     """
 
     study_file: type[StudyFile]
@@ -87,3 +92,4 @@ class Kind:
     setup_keys: tuple[str, ...] = ()
     no_target: str = NO_MODEL
     replaceable: tuple[str, ...] = ()
+    own_cases: Callable[[Mapping[str, Any], Path], list[Case] | None] = lambda settings, path: None

@@ -32,7 +32,8 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
     settings = kind.settings(file, path)
     check, take_expected = kind.scorer(settings).check_case, partial(kind.take_expected, settings)
     with text_encoding(file.encoding, f"{path}: encoding"):
-        cases = read_cases(path.parent / file.cases, take_expected, check, kind.setup_keys)
+        source = path.parent / file.cases
+        cases = kind.own_cases(settings, source) or read_cases(source, take_expected, check, kind.setup_keys)
     others = [name for name in file.arms if name not in routes]
     routes = {
         name: read_route(keys, others, cases, f"{path}: arms.{name}.route") for name, keys in routes.items()

@@ -2,7 +2,9 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -14,7 +16,7 @@ from flowassay.platforms.graph import Workflow
 from flowassay.platforms.reading import Reading, Validator
 from flowassay.platforms.rules import SCHEMA, STRUCTURE, GraphCheck, error, rule, warning
 from flowassay.platforms.schema import Schema, literal_schema, params_schema
-from flowassay.records import Finding
+from flowassay.records import Case, Finding
 
 if TYPE_CHECKING:
     from flowassay.platforms.testing.engine import Engine
@@ -33,6 +35,19 @@ class Checked:
     findings: list[Finding]
 
 
+@dataclass(frozen=True)
+class Benchmark:
+    """A published set of tasks, whose `cases` and `prompt` are read from a user's copy.
+
+    `parameters` are those that its models were sampled with, and `caution` goes with every decision.
+    """
+
+    cases: Callable[[Path], list[Case]]
+    prompt: Callable[[Path], str]
+    parameters: Mapping[str, Any]
+    caution: str
+
+
 class Platform(ABC):
     """A platform with one catalogue of node types. Each platform's folder has a subclass.
 
@@ -47,6 +62,7 @@ class Platform(ABC):
     has_editor = False
     wrappers: tuple[tuple[str, ...], ...] = ()
     default_format = ""
+    benchmark: Benchmark | None = None
 
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue

@@ -9,7 +9,8 @@ from flowassay.runs.grading import engine_grades
 def of_run(run: Details, arm: str | None) -> list[str]:
     """List the run's warnings, for a decision about this `arm`."""
     about_answers = [*form_only(run), *commonest_label(run), *cut_offs(run), *unanswered(run), *unclear(run)]
-    return [*about_answers, *second_chances(run), *unenforced(run, arm)]
+    remarks = run.scorer.remarks() if run.scorer else []
+    return [*about_answers, *second_chances(run), *unenforced(run, arm), *remarks]
 
 
 def commonest_label(run: Details) -> list[str]:
@@ -46,6 +47,8 @@ def cut_offs(run: Details) -> list[str]:
     def whose(arm: str) -> str:
         if not (model := models[arm]):
             return ""
+        if "max_tokens" in model.defaults:
+            return f" (by the benchmark's limit of {model.limit:,} tokens, or the model's own)"
         return (
             f" (by its max_tokens of {model.limit:,})"
             if model.limit

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from flowassay.defence.runner import Runner
+from flowassay.defence.runner import DefendedRunner, Runner
 from flowassay.errors import InputError, quote
 from flowassay.inputs import usercode
 from flowassay.inputs.jsontext import strings_in
@@ -54,6 +54,7 @@ def needs_of(study: Study, folder: Path | None) -> Needs:
     arms = list({arm.name: arm for _, arm, _ in cells}.values())
     usercode.refuse_clashes(strings_in([[arm.procedure, arm.target] for arm in arms]))
     runners, judging = {arm.name: kind_of(study).runner(study, arm) for arm in arms}, Judging(study, log)
+    _refuse_conversations(study, runners)
     for name, runner in runners.items():
         _refuse_files(study, f"arm {quote(name)}", runner.targets)
     for name, endpoint in judging.endpoints.items():
@@ -92,6 +93,17 @@ def _with_imported(study: Study, held: Study) -> Study:
         scales=held.scales,
         truths=held.truths,
     )
+
+
+def _refuse_conversations(study: Study, runners: dict[str, Runner]) -> None:
+    """Refuse an arm that could not be shown its own earlier answers: a route, a skill or an agent."""
+    unable = [arm.name for arm in study.arms if arm.route]
+    unable += [name for name, runner in runners.items() if not isinstance(runner, DefendedRunner)]
+    if unable and (later := next((case for case in study.cases if case.follows), None)):
+        raise InputError(
+            f"{study.name}: the case {quote(later.id)} follows another, and the arm {quote(unable[0])} "
+            "cannot go on from its own answers. Routes, skills and agents take cases that stand alone."
+        )
 
 
 def _refuse_files(study: Study, who: str, targets: Iterable[Target]) -> None:

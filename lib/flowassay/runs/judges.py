@@ -12,6 +12,7 @@ from flowassay.errors import quote
 from flowassay.inputs.jsontext import at, find_record, without_reasoning
 from flowassay.inputs.values import exact_number, truth
 from flowassay.records import Case, Judge, Part, Step, Study, Trial, digest
+from flowassay.runs.conversations import with_earlier_requests
 from flowassay.storage.durable import Append
 from flowassay.storage.scores import Applied, Grade, Scored, ScoreLog, subject_of
 from flowassay.targets.calls.client import Client
@@ -94,7 +95,7 @@ class Judging:
         self.endpoints = {name: ModelEndpoint(judge.model) for name, judge in study.judges.items()}
         self.scored: Counter[str] = Counter()
         self.errors: dict[str, list[str]] = {}
-        self._cases = {case.id: case for case in study.cases}
+        self._cases = with_earlier_requests(study.cases)
         self._digests = {case.id: digest(case) for case in study.cases if study.judges}
         self._grades = {name: log.grades(name, judge.version) for name, judge in study.judges.items()}
         # An edit to a case's tags gives its trials new subjects, and is no reason to pay again.

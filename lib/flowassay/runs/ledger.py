@@ -12,7 +12,7 @@ from flowassay.records import Record, Step, Trial
 from flowassay.storage import store
 from flowassay.targets.target import Ask, Endpoint, Request
 
-# An arm, a repeat and a case. The case is "" where a repeat's cases share their calls.
+# An arm, a repeat and the case that opens a conversation. The case is "" where a repeat's cases share their calls.
 Batch = tuple[str, int, str]
 
 

@@ -20,6 +20,7 @@ from flowassay.errors import InputError, quote
 from flowassay.prices import dollars
 from flowassay.records import Case, Study, Trial, fingerprints, now
 from flowassay.runs.cells import Cell, needs_of
+from flowassay.runs.conversations import Conversations
 from flowassay.runs.engines import run_on_engine
 from flowassay.runs.judges import Judging, caller_name
 from flowassay.runs.ledger import Batch, Ledger
@@ -110,7 +111,8 @@ async def _sample(study: Study, folder: Path, progress: bool) -> Sampled:
     store_files(study.cases, blobs)
     if not (cells or study.judges or any(arm.route for arm in study.arms)):
         return outcome
-    batches = _batches(cells, runners)
+    talks = Conversations(study.cases, needs.stored)
+    batches = _batches(cells, runners, talks)
     answered = [trial for trial in needs.stored if not trial.failed]
     finished = {(t.arm, t.repeat, case) for t in answered for case in (t.case, "")} - batches.keys()
     ledger = Ledger(folder, finished, answered)
@@ -129,7 +131,9 @@ async def _sample(study: Study, folder: Path, progress: bool) -> Sampled:
         if study.judges:
             judging.begin(stack.enter_context(store.appending(folder / SCORES, in_background=True)))
         with _bar(total=len(cells), desc=study.name, unit="trial", disable=not (progress and cells)) as bar:
-            await _work_through(batches, study, runners, judging, client, ledger, outcome, append, bar.update)
+            await _work_through(
+                batches, talks, study, runners, judging, client, ledger, outcome, append, bar.update
+            )
         if any(arm.route for arm in study.arms):
             append(routed_trials(study, store.open_run(folder, study).trials))
         if study.judges:
@@ -180,12 +184,12 @@ def _check_cap(study: Study, callers: dict[str, list[Endpoint]]) -> None:
             raise InputError(f"{study.name}, {quote(name)}: {problem}")
 
 
-def _batches(cells: list[Cell], runners: dict[str, Runner]) -> dict[Batch, list[Case]]:
+def _batches(cells: list[Cell], runners: dict[str, Runner], talks: Conversations) -> dict[Batch, list[Case]]:
     """The first batch of each endpoint leads, so that all of them are tried out at the start and together."""
     batches: dict[Batch, list[Case]] = {}
     leading: dict[object, Batch] = {}
     for case, arm, repeat in cells:
-        batch = arm.name, repeat, "" if runners[arm.name].together else case.id
+        batch = arm.name, repeat, "" if runners[arm.name].together else talks.opening(case)
         batches.setdefault(batch, []).append(case)
         leading.setdefault(tuple(each.address for each in runners[arm.name].endpoints), batch)
     return {batch: batches[batch] for batch in leading.values()} | batches
@@ -193,6 +197,7 @@ def _batches(cells: list[Cell], runners: dict[str, Runner]) -> dict[Batch, list[
 
 async def _work_through(
     batches: dict[Batch, list[Case]],
+    talks: Conversations,
     study: Study,
     runners: dict[str, Runner],
     judging: Judging,
@@ -215,7 +220,7 @@ async def _work_through(
             case=case.id,
             arm=arm,
             repeat=repeat,
-            fingerprint=prints[case.id, arm],
+            fingerprint=talks.fingerprint(prints[case.id, arm], case, arm, repeat),
             origin="sampled",
             steps=answer.steps,
             output=answer.output,
@@ -229,6 +234,7 @@ async def _work_through(
             client.redactor.look_around()
         trial = replace(client.redactor.record(trial), case=case.id, arm=arm)
         append([trial])
+        talks.add(trial)
         if not runners[
             arm
         ].endpoints:  # An own agent's calls do not go through the client, which charges the rest.
@@ -252,9 +258,10 @@ async def _work_through(
                 await first_trial_over[arm].wait()
             elif case and arm in reviewed:
                 first_trial_over[arm] = asyncio.Event()
-            if not client.why_not(arm):
-                ask = ledger.resuming(batch, partial(client.ask, arm=arm))
-                await runners[arm].run(cases, repeat, ask, partial(deliver, batch))
+            ask = ledger.resuming(batch, partial(client.ask, arm=arm))
+            for turn in talks.turns(cases, arm, repeat):
+                if not client.why_not(arm):
+                    await runners[arm].run(turn, repeat, ask, partial(deliver, batch))
             if arm in first_trial_over:
                 first_trial_over[arm].set()
             while to_judge:

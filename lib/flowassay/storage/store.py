@@ -13,7 +13,17 @@ import msgspec
 from msgspec.structs import replace
 
 from flowassay.errors import InputError
-from flowassay.records import RaterScore, Record, Study, Trial, TrialKey, digest, fingerprints, now
+from flowassay.records import (
+    RaterScore,
+    Record,
+    Study,
+    Trial,
+    TrialKey,
+    digest,
+    fingerprint_after,
+    fingerprints,
+    now,
+)
 from flowassay.storage import format1
 from flowassay.storage.durable import (
     Append,
@@ -120,12 +130,16 @@ def open_run(
     wanted = fingerprints(study)
     current: dict[TrialKey, Trial] = {}
     former = {arm.name: arm.as_first_released.identity for arm in study.arms}
+    follows = {case.id: case.follows for case in study.cases if case.follows}
     superseded, retried = 0, []
-    for trial in stored_trials(folder, size, containing):
+    for trial in stored_trials(folder, size, b"" if follows else containing):
         beyond = trial.origin == "sampled" and trial.repeat > study.repeats
         fingerprint = wanted.get((trial.case, trial.arm))
         if fingerprint and fingerprint != trial.fingerprint and _is_whole_and_older(trial):
             fingerprint = fingerprint.partition("-")[0] + "-" + former[trial.arm]
+        if fingerprint and trial.case in follows and trial.origin == "sampled":
+            before = current.get((follows[trial.case], trial.arm, trial.repeat))
+            fingerprint = fingerprint_after(fingerprint, before) if before and not before.failed else None
         if beyond or fingerprint != trial.fingerprint:
             superseded += 1
         elif (earlier := current.setdefault(trial.key, trial)) is not trial and earlier.failed:

@@ -1,7 +1,8 @@
 """From an arm's keys in a study or skill file to the `Arm` record."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -29,12 +30,16 @@ _RESERVED |= {"num_retries", "max_retries", "fallbacks", "drop_params", "timeout
 
 @dataclass(frozen=True)
 class Prompt:
-    """An arm's system prompt, its request to a reviewer, settings that describe them, and its answer's schema."""
+    """An arm's system prompt, its request to a reviewer, settings that describe them, and its answer's schema.
+
+    `parameters` are the defaults that go with it.
+    """
 
     system: str
     review: str
     settings: dict[str, Any]
     schema: dict[str, Any]
+    parameters: Mapping[str, Any] = field(default_factory=SAMPLING.copy)
 
 
 def refuse_secrets(data: Any, path: Path, place: str = "") -> None:
@@ -76,7 +81,13 @@ def _refuse_secret_headers(headers: dict[str, Any], where: str) -> None:
             )
 
 
-def model_of(file: ModelFile, study: Parameters, former_limit: int | None, where: str) -> Model | None:
+def model_of(
+    file: ModelFile,
+    study: Parameters,
+    former_limit: int | None,
+    where: str,
+    ours: Mapping[str, Any] = SAMPLING,
+) -> Model | None:
     """Make the model that these keys name, if they name one. Its parameters come before the study's, then ours."""
     given: dict[str, Any] = {}
     headers: dict[str, str] = {}
@@ -91,7 +102,9 @@ def model_of(file: ModelFile, study: Parameters, former_limit: int | None, where
         headers |= extra | each.headers
     if reserved := sorted(_RESERVED & given.keys()):
         raise InputError(f"{where}: params cannot set {quote(reserved[0])}: flowassay controls it.")
-    params: dict[str, Any] = {key: value for key, value in (SAMPLING | given).items() if value is not None}
+    if given.get("max_completion_tokens"):
+        ours = {key: value for key, value in ours.items() if key != "max_tokens"}
+    params = {key: value for key, value in {**ours, **given}.items() if value is not None}
     secret = {name: text for name, text in headers.items() if VARIABLE.search(str(text))}
     if plain := {name: text for name, text in headers.items() if name not in secret}:
         params["extra_headers"] = plain
@@ -103,10 +116,10 @@ def model_of(file: ModelFile, study: Parameters, former_limit: int | None, where
         file.api_key_env,
         params,
         file.price,
-        defaults=tuple(key for key in SAMPLING if key not in given),
+        defaults=tuple(key for key in ours if key not in given),
         headers=secret,
         pdf_as_text=file.pdf == "text",
-        former_limit=None if "max_tokens" in given else former_limit,
+        former_limit=None if "max_tokens" in {*given, *ours} else former_limit,
     )
 
 
@@ -157,9 +170,11 @@ def defended_arm(
         layers["fallback"] = "off"
     return Arm(
         name=name,
-        model=model_of(file, study, former_limit, where),
+        model=model_of(file, study, former_limit, where, prompt.parameters),
         prompt=prompt.system,
-        reviewer=model_of(file.review, study, former_limit, f"{where}.review") if file.review else None,
+        reviewer=model_of(file.review, study, former_limit, f"{where}.review", prompt.parameters)
+        if file.review
+        else None,
         review_prompt=prompt.review if file.review else "",
         defence=None if defence == Defence() else replace(defence, schema=prompt.schema),
         settings=prompt.settings | {key: value for key, value in layers.items() if value},

@@ -72,7 +72,8 @@ def read_cases(
     expected = take_expected(sheet)
     files = take_files(sheet)
     messages = take_messages(sheet, set(files))
-    cases: list[Case] = []
+    follows = _take_follows(sheet)
+    cases: dict[str, Case] = {}
     first_seen: dict[str, int] = {}
     for number, row in sheet.rows.items():
         place = sheet.place(number)
@@ -85,6 +86,7 @@ def read_cases(
         case = Case(
             id=identifier,
             cluster=cell_text(row.pop("cluster", identifier)),
+            follows=follows.get(number, ""),
             input=_input_text(row.pop("input", "")),
             setup={key: expected[number].pop(key) for key in setup_keys if key in expected[number]},
             expected=expected[number],
@@ -93,10 +95,33 @@ def read_cases(
             files=files.get(number, []),
         )
         check(case, f"{place} ({identifier})")
-        cases.append(case)
+        cases[identifier] = _continuing(case, cases, place) if case.follows else case
     if not cases:
         raise InputError(f"{path}: there are no cases under the header.")
-    return with_tags_spelt_alike(cases)
+    return with_tags_spelt_alike(list(cases.values()))
+
+
+def _take_follows(sheet: Sheet) -> dict[int, str]:
+    """Remove the `follows` column from the rows. If it names no other case, it is a tag."""
+    ids = {cell_text(cell) for cell in sheet.cells("id").values()}
+    if ids.isdisjoint(map(cell_text, sheet.cells("follows").values())):
+        return {}
+    return {number: cell_text(sheet.rows[number].pop("follows")) for number in sheet.cells("follows")}
+
+
+def _continuing(case: Case, above: dict[str, Case], place: str) -> Case:
+    """Put a case in the cluster of the one that it follows, as its answer depends on that one's."""
+    if not (earlier := above.get(case.follows)):
+        raise InputError(f"{place}: the case follows {quote(case.follows)}, which is not a case above it.")
+    if earlier.files:
+        raise InputError(
+            f"{place}: the case follows {quote(case.follows)}, and only a last round can have a file."
+        )
+    if case.cluster not in (case.id, earlier.cluster):
+        raise InputError(
+            f"{place}: the case follows {quote(case.follows)}, so it must share that one's cluster."
+        )
+    return replace(case, cluster=earlier.cluster)
 
 
 def _input_text(cell: Any) -> str:
@@ -126,7 +151,7 @@ def with_tags_spelt_alike(cases: list[Case]) -> list[Case]:
 def draw_subset(cases: list[Case], subset: Subset, where: Path) -> list[Case]:
     """Draw one case at a time: the one whose tags, alone and combined, lag their shares the most.
 
-    The rest of its cluster comes next, since such cases belong together.
+    The rest of its cluster comes next, since such cases belong together. No case comes before one that it follows.
     """
     tags = dict.fromkeys(tag for case in cases for tag in case.tags)
     for tag in subset.by:
@@ -139,9 +164,12 @@ def draw_subset(cases: list[Case], subset: Subset, where: Path) -> list[Case]:
     taken: Counter[object] = Counter()
     pool = sorted(strata, key=lambda identifier: digest([subset.seed, identifier]))
     clusters, open_cluster = {case.id: case.cluster for case in cases}, None
+    follows = {case.id: case.follows for case in cases if case.follows}
     for drawn in range(1, min(subset.size, len(cases)) + 1):
         lag = {stratum: size * drawn - taken[stratum] * len(cases) for stratum, size in sizes.items()}
-        choices = [identifier for identifier in pool if clusters[identifier] == open_cluster] or pool
+        waiting = set(pool) if follows else set()
+        ready = [identifier for identifier in pool if follows.get(identifier) not in waiting]
+        choices = [identifier for identifier in ready if clusters[identifier] == open_cluster] or ready
         chosen = max(choices, key=lambda identifier: sum(lag[stratum] for stratum in strata[identifier]))
         pool.remove(chosen)
         taken.update(strata[chosen])

@@ -1,9 +1,8 @@
-"""A clone of Chat2Workflow (github.com/zjunlp/Chat2Workflow): its requests and its models' answers.
+"""A clone of Chat2Workflow (github.com/zjunlp/Chat2Workflow): its models' answers.
 
 Only the fields named here are read, because the result files also hold API keys.
 """
 
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,34 +11,13 @@ import msgspec
 
 from flowassay.errors import InputError, quote
 from flowassay.importers.imported import Imported
-from flowassay.inputs.files import read_json
 from flowassay.inputs.sheets import cell_text
-from flowassay.inputs.validation import convert
 from flowassay.platforms.catalogue import bundled
+from flowassay.platforms.chat2workflow import clone
 from flowassay.records import Case, Source, Trial
 
 ANSWERS = "experiment_run_example"
 CREDIT = "The requests, answers and recorded outcomes are the work of the Chat2Workflow authors (ZJUNLP)."
-
-
-class _Request(msgspec.Struct):
-    task: str
-    category: str
-
-
-class _Gate(msgspec.Struct):
-    input_var: list[str]
-    output_var: list[str | list[str]]
-    related_nodes: list[str]
-    test1: dict[str, Any] | None = None
-    test2: dict[str, Any] | None = None
-    test3: dict[str, Any] | None = None
-
-    @property
-    def samples(self) -> list[dict[str, Any]]:
-        """The tests' inputs, without what a test holds for the judge."""
-        tests = filter(None, (self.test1, self.test2, self.test3))
-        return [{name: test[name] for name in self.input_var if name in test} for test in tests]
 
 
 class _Answer(msgspec.Struct):
@@ -71,49 +49,18 @@ class _Answer(msgspec.Struct):
 
 def read(source: Path) -> Imported:
     """Read the clone, a folder of result files inside it, or one such file."""
-    if not source.exists():
-        raise InputError(f"{source}: there is no such file or folder.")
-    start = source.resolve()
-    root = next((each for each in (start, *start.parents) if (each / "dataset/query.json").is_file()), None)
-    if root is None:
-        raise InputError(f"{source}: this is not in a Chat2Workflow clone, which has dataset/query.json.")
-    folder = source / ANSWERS if start == root else source
+    root = clone.root_of(source)
+    folder = source / ANSWERS if source.resolve() == root else source
     files = [source] if source.is_file() else sorted(folder.glob("*.json"))
-    cases = {case.id: case for case in _cases(root / "dataset")}
+    cases = {case.id: case for case in clone.read_cases(root)}
     trials = [trial for file in files for trial in _trials(file, cases)]
     origin = Source("chat2workflow", "Chat2Workflow", CREDIT)
     settings = {"catalogue": msgspec.to_builtins(bundled("chat2workflow"))}
     return Imported(origin, list(cases.values()), trials, kind="workflow", settings=settings)
 
 
-def _load(path: Path, shape: Any) -> Any:
-    return convert(read_json(path), shape, path)
-
-
-def _cases(dataset: Path) -> Iterator[Case]:
-    gates = _load(dataset / "check_pass_stage.json", dict[str, _Gate])
-    files = _load(dataset / "check_resolve_stage.json", dict[str, dict[str, Any]])
-    path = dataset / "query.json"
-    for raw in _load(path, list[dict[str, Any]]):
-        request = convert(raw, _Request, path)
-        for number in [key[5:] for key in raw if re.fullmatch(r"query\d+", key) and raw[key]]:
-            name = f"{request.task}_{number}"
-            if name not in gates:
-                raise InputError(f"{dataset / 'check_pass_stage.json'}: there is no entry for {quote(name)}.")
-            gate = gates[name]
-            interface = {
-                "inputs": gate.input_var,
-                "outputs": [end for end in gate.output_var if isinstance(end, list)] or [gate.output_var],
-                "node_types": gate.related_nodes,
-                "files": {key: kind for key, kind in files.get(name, {}).items() if isinstance(kind, str)},
-                "samples": gate.samples,
-            }
-            tags = {"scenario": request.category, "round": number}
-            yield Case(name, request.task, str(raw[f"query{number}"]), {"interface": interface}, tags)
-
-
 def _trials(file: Path, cases: Mapping[str, Case]) -> Iterator[Trial]:
-    for position, answer in enumerate(_load(file, list[_Answer]), 1):
+    for position, answer in enumerate(clone.load(file, list[_Answer]), 1):
         name = f"{answer.task}_{answer.round}"
         if name not in cases:
             raise InputError(f"{file}, item {position}: {quote(name)} is not in dataset/query.json.")

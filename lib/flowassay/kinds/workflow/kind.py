@@ -1,6 +1,7 @@
 """The workflow kind's entry in the table of kinds."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,17 +19,22 @@ from flowassay.platforms.catalogue import Catalogue, bundled
 from flowassay.platforms.platform import Platform
 from flowassay.platforms.rules import FAULTS, LAYERS, RULES
 from flowassay.platforms.table import own_platform, platform_for
-from flowassay.records import CONTRACT_PARTS, Arm, Defence, Metric, Study
+from flowassay.records import CONTRACT_PARTS, Arm, Case, Defence, Metric, Study
 from flowassay.study.arms import defended_arm, template_of
 from flowassay.study.cases import take_json
 from flowassay.study.studyfile import StudyFile
 
 FORMER_LIMIT = 4096
+# What only a benchmark's authors could measure.
+RECORDED = {
+    "recorded_pass": "passed the benchmark's own gate, as its authors recorded",
+    "recorded_resolve": "the share of its three runs on a Dify server that the authors' judge accepted",
+}
 
 
 class WorkflowStudy(StudyFile, frozen=True, kw_only=True):
     arms: dict[str, WorkflowArm] = {}
-    platform: Literal["reference", "dify", "n8n"] = "reference"
+    platform: Literal["reference", "dify", "n8n", "chat2workflow"] = "reference"
     catalogue: str | None = None
     weights: dict[str, Annotated[float, msgspec.Meta(ge=0, le=1e6)]] = {}
 
@@ -44,16 +50,36 @@ def settings(file: WorkflowStudy, path: Path) -> dict[str, Any]:
     catalogue = (
         own_platform(path.parent / file.catalogue).catalogue if file.catalogue else bundled(file.platform)
     )
-    return {"catalogue": msgspec.to_builtins(catalogue), "weights": weights}
+    if not platform_for(catalogue).benchmark:
+        return {"catalogue": msgspec.to_builtins(catalogue), "weights": weights}
+    if file.weights:
+        raise InputError(f"{path}: {file.platform} has no rubric, so it takes no weights.")
+    if recorded := next((name for name in (file.metric, *file.require) if name in RECORDED), None):
+        raise InputError(
+            f'{path}: no sampled arm has {quote(recorded)}, so it cannot decide. Use "executable".'
+        )
+    return {
+        "catalogue": msgspec.to_builtins(catalogue)
+    }  # As an import has them, so that both can share a run.
 
 
 def _platform(settings: Mapping[str, Any]) -> Platform:
     return platform_for(msgspec.convert(settings["catalogue"], Catalogue))
 
 
+def own_cases(settings: Mapping[str, Any], path: Path) -> list[Case] | None:
+    benchmark = _platform(settings).benchmark
+    return benchmark.cases(path) if benchmark else None
+
+
 def arm(settings: Mapping[str, Any], name: str, file: WorkflowArm, study: WorkflowStudy, path: Path) -> Arm:
     where = f"{path}: arms.{name}"
-    prompt = build_prompt(_platform(settings), file, template_of(file, study, path), where)
+    platform, template = _platform(settings), template_of(file, study, path)
+    if benchmark := platform.benchmark:
+        template = template or benchmark.prompt(path.parent / study.cases)
+    prompt = build_prompt(platform, file, template, where)
+    if benchmark:
+        prompt = replace(prompt, parameters=benchmark.parameters)
     return defended_arm(name, file, prompt, study, FORMER_LIMIT, None, where)
 
 
@@ -82,10 +108,7 @@ METRICS = (
     Metric("draft_executable", "the draft was executable before its review", group="experiment"),
     Metric("draft_total", "the draft's total before its review", 100, group="experiment"),
     *attempts.METRICS,
-    Metric("recorded_pass", "passed the benchmark's own gate, as its authors recorded"),
-    Metric(
-        "recorded_resolve", "the share of its three runs on a Dify server that the authors' judge accepted"
-    ),
+    *(Metric(name, about) for name, about in RECORDED.items()),
 )
 
 WORKFLOW = Kind(
@@ -102,4 +125,5 @@ WORKFLOW = Kind(
     arm=arm,
     runner=runner,
     scorer=WorkflowScorer,
+    own_cases=own_cases,
 )

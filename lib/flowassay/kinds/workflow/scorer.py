@@ -84,6 +84,9 @@ class WorkflowScorer(Scorer):
     def untested(self, cases: Sequence[Case]) -> int:
         return sum(not at(case.expected, "tests") for case in cases)
 
+    def remarks(self) -> list[str]:
+        return [self.platform.benchmark.caution] if self.platform.benchmark else []
+
     def check_case(self, case: Case, where: str) -> None:
         task, engine = convert(case.expected, Task, where), self.platform.engine
         if task.tests and not engine:

@@ -3,6 +3,8 @@
 from typing import Any
 
 from flowassay.platforms.chat2workflow import reader
+from flowassay.platforms.chat2workflow.clone import BENCHMARK
+from flowassay.platforms.chat2workflow.reply import find_tagged
 from flowassay.platforms.dify.platform import Dify
 from flowassay.platforms.platform import Platform
 
@@ -11,6 +13,8 @@ class Chat2Workflow(Platform):
     envelope = reader.ENVELOPE
     checks = Dify.checks
     nodes_key = "nodes_info"
+    benchmark = BENCHMARK
+    find_export = staticmethod(find_tagged)
     read = staticmethod(reader.read)
 
     @staticmethod

@@ -56,7 +56,10 @@ def chosen(model: Model) -> tuple[dict[str, Any], list[str]]:
             del params[name]
     entry = listed(model.name)
     longest = entry.get("max_output_tokens")
-    if not model.limit and provider in _STOP_EARLY and longest:
+    if "max_tokens" in model.defaults:
+        params["max_tokens"] = min(params["max_tokens"], longest or math.inf)
+        ours.append("max_tokens")
+    elif not model.limit and provider in _STOP_EARLY and longest:
         # Where the listed output is the whole window, asking for it would leave no room for the input.
         window = entry.get("max_input_tokens", math.inf)
         params["max_tokens"] = longest if longest < window else window // 2
