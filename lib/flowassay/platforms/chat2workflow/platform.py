@@ -12,6 +12,7 @@ from flowassay.platforms.platform import Platform
 class Chat2Workflow(Platform):
     envelope = reader.ENVELOPE
     checks = Dify.checks
+    engine = Dify.engine  # It runs the conversion.
     nodes_key = "nodes_info"
     benchmark = BENCHMARK
     find_export = staticmethod(find_tagged)

@@ -1,35 +1,27 @@
-"""Chat2Workflow's dialect: `nodes_info` with positional parameters, and edges as [source, port, target]."""
+"""Chat2Workflow's dialect: `nodes_info` with positional parameters, and edges as [source, port, target].
 
-import re
-from collections.abc import Callable
+Its layout is checked as it is written. All else is read from its conversion, by Dify's own reader.
+"""
+
 from typing import Any
 
-from msgspec.structs import replace
-
 from flowassay.errors import quote
-from flowassay.platforms.catalogue import NodeType
-from flowassay.platforms.dify.semantics import BODY, ON_DIFY, Address, NodeReader, place, within_border
-from flowassay.platforms.graph import (
-    ABSENT,
-    FILE_ATTRIBUTES,
-    Condition,
-    Derived,
-    Node,
-    Reference,
-    Script,
-    Workflow,
-)
-from flowassay.platforms.reading import Reading, as_list, matches_in
-from flowassay.platforms.rules import WIRING, Findings, error, rule, warning
+from flowassay.platforms.chat2workflow.conversion import Conversion
+from flowassay.platforms.chat2workflow.nodes import fit_filter
+from flowassay.platforms.dify.edges import link
+from flowassay.platforms.dify.node_reader import Address, NodeReader
+from flowassay.platforms.dify.nodes import read_node
+from flowassay.platforms.dify.semantics import ON_DIFY
+from flowassay.platforms.graph import Node, Reference, Workflow
+from flowassay.platforms.reading import Reading
+from flowassay.platforms.rules import WIRING, Findings, error, rule
 from flowassay.platforms.schema import TEXT, having, some
 
 _NODE = having(["id", "type", "param"], id=TEXT, type=TEXT, param={"type": "object"})
 _EDGE = {"type": "array", "minItems": 3, "maxItems": 3, "prefixItems": [TEXT, {"type": "integer"}, TEXT]}
 ENVELOPE = having(["nodes_info", "edges"], nodes_info=some(_NODE), edges={"type": "array", "items": _EDGE})
 
-_IN_TEXT = re.compile(r"""\{\{#['"]?([\w-]{1,50})['"]?\.([\w.]{1,300})#\}\}""")
-_NOT_INTERPOLATED = ("code", "template")
-_SEMANTICS = replace(ON_DIFY, collections=("array", "string"))
+_DECLARE_OUTPUTS = ("start", "code", "parameter-extractor")
 
 
 def read(data: Any, reading: Reading) -> Workflow | None:
@@ -40,20 +32,42 @@ def read(data: Any, reading: Reading) -> Workflow | None:
         reading.add_node(str(raw["id"]), raw.get("type"), raw.get("param"))
     if not reading.nodes:
         return None
-    for node in reading.nodes.values():
-        place(node, reading.nodes.get(node.id.rpartition("-")[0]))
-        if node.spec:
-            reader = _Reader(node, reading)
-            reader.declared_references(node.spec)
-            _READERS.get(node.type, lambda _: None)(reader)
-        if node.parent and node.type == "iteration-start":
-            reading.connect(node.parent, BODY, node.id)
+    malformed = {
+        each.node for each in reading.findings if each.code in ("parameter-type", "missing-parameter")
+    }
+    converted = Conversion(reading.nodes, lists[1])
+    for name, node in reading.nodes.items():
+        if node.spec and node.spec.params:
+            reader = _Reader(node, converted, reading, name in malformed)
+            read_node(reader.params["type"], reader)
+        if name in malformed and node.type in _DECLARE_OUTPUTS:
+            node.outputs_known, node.scripts = False, []
     reading.findings += _listed_too_late(reading.nodes)
-    for raw in lists[1]:
-        if isinstance(raw, list) and len(raw) >= 2 and reading.joins_nodes(str(raw[0]), str(raw[-1])):
-            port = str(raw[1]) if len(raw) == 3 else "0"
-            _add_edge(reading.nodes[str(raw[0])], port, reading.nodes[str(raw[-1])], reading)
-    return Workflow(reading.catalogue, reading.nodes, list(reading.edges), _SEMANTICS)
+    link(converted.nodes, converted.edges, reading)
+    settings = {"mode": "workflow", "export": converted.export()}
+    workflow = Workflow(reading.catalogue, reading.nodes, list(reading.edges), ON_DIFY, settings=settings)
+    for name, raw in converted.nodes.items():
+        if "filter_by" in raw["data"]:
+            fit_filter(raw["data"], workflow.type_of(Reference(name, "first_record")))
+    return workflow
+
+
+class _Reader(NodeReader):
+    """Dify's reader, kept to what the answer wrote: it names no relay, and repeats no fault of layout."""
+
+    spells_out_else = True
+
+    def __init__(self, node: Node, converted: Conversion, reading: Reading, is_malformed: bool) -> None:
+        super().__init__(node, converted.nodes[node.id]["data"], reading)
+        self._relayed, self._is_malformed = converted.relayed, is_malformed
+
+    def address(self, parts: list[str]) -> Address:
+        node, field = self._relayed.get(parts[0]) or parts[:2]
+        return node, field, tuple(parts[2:])
+
+    def lacks(self, *problem: str) -> None:
+        if not self._is_malformed:
+            super().lacks(*problem)
 
 
 @rule("listed-too-late", WIRING, "A Chat2Workflow node is listed after one that reads it.", adjusts=True)
@@ -65,98 +79,3 @@ def _listed_too_late(nodes: dict[str, Node]) -> Findings:
         if later := [name for name in read if position.get(name, 0) > position[node.id]]:
             message = f"It reads {quote(later[0])}, which nodes_info lists after it."
             yield error("listed-too-late", node.id, message, "List each node before those that read it.")
-
-
-def _add_edge(source: Node, port: str, target: Node, reading: Reading) -> None:
-    crossing = f"The edge from {quote(source.id)} to {quote(target.id)} crosses an iteration's border."
-    fix = "A body starts at its iteration-start and returns its result through output_selector."
-    if not within_border(source, target, reading, crossing, fix):
-        return
-    if source.action != "condition":
-        if port != "0" and source.spec:
-            message = f"{source.type} has only port 0, so the edge to {quote(target.id)} leaves by that."
-            reading.report(warning("unknown-branch", source.id, message))
-        port = ""
-    elif port not in source.ports:
-        message = f"{source.type} has no port {port[:20]} (the edge to {quote(target.id)})."
-        reading.report(error("unknown-branch", source.id, message))
-    reading.connect(source.id, port, target.id)
-
-
-def _rows(value: Any, width: int) -> list[list[Any]]:
-    return [row for row in as_list(value) if isinstance(row, list) and len(row) >= width]
-
-
-class _Reader(NodeReader):
-    def address(self, parts: list[str]) -> Address | None:
-        if len(parts) != 2:
-            return None
-        # A variable's name may hold dots. Only a file's attributes are reached through one.
-        field, _, attribute = parts[0].rpartition(".")
-        if field and attribute in FILE_ATTRIBUTES:
-            return parts[1], field, (attribute,)
-        return parts[1], parts[0], ()
-
-    def declared_references(self, spec: NodeType) -> None:
-        for name, param in spec.params.items():
-            value, accepts = self.params.get(name), tuple(param.selects)
-            if param.selects and param.schema:
-                how = {"collected": True, "if_missing": "null"} if name == "output_selector" else {}
-                self.selector(value, name, accepts=accepts, **how)
-            elif name not in _NOT_INTERPOLATED and (isinstance(value, str) or "{{#" in str(value)):
-                for source, selector in matches_in(value, _IN_TEXT):
-                    field, *path = selector.split(".")
-                    self.node.references.append(Reference(source, field, tuple(path), name, accepts))
-
-    def declare(self, param: str, name_at: int = 0) -> None:
-        declared = self.params.get(param)
-        rows = _rows(declared, name_at + 2)
-        self.node.outputs |= {str(row[name_at]): str(row[name_at + 1]) for row in rows}
-        self.node.outputs_known = isinstance(declared, list) and len(rows) == len(declared)
-
-    def bindings(self, param: str) -> dict[str, Reference]:
-        rows = [(str(row[0]), row[1]) for row in _rows(self.params.get(param), 2)]
-        return {name: reference for name, reference in self.bind(rows, param).items() if reference}
-
-    def end(self) -> None:
-        self.node.returns = self.bindings("outputs")
-
-    def template(self) -> None:
-        inputs = self.bindings("variables")
-        if isinstance(text := self.params.get("template"), str):
-            self.node.scripts.append(Script("jinja2", text, {**inputs}))
-
-    def code(self) -> None:
-        inputs = self.bindings("variables")
-        self.declare("outputs")
-        if self.node.outputs_known and isinstance(text := self.params.get("code"), str):
-            outputs = {name: str(kind) for name, kind in self.node.outputs.items()}
-            self.node.scripts.append(Script("python3", text, {**inputs}, outputs))
-
-    def classifier(self) -> None:
-        self.node.ports = tuple(map(str, range(len(as_list(self.params.get("classes"))))))
-
-    def if_else(self) -> None:
-        cases = _rows(self.params.get("cases"), 2)
-        # A case without conditions spells out the ELSE that every if-else has anyway.
-        spells_else = bool(cases) and not cases[-1][1]
-        self.node.ports = tuple(map(str, range(len(cases) if spells_else else len(cases) + 1)))
-        for row in (row for case in cases for row in _rows(case[1], 2)):
-            if left := self.tested(row[0], "cases"):
-                self.node.conditions.append(Condition(left, str(row[1]), row[2] if len(row) > 2 else ABSENT))
-
-    def aggregator(self) -> None:
-        if first := self.join(self.params.get("variables"), "variables"):
-            self.node.outputs["output"] = Derived(first)
-
-
-_READERS: dict[str, Callable[[_Reader], None]] = {
-    "start": lambda reader: reader.declare("variables"),
-    "end": _Reader.end,
-    "code": _Reader.code,
-    "template-transform": _Reader.template,
-    "parameter-extractor": lambda reader: reader.declare("parameters", name_at=1),
-    "question-classifier": _Reader.classifier,
-    "if-else": _Reader.if_else,
-    "variable-aggregator": _Reader.aggregator,
-}

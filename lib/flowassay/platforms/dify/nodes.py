@@ -1,101 +1,24 @@
 """What each of Dify's node types reads, and which outputs and branches it has."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
 
-from flowassay.errors import quote
 from flowassay.inputs.jsontext import at, strings_in
-from flowassay.platforms.dify.semantics import Address, Bindings, NodeReader
-from flowassay.platforms.graph import ABSENT, Assignment, Condition, Derived, Node, Script
-from flowassay.platforms.reading import Reading, as_dict, as_list, matches_in
-from flowassay.platforms.rules import error, warning
-
-FILES = ("file", "array[file]")
-
-_PLACEHOLDER = re.compile(r"\{\{#([^#{}\n]{1,400})#\}\}")
-_INTERPOLATED = re.compile(r"\w{1,50}(?:\.[a-zA-Z_]\w{0,29}){1,10}", re.ASCII)
-_TYPES = {
-    "text-input": "string", "paragraph": "string", "select": "string", "secret": "string", "url": "string",
-    "integer": "number", "float": "number", "checkbox": "boolean", "bool": "boolean",
-    "file-list": "array[file]", "json_object": "object", "array[any]": "array",
-}  # fmt: skip
+from flowassay.platforms.dify.node_reader import NodeReader
+from flowassay.platforms.dify.semantics import BODY, FILES, variable_type
+from flowassay.platforms.graph import ABSENT, Assignment, Derived, Script
+from flowassay.platforms.reading import as_dict, as_list
+from flowassay.platforms.rules import warning
 
 
-def variable_type(declared: Any) -> str:
-    kind = _TYPES.get(str(declared), str(declared))
-    return kind if re.fullmatch(r"string|number|boolean|object|file|array(\[\w+\])?", kind) else "any"
-
-
-class _Reader(NodeReader):
-    def address(self, parts: list[str]) -> Address:
-        node, field, *path = parts
-        # The start node also hands on the system's variables, under names such as "sys.query".
-        if field.startswith("sys."):
-            node, field = field.split(".", 1)
-        return node, field, tuple(path)
-
-    def needed(self, param: str, *accepts: str, **how: Any) -> None:
-        value = self.params.get(param)
-        if not self.selector(value, param, accepts=accepts, **how) and isinstance(value, list):
-            self.lacks(f"{param} names no variable.")
-
-    def lacks(self, message: str) -> None:
-        self.report(error("missing-parameter", self.node.id, message, "Choose a variable."))
-
-    def text(self, value: Any, param: str, **how: Any) -> None:
-        for inside in matches_in(value, _PLACEHOLDER):
-            if _INTERPOLATED.fullmatch(inside):
-                self.selector(inside.split("."), param, **how)
-            elif "." in inside:
-                message = f"{quote('{{#' + inside + '#}}')} in {param} stays as it is written."
-                fix = "Use only ASCII letters, digits and underscores in ids and names, and at most 30 in a name."
-                self.report(error("malformed-reference", self.node.id, message, fix))
-
-    def bindings(self, variables: Any, param: str, script: str | None = None, mentions: int = 1) -> Bindings:
-        """Record named inputs. One that the script never mentions may be missing without harm."""
-        rows = [(str(at(each, "variable") or ""), at(each, "value_selector")) for each in as_list(variables)]
-        unused = set()
-        if script is not None and "**" not in script:
-            unused = {name for name, _ in rows if script.count(name) < mentions}
-        for name, value in rows:
-            if name and name not in unused and not self.parse(value):
-                self.lacks(f"{quote(name)} in {param} names no variable.")
-        return self.bind(rows, param, unused)
-
-    def declare(self, param: str, name_key: str, type_key: str) -> None:
-        declared = as_list(self.params.get(param))
-        self.node.outputs |= {str(at(each, name_key)): variable_type(at(each, type_key)) for each in declared}
-
-    def conditions(self, conditions: Any, param: str, place: str, **how: Any) -> None:
-        for number, condition in enumerate(as_list(conditions), 1):
-            left = self.tested(at(condition, "variable_selector"), param, **how)
-            operator, value = at(condition, "comparison_operator"), at(condition, "value")
-            if left is None or not operator:
-                absent = "operator" if left else "variable" if operator else "operator and no variable"
-                message = f"Condition {number} of {place} has no {absent}."
-                self.report(error("incomplete-condition", self.node.id, message, "Complete it or remove it."))
-                continue
-            self.text(value, param, if_missing="text", **how)
-            right = "" if at(condition, "sub_variable_condition") else ABSENT if value is None else value
-            self.node.conditions.append(Condition(left, str(operator), right))
-
-    def model_extras(self) -> None:
-        if at(self.params, "vision", "enabled"):
-            files = at(self.params, "vision", "configs", "variable_selector")
-            self.selector(files, "vision", accepts=FILES, if_missing="null")
-        self.text(at(self.params, "memory", "query_prompt_template"), "memory")
-        self.text(self.params.get("instruction"), "instruction", if_missing="text")
-
-
-def _end(read: _Reader) -> None:
+def _end(read: NodeReader) -> None:
     outputs = read.bindings(read.params.get("outputs"), "outputs")
     read.node.returns = {name: each for name, each in outputs.items() if each}
 
 
-def _llm(read: _Reader) -> None:
+def _llm(read: NodeReader) -> None:
     prompt = read.params.get("prompt_template")
     messages = prompt if isinstance(prompt, list) else [prompt]
     templates = [
@@ -113,7 +36,7 @@ def _llm(read: _Reader) -> None:
         source = at(read.params, "context", "variable_selector")
         read.selector(source, "context", if_missing="null" if "#context#" in written else "ignored")
     if prompt is not None and not written.strip() and not read.params.get("memory"):
-        read.report(error("missing-parameter", read.node.id, "The prompt is empty.", "Write a prompt."))
+        read.lacks("The prompt is empty.", "Write a prompt.")
     elif "{{#context#}}" in written and not enabled:
         message = "The prompt has {{#context#}}, and no context is chosen."
         read.report(warning("unknown-variable", read.node.id, message, "Choose a context variable."))
@@ -121,7 +44,7 @@ def _llm(read: _Reader) -> None:
         read.node.outputs["structured_output"] = "object"
 
 
-def _code(read: _Reader) -> None:
+def _code(read: NodeReader) -> None:
     code, language = read.params.get("code"), read.params.get("code_language")
     inputs = read.bindings(read.params.get("variables"), "variables", str(code), mentions=2)
     declared = as_dict(read.params.get("outputs"))
@@ -131,40 +54,40 @@ def _code(read: _Reader) -> None:
         read.node.scripts.append(Script(language, code, inputs, outputs))
 
 
-def _template(read: _Reader) -> None:
+def _template(read: NodeReader) -> None:
     template = read.params.get("template")
     inputs = read.bindings(read.params.get("variables"), "variables", str(template))
     if isinstance(template, str):
         read.node.scripts.append(Script("jinja2", template, inputs))
 
 
-def _if_else(read: _Reader) -> None:
+def _if_else(read: NodeReader) -> None:
     single = {"case_id": "true", "conditions": read.params.get("conditions")}
     cases = as_list(read.params.get("cases")) or [single]
     names = [str(at(case, "case_id")) for case in cases]
-    read.node.ports = tuple(dict.fromkeys([*names, "false"]))
-    for number, case in enumerate(cases, 1):
+    read.node.ports = tuple(dict.fromkeys(names if read.spells_out_else else [*names, "false"]))
+    for number, case in enumerate(cases[:-1] if read.spells_out_else else cases, 1):
         read.conditions(at(case, "conditions"), "a condition", f"case {number}")
         if not at(case, "conditions"):
             message = f"Case {number} has no condition, so its outcome never changes."
             read.report(warning("constant-condition", read.node.id, message, "Add a condition."))
 
 
-def _classifier(read: _Reader) -> None:
-    read.node.ports = tuple(
-        dict.fromkeys(str(at(each, "id")) for each in as_list(read.params.get("classes")))
-    )
+def _classifier(read: NodeReader) -> None:
+    classes = as_list(read.params.get("classes"))
+    read.node.ports = tuple(dict.fromkeys(str(at(each, "id")) for each in classes))
+    read.text([at(each, "name") for each in classes], "classes", if_missing="text")
     read.needed("query_variable_selector", "string")
     read.model_extras()
 
 
-def _extractor(read: _Reader) -> None:
+def _extractor(read: NodeReader) -> None:
     read.needed("query", if_missing="null")
     read.declare("parameters", "name", "type")
     read.model_extras()
 
 
-def _http(read: _Reader) -> None:
+def _http(read: NodeReader) -> None:
     for param in ("url", "headers", "params"):
         read.text(read.params.get(param), param, if_missing="text")
     if at(read.params, "authorization", "type") != "no-auth":
@@ -176,20 +99,24 @@ def _http(read: _Reader) -> None:
                 read.selector(at(part, "file"), "body", accepts=FILES)
 
 
-def _plugin(read: _Reader) -> None:
+def _plugin(read: NodeReader) -> None:
     given = as_dict(read.params.get("tool_parameters")) | as_dict(read.params.get("agent_parameters"))
     schemas = as_list(read.params.get("paramSchemas"))
     required = {str(at(each, "name")) for each in schemas if at(each, "required")}
+    # A catalogue may describe one plugin as a node type of its own, with all that it takes and gives.
+    described = read.node.spec if read.node.type not in ("tool", "agent") else None
     for name, each in given.items():
         if at(each, "type") == "variable":
             read.selector(at(each, "value"), name, if_missing="fails" if name in required else "may fail")
         elif isinstance(at(each, "value"), str):
-            read.text(each["value"], name, if_missing="text")
-    read.node.outputs |= dict.fromkeys(as_dict(at(read.params, "output_schema", "properties")), "any")
-    read.node.outputs_known = False
+            accepts = described.params[name].selects if described and name in described.params else ()
+            read.text(each["value"], name, accepts=tuple(accepts), if_missing="text")
+    if not described:
+        read.node.outputs |= dict.fromkeys(as_dict(at(read.params, "output_schema", "properties")), "any")
+        read.node.outputs_known = False
 
 
-def _retrieval(read: _Reader) -> None:
+def _retrieval(read: NodeReader) -> None:
     if not read.selector(read.params.get("query_attachment_selector"), "attachments", accepts=FILES):
         read.needed("query_variable_selector", "string")
     else:
@@ -198,18 +125,25 @@ def _retrieval(read: _Reader) -> None:
         read.text(read.params.get("metadata_filtering_conditions"), "the metadata filter", if_missing="text")
 
 
-def _list_operator(read: _Reader) -> None:
-    read.needed("variable", "array[string]", "array[number]", "array[boolean]", "array[file]")
+def _document(read: NodeReader) -> None:
+    read.derive(read.needed("variable_selector", *FILES), text="text")
+
+
+def _list_operator(read: NodeReader) -> None:
+    source = read.needed("variable", "array[string]", "array[number]", "array[boolean]", "array[file]")
+    read.derive(source, result="same", first_record="item", last_record="item")
     for param in ("filter_by", "extract_by"):
         if at(read.params, param, "enabled"):
             read.text(read.params[param], param)
 
 
-def _aggregator(read: _Reader) -> None:
+def _aggregator(read: NodeReader) -> None:
     grouped = at(read.params, "advanced_settings", "group_enabled")
     for group in as_list(at(read.params, "advanced_settings", "groups")) if grouped else [read.params]:
         name = str(at(group, "group_name")) if grouped else "variables"
-        first = read.join(at(group, "variables"), name)
+        selectors = as_list(at(group, "variables"))
+        sources = [read.selector(each, name, if_missing="ignored", joined=True) for each in selectors]
+        first = next(filter(None, sources), None)
         if not first:
             read.lacks(f"{name} lists no variable.")
         if grouped:
@@ -218,12 +152,14 @@ def _aggregator(read: _Reader) -> None:
             read.node.outputs["output"] = Derived(first) if first else "any"
 
 
-def _iteration(read: _Reader) -> None:
-    read.needed("iterator_selector", "array")
-    read.needed("output_selector", collected=True, if_missing="null")
+def _iteration(read: NodeReader) -> None:
+    read.node.ports = (BODY, "")
+    read.derive(read.needed("iterator_selector", "array"), item="item")
+    read.derive(read.needed("output_selector", collected=True, if_missing="null"), output="array")
 
 
-def _loop(read: _Reader) -> None:
+def _loop(read: NodeReader) -> None:
+    read.node.ports = (BODY, "")
     read.declare("loop_variables", "label", "var_type")
     for each in as_list(read.params.get("loop_variables")):
         if at(each, "value_type") == "variable":
@@ -231,7 +167,7 @@ def _loop(read: _Reader) -> None:
     read.conditions(read.params.get("break_conditions"), "a break condition", "the loop", collected=True)
 
 
-def _assigner(read: _Reader) -> None:
+def _assigner(read: NodeReader) -> None:
     single = {
         "variable_selector": read.params.get("assigned_variable_selector"),
         "operation": read.params.get("write_mode"),
@@ -250,13 +186,13 @@ def _assigner(read: _Reader) -> None:
             read.lacks("An assignment names no variable.")
 
 
-def _other(read: _Reader) -> None:
+def _other(read: NodeReader) -> None:
     """Of a node that we do not know, only the references in its text can be followed."""
     read.node.outputs_known = False
     read.text(read.params, "its text", if_missing="text")
 
 
-_READERS: dict[str, Callable[[_Reader], Any]] = {
+_READERS: dict[str, Callable[[NodeReader], Any]] = {
     "start": lambda read: read.declare("variables", "variable", "type"),
     "end": _end,
     "answer": lambda read: read.text(read.params.get("answer"), "the answer", if_missing="text"),
@@ -270,7 +206,7 @@ _READERS: dict[str, Callable[[_Reader], Any]] = {
     "tool": _plugin,
     "agent": _plugin,
     "knowledge-retrieval": _retrieval,
-    "document-extractor": lambda read: read.needed("variable_selector", *FILES),
+    "document-extractor": _document,
     "list-operator": _list_operator,
     "variable-aggregator": _aggregator,
     "iteration": _iteration,
@@ -279,5 +215,6 @@ _READERS: dict[str, Callable[[_Reader], Any]] = {
 }
 
 
-def read_node(node: Node, reading: Reading) -> None:
-    _READERS.get(node.type, _other)(_Reader(node, reading))
+def read_node(kind: str, read: NodeReader) -> None:
+    """Read a node as Dify's type `kind`."""
+    _READERS.get(kind, _other)(read)

@@ -3,15 +3,16 @@
 import re
 from typing import Any
 
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, quote
 from flowassay.inputs.jsontext import MAX_ANSWER_CHARS, Found, at, well_formed
 from flowassay.inputs.yamlfiles import export_in
-from flowassay.platforms.catalogue import ERROR, branch_name
-from flowassay.platforms.dify.nodes import read_node, variable_type
-from flowassay.platforms.dify.semantics import BODY, ON_DIFY, place, within_border
+from flowassay.platforms.dify.edges import link
+from flowassay.platforms.dify.node_reader import NodeReader
+from flowassay.platforms.dify.nodes import read_node
+from flowassay.platforms.dify.semantics import ON_DIFY, variable_type
 from flowassay.platforms.graph import Node, Workflow
 from flowassay.platforms.reading import Reading, as_dict, as_list
-from flowassay.platforms.rules import error, error_if
+from flowassay.platforms.rules import error
 from flowassay.platforms.schema import TEXT, having, some
 
 _NODE = having(["id", "data"], id=TEXT, data=having(["type"], type=TEXT))
@@ -59,19 +60,7 @@ def read(data: Any, reading: Reading) -> Workflow | None:
     raws = {str(raw["id"]): raw for raw in lists[0] if _add_node(raw, notes, reading)}
     if not reading.nodes:
         return None
-    # A node that was dragged out of its container can keep that id in its data, so the editor's key comes first.
-    drawn = any(raw.get("parentId") for raw in raws.values())
-    for name, raw in raws.items():
-        in_data = at(raw, "data", "iteration_id") or at(raw, "data", "loop_id")
-        place(reading.nodes[name], reading.nodes.get(str(raw.get("parentId") if drawn else in_data)))
-    for node in reading.nodes.values():
-        if node.action == "loop":
-            _enter(node, reading)
-    for raw in lists[1]:
-        if all(isinstance(at(raw, end), str | int) for end in ("source", "target")):
-            source, target = str(raw["source"]), str(raw["target"])
-            if notes.isdisjoint((source, target)) and reading.joins_nodes(source, target):
-                _add_edge(reading.nodes[source], raw.get("sourceHandle"), reading.nodes[target], reading)
+    link(raws, lists[1], reading, notes)
     settings = {
         "mode": at(data, "app", "mode"),
         "export": data,
@@ -98,40 +87,12 @@ def _add_node(raw: dict[str, Any], notes: set[str], reading: Reading) -> Node | 
     node = reading.add_node(name, kind, params)
     if node:
         node.title = str(data.get("title") or node.type)
-        read_node(node, reading)
+        read_node(node.type, NodeReader(node, params, reading))
         if data.get("error_strategy") in ("fail-branch", "default-value"):
             node.outputs |= {"error_message": "string", "error_type": "string"}
             has_branch = data["error_strategy"] == "fail-branch"
             node.error_outputs = ("error_message", "error_type") if has_branch else ()
     return node
-
-
-def _enter(container: Node, reading: Reading) -> None:
-    """No edge enters a body: the container names its first node."""
-    first = reading.nodes.get(str(container.params.get("start_node_id")))
-    if first and first is not container:
-        first.parent = container.id
-        reading.connect(container.id, BODY, first.id)
-
-
-def _add_edge(source: Node, handle: Any, target: Node, reading: Reading) -> None:
-    towards = quote(target.title)
-    crossing = f"The edge to {towards} crosses the border of an iteration or loop."
-    fix = "A body starts at its own start node, and hands on its result through the container."
-    if not within_border(source, target, reading, crossing, fix):
-        return
-    handle = branch_name(handle) or "source"
-    handles = {port: port for port in source.ports} if source.action == "condition" else {"source": ""}
-    handles |= {"fail-branch": ERROR} if source.error_outputs else {}
-    if source.spec and handle not in handles:
-        # A node that does not branch takes every edge, whatever its handle.
-        taken = source.action != "condition" and not source.error_outputs
-        when = "always" if taken else "never"
-        message = f"There is no branch {quote(handle)}, so the edge to {towards} is {when} taken."
-        harmless = taken and handle != "fail-branch"
-        fix = "Set error_strategy to fail-branch." if handle == "fail-branch" else suggest(handle, handles)
-        reading.report(error_if(not harmless, "unknown-branch", source.id, message, fix))
-    reading.connect(source.id, handles.get(handle, handle if source.action == "condition" else ""), target.id)
 
 
 def _namespaces(data: Any) -> dict[str, dict[str, str] | None]:
