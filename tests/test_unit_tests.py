@@ -274,3 +274,24 @@ def test_a_near_miss_is_no_mention(run, fact, right, wrong):
 def test_a_failure_that_no_call_meets_proves_nothing_and_an_absent_output_is_not_null(run):
     assert "was not tested" in run(SMALL | {"fail": [{"service": "http"}]}, exit=3)
     assert "a is missing" in run(SMALL | {"outputs": {"a": None}}, exit=1)
+
+
+def test_only_the_host_of_a_url_is_caseless_and_an_empty_object_is_empty(run):
+    nodes = [
+        node("hook", "webhook", path="/orders", fields={"id": "string"}),
+        node(
+            "post",
+            "http_write",
+            method="POST",
+            url="https://Shop.example/{{hook.id}}",
+            body={"a": {"b": 1}},
+        ),
+    ]
+
+    def posts(target, values, exit):
+        test = LARGE | {"expect": [{"service": "http", "target": target, "values": values}]}
+        return run(test, workflow=flow(nodes, "hook post"), exit=exit)
+
+    assert "passed: 1" in posts("https://shop.example/A-17", {"a": {"b": 1}}, 0)
+    assert "expected https://shop.example/a-17" in posts("https://shop.example/a-17", {}, 1)
+    assert "expected {}" in posts("https://shop.example/A-17", {"a": {}}, 1)

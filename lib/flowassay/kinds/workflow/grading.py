@@ -57,7 +57,7 @@ def grade(
     """
 
     def step_of(expected: ExpectedEffect) -> RequestStep:
-        fixed = address(expected.target) in request.casefold()
+        fixed = address(expected.target).casefold() in request.casefold()
         return expected.service, expected.change, address(expected.target) if fixed else ""
 
     failing = [result for result in results if result.failed]

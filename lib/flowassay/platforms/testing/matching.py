@@ -113,7 +113,7 @@ def _value_differences(
                 yield f"{name} is empty"
             mentions, ai_from = wanted.get("mentions", ()), wanted.get("ai_from", ())
             yield from _text_differences(name, as_text(value), mentions, ai_from)
-        elif isinstance(wanted, dict) and isinstance(value, dict):
+        elif wanted and isinstance(wanted, dict) and isinstance(value, dict):
             yield from _value_differences(wanted, value, f"{name}.", needs_keys)
         elif not same(wanted, value) or (needs_keys and key not in actual):
             yield f"{name} is {quote(value) if key in actual else 'missing'}; expected {quote(wanted)}"

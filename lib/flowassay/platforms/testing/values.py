@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from typing import Any
 from urllib.parse import parse_qsl, unquote
 
@@ -36,9 +37,11 @@ def as_text(value: Any) -> str:
 
 
 def address(target: Any) -> str:
-    """Give one spelling for a recipient, table or URL."""
-    text = unquote(as_text(target)).strip().casefold().lstrip("#@")
-    path, _, query = text.partition("?")
+    """Give one spelling for a recipient, table or URL. Letter case counts only after a URL's host."""
+    text = unquote(as_text(target)).strip().lstrip("#@")
+    origin = re.match(r"(?i)https?://[^/?]*", text)
+    caseless = origin.end() if origin else len(text)
+    path, _, query = (text[:caseless].casefold() + text[caseless:]).partition("?")
     pairs = "&".join(f"{key}={value}" for key, value in sorted(parse_qsl(query, keep_blank_values=True)))
     return path.strip("/") + (f"?{pairs}" if pairs else "")
 

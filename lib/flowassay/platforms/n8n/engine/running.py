@@ -24,7 +24,7 @@ _OFFERED_OFFLINE = re.compile(r"(n8n-nodes-base|@n8n/n8n-nodes-langchain)\.(?!mc
 # Whether these fail depends on how the team's server is set up.
 _SERVER_SETTING = re.compile(r"access to env vars denied|Module '.*' is disallowed")
 # These are the worker's lacks: a package, or a part of n8n's server that it does not have.
-_NOT_INSTALLED = re.compile(r"Cannot find (module|package)|additionalData|credentialsHelper")
+_NOT_INSTALLED = re.compile(r"Cannot find (module|package)|is not exported|additionalData|credentialsHelper")
 
 
 class N8nEngine(Engine):
