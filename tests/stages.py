@@ -8,7 +8,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 import flowassay
-from flowassay.present import display, plots
+from flowassay.present import plots
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 FIRST = ["02_scoring", "04_mcnemar"]
@@ -21,7 +21,7 @@ class Stages:
         self.folder, self.html, self.names = folder, "", {}
         monkeypatch.setattr(plots, "set_matplotlib_formats", lambda *_: None)
         monkeypatch.setattr(plt, "show", lambda: plt.close("all"))
-        monkeypatch.setattr(display, "display", self._keep)
+        monkeypatch.setattr("IPython.display.display", self._keep)
 
     def _keep(self, shown):
         self.html += shown.data

@@ -76,9 +76,7 @@ class Run(Details):
 
     def leaderboard(self, metric: str = "") -> pd.DataFrame:
         """Rank the arms: means with 95% intervals, best first, in tiers that the data cannot separate."""
-        chosen = self._chosen(metric)
-        tests = pairs.comparisons(self.scores, [chosen], None, self.study.compare)
-        return ranking.tiers(ranking.leaderboard(self.scores, [chosen]), tests, chosen)
+        return ranking.tiered_leaderboard(self.scores, self._chosen(metric), self.study.compare)
 
     def compare(self, a: str, b: str, metric: str = "", **tags: str) -> Comparison:
         """Test arm b against arm a, as the report does. Tags narrow the cases, as in language="zh"."""

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
 
 from flowassay.analysis.estimates import means
 from flowassay.inputs.values import label
@@ -83,6 +82,8 @@ def macro_f1(labels: pd.DataFrame, alpha: float = ALPHA) -> pd.DataFrame:
 
 
 def _macro_f1(own: pd.DataFrame, alpha: float) -> tuple[float, float, float, int]:
+    from scipy.sparse import coo_array
+
     (clusters, names), (wanted, classes) = pd.factorize(own["cluster"]), pd.factorize(own["expected"])
     given, weight = classes.get_indexer(own["given"]), own["weight"].to_numpy()
     shape, random = (len(names), len(classes)), np.random.default_rng(0)

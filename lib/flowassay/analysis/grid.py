@@ -13,6 +13,17 @@ from flowassay.stats.labels import Judged, corrected
 
 # An arm with less than this share of the fullest arm's cases would leave too little to rank the others on.
 FEWEST_CASES = 0.25
+# So that arrays stay in the processor's cache, and memory does not grow with the number of pairs.
+CELLS_IN_A_BLOCK = 100_000
+
+Mask = NDArray[np.bool_]
+Columns = NDArray[np.intp]
+
+
+def rows_of(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    """Take one metric's rows."""
+    own = scores["metric"] == metric.name
+    return scores if own.all() else scores[own]
 
 
 def is_unmeasured(scores: pd.DataFrame) -> pd.Series:
@@ -58,7 +69,7 @@ def applicable(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
 
     A metric does not apply to a case that was answered and has a value in no arm, unless it was not measured.
     """
-    rows = scores[scores["metric"] == metric.name]
+    rows = rows_of(scores, metric)
     scored = rows["value"].notna()
     if scored.all():
         return rows
@@ -89,7 +100,7 @@ class Grid:
         (case, self.cases), (arm, arms) = pd.factorize(rows["case"]), pd.factorize(rows["arm"])
         self.metric, self.arms, self.shape = metric, list(arms), (len(self.cases), len(arms))
         self.least, self.most = extremes(rows["value"], metric)
-        cell, values = case * len(arms) + arm, rows["value"].to_numpy(float)
+        cell, values = arm * len(self.cases) + case, rows["value"].to_numpy(float)
         scored = ~np.isnan(values)
         cluster = pd.factorize(rows["cluster"])[0]
         self.counts = self._totals(cell[scored])
@@ -113,7 +124,8 @@ class Grid:
         self.unchecked, guessed = self._totals(cell[unchecked]), unmeasured | unchecked
         self._known_sums = self._sums - self._totals(cell[guessed], values[guessed])
         self.unknown = self.lost + self.unmeasured + self.unchecked
-        self.clusters = np.zeros(self.shape, int)
+        self.planned = self.counts + self.lost > 0
+        self.clusters = np.zeros(self.shape, int, order="F")
         self.clusters[case] = cluster[:, None]
         self.clusters[case, arm] = cluster
 
@@ -125,6 +137,9 @@ class Grid:
             self.ranked = (cases > 0) & ~self.unmeasured.any(axis=0)
         elif not self.shared.any():
             self.ranked[:] = False
+        self.on_shared = self.ranked & (not metric.is_occasional)
+        self._has_lost, self._has_guessed = self.lost.any(axis=0), (self.unknown > self.lost).any(axis=0)
+        self.is_certain = ~self._has_lost & ~self._has_guessed
 
     def _correct(
         self, rows: pd.DataFrame, case: NDArray[np.intp], arm: NDArray[np.intp], cluster: NDArray[np.intp]
@@ -154,39 +169,62 @@ class Grid:
         return [self._doubts[arm] for arm in arms if arm in self._doubts]
 
     def _totals(self, cell: NDArray[np.intp], weights: Floats | None = None) -> NDArray:
-        return np.bincount(cell, weights, self.shape[0] * self.shape[1]).reshape(self.shape)
+        return np.bincount(cell, weights, self.shape[0] * self.shape[1]).reshape(self.shape, order="F")
 
     def _scored_by(self, arms: list[int]) -> NDArray[np.bool_]:
         return np.count_nonzero(self.counts[:, arms], axis=1) == len(arms)
 
     def cases_of(self, *arms: int) -> NDArray[np.bool_]:
         """The cases on which these arms are judged: those of every ranked arm, or else just their own."""
-        if self.ranked[list(arms)].all() and not self.metric.is_occasional:
+        if self.on_shared[list(arms)].all():
             return self.shared
         return self._scored_by(list(arms))
 
-    def has_gaps(self, *arms: int) -> bool:
-        """Whether the cases on which these arms are judged are less than all their answers to all cases."""
-        whole = self.cases_of(*arms).all() and not self.lost[:, list(arms)].any()
-        guessed = (self.unmeasured + self.unchecked)[:, list(arms)].any()
-        return (not whole and not self.metric.is_occasional) or bool(guessed)
+    def cases_of_pairs(self, a: Columns, b: Columns) -> Mask:
+        """The `cases_of` each pair of arms, as a column."""
+        cases = np.tile(self.shared, (len(a), 1)).T
+        own = ~(self.on_shared[a] & self.on_shared[b])
+        cases[:, own] = (self.counts[:, a[own]] > 0) & (self.counts[:, b[own]] > 0)
+        return cases
 
-    def planned(self, *arms: int) -> NDArray[np.bool_]:
-        """The cases on which each of these arms has a value, or ought to."""
-        return (self.counts + self.lost)[:, list(arms)].all(axis=1)
+    def in_blocks(self, columns: Columns) -> list[Columns]:
+        """Split a list of arms or pairs into parts that are small enough to work on at once."""
+        size = max(1, CELLS_IN_A_BLOCK // len(self.cases))
+        return [columns[start : start + size] for start in range(0, len(columns), size)]
 
-    def filled(self, arm: int, value: float) -> Floats:
-        """Each case's mean, if every answer of the arm that is missing or was not measured had this value."""
-        answers = self.counts[:, arm] + self.lost[:, arm]
-        return (self._known_sums[:, arm] + value * self.unknown[:, arm]) / np.where(answers, answers, np.nan)
+    def has_gaps(self, cases: Mask, arms: Columns) -> Mask:
+        """Whether each arm, on its column of `cases`, is judged on less than all its answers to all cases."""
+        is_partial = ~cases.all(axis=0) | self._has_lost[arms]
+        return (is_partial & (not self.metric.is_occasional)) | self._has_guessed[arms]
 
-    def hopeful(self, arm: int) -> Floats:
-        """Each case's mean, with the answers that were not measured or are unchecked at their best."""
-        if not self.unchecked[:, arm].any():
-            return self.means[:, arm]
-        best, counts = (self.least, self.most)[self.metric.higher_is_better], self.counts[:, arm]
-        guessed = self.unmeasured[:, arm] + self.unchecked[:, arm]
-        return (self._known_sums[:, arm] + best * guessed) / np.where(counts, counts, np.nan)
+    @cached_property
+    def has_equal_repeats(self) -> bool:
+        """Whether the arms that have a case have it equally often."""
+        return bool(((self.counts == self.counts.max(axis=1, keepdims=True)) | (self.counts == 0)).all())
+
+    @cached_property
+    def clustered_like(self) -> Columns:
+        """For each arm, the first one whose cases fall into the same clusters."""
+        first: dict[bytes, int] = {}
+        return np.array(
+            [first.setdefault(own.tobytes(), arm) for arm, own in enumerate(self.clusters.T)], int
+        )
+
+    def filled(self, arms: int | Columns, value: float) -> Floats:
+        """Each case's mean, if every answer of these arms that is missing or was not measured had this value."""
+        answers = self.counts[:, arms] + self.lost[:, arms]
+        return (self._known_sums[:, arms] + value * self.unknown[:, arms]) / np.where(
+            answers, answers, np.nan
+        )
+
+    @cached_property
+    def hopeful(self) -> Floats:
+        """The `means`, with the answers that were not measured or are unchecked at their best."""
+        best = (self.least, self.most)[self.metric.higher_is_better]
+        sums = self._known_sums + best * (self.unmeasured + self.unchecked)
+        return np.where(
+            self.unchecked.any(axis=0), sums / np.where(self.counts, self.counts, np.nan), self.means
+        )
 
     def mean(self, arm: int, cases: NDArray[np.bool_]) -> float:
         """The arm's mean on these cases. On a part of them, corrected values could take it off the scale."""
@@ -204,9 +242,9 @@ class Grid:
     def _running_sums(self) -> tuple[Floats, NDArray[np.intp]]:
         order = np.lexsort((self._repeat, self._cell))
         sums = pd.Series(self._values[order]).groupby(self._cell[order]).cumsum().to_numpy()
-        return sums, self.counts.cumsum().reshape(self.shape) - self.counts
+        return sums, self.counts.ravel("F").cumsum().reshape(self.shape, order="F") - self.counts
 
-    def first_repeats(self, arm: int, cases: NDArray[np.bool_], repeats: NDArray[np.intp]) -> Floats:
-        """The mean of so many of each case's first repeats."""
+    def first_repeats(self, arms: Columns, repeats: NDArray[np.intp]) -> Floats:
+        """The mean of so many of each case's first repeats, with a column for each of these arms."""
         sums, starts = self._running_sums
-        return sums[starts[cases, arm] + repeats - 1] / repeats
+        return sums[starts[:, arms] + repeats - 1] / np.where(repeats, repeats, np.nan)

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flowassay.analysis.grid import Grid, at_best
-from flowassay.analysis.pairs import Pair, comparisons
+from flowassay.analysis.grid import Columns, Grid, at_best, rows_of
+from flowassay.analysis.pairs import Pair, verdicts
 from flowassay.records import Metric
 from flowassay.stats import ALPHA
-from flowassay.stats.intervals import mean_interval
+from flowassay.stats.clusters import Clusters
+from flowassay.stats.intervals import mean_bounds
 from flowassay.stats.paired import PairedTest, sign_flip_p
+
+BOARD = ["arm", "metric", "mean", "low", "high", "cases", "trials", "clusters"]
 
 
 def measured(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
@@ -22,7 +25,7 @@ def measured(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
 
 def counted(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
     """Take the metric's rows that count towards a mean. One that was not measured has the best value."""
-    return at_best(scores[scores["metric"] == metric.name], metric).dropna(subset="value")
+    return at_best(rows_of(scores, metric), metric).dropna(subset="value")
 
 
 def case_means(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
@@ -39,31 +42,54 @@ def leaderboard(scores: pd.DataFrame, metrics: Iterable[Metric], alpha: float = 
     People's labels correct a judge's scores.
     An arm with too few cases to be ranked comes last, and has no mean.
     """
-    rows = []
-    for metric in metrics:
-        grid = Grid(scores, metric)
-        thin = np.flatnonzero(~grid.ranked & grid.counts.any(axis=0))
-        rows += [_standing(grid, arm, alpha) for arm in [*grid.order(), *thin]]
-    return pd.DataFrame(rows, columns=["arm", "metric", "mean", "low", "high", "cases", "trials", "clusters"])
+    return pd.DataFrame(
+        [row for metric in metrics for row in _standings(Grid(scores, metric), alpha)], columns=BOARD
+    )
 
 
-def _standing(grid: Grid, arm: int, alpha: float) -> tuple[Any, ...]:
-    metric, cases, clusters = grid.metric, grid.cases_of(arm), grid.clusters[:, arm]
-    trials = int(grid.counts[cases, arm].sum())
-    views = [(grid.means[cases, arm], clusters[cases], trials)]
-    if grid.has_gaps(arm):
-        planned = int(grid.counts[:, arm].sum() + grid.lost[:, arm].sum())
-        own = grid.planned(arm)
-        views += [(grid.filled(arm, value)[own], clusters[own], planned) for value in (grid.least, grid.most)]
-    intervals = [
-        mean_interval(means, labels, count if metric.yes_no else None, metric.scale, alpha, grid.doubts(arm))
-        for means, labels, count in views
-    ]
-    mean = intervals[0].estimate if grid.ranked[arm] else nan
-    low, high = min(each.low for each in intervals), max(each.high for each in intervals)
-    if metric.scale and grid.doubts(arm):
-        mean, low, high = np.clip([mean, low, high], *metric.scale).tolist()
-    return grid.arms[arm], metric.name, mean, low, high, int(cases.sum()), trials, len(set(clusters[cases]))
+def _standings(grid: Grid, alpha: float = ALPHA) -> list[tuple[Any, ...]]:
+    order = [*grid.order(), *np.flatnonzero(~grid.ranked & grid.counts.any(axis=0)).tolist()]
+    # Arms are worked out together if they have the same clusters, and rest on no labels of their own.
+    groups: dict[tuple[int, int], list[int]] = {}
+    for arm in order:
+        groups.setdefault((grid.clustered_like[arm], arm if grid.doubts(arm) else -1), []).append(arm)
+    rows = {}
+    for alike in groups.values():
+        for arms in grid.in_blocks(np.array(alike)):
+            for arm, figures in zip(arms, zip(*_figures(grid, arms, alpha), strict=True), strict=True):
+                rows[arm] = grid.arms[arm], grid.metric.name, *figures
+    return [rows[arm] for arm in order]
+
+
+def _figures(grid: Grid, arms: Columns, alpha: float) -> list[list[Any]]:
+    metric, cases, doubts = grid.metric, grid.cases_of_pairs(arms, arms), grid.doubts(arms[0])
+    clusters, trials = Clusters(grid.clusters[:, arms[0]]), grid.counts[:, arms].sum(axis=0, where=cases)
+    sums, sizes = clusters.sums(grid.means[:, arms], cases)
+    low, high = mean_bounds(sums, sizes, trials if metric.yes_no else None, metric.scale, alpha, doubts)
+    if (gaps := grid.has_gaps(cases, arms)).any():
+        own = arms[gaps]
+        planned = (grid.counts[:, own] + grid.lost[:, own]).sum(axis=0) if metric.yes_no else None
+        for value in (grid.least, grid.most):
+            filled = clusters.sums(grid.filled(own, value), grid.planned[:, own])
+            least, most = mean_bounds(*filled, planned, metric.scale, alpha, doubts)
+            low[gaps], high[gaps] = np.minimum(low[gaps], least), np.maximum(high[gaps], most)
+    mean = np.where(grid.ranked[arms], sums.sum(axis=0) / sizes.sum(axis=0), nan)
+    if metric.scale and doubts:
+        mean, low, high = np.clip([mean, low, high], *metric.scale)
+    counts = cases.sum(axis=0), trials, np.count_nonzero(sizes, axis=0)
+    return [each.tolist() for each in (mean, low, high, *counts)]
+
+
+def tiered_leaderboard(
+    scores: pd.DataFrame,
+    metric: Metric,
+    planned: Sequence[Pair] = (),
+    alpha: float = ALPHA,
+    test: PairedTest = sign_flip_p,
+) -> pd.DataFrame:
+    """Give one metric's `leaderboard` with its `tiers`, whose tests are at the level `alpha`."""
+    grid = Grid(scores, metric)
+    return tiers(pd.DataFrame(_standings(grid), columns=BOARD), verdicts(grid, planned, alpha, test), metric)
 
 
 def tiers(board: pd.DataFrame, tests: pd.DataFrame, metric: Metric) -> pd.DataFrame:
@@ -75,7 +101,7 @@ def tiers(board: pd.DataFrame, tests: pd.DataFrame, metric: Metric) -> pd.DataFr
     real = tests[tests["real"] & (tests["metric"] == metric.name)]
     beats = {
         (b, a) if metric.sign * difference > 0 else (a, b)
-        for a, b, difference in zip(real["arm_a"], real["arm_b"], real["difference"], strict=True)
+        for a, b, difference in real[["arm_a", "arm_b", "difference"]].to_numpy()
     }
     board = board[board["metric"] == metric.name]
     tier: dict[str, int] = {}
@@ -97,7 +123,7 @@ def by_tag(scores: pd.DataFrame, metrics: Sequence[Metric], tags: pd.DataFrame) 
         leaderboard(part, [metric]).assign(tag=tag, level=level)
         for metric in metrics
         for tag in tags
-        for level, part in _parts(scores[scores["metric"] == metric.name], tags[tag])
+        for level, part in _parts(rows_of(scores, metric), tags[tag])
     ]
     return pd.concat(boards or [leaderboard(scores, []).assign(tag="", level="")], ignore_index=True)
 
@@ -114,14 +140,15 @@ def tiers_by_tag(
 
     The result has the columns of `tiers`, and `level` and `rank`, which tied arms share.
     """
-    parts, boards = _parts(scores, levels), []
-    for level, part in parts or [("", scores[:0])]:
-        tests = comparisons(part, [metric], None, planned, alpha / max(1, len(parts)), test)
-        board = tiers(leaderboard(part, [metric]), tests, metric).dropna(subset="mean")
+    shares = levels.reindex(scores["case"].unique()).nunique()
+    boards = []
+    for level, part in _parts(rows_of(scores, metric), levels) or [("", scores[:0])]:
+        board = tiered_leaderboard(part, metric, planned, alpha / max(1, shares), test).dropna(subset="mean")
         rank = board["mean"].astype(float).round(12).rank(method="min", ascending=not metric.higher_is_better)
         boards.append(board.assign(level=level, rank=rank))
     return pd.concat(boards, ignore_index=True)
 
 
 def _parts(scores: pd.DataFrame, levels: pd.Series) -> list[tuple[str, pd.DataFrame]]:
-    return list(scores.groupby(levels.reindex(scores["case"]).array, observed=True))
+    codes, cases = pd.factorize(scores["case"])
+    return list(scores.groupby(levels.reindex(cases).array.take(codes), observed=True))

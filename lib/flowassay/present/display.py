@@ -7,7 +7,6 @@ from typing import Any
 from urllib.parse import urlencode
 
 import pandas as pd
-from IPython.display import HTML, display
 
 from flowassay.present import words
 from flowassay.present.templates import WEB
@@ -32,6 +31,8 @@ def wrapped(markup: str) -> str:
 
 def show_markup(markup: str) -> None:
     """Show markup that is escaped already."""
+    from IPython.display import HTML, display
+
     display(HTML(wrapped(markup)))
 
 

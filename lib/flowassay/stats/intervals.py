@@ -41,27 +41,25 @@ def cluster_sums(values: ArrayLike, clusters: ArrayLike) -> tuple[Floats, Floats
     return np.bincount(index, np.asarray(values, float)).astype(float), np.bincount(index).astype(float)
 
 
-def _variance_of_mean(sums: Floats, sizes: Floats) -> float:
-    """The larger of two estimates, which are equal when the clusters are of one size.
+def _with_doubts(sums: Floats, sizes: Floats, doubts: Sequence[Doubt]) -> tuple[Floats, Floats]:
+    """The variance of each column's mean, and its degrees of freedom. Those of a paired sample are not added up.
 
-    A large cluster pulls the mean towards itself and so hides its own spread. The first estimate corrects for
-    that (Bell and McCaffrey), and the second takes that spread from all the clusters.
+    The variance is the larger of two estimates, which are equal when the clusters are of one size. A large cluster
+    pulls the mean towards itself and so hides its own spread. The first estimate corrects for that (Bell and
+    McCaffrey), and the second takes that spread from all the clusters.
     """
-    weights, means = sizes / sizes.sum(), sums / sizes
-    own = ((weights * (means - weights @ means)) ** 2 / (1 - weights)).sum()
-    return float(max(own, means.var(ddof=1) * (weights @ weights)))
-
-
-def _with_doubts(sums: Floats, sizes: Floats, doubts: Sequence[Doubt]) -> tuple[float, float]:
-    """The variance of the mean, and its degrees of freedom. Those of a paired sample are not added up."""
-    variance = _variance_of_mean(sums, sizes) + sum(each.hidden for each in doubts)
-    freedom = max(float(sizes.sum() ** 2 / (sizes @ sizes)) - 1, 1)
-    if not doubts or not variance:
+    cases, present = sizes.sum(axis=0), sizes > 0
+    weights, means = sizes / cases, sums / np.where(present, sizes, 1)
+    own = ((weights * (means - sums.sum(axis=0) / cases)) ** 2 / (1 - weights)).sum(axis=0)
+    shared = means.var(axis=0, ddof=1, where=present) * np.vecdot(weights, weights, axis=0)
+    variance = np.maximum(own, shared) + sum(each.hidden for each in doubts)
+    freedom = np.maximum(cases**2 / np.vecdot(sizes, sizes, axis=0) - 1, 1)
+    if not doubts or not variance.all():
         return variance, freedom
-    part = min(sum(each.variance for each in doubts) / variance, 1)
+    part = np.minimum(sum(each.variance for each in doubts) / variance, 1)
     fewest = min(each.freedom for each in doubts)
     # Satterthwaite's approximation.
-    return variance, min(freedom, 1 / (part**2 / fewest + (1 - part) ** 2 / freedom))
+    return variance, np.minimum(freedom, 1 / (part**2 / fewest + (1 - part) ** 2 / freedom))
 
 
 def labelled_difference(
@@ -91,30 +89,49 @@ def mean_interval(
     """
     sums, sizes = cluster_sums(case_means, clusters)
     mean = float(sums.sum() / sizes.sum())
-    if len(sums) < 2:
-        return Interval(mean, *(scale or (nan, nan)))
+    low, high = mean_bounds(sums[:, None], sizes[:, None], trials, scale, alpha, doubts)
+    return Interval(mean, float(low[0]), float(high[0]))
+
+
+def mean_bounds(
+    sums: Floats,
+    sizes: Floats,
+    trials: NDArray[np.intp] | int | None,
+    scale: Scale | None,
+    alpha: float,
+    doubts: Sequence[Doubt] = (),
+) -> Floats:
+    """Give the two ends of `mean_interval` for each column of clusters' sums. One of size 0 is no part of it."""
+    ends = np.tile(np.array(scale or (nan, nan), float)[:, None], sums.shape[1])
+    if not (enough := np.count_nonzero(sizes, axis=0) > 1).all():
+        if enough.any():
+            own = trials if trials is None else np.broadcast_to(trials, enough.shape)[enough]
+            ends[:, enough] = mean_bounds(sums[:, enough], sizes[:, enough], own, scale, alpha, doubts)
+        return ends
+    mean = sums.sum(axis=0) / sizes.sum(axis=0)
     # Kish's count: clusters of unequal size are worth fewer of equal size.
-    count = float(sizes.sum() ** 2 / (sizes @ sizes))
+    count = sizes.sum(axis=0) ** 2 / np.vecdot(sizes, sizes, axis=0)
     variance, freedom = _with_doubts(sums, sizes, doubts)
-    t, fewest = float(stdtrit(freedom, 1 - alpha / 2)), min([count, *(each.count for each in doubts)])
+    t = stdtrit(freedom, 1 - alpha / 2)
+    fewest = np.minimum(count, min((each.count for each in doubts), default=inf))
     if scale is None:
         # Such values are often skewed, as times and counts are, so allow for one more like the farthest.
         # A corrected value is as far out as all those that it stands for, so labels allow for their own.
-        farthest = np.abs(sums / sizes - mean).max() * fewest / count
-        half = t * sqrt(variance + (farthest / count) ** 2)
-        return Interval(mean, mean - half, mean + half)
+        distances = np.abs(sums - mean * sizes) / np.maximum(sizes, 1)
+        half = t * np.sqrt(variance + (distances.max(axis=0) * fewest / count**2) ** 2)
+        return np.array([mean - half, mean + half])
     minimum, width = scale[0], scale[1] - scale[0]
-    p, variance = min(max((mean - minimum) / width, 0), 1), variance / width**2
+    p, variance = np.clip((mean - minimum) / width, 0, 1), variance / width**2
     # Clusters can sit close together until one fails outright, so allow for one at the far end of the scale.
-    unseen = (max(p, 1 - p) / count) ** 2
+    unseen = (np.maximum(p, 1 - p) / count) ** 2
     if trials is None:
-        n = max(p * (1 - p) / (variance + unseen), fewest)
+        n = np.maximum(p * (1 - p) / (variance + unseen), fewest)
     else:
-        n = min(max(p * (1 - p) / max(variance, unseen), fewest), trials)
+        n = np.minimum(np.maximum(p * (1 - p) / np.maximum(variance, unseen), fewest), trials)
     centre = (p + t**2 / (2 * n)) / (1 + t**2 / n)
-    half = t * sqrt(p * (1 - p) / n + t**2 / (4 * n**2)) / (1 + t**2 / n)
-    low, high = minimum + max(0, centre - half) * width, minimum + min(1, centre + half) * width
-    return Interval(mean, min(mean, low), max(mean, high))
+    half = t * np.sqrt(p * (1 - p) / n + t**2 / (4 * n**2)) / (1 + t**2 / n)
+    low, high = minimum + np.clip([centre - half, centre + half], 0, 1) * width
+    return np.array([np.minimum(mean, low), np.maximum(mean, high)])
 
 
 def difference_interval(sums: Floats, sizes: Floats, unseen: float, alpha: float = ALPHA) -> Interval:
@@ -123,16 +140,23 @@ def difference_interval(sums: Floats, sizes: Floats, unseen: float, alpha: float
     `sums` and `sizes` are the clusters'. `unseen` is the size of a difference that the sample may have missed:
     one cluster of it joins the spread, as in Agresti and Min's interval. On too few clusters there is no bound.
     """
-    cases, z2 = float(sizes.sum()), float(ndtri(alpha / 2)) ** 2
-    estimate = float(sums.sum()) / cases
-    residuals, squares = sums - estimate * sizes, float(sizes @ sizes)
-    spread = float(residuals @ residuals) + unseen**2 * squares / len(sizes)
+    low, high = difference_bounds(sums, sizes, unseen, alpha)
+    return Interval(float(sums.sum() / sizes.sum()), float(low), float(high))
+
+
+def difference_bounds(
+    sums: Floats, sizes: Floats, unseen: Floats | float, alpha: Floats | float
+) -> tuple[Floats, Floats]:
+    """Give the ends of `difference_interval` for each column. A cluster of size 0 is no part of its column."""
+    cases, z2 = sizes.sum(axis=0), ndtri(alpha / 2) ** 2
+    estimate = sums.sum(axis=0) / cases
+    residuals, squares = sums - estimate * sizes, np.vecdot(sizes, sizes, axis=0)
+    spread = np.vecdot(residuals, residuals, axis=0) + unseen**2 * squares / np.count_nonzero(sizes, axis=0)
     # The shifts d from the estimate with (d × cases)² ≤ z² × Σ (residual − d × size)².
-    a, b = cases**2 - z2 * squares, z2 * float(residuals @ sizes)
-    if a <= 0:
-        return Interval(estimate, -inf, inf)
-    root = sqrt(b**2 + a * z2 * spread)
-    return Interval(estimate, estimate - (b + root) / a, estimate + (root - b) / a)
+    a, b = cases**2 - z2 * squares, z2 * np.vecdot(residuals, sizes, axis=0)
+    is_bounded, a = a > 0, np.where(a > 0, a, 1)
+    root = np.where(is_bounded, np.sqrt(b**2 + a * z2 * spread), inf)
+    return estimate - (b + root) / a, estimate + (root - b) / a
 
 
 def slope_interval(x: ArrayLike, y: ArrayLike, clusters: ArrayLike) -> Interval | None:

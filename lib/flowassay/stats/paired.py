@@ -1,23 +1,25 @@
 """Paired tests: the sign-flip test, exact McNemar, and what a study could have found."""
 
-from collections import Counter
 from collections.abc import Callable
 from fractions import Fraction
 from functools import lru_cache
 from math import floor, lcm, log, log2, sqrt
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import gammaln, ndtr
 
 from flowassay.stats import ALPHA
 from flowassay.stats.intervals import Floats
+from flowassay.stats.tails import tail_of_sizes, tail_of_steps
 
 DRAWS = 20_000
 _DRAWS_AT_ONCE, _ENOUGH_HITS = 2_000, 500
 _MOST_ENUMERATED = 18
+_MOST_CONVOLVED = 100
 _LONGEST_LATTICE = 200_000
-
+_FEW_SIZES = 32
+_EIGHT_SIGNS = 1 - 2.0 * np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
 
 PairedTest = Callable[[Floats], float]
 
@@ -25,13 +27,31 @@ PairedTest = Callable[[Floats], float]
 def sign_flip_p(differences: ArrayLike) -> float:
     """Give the two-sided p-value of Fisher's randomization test, for each cluster's difference between two arms.
 
-    It is exact where that can be computed, and otherwise from seeded draws. With one yes/no trial in each cluster
+    It is exact for few differences, and for those that are multiples of one unit, as counts and ratings are.
+    Otherwise it is at least as close as 20,000 draws, and the same each time. With one yes/no trial in each cluster
     it equals McNemar's exact test.
     """
     differences = np.asarray(differences, float)
     differences = differences[np.abs(differences) > 1e-12]
-    # The test ignores the order and the overall sign, and a report asks for each pair more than once.
-    return _tested(np.sort(differences if differences.sum() >= 0 else -differences).tobytes())
+    sizes = np.sort(np.abs(differences))
+    if not len(sizes):
+        return 1.0
+    lead, total = abs(float(differences.sum())), float(sizes.sum())
+    if denominator := _denominator(_tally(sizes)[0], total):
+        steps = np.rint(sizes * denominator).astype(np.intp)
+        return _on_lattice(*_tally(steps), round(lead * denominator))
+    observed = lead - 1e-9 * total
+    if len(sizes) <= _MOST_ENUMERATED:
+        sums = np.zeros(1)
+        for size in sizes:
+            sums = np.concatenate([sums + size, sums - size])
+        return float((np.abs(sums) >= observed).mean())
+    # Draws cannot show a p-value under 1 / DRAWS, which many arms need. Bentkus and Dzindzalieva's bound can.
+    p = 2 * 3.18 * float(ndtr(-observed / sqrt(sizes @ sizes)))
+    if p >= 1 / DRAWS:
+        tail = tail_of_sizes(sizes, observed)
+        p = min(p, _drawn(sizes, observed) if tail is None else 2 * tail + 1 / DRAWS, 1)
+    return max(least_p(len(sizes)), p)
 
 
 def least_p(differing: int) -> float:
@@ -39,86 +59,92 @@ def least_p(differing: int) -> float:
     return min(1.0, 2 * 0.5**differing)
 
 
+def _tally(ordered: NDArray) -> tuple[NDArray, NDArray[np.intp]]:
+    """The distinct values and their counts, without the sorting of `np.unique`."""
+    distinct = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
+    return distinct, ordered.searchsorted(distinct, "right") - ordered.searchsorted(distinct)
+
+
+def _denominator(distinct: Floats, total: float) -> int | None:
+    """The number that makes these sizes, in rising order, into whole ones with a small total, if there is one."""
+    denominator, start = 1, 0
+    while denominator * max(total, 1) <= _LONGEST_LATTICE:
+        scaled = distinct * denominator
+        whole = np.rint(scaled)
+        errors = np.abs(scaled - whole)
+        broken = (errors[start:] > 1e-9).nonzero()[0]
+        if not len(broken):
+            return denominator if (errors <= 1e-9 * whole).all() else None
+        start += broken[0] + 1
+        denominator = lcm(denominator, _own_denominator(round(float(distinct[start - 1]), 12)))
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _own_denominator(size: float) -> int:
+    return Fraction(size).limit_denominator(1000).denominator
+
+
+def _on_lattice(steps: NDArray[np.intp], counts: NDArray[np.intp], lead: int) -> float:
+    unit = int(np.gcd.reduce(steps))
+    steps, lead = steps // unit, round(lead / unit)
+    tail = tail_of_steps(steps, counts, lead) if counts.sum() > _MOST_CONVOLVED else None
+    if tail is None:
+        tail = _convolved(tuple(steps.tolist()), tuple(counts.tolist()), (int(steps @ counts) - lead) // 2)
+    return min(1.0, 2 * tail)
+
+
 @lru_cache(maxsize=2048)
-def _tested(packed: bytes) -> float:
-    differences = np.frombuffer(packed)
-    if not len(differences):
-        return 1.0
-    if (steps := _on_lattice(differences)) is not None:
-        return _convolved(steps)
-    sizes = np.sort(np.abs(differences))
-    observed = abs(differences.sum()) - 1e-9 * sizes.sum()
-    if len(sizes) > _MOST_ENUMERATED:
-        return max(least_p(len(sizes)), _drawn(sizes, observed))
-    sums = np.zeros(1)
-    for size in sizes:
-        sums = np.concatenate([sums + size, sums - size])
-    return float((np.abs(sums) >= observed).mean())
-
-
-def _drawn(sizes: Floats, observed: float) -> float:
-    """Estimate the chance of a sum as large as the one observed, stopping early if it is plainly common."""
-    # Draws cannot show a p-value under 1 / DRAWS, which many arms need. Bentkus and Dzindzalieva's bound can.
-    bound = 2 * 3.18 * float(ndtr(-observed / sqrt(sizes @ sizes)))
-    if bound < 1 / DRAWS:
-        return bound
-    generator, hits, draws = np.random.default_rng(0), 0, 0
-    while draws < DRAWS and hits < _ENOUGH_HITS:
-        hits += int((np.abs(_random_sums(sizes, generator)) >= observed).sum())
-        draws += _DRAWS_AT_ONCE
-    return min(bound, (hits + 1) / (draws + 1))
-
-
-def _on_lattice(differences: Floats) -> list[int] | None:
-    """The differences as small whole multiples of one unit, if they are."""
-    denominator, total = 1, np.abs(differences).sum()
-    for size in np.unique(np.abs(differences).round(12)):
-        if abs(size * denominator - round(size * denominator)) > 1e-9:
-            denominator = lcm(denominator, Fraction(size).limit_denominator(1000).denominator)
-        if denominator * max(total, 1) > _LONGEST_LATTICE:
-            return None
-    scaled = differences * denominator
-    if not np.allclose(scaled, scaled.round(), rtol=1e-9, atol=0):
-        return None
-    return scaled.round().astype(int).tolist()
-
-
-def _convolved(steps: list[int]) -> float:
-    """Twice the chance that the steps on the lighter side sum to as little as they do."""
-    lighter = min(sum(step for step in steps if step > 0), -sum(step for step in steps if step < 0))
+def _convolved(steps: tuple[int, ...], counts: tuple[int, ...], lighter: int) -> float:
+    """The chance that the steps on one side sum to no more than those on the `lighter` side do."""
     chances = np.zeros(lighter + 1)
     chances[0] = 1
-    for size, count in Counter(map(abs, steps)).items():
+    for size, count in zip(steps, counts, strict=True):
         if count > _MOST_ENUMERATED:
             # So many steps of one size add a binomial number of them.
             taken = np.arange(min(count, lighter // size) + 1)
             ways = gammaln(count + 1) - gammaln(taken + 1) - gammaln(count - taken + 1)
             binomial = np.exp(ways - count * log(2))
             for start in range(min(size, len(chances))):
-                chances[start::size] = np.convolve(chances[start::size], binomial)[
-                    : len(chances[start::size])
-                ]
+                own = chances[start::size]
+                own[:] = np.convolve(own, binomial)[: len(own)]
             continue
         for _ in range(count):
             chances[size:] += chances[: max(0, len(chances) - size)]
-            chances *= 0.5
-    return min(1.0, 2 * float(chances.sum()))
+        chances *= 0.5**count
+    return float(chances.sum())
 
 
-def _random_sums(sizes: Floats, generator: np.random.Generator) -> Floats:
-    """One random byte signs eight differences at once, through a table of their 256 sums."""
-    signs = 1 - 2.0 * np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
-    sums = np.zeros(_DRAWS_AT_ONCE)
-    for eight in np.pad(sizes, (0, -len(sizes) % 8)).reshape(-1, 8):
-        sums += (signs @ eight)[generator.integers(256, size=_DRAWS_AT_ONCE, dtype=np.uint8)]
-    return sums
+def _drawn(sizes: Floats, observed: float) -> float:
+    """Estimate the chance of a sum as large as the one observed, stopping early if it is plainly common."""
+    distinct, counts = _tally(sizes)
+    if len(distinct) <= min(_FEW_SIZES, len(sizes) // 8):
+        sums = distinct @ _net_signs(tuple(counts.tolist()))
+        return (int((np.abs(sums) >= observed).sum()) + 1) / (DRAWS + 1)
+    generator, hits, draws = np.random.default_rng(0), 0, 0
+    # One random byte signs eight differences at once, through a table of their 256 sums.
+    tables = np.pad(sizes, (0, -len(sizes) % 8)).reshape(-1, 8) @ _EIGHT_SIGNS.T
+    while draws < DRAWS and hits < _ENOUGH_HITS:
+        sums = np.zeros(_DRAWS_AT_ONCE)
+        for table in tables:
+            sums += table.take(generator.bit_generator.random_raw(_DRAWS_AT_ONCE // 8).view(np.uint8))
+        hits, draws = hits + int((np.abs(sums) >= observed).sum()), draws + _DRAWS_AT_ONCE
+    return (hits + 1) / (draws + 1)
+
+
+@lru_cache(maxsize=4)
+def _net_signs(counts: tuple[int, ...]) -> Floats:
+    """Draws of the sum of so many random signs, with a row for each count. `least_shift` asks for them often."""
+    generator, sums = np.random.default_rng(0).bit_generator, np.zeros((len(counts), DRAWS))
+    for row, count in zip(sums, counts, strict=True):
+        for left in range(count, 0, -64):
+            row += np.bitwise_count(generator.random_raw(DRAWS) >> max(0, 64 - left))
+    return 2 * sums - np.array(counts)[:, None]
 
 
 def mcnemar_p(only_a: int, only_b: int) -> float:
     """Give McNemar's exact p-value for the two counts of discordant pairs."""
-    from statsmodels.stats.contingency_tables import mcnemar
-
-    return float(mcnemar([[0, only_a], [only_b, 0]], exact=True).pvalue)
+    return sign_flip_p(np.repeat([-1, 1], [only_a, only_b]))
 
 
 def least_shift(sums: Floats, sizes: Floats, alpha: float) -> float:

@@ -5,7 +5,6 @@ from math import sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import brentq
 from scipy.special import ndtr
 
 from flowassay.stats import ALPHA
@@ -65,6 +64,8 @@ def truth_with(pilot: Pilot, gain: float) -> Truth:
         if by < 0:
             return first - by * (1 - first), second * (1 + by)
         return first * (1 - by), second + by * (1 - second)
+
+    from scipy.optimize import brentq
 
     by = brentq(lambda by: float(np.subtract(*parted(by)[::-1]).mean()) - gain, -1, 1)
     return Truth(clusters, *parted(by), None)
