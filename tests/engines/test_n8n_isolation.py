@@ -55,7 +55,7 @@ def test_a_workflow_reaches_no_server():
 
 
 def test_an_install_that_fails_leaves_nothing(tmp_path, monkeypatch, capsys):
-    node = installing._find_node(installing._record(installing.engine_folder("n8n"))["node"])
+    node = installing._find_node(installing.read_record(installing.engine_folder("n8n"))["node"])
     monkeypatch.setenv("FLOWASSAY_NODE", str(node))
     monkeypatch.setenv("FLOWASSAY_ENGINES", str(tmp_path / "engines"))
     monkeypatch.setenv("npm_config_cache", str(tmp_path / "empty"))

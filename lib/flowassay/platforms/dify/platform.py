@@ -1,6 +1,6 @@
 """Dify's entry in the table of platforms."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.checks import conditions, economy, wiring
@@ -10,6 +10,9 @@ from flowassay.platforms.reading import as_list
 from flowassay.platforms.rules import checks_in
 from flowassay.platforms.schema import Schema, having
 
+if TYPE_CHECKING:
+    from flowassay.platforms.testing.engine import Engine
+
 
 class Dify(Platform):
     envelope = reader.ENVELOPE
@@ -17,6 +20,13 @@ class Dify(Platform):
     has_editor = True
     read = staticmethod(reader.read)
     find_export = staticmethod(reader.find_yaml)
+
+    @property
+    def engine(self) -> "type[Engine]":
+        # `flowassay check` runs nothing, and need not wait for this import.
+        from flowassay.platforms.dify.engine.running import DifyEngine
+
+        return DifyEngine
 
     @staticmethod
     def recognizes(data: dict[str, Any]) -> bool:

@@ -1,9 +1,10 @@
 """What an engine is: it takes a workflow and a test, and says what happened."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from flowassay.errors import InputError
 from flowassay.platforms.graph import Workflow
@@ -27,6 +28,77 @@ class Stop:
     value: Any = None
 
 
+@dataclass(frozen=True)
+class ModelCall:
+    """What a node asks of a model. `messages` and `tools` are as OpenAI's chat API takes them.
+
+    `parameters` are the node's own, such as its temperature. `schema` is the JSON Schema of the reply, if any.
+    """
+
+    node: str
+    messages: list[dict[str, Any]]
+    parameters: dict[str, Any] = field(default_factory=dict)
+    stop: list[str] = field(default_factory=list)
+    schema: dict[str, Any] | None = None
+    tools: list[dict[str, Any]] | None = None
+
+
+@dataclass(frozen=True)
+class ModelAnswer:
+    """A model's reply. Each of its `tool_calls` is as OpenAI gives it: {id, function: {name, arguments}}."""
+
+    text: str
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One run of one node. A failure is `handled` if a retry, a default or an error branch took it up.
+
+    Long values in `inputs` and `outputs` are cut, and the workflow's secrets are left out.
+    """
+
+    node: str
+    status: Literal["succeeded", "handled", "failed"]
+    seconds: float = field(compare=False)
+    inputs: dict[str, Any] = field(default_factory=dict)
+    outputs: dict[str, Any] = field(default_factory=dict)
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Something rests on data that was made up for the node `source`.
+
+    If `is_writing`, that data is only a model's free text, which stands whole in its marker.
+    """
+
+    source: str
+    is_writing: bool = False
+
+
+@dataclass
+class Doubts:
+    """What a run made up, by node and in words, and all that rests on that.
+
+    `outputs` are the workflow's, by name. `inputs` has the nodes that read such data, and `route` those that ran
+    or were skipped because of it. `senders` are the nodes that can have an effect. `withheld` has the texts that
+    only a node which was surely skipped would have given. `guessed` are the nodes whose branch it chose.
+    """
+
+    made_up: dict[str, str] = field(default_factory=dict)
+    outputs: dict[str, Doubt] = field(default_factory=dict)
+    inputs: dict[str, Doubt] = field(default_factory=dict)
+    route: dict[str, Doubt] = field(default_factory=dict)
+    senders: set[str] = field(default_factory=set)
+    withheld: set[str] = field(default_factory=set)
+    guessed: set[str] = field(default_factory=set)
+
+    def described(self, doubt: Doubt, workflow: Workflow) -> str:
+        where = f" for {workflow.named(doubt.source)}" if doubt.source else ""
+        return f"what was made up{where}: {self.made_up.get(doubt.source, 'its result')}"
+
+
 @dataclass
 class Trace:
     """What happened in one test.
@@ -35,6 +107,7 @@ class Trace:
     in the order in which they started, and `taken` each (node, port) by which the run went on.
     `returned` is the whole of what the node `returned_by` gave: a response's body, or a list of items.
     `unserved` is the node that needed what no stand-in can give. The run ended there, and proves nothing.
+    So it is with a failure that made-up data may have caused. `doubts` says what else rests on such data.
     """
 
     outputs: dict[str, Any] = field(default_factory=dict)
@@ -46,6 +119,8 @@ class Trace:
     returned_by: str = ""
     status: int | None = None
     unserved: Stop | None = None
+    steps: list[Step] = field(default_factory=list)
+    doubts: Doubts = field(default_factory=Doubts)
 
 
 class Engine(ABC):
@@ -54,6 +129,7 @@ class Engine(ABC):
     One that `is_installed_apart` is the platform's own, and too slow to try hundreds of edits on.
     """
 
+    name = ""  # What `flowassay engine install` calls it.
     is_installed_apart = False
     services: tuple[str, ...] = ()  # What a test may name, beside the services of the catalogue's nodes.
 
@@ -62,18 +138,27 @@ class Engine(ABC):
 
     @classmethod
     def notice(cls) -> str:
-        """Give what a user must accept before the engine is installed."""
+        """Give what a user must accept before the engine is installed, if anything."""
         return ""
 
     @classmethod
-    def install(cls, progress: Callable[[str], None]) -> None:
-        """Install the engine for this user: all of it, or nothing."""
+    def install(cls, progress: Callable[[str], None], python: Path | None = None) -> None:
+        """Install the engine for this user: all of it, or nothing. `python` is for one that runs on Python."""
         return None
 
     @classmethod
     def require(cls) -> None:
         """Raise NoEngine unless workflows can be run here."""
         return None
+
+    def problems(self, services: Services) -> Iterator[str]:
+        """Say what a test names or gives that this workflow cannot take. This needs no install."""
+        if services.test.history or not isinstance(services.test.query, dict):
+            yield "only a Dify chatflow takes a history, or a message as its query."
+
+    def secrets(self, environment: dict[str, Any]) -> list[str]:
+        """Give the values of what the workflow declares to be secret, in its export and in a test's `environment`."""
+        return []
 
     @abstractmethod
     def run(self, services: Services) -> Trace:

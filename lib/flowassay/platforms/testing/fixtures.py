@@ -46,16 +46,25 @@ class ExpectedEffect(Strict, frozen=True, kw_only=True):
     ai_from: list[str | int | float] = []
 
 
+class Exchange(Strict, frozen=True, kw_only=True):
+    """An earlier turn of a conversation."""
+
+    query: str
+    answer: str
+
+
 class Test(Strict, frozen=True, kw_only=True):
     """An input and all its effects, in any order. `data` replaces the task's fixtures, target by target.
 
     `trigger` names the node that starts the run, and `now` is its exact time. `outputs` are values that the
-    workflow must return, or a list with each of its items.
+    workflow must return, or a list with each of its items. `query` is a request's query, or a chat's message, or
+    its messages in turn. `history` is what that chat remembers from before them.
     """
 
     name: str
     input: dict[str, Any] = {}
-    query: dict[str, Any] = {}
+    query: dict[str, Any] | str | list[str] = {}
+    history: list[Exchange] = []
     headers: dict[str, str] = {}
     trigger: str = ""
     today: str = "2027-03-15"

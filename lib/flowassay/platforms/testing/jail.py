@@ -1,8 +1,8 @@
 """Runs a command with no network, no files but those named, and no sight of other processes.
 
 This file is a script for Linux: `python -I -S jail.py PLAN`. PLAN is JSON, with the `command`, the `mounts` that it
-may read as {place inside: path outside}, and its `memory` in bytes. It prints {"refused": why}, and never starts the
-command, unless it has tried the walls from inside and they held.
+may read as {place inside: path outside}, its `memory` in bytes, and whether it has `scratch` space to write to. It
+prints {"refused": why}, and never starts the command, unless it has tried the walls from inside and they held.
 """
 
 import ctypes
@@ -48,7 +48,7 @@ def _leave_namespaces() -> bool:
     return False
 
 
-def _replace_root(mounts: dict[str, str]) -> None:
+def _replace_root(mounts: dict[str, str], scratch: bool) -> None:
     _system_call("mount", None, "/", None, _RECURSIVE | _PRIVATE, None)
     # They are opened first, as the new root covers /tmp.
     sources = {place: os.open(path, os.O_PATH) for place, path in (mounts | {d: d for d in _DEVICES}).items()}
@@ -69,6 +69,8 @@ def _replace_root(mounts: dict[str, str]) -> None:
         kept = os.statvfs(target).f_flag & (os.ST_NODEV | os.ST_NOEXEC)
         _system_call("mount", None, target, None, _REMOUNT | _BIND | _READ_ONLY | _NO_SETUID | kept, None)
         os.close(handle)
+    if not scratch:
+        _system_call("mount", None, root, None, _REMOUNT | _READ_ONLY | _NO_SETUID, None)
     os.chdir(root)
     _system_call("pivot_root", ".", ".")
     _system_call("umount2", ".", _DETACH)
@@ -103,7 +105,7 @@ def _main(plan: dict[str, Any]) -> None:
         if child := os.fork():
             outside.close()
             return _watch(child, parent)
-        _replace_root(plan["mounts"])
+        _replace_root(plan["mounts"], plan["scratch"])
         if is_root:
             os.setgroups([])
             os.setgid(_NOBODY)

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from flowassay.errors import quote
+from flowassay.inputs.jsontext import at
 from flowassay.platforms.reading import as_dict, as_list
 from flowassay.platforms.testing.fixtures import ModelReply
 from flowassay.platforms.testing.services import AI_CLOSES, AI_OPENS, Effect, Services
 from flowassay.platforms.testing.values import Unserved, WorkflowFault, as_text
 
-_WRITING = re.compile(r"⟦AI text (\d+)⟧")
+WRITING = re.compile(r"⟦AI text (\d+)⟧")
 _ASKS_FOR_A_VALUE = re.compile(r"(?i)\b(extract|pull out|find|identify|what is)\b|提取|找出")
 _ASKS_FOR_WRITING = re.compile(r"(?i)\b(write|draft|compose|summari[sz]e|translate)\b|撰写|写一|总结|翻译")
 _ASKS_FOR_A_LABEL = re.compile(r"(?i)classif|categor|label|one of|one word|分类|类别|归为|之一|哪一?类|判断")
@@ -58,7 +59,7 @@ class Model:
             return {key: self.spelled_out(each) for key, each in value.items()}
         if isinstance(value, list):
             return [self.spelled_out(each) for each in value]
-        return _WRITING.sub(self._marker, value) if isinstance(value, str) else value
+        return WRITING.sub(self._marker, value) if isinstance(value, str) else value
 
     def _marker(self, token: re.Match[str]) -> str:
         prompt = self.prompts[int(token[1]) - 1 : int(token[1])]
@@ -114,16 +115,16 @@ class _Facts:
         if all(each.get("type") == "boolean" for each in properties.values()) and not self.fields:
             chosen = self.among(list(properties), "fallback")  # One switch for each category.
             return {name: name == chosen for name in properties}
-        known = {_plain(name): value for name, value in self.fields.items()}
+        known = {plain(name): value for name, value in self.fields.items()}
         texts = [
-            name for name, each in properties.items() if _plain(name) not in known and _is(each, "string")
+            name for name, each in properties.items() if plain(name) not in known and _is(each, "string")
         ]
         has_enum = any("enum" in each for each in properties.values())
         classifies = texts and not has_enum and self.offers_choice(self.prompt + as_text(schema))
         answer = {}
         for name, each in properties.items():
-            if _plain(name) in known:
-                value = known[_plain(name)]
+            if plain(name) in known:
+                value = known[plain(name)]
                 answer[name] = as_text(value) if _is(each, "string") and value is not None else value
             elif classifies and name == _label_key(texts):
                 answer[name] = self.choice
@@ -151,12 +152,12 @@ class _Facts:
 
     def among(self, options: list[Any], otherwise: str = "") -> Any:
         right = [each for each in (self.choice, *map(as_text, self.fields.values())) if each]
-        offered = {_plain(as_text(option)): option for option in options}
+        offered = {plain(as_text(option)): option for option in options}
         if not right:
             raise self.unanswerable(f"a choice among {quote(options)}")
         for label in [*right, otherwise]:
-            if label and _plain(label) in offered:
-                return offered[_plain(label)]
+            if label and plain(label) in offered:
+                return offered[plain(label)]
         raise WorkflowFault(f"the right answer, {quote(right[0])}, is not among its choices")
 
     def unanswerable(self, what: str) -> Exception:
@@ -165,7 +166,18 @@ class _Facts:
         return Unserved(f"it asks a model for {what}, and no `ai` entry of the test gives that")
 
 
-def _plain(name: str) -> str:
+def prompt_of(messages: list[Any]) -> str:
+    """Give the text of messages in OpenAI's form."""
+    return "\n".join(text_of(at(each, "content")) for each in messages)
+
+
+def text_of(content: Any) -> str:
+    if isinstance(content, list):
+        return "\n".join(as_text(at(each, "text")) for each in content)
+    return as_text(content)
+
+
+def plain(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from flowassay.errors import quote
@@ -50,13 +51,14 @@ class Services:
     """One test, and the services as it sets them up. `labels` are all its task's choices, in lower case.
 
     If `complete`, the fixtures are all that exists, so a call to anything else is the workflow's fault.
-    Otherwise such a call lacks a fixture, and the test is inconclusive.
+    Otherwise such a call lacks a fixture, and the test is inconclusive. The files that a test names are in `folder`.
     """
 
     test: Test
     fixtures: Data
     labels: frozenset[str]
     complete: bool = True
+    folder: Path | None = None
     sent: list[Effect] = field(default_factory=list)
     struck: list[Calls] = field(default_factory=list)
     tables: dict[tuple[str, str], tuple[str, list[Slot]]] = field(default_factory=dict)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from flowassay.platforms.catalogue import Catalogue
 from flowassay.platforms.graph import Workflow
+from flowassay.platforms.testing.doubting import Undecided, judged
 from flowassay.platforms.testing.engine import Engine, Trace
 from flowassay.platforms.testing.fixtures import STORES, Calls, Data, Test
-from flowassay.platforms.testing.matching import Mismatch, mismatches, wrong_outputs
+from flowassay.platforms.testing.matching import Mismatch
 from flowassay.platforms.testing.services import Services
 from flowassay.platforms.testing.values import address
 
@@ -16,7 +18,8 @@ from flowassay.platforms.testing.values import address
 class TestResult:
     """A test has passed, has failed or is inconclusive. An inconclusive one lists no differences.
 
-    `idle_failures` are the entries of the test's `fail` that no call met.
+    `idle_failures` are the entries of the test's `fail` that no call met. `undecided` are the expectations that
+    rest on made-up data. They make the test inconclusive, unless it fails without them.
     """
 
     test: Test
@@ -24,14 +27,15 @@ class TestResult:
     mismatches: list[Mismatch]
     wrong_outputs: list[str] = field(default_factory=list)
     idle_failures: list[Calls] = field(default_factory=list)
+    undecided: list[Undecided] = field(default_factory=list)
 
     @property
     def inconclusive(self) -> bool:
-        return self.trace.unserved is not None
+        return self.trace.unserved is not None or (bool(self.undecided) and not self.failed)
 
     @property
     def failed(self) -> bool:
-        return not self.inconclusive and bool(self.mismatches or self.wrong_outputs or self.trace.stops)
+        return not self.trace.unserved and bool(self.mismatches or self.wrong_outputs or self.trace.stops)
 
     @property
     def passed(self) -> bool:
@@ -39,7 +43,7 @@ class TestResult:
 
 
 class Suite:
-    """A task's tests, with the engine that runs them. `complete` is as for `Services`."""
+    """A task's tests, with the engine that runs them. `complete` and `folder` are as for `Services`."""
 
     def __init__(
         self,
@@ -48,8 +52,9 @@ class Suite:
         catalogue: Catalogue,
         engine: type[Engine],
         complete: bool = True,
+        folder: Path | None = None,
     ) -> None:
-        self.tests, self.engine, self.complete = tests, engine, complete
+        self.tests, self.engine, self.complete, self.folder = tests, engine, complete, folder
         self.labels = frozenset(
             reply.choice.casefold() for test in tests for reply in test.ai if reply.choice
         )
@@ -65,10 +70,12 @@ class Suite:
     def run(self, workflow: Workflow, tests: list[Test] | None = None) -> Iterator[TestResult]:
         engine = self.engine(workflow)
         for test in tests or self.tests:
-            trace = engine.run(services := Services(test, self.fixtures, self.labels, self.complete))
+            trace = engine.run(
+                services := Services(test, self.fixtures, self.labels, self.complete, self.folder)
+            )
             if trace.unserved:
                 yield TestResult(test, trace, [])
             else:
-                differences = mismatches(test.expect, trace.effects)
+                differences, wrong, undecided = judged(test, trace)
                 idle = [call for call in test.fail if call not in services.struck]
-                yield TestResult(test, trace, differences, list(wrong_outputs(test, trace)), idle)
+                yield TestResult(test, trace, differences, wrong, idle, undecided)

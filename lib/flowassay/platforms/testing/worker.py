@@ -4,13 +4,15 @@ import atexit
 import json
 import os
 import re
-import selectors
+import socket
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,31 +39,33 @@ class Crashed(Exception):
     """The worker died, or said something that is not in its protocol."""
 
 
-class Worker:
-    """Starts `command` when it is first needed. It sees only `mounts`, read-only, and `environment`.
+class _Process(ABC):
+    """A process that starts when it is first needed.
 
-    The worker prints {"done": null} once it is ready. To a request it replies with {"done": result}. Before that
-    it may print {"call": name, ...}, and is sent {"reply": value, "id": ...} for each call that has an `id`.
+    To a request it replies with {"done": result}. Before that it may print {"call": name, ...}, and is sent
+    {"reply": value, "id": ...} for each call that has an `id`.
     """
 
-    def __init__(
-        self, command: Sequence[str], mounts: Mapping[str, Path], environment: Mapping[str, str]
-    ) -> None:
-        self.command, self.mounts, self.environment = command, dict(mounts), environment
-        self._process: subprocess.Popen[bytes] | None = None
+    _input: socket.socket
+    _output: socket.socket
+
+    def __init__(self) -> None:
         self._owner = os.getpid()
         self._unread = bytearray()
         self.lock = threading.RLock()
-        atexit.register(self.stop)
 
-    def request(self, message: Message, answer: Callable[[Message], Any], seconds: float) -> Any:
-        """Send a message, `answer` the calls that follow, and give the result. Any exception ends the worker."""
+    def request(
+        self, message: Message, answer: Callable[[Message], Any], seconds: float, handles: Sequence[int] = ()
+    ) -> Any:
+        """Send a message, `answer` the calls that follow, and give the result. Any exception ends the process."""
         with self.lock:
             try:
-                if self._process is None or self._owner != os.getpid() or self._process.poll() is not None:
+                if self._owner != os.getpid() or not self._is_running():
+                    self.stop()
+                    self._owner, self._unread = os.getpid(), bytearray()
                     self._start()
                 deadline = time.monotonic() + seconds
-                self._send(message, deadline)
+                self._send(message, deadline, handles)
                 while "done" not in (call := self._receive(deadline)):
                     began = time.monotonic()
                     reply = answer(call)
@@ -73,65 +77,43 @@ class Worker:
                 self.stop()
                 raise
 
-    def stop(self) -> None:
-        if self._process and self._owner == os.getpid():
-            with self._process, self._complaints:
-                self._process.kill()
-        self._process = None
+    @abstractmethod
+    def stop(self) -> None: ...
 
-    def _start(self) -> None:
-        self.stop()
-        if sys.platform != "linux":
-            raise NoEngine(f"A workflow cannot be isolated on this system, so none is run. {_WHERE_IT_WORKS}")
-        plan = json.dumps({"command": self.command, "mounts": self.mounts, "memory": MEMORY}, default=str)
-        jail = [sys.executable, "-I", "-S", str(Path(__file__).with_name("jail.py")), plan]
-        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
-        self._owner, self._unread = os.getpid(), bytearray()
-        self._process = subprocess.Popen(
-            jail,
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._complaints,
-            env=self.environment,
-            start_new_session=True,
-        )
+    @abstractmethod
+    def _start(self) -> None: ...
+
+    @abstractmethod
+    def _is_running(self) -> bool: ...
+
+    def _last_words(self) -> str:
+        return "it ended"
+
+    def _until(self, deadline: float, end: socket.socket, step: Callable[[], Any]) -> Any:
+        if (seconds := deadline - time.monotonic()) <= 0:
+            raise Hung("it took too long")
+        end.settimeout(seconds)
         try:
-            first = self._receive(time.monotonic() + _START_SECONDS)
-        except (Hung, Crashed) as problem:
-            raise NoEngine(f"The engine did not start: {problem}. Install it again.") from None
-        if "refused" in first:
-            why = f"A workflow cannot be isolated on this machine ({first['refused']}), so none is run."
-            raise NoEngine(f"{why} {_WHERE_IT_WORKS}")
+            return step()
+        except TimeoutError:
+            raise Hung("it took too long") from None
+        except ConnectionError:
+            raise Crashed(self._last_words()) from None
 
-    def _wait(self, pipe: Any, event: int, deadline: float) -> None:
-        with selectors.DefaultSelector() as selector:
-            selector.register(pipe, event)
-            if time.monotonic() > deadline or not selector.select(deadline - time.monotonic()):
-                raise Hung("it took too long")
-
-    def _send(self, message: Message, deadline: float) -> None:
-        assert self._process and self._process.stdin
-        pipe, unsent = (
-            self._process.stdin.fileno(),
-            memoryview(f"{json.dumps(message, default=str)}\n".encode()),
+    def _send(self, message: Message, deadline: float, handles: Sequence[int] = ()) -> None:
+        line, end = f"{json.dumps(message, default=str)}\n".encode(), self._input
+        self._until(
+            deadline, end, lambda: socket.send_fds(end, [line], handles) if handles else end.sendall(line)
         )
-        os.set_blocking(pipe, False)
-        while unsent:
-            self._wait(pipe, selectors.EVENT_WRITE, deadline)
-            try:
-                unsent = unsent[os.write(pipe, unsent) :]
-            except BrokenPipeError:
-                raise Crashed(self._last_words()) from None
 
     def _receive(self, deadline: float) -> Message:
-        assert self._process and self._process.stdout
-        while (end := self._unread.find(b"\n")) < 0:
-            self._wait(self._process.stdout, selectors.EVENT_READ, deadline)
-            chunk = self._process.stdout.read(1 << 20)
+        searched = 0
+        while (end := self._unread.find(b"\n", searched)) < 0:
+            searched = len(self._unread)
+            chunk = self._until(deadline, self._output, lambda: self._output.recv(1 << 16))
             if not chunk:
                 raise Crashed(self._last_words())
-            if len(self._unread) > _LONGEST_LINE:
+            if searched > _LONGEST_LINE:
                 raise Crashed(f"it gave more than {_LONGEST_LINE >> 20} MB of data")
             self._unread += chunk
         line = self._unread[:end]
@@ -146,10 +128,102 @@ class Worker:
             raise Crashed("its reply cannot be read")
         return message
 
+
+class Worker(_Process):
+    """Runs `command` in a jail. It sees only `mounts`, read-only, and `environment`.
+
+    It prints {"done": null} once it is ready. With `scratch` it has a small folder in memory to write to.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        mounts: Mapping[str, Path],
+        environment: Mapping[str, str],
+        scratch: bool = True,
+    ) -> None:
+        super().__init__()
+        self.command, self.mounts, self.environment, self.scratch = (
+            command,
+            dict(mounts),
+            environment,
+            scratch,
+        )
+        self._process: subprocess.Popen[bytes] | None = None
+        atexit.register(self.stop)
+
+    def stop(self) -> None:
+        if self._process and self._owner == os.getpid():
+            with self._process, self._complaints, self._input, self._output:
+                self._process.kill()
+        self._process = None
+
+    def _is_running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def _start(self) -> None:
+        if sys.platform != "linux":
+            raise NoEngine(f"A workflow cannot be isolated on this system, so none is run. {_WHERE_IT_WORKS}")
+        plan = {"command": self.command, "mounts": self.mounts, "memory": MEMORY, "scratch": self.scratch}
+        jail = [sys.executable, "-I", "-S", str(Path(__file__).with_name("jail.py"))]
+        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115
+        (self._input, its_input), (self._output, its_output) = socket.socketpair(), socket.socketpair()
+        with its_input, its_output:
+            self._process = subprocess.Popen(
+                [*jail, json.dumps(plan, default=str)],
+                stdin=its_input.fileno(),
+                stdout=its_output.fileno(),
+                stderr=self._complaints,
+                env=self.environment,
+                start_new_session=True,
+            )
+        try:
+            first = self._receive(time.monotonic() + _START_SECONDS)
+        except (Hung, Crashed) as problem:
+            raise NoEngine(f"The engine did not start: {problem}. Install it again.") from None
+        _refuse_unless_isolated(first)
+
     def _last_words(self) -> str:
         self._complaints.seek(max(0, self._complaints.seek(0, os.SEEK_END) - 20_000))
         lines = self._complaints.read().decode(errors="replace").splitlines()
         return next((line.strip()[:300] for line in lines if re.search(r"(?i)error[: ]", line)), "it ended")
+
+
+class Copy(_Process):
+    """A fork of a worker, in the same jail. It starts at once, and shares the worker's memory until it writes.
+
+    The worker is sent {"copy": `needs`} with a socket, and gives the id of a process that serves that socket
+    as a worker would. {"end": id} ends that process.
+    """
+
+    def __init__(self, original: Worker, needs: Any = None) -> None:
+        super().__init__()
+        self.original, self.needs = original, needs
+        self._id: int | None = None
+
+    def stop(self) -> None:
+        if self._id is not None and self._owner == os.getpid():
+            with self._input, self.original.lock, suppress(Hung, Crashed):
+                if self._is_running():
+                    self.original.request({"end": self._id}, print, _START_SECONDS)
+        self._id = None
+
+    def _is_running(self) -> bool:
+        return self._id is not None and self.original._process is self._forked and self.original._is_running()
+
+    def _start(self) -> None:
+        self._input, its_end = socket.socketpair()
+        self._output = self._input
+        with its_end, self.original.lock:
+            self._id = self.original.request({"copy": self.needs}, print, _START_SECONDS, [its_end.fileno()])
+            self._forked = self.original._process
+        _refuse_unless_isolated(self._receive(time.monotonic() + _START_SECONDS))
+
+
+def _refuse_unless_isolated(first: Message) -> None:
+    if "refused" in first:
+        why = f"A workflow cannot be isolated on this machine ({first['refused']}), so none is run."
+        raise NoEngine(f"{why} {_WHERE_IT_WORKS}")
 
 
 def shared_libraries(programs: Iterable[Path]) -> dict[str, Path]:

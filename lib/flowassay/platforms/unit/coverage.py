@@ -38,11 +38,13 @@ def coverage_of(workflow: Workflow, traces: list[Trace]) -> Coverage:
     live = workflow.reached_from([node.id for node in workflow.triggers if not node.disabled])
     nodes = [node for node in workflow.nodes.values() if node.id in live and not node.disabled]
     branches = [(node.id, port) for node in nodes for port in branches_of(node, workflow)]
-    taken = {each for trace in traces for each in trace.taken}
-    ran = {name for trace in traces for name in trace.ran}
+    taken = {each for trace in traces for each in trace.taken if _is_sure(each[0], trace)}
+    ran = {name for trace in traces for name in trace.ran if name not in trace.doubts.route}
     not_taken = [
         Branch(
-            workflow.title(name), port or "success", tuple(map(workflow.title, workflow.targets(name, port)))
+            workflow.title(name),
+            workflow.nodes[name].port_title(port),
+            tuple(map(workflow.title, workflow.targets(name, port))),
         )
         for name, port in branches
         if (name, port) not in taken
@@ -59,6 +61,11 @@ def branches_of(node: Node, workflow: Workflow) -> list[str]:
     is_two_way = len(set(node.ports) - {ERROR}) == 2
     kept = [port for port in ports if port in wired or (is_two_way and port != ERROR)]
     return kept if len(ports) > 1 else []
+
+
+def _is_sure(node: str, trace: Trace) -> bool:
+    """Tell whether a node took its branch for a reason that the test gave."""
+    return node not in trace.doubts.guessed and node not in trace.doubts.route
 
 
 def _listed(names: list[str] | tuple[str, ...]) -> str:

@@ -1,9 +1,14 @@
 """Finding credentials in a workflow's data, where nothing declares them, and putting placeholders in their place."""
 
+import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
+from urllib.parse import quote, quote_plus
 
+from flowassay.platforms.graph import Workflow
+from flowassay.platforms.table import platform_for
+from flowassay.platforms.testing.fixtures import Data
 from flowassay.targets.calls.redaction import SHORTEST_SECRET, Redactor
 
 _WORDS = (
@@ -36,19 +41,25 @@ class Hider:
     """Gives each credential one placeholder, so that values which were equal stay so.
 
     What `sources` hold under a name such as `password` is hidden wherever else it occurs. The names of
-    `nodes` do not count: not all that "Get token" gives is secret.
+    `nodes` do not count: not all that "Get token" gives is secret. What is `declared` to be secret is hidden
+    whatever it looks like.
     """
 
-    def __init__(self, *sources: Any, nodes: Collection[str] = ()) -> None:
+    def __init__(self, *sources: Any, nodes: Collection[str] = (), declared: Collection[str] = ()) -> None:
         self.placeholders: dict[str, str] = {}
         self._environment = Redactor()
         found = {each for each in _secrets_in(list(sources), nodes) if len(each) >= SHORTEST_SECRET}
-        self._known = sorted(found, key=lambda each: (-len(each), each))
+        spellings = {form for each in (*found, *declared) for form in _spellings(each)}
+        self._known = sorted(spellings, key=lambda each: (-len(each), each))
 
     def text(self, text: str) -> str:
         for secret in self._known:
             if secret in text:
                 text = text.replace(secret, self._placeholder(secret))
+        for secret in self._known if "…" in text else ():  # A message may have cut one short.
+            for end in range(min(len(secret), 1200), 3, -1):
+                if f"{secret[:end]}…" in text:
+                    text = text.replace(f"{secret[:end]}…", f"{self._placeholder(secret)}…")
         for form in _FORMS:
             text = form.sub(self._without_group, text)
         return self._environment.answer(text) or ""
@@ -85,6 +96,23 @@ class Hider:
         if secret in self.placeholders.values():
             return secret
         return self.placeholders.setdefault(secret, f"hidden-{len(self.placeholders) + 1}")
+
+
+def hider_for(workflow: Workflow, fixtures: Sequence[Data] = ()) -> Hider:
+    """Give a hider of the credentials in a workflow's export, and in the environment that fixtures give it."""
+    engine, given = platform_for(workflow.catalogue).engine, [each.get("env", {}) for each in fixtures]
+    declared = (
+        [secret for each in [{}, *given] for secret in engine(workflow).secrets(each)] if engine else []
+    )
+    parameters = [node.params for node in workflow.nodes.values()]
+    return Hider(workflow.settings.get("export"), parameters, given, nodes=workflow.nodes, declared=declared)
+
+
+def _spellings(secret: str) -> set[str]:
+    """Give a secret as it stands in text, in JSON, in a Python error and in a URL."""
+    escaped = [json.dumps(secret, ensure_ascii=False), json.dumps(secret), repr(secret)]
+    plain = [secret, " ".join(secret.split()), quote(secret), quote(secret, safe=""), quote_plus(secret)]
+    return {each for each in (*plain, *(each[1:-1] for each in escaped)) if each}
 
 
 def _holds_secret(owner: dict[str, Any], key: str) -> bool:

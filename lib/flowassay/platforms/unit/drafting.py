@@ -7,7 +7,7 @@ from flowassay.errors import InputError
 from flowassay.inputs.files import refuse_existing
 from flowassay.inputs.yamlfiles import yaml_text
 from flowassay.platforms.table import platform_for
-from flowassay.platforms.unit.credentials import Hider
+from flowassay.platforms.unit.credentials import hider_for
 from flowassay.platforms.unit.testfile import read_workflow
 
 _GUIDE = """\
@@ -33,9 +33,7 @@ def write_draft(workflow: Path, out: Path, catalogue: Path | None = None) -> str
     tests, pinned = platform_for(graph.catalogue).sample_tests(graph)
     if not tests:
         raise InputError(f"{workflow}: the workflow has no trigger, so no test can start it.")
-    hider = Hider(
-        graph.settings.get("export"), [node.params for node in graph.nodes.values()], nodes=graph.nodes
-    )
+    hider = hider_for(graph)
 
     def by_node(items: dict[str, object]) -> dict[str, object]:
         return {"nodes": {name: hider.data(each) for name, each in items.items()}}

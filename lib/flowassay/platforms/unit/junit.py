@@ -2,7 +2,6 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from flowassay.platforms.unit.credentials import Hider
 from flowassay.platforms.unit.running import Results
 from flowassay.platforms.unit.verdicts import printable
 
@@ -11,10 +10,8 @@ _TAGS = {"failed": "failure", "inconclusive": "skipped"}
 
 
 def junit_xml(results: Results) -> bytes:
-    hider = Hider(results.parameters)
-
     def text(*lines: str) -> str:
-        return "\n".join(printable(hider.text(line)) for line in lines)
+        return "\n".join(printable(results.hider.text(line)) for line in lines)
 
     statuses = [each.status for each in results.verdicts]
     totals = {

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.platforms.table import platform_for
 from flowassay.platforms.testing.suite import Suite
 from flowassay.platforms.unit.coverage import Coverage, coverage_of
-from flowassay.platforms.unit.testfile import read_tests, read_workflow
+from flowassay.platforms.unit.credentials import Hider, hider_for
+from flowassay.platforms.unit.testfile import folder_of, read_tests, read_workflow
 from flowassay.platforms.unit.verdicts import Status, Verdict, printable, verdict_of
 
 Tests = str | Path | dict[str, Any]
@@ -28,14 +29,14 @@ class Results:
     """The `verdicts` of a workflow's tests. It is true only if all of them passed.
 
     `coverage` leaves out inconclusive tests. `static_errors` are those of `flowassay check`.
-    `parameters` are the nodes', for finding the credentials that a file of results must leave out.
+    `hider` knows the credentials that a file of results must leave out.
     """
 
     workflow: Path
     verdicts: list[Verdict]
     coverage: Coverage
     static_errors: list[str]
-    parameters: list[dict[str, Any]]
+    hider: Hider = field(compare=False)
 
     @property
     def status(self) -> Status:
@@ -93,7 +94,9 @@ def run_tests(
         raise InputError(f"{workflow}: there is no engine for {check.platform}. Use `flowassay check`.")
     engine.require()
     runnable = [replace(test, expect=test.expect or []) for test in file.tests]
-    suite = Suite([*runnable], file.fixtures, graph.catalogue, engine, complete=False)
+    suite = Suite(
+        [*runnable], file.fixtures, graph.catalogue, engine, complete=False, folder=folder_of(tests)
+    )
     verdicts = []
     for test, as_run in zip(file.tests, runnable, strict=True):
         if not chosen or test.name in chosen:
@@ -104,4 +107,10 @@ def run_tests(
                 progress(verdicts[-1])
     coverage = coverage_of(graph, [each.trace for each in verdicts if each.status != "inconclusive"])
     errors = str(check).splitlines() if check.findings else []
-    return Results(Path(workflow), verdicts, coverage, errors, [node.params for node in graph.nodes.values()])
+    return Results(
+        Path(workflow),
+        verdicts,
+        coverage,
+        errors,
+        hider_for(graph, [file.fixtures, *(test.data for test in file.tests)]),
+    )

@@ -6,17 +6,20 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from flowassay.errors import InputError, quote, suggest
 from flowassay.inputs.files import read_json
 from flowassay.inputs.validation import Strict, convert
 from flowassay.inputs.yamlfiles import read_yaml
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.linter import FileCheck, check_on
-from flowassay.platforms.table import own_platform
+from flowassay.platforms.table import own_platform, platform_for
 from flowassay.platforms.testing.fixtures import STORES, Calls, Data, ExpectedEffect, Test
+from flowassay.platforms.testing.services import Services
 
 _CHANGED = (*STORES, "http", "approval", "message", "email", "ticket")
-_ONLY_HELD = ("nodes", "ids", "vars", "env")
+_ONLY_HELD = ("nodes", "ids", "vars", "env", "conversation")
 # With one of these, the graph is not all that the file holds.
 _UNREADABLE = ("wrong-shape", "duplicate-id")
 
@@ -75,19 +78,39 @@ def read_tests(source: str | Path | dict[str, Any], workflow: Workflow) -> TestF
     except (ValueError, TypeError) as error:
         raise InputError(f"{where}: a workflow can only be given what JSON can hold. {error}.") from None
     file = convert(data, TestFile, where)
-    if problems := list(_problems(file, workflow)):
+    if problems := list(_problems(file, workflow)) or list(
+        _engine_problems(file, workflow, folder_of(source))
+    ):
         raise InputError("\n".join(f"{where}: {problem}".strip() for problem in problems[:10]))
     return file
 
 
+def folder_of(source: str | Path | dict[str, Any]) -> Path:
+    """Give the folder in which the files that tests name are looked for."""
+    return Path(source).parent if isinstance(source, str | Path) else Path()
+
+
+def _engine_problems(file: TestFile, workflow: Workflow, folder: Path) -> Iterator[str]:
+    if kind := platform_for(workflow.catalogue).engine:
+        engine = kind(workflow)
+        for number, test in enumerate(file.tests):
+            services = Services(
+                replace(test, expect=test.expect or []), file.fixtures, frozenset(), False, folder
+            )
+            yield from (f"tests[{number}]: {problem}" for problem in engine.problems(services))
+
+
 def _problems(file: TestFile, workflow: Workflow) -> Iterator[str]:
     own = [node.effect for node in workflow.catalogue.nodes.values() if node.effect.action != "receive"]
-    services = list(dict.fromkeys([*_CHANGED, "llm", *(each.service for each in own if each.service)]))
-    nodes = [workflow.title(name) for name in workflow.nodes]
+    engine = platform_for(workflow.catalogue).engine
+    served = (engine and engine.services) or (*_CHANGED, "llm", *_ONLY_HELD)
+    held = list(dict.fromkeys([*served, *(each.service for each in own if each.service)]))
+    services = [each for each in held if each not in _ONLY_HELD]
+    nodes = list(dict.fromkeys([*map(workflow.title, workflow.nodes), *workflow.nodes]))
     triggers = [workflow.title(node.id) for node in workflow.triggers if not node.disabled]
     if not file.tests:
         yield "there is no test under tests."
-    yield from _fixture_problems(file.fixtures, "fixtures", services, nodes)
+    yield from _fixture_problems(file.fixtures, "fixtures", held, nodes)
     for number, test in enumerate(file.tests):
         place = f"tests[{number}]"
         if not test.name.strip() or test.name in (each.name for each in file.tests[:number]):
@@ -109,12 +132,12 @@ def _problems(file: TestFile, workflow: Workflow) -> Iterator[str]:
             for index, each in enumerate(getattr(test, key) or []):
                 known = ["approval"] if key == "rejects" else services
                 yield from _unknown(each.service, known, "service", f"{place}.{key}[{index}]")
-        yield from _fixture_problems(test.data, f"{place}.data", services, nodes)
+        yield from _fixture_problems(test.data, f"{place}.data", held, nodes)
 
 
 def _fixture_problems(data: Data, place: str, services: list[str], nodes: list[str]) -> Iterator[str]:
     for service, targets in data.items():
-        yield from _unknown(service, [*services, *_ONLY_HELD], "service", place)
+        yield from _unknown(service, services, "service", place)
         for target, content in targets.items():
             inner = f"{place}.{service}"
             if service == "nodes":

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from flowassay.errors import quote
-from flowassay.platforms.graph import Workflow
+from flowassay.platforms.graph import Workflow, closure
+from flowassay.platforms.testing.doubting import Undecided
 from flowassay.platforms.testing.engine import Stop, Trace
 from flowassay.platforms.testing.matching import Mismatch
 from flowassay.platforms.testing.services import AI_OPENS, Effect
@@ -18,6 +19,7 @@ Status = Literal["passed", "failed", "inconclusive"]
 
 _LONGEST_VALUE = 600
 _MOST_LINES = 20
+_WHAT_TO_ADD = "Add what it lacks to the test file, or give the node's items under fixtures.nodes."
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,11 +55,14 @@ def verdict_of(test: UnitTest, result: TestResult, workflow: Workflow, seconds: 
     if lack := result.trace.unserved:
         status, reasons = "inconclusive", [f"{_who(lack.node, workflow)} cannot be run here: {lack.reason}."]
         if lack.node:
-            reasons.append(
-                "Add what it lacks to the test file, or give the node's items under fixtures.nodes."
-            )
+            reasons.append(_WHAT_TO_ADD)
     elif reasons := _first(list(_failures(test, result, workflow))):
         status = "failed"
+    elif undecided := [*result.undecided, *_undecided_nodes(test, result.trace, workflow)]:
+        described = result.trace.doubts.described
+        status = "inconclusive"
+        reasons = _first([f"{each.what} rests on {described(each.doubt, workflow)}." for each in undecided])
+        reasons.append("Give that under ai or fixtures.")
     elif result.idle_failures:
         places = (f"{each.service} {each.target}".strip() for each in result.idle_failures)
         status, reasons = (
@@ -78,21 +83,72 @@ def _failures(test: UnitTest, result: TestResult, workflow: Workflow) -> Iterato
     stops = [stop for stop in trace.stops if not _is_expected(stop, test, workflow)]
     yield from (_stopped(stop, workflow) for stop in stops)
     yield from (_differing(each, workflow) for each in result.mismatches if each.actual)
-    ran = {workflow.title(name) for name in trace.ran}
-    yield from (f"{quote(name)} ran, and should be skipped." for name in test.skips if name in ran)
+    ran, open_route = set(trace.ran) - trace.doubts.route.keys(), trace.doubts.route.keys()
+    for name in test.skips:
+        if meant := _meant(name, workflow) & ran:
+            yield f"{quote(name)} ran, and should be skipped.{_decisions(meant, trace, workflow)}"
     if stops:
         return  # All that is missing may be missing only because the run stopped.
     last = _who(trace.ran[-1] if trace.ran else "", workflow)
     yield from (f"The run ended at {last}, and {each}." for each in result.mismatches if not each.actual)
     source = workflow.named(trace.returned_by) if trace.returned_by else last
-    yield from (f"{source} returned the wrong thing: {each}." for each in result.wrong_outputs)
-    yield from (f"{quote(name)} did not run." for name in test.runs if name not in ran)
-    if test.stops_at and not trace.stops:
+    why = _decisions(_skipped_sources(trace, workflow), trace, workflow) if result.wrong_outputs else ""
+    yield from (f"{source} returned the wrong thing: {each}.{why}" for each in result.wrong_outputs)
+    for name in test.runs:
+        if (meant := _meant(name, workflow)).isdisjoint({*ran, *open_route}):
+            yield f"{quote(name)} did not run.{_decisions(meant, trace, workflow)}"
+    could_stop = _meant(test.stops_at, workflow) & {*open_route, *trace.doubts.inputs}
+    if test.stops_at and not trace.stops and not could_stop:
         yield f"{quote(test.stops_at)} did not stop the run."
 
 
+def _meant(name: str, workflow: Workflow) -> set[str]:
+    """Give the nodes that a test means by an id or a title."""
+    return (
+        {name}
+        if name in workflow.nodes
+        else {each for each in workflow.nodes if workflow.title(each) == name}
+    )
+
+
+def _undecided_nodes(test: UnitTest, trace: Trace, workflow: Workflow) -> Iterator[Undecided]:
+    route = trace.doubts.route
+    for name in [*test.runs, *test.skips]:
+        meant = _meant(name, workflow)
+        if (unsure := meant & route.keys()) and (meant - unsure).isdisjoint(trace.ran):
+            yield Undecided(f"Whether {quote(name)} runs", route[min(unsure)])
+    doubts = trace.doubts.inputs | route
+    if not trace.stops and (unsure := _meant(test.stops_at, workflow) & doubts.keys()):
+        yield Undecided(f"Whether {quote(test.stops_at)} fails", doubts[min(unsure)])
+
+
+def _skipped_sources(trace: Trace, workflow: Workflow) -> set[str]:
+    """Give the skipped nodes that would have returned something, or that the result reads from."""
+
+    def sources(name: str) -> list[str]:
+        return [each.node for each in workflow.nodes[name].references if each.node in workflow.nodes]
+
+    ends = [node.id for node in workflow.nodes.values() if node.action in ("end", "send")]
+    return closure(ends, sources) - set(trace.ran)
+
+
+def _decisions(nodes: set[str], trace: Trace, workflow: Workflow) -> str:
+    """Name the branches that led to these nodes, or away from them."""
+    said = []
+    for name, port in trace.taken:
+        ways = [
+            workflow.reached_from(workflow.targets(name, each))
+            for each in branches_of(workflow.nodes[name], workflow)
+        ]
+        if workflow.nodes[name].action != "loop" and any(
+            0 < sum(node in way for way in ways) < len(ways) for node in nodes
+        ):
+            said.append(f" {workflow.named(name)} took its branch {workflow.nodes[name].port_title(port)}.")
+    return "".join(said[-3:])
+
+
 def _is_expected(stop: Stop, test: UnitTest, workflow: Workflow) -> bool:
-    return bool(test.stops_at) and workflow.title(stop.node) == test.stops_at and test.error in stop.reason
+    return bool(test.stops_at) and stop.node in _meant(test.stops_at, workflow) and test.error in stop.reason
 
 
 def _stopped(stop: Stop, workflow: Workflow) -> str:
@@ -114,10 +170,16 @@ def _observed(trace: Trace, workflow: Workflow) -> Iterator[str]:
     steps = []
     for name in dict.fromkeys(trace.ran):
         is_choice = name in workflow.nodes and branches_of(workflow.nodes[name], workflow)
-        ports = [port for node, port in trace.taken if node == name and port and is_choice]
+        ports = [
+            workflow.nodes[node].port_title(port)
+            for node, port in trace.taken
+            if node == name and port and is_choice
+        ]
         steps.append(workflow.title(name) + (f" [{', '.join(ports)}]" if ports else ""))
     if steps:
         yield f"ran: {' > '.join(steps)}"
+    for name, what in trace.doubts.made_up.items():
+        yield f"made up for {_who(name, workflow) if name else 'the workflow'}: {what}"
     if trace.effects:
         yield "effects:"
         yield from _first([f"  - {_shown(_as_expected(effect))}" for effect in trace.effects])

@@ -12,15 +12,13 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from filelock import FileLock
-
 from flowassay.platforms.installed import engine_folder
 from flowassay.platforms.testing.engine import NoEngine
+from flowassay.platforms.testing.installing import current_record, install_whole, read_record
 from flowassay.platforms.testing.worker import Crashed, Hung, Worker, shared_libraries
 
 NODE_VERSION = 24
 _PINS = Path(__file__).with_name("packages")
-_RECORD = "installed.json"
 _HOW_TO_GET_NODE = (
     f"Get Node {NODE_VERSION} from https://nodejs.org/en/download, with `nvm install {NODE_VERSION}`, or with "
     f"`conda install -c conda-forge nodejs={NODE_VERSION}`. Put it on the PATH, or name it in FLOWASSAY_NODE."
@@ -43,27 +41,17 @@ def pins() -> str:
 
 
 def install(progress: Callable[[str], None]) -> None:
-    """Build the engine in a folder beside its own, and move it into place once it has started."""
-    folder = engine_folder("n8n")
-    node = _find_node(_record(folder).get("node"))
+    node = _find_node(read_record(engine_folder("n8n")).get("node"))
     _check_isolation(node)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_name(".n8n.lock")):
-        if _record(folder).get("pins") == pins() and _starts(folder, node):
-            _write_record(folder, node)
-            return progress(f"The n8n engine is already installed in {folder}.")
-        for abandoned in folder.parent.glob(".n8n-*"):
-            shutil.rmtree(abandoned, ignore_errors=True)
-        with tempfile.TemporaryDirectory(prefix=".n8n-", dir=folder.parent) as scratch:
-            new = Path(shutil.copytree(_PINS, Path(scratch, "new"), copy_function=shutil.copyfile))
-            _download(new, node, progress)
-            progress("Starting the engine, and making an empty database.")
-            _save_database(new, node)
-            _write_record(new, node)
-            if folder.exists():
-                folder.rename(Path(scratch, "old"))
-            new.rename(folder)
-    progress(f"The n8n engine is installed in {folder}.")
+
+    def build(folder: Path) -> None:
+        shutil.copytree(_PINS, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+        _download(folder, node, progress)
+        progress("Starting the engine, and making an empty database.")
+        _save_database(folder, node)
+
+    record = {"pins": pins(), "node": str(node)}
+    install_whole("n8n", record, build, lambda folder: _starts(folder, node), progress)
 
 
 def worker() -> Worker:
@@ -73,11 +61,7 @@ def worker() -> Worker:
 
 @cache
 def _installed_worker(folder: Path) -> Worker:
-    record = _record(folder)
-    if record.get("pins") != pins():
-        state = "is of another release" if record else "is not installed"
-        raise NoEngine(f"The n8n engine {state}. Run `flowassay engine install n8n`.")
-    return _worker(folder, _find_node(record.get("node")))
+    return _worker(folder, _find_node(current_record(folder, pins()).get("node")))
 
 
 def _worker(folder: Path, node: Path) -> Worker:
@@ -172,16 +156,3 @@ def _find_node(remembered: str | None) -> Path:
             return Path(path)
         found = f"{candidate} is Node {version or 'of an unknown version'}"
     raise NoEngine(f"{found}, and the n8n engine needs Node {NODE_VERSION}. {_HOW_TO_GET_NODE}")
-
-
-def _record(folder: Path) -> dict[str, str]:
-    try:
-        return dict(json.loads((folder / _RECORD).read_text()))
-    except (OSError, ValueError, TypeError):
-        return {}
-
-
-def _write_record(folder: Path, node: Path) -> None:
-    record = {"pins": pins(), "node": str(node)}
-    if _record(folder) != record:
-        (folder / _RECORD).write_text(json.dumps(record))

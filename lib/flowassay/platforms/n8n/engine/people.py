@@ -24,7 +24,7 @@ def request(kind: str, parameters: dict[str, Any], fields: Any, test: Test) -> V
     sent = {
         "method": "POST",
         "contentType": "application/json",
-        "query": _texts(test.query),
+        "query": _texts(as_dict(test.query)),
         "headers": headers,
     }
     if kind.endswith(".formTrigger"):
@@ -37,10 +37,10 @@ def request(kind: str, parameters: dict[str, Any], fields: Any, test: Test) -> V
     names = re.findall(r":(\w+)", str(parameters.get("path")))
     sent |= {
         "method": method,
-        "params": _texts({name: (test.input | test.query).get(name) for name in names}),
+        "params": _texts({name: (test.input | as_dict(test.query)).get(name) for name in names}),
     }
     if method in ("GET", "HEAD"):
-        return sent | {"body": {}, "query": _texts(test.input | test.query)}
+        return sent | {"body": {}, "query": _texts(test.input | as_dict(test.query))}
     return sent | {"body": test.input}
 
 

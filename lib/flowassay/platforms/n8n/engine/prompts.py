@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from flowassay.inputs.jsontext import at, parse_json
-from flowassay.platforms.reading import as_dict, as_list
-from flowassay.platforms.testing.models import Model
-from flowassay.platforms.testing.values import Unserved, WorkflowFault, as_text
+from flowassay.platforms.reading import as_dict
+from flowassay.platforms.testing.models import Model, prompt_of, text_of
+from flowassay.platforms.testing.values import Unserved, WorkflowFault
 from flowassay.platforms.testing.web import Request
 
 # An agent with an output parser gives its answer by calling this tool.
@@ -20,7 +20,7 @@ _FORMAT_INSTRUCTIONS = re.compile(
 
 def chat(model: Model, messages: list[Any], tools: list[Any]) -> dict[str, Any]:
     """Give the `text` and the tool `calls` with which a model answers these messages."""
-    prompt = "\n".join(_text(at(each, "content")) for each in messages)
+    prompt = prompt_of(messages)
     offered = {
         str(at(each, "function", "name")): as_dict(at(each, "function", "parameters")) for each in tools
     }
@@ -62,7 +62,7 @@ def openai(model: Model, request: Request) -> Any:
         *([at(each, "content") for each in given] if isinstance(given, list) else [given]),
     ]
     schema = at(body, "response_format", "json_schema", "schema") or at(body, "text", "format", "schema")
-    text = model.answer("\n".join(map(_text, filter(None, parts))), schema)
+    text = model.answer("\n".join(map(text_of, filter(None, parts))), schema)
     if path.endswith("/responses"):
         content = [{"type": "output_text", "text": text, "annotations": []}]
         message = {
@@ -83,9 +83,3 @@ def _tool_name(name: str, offered: dict[str, Any]) -> str:
         if re.sub(r"[\W_]", "", each).casefold() == re.sub(r"[\W_]", "", name).casefold():
             return each
     raise WorkflowFault(f"its agent has no tool {name}, only {', '.join(offered)}")
-
-
-def _text(content: Any) -> str:
-    if isinstance(content, list):
-        return "\n".join(as_text(at(each, "text")) for each in as_list(content))
-    return as_text(content)

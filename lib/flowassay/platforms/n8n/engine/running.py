@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from flowassay.errors import InputError, quote, refuse_unknown
@@ -30,6 +31,7 @@ _NOT_INSTALLED = re.compile(r"Cannot find (module|package)|is not exported|addit
 class N8nEngine(Engine):
     """n8n's own engine and nodes. As on a server, an error that nothing handles ends the whole run."""
 
+    name = "n8n"
     is_installed_apart = True
     services = (
         *STORES,
@@ -67,7 +69,9 @@ class N8nEngine(Engine):
         return installing.notice()
 
     @classmethod
-    def install(cls, progress: Callable[[str], None]) -> None:
+    def install(cls, progress: Callable[[str], None], python: Path | None = None) -> None:
+        if python:
+            raise InputError("The n8n engine runs on Node, and takes no --python.")
         installing.install(progress)
 
     @classmethod

@@ -1,0 +1,1 @@
+"""Running a Dify export on graphon, the engine of Dify."""

@@ -1,0 +1,116 @@
+"""Setting aside the expectations of a test that made-up data would decide, whichever way they would come out."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from flowassay.platforms.reading import as_dict
+from flowassay.platforms.testing.engine import Doubt, Trace
+from flowassay.platforms.testing.fixtures import ExpectedEffect, Test
+from flowassay.platforms.testing.matching import FREE_TEXT_KEYS, Mismatch, mismatches, wrong_outputs
+from flowassay.platforms.testing.services import AI_CLOSES, AI_OPENS, Effect
+from flowassay.platforms.testing.values import as_text
+
+_MARKED = re.compile(f"(?s){AI_OPENS}.*{AI_CLOSES}")
+
+
+@dataclass(frozen=True)
+class Undecided:
+    """An expectation, in words, and why it cannot be judged."""
+
+    what: str
+    doubt: Doubt
+
+
+def judged(test: Test, trace: Trace) -> tuple[list[Mismatch], list[str], list[Undecided]]:
+    """Give the effects and the outputs that are surely wrong, and the expectations that stay open."""
+    undecided: list[Undecided] = []
+    outputs = test.outputs
+    if isinstance(outputs, dict):
+        outputs = _sure_outputs(outputs, trace.outputs, "", trace, undecided)
+    elif outputs is not None and trace.doubts.outputs:
+        outputs, undecided = None, [Undecided("The output", next(iter(trace.doubts.outputs.values())))]
+    differences = _sure_effects(test.expect, trace, undecided)
+    return differences, list(wrong_outputs(replace(test, outputs=outputs), trace)), undecided
+
+
+def _sure_outputs(
+    expected: dict[str, Any], actual: dict[str, Any], within: str, trace: Trace, undecided: list[Undecided]
+) -> dict[str, Any]:
+    sure = {}
+    for key, wanted in expected.items():
+        name, value = within + key, actual.get(key)
+        doubt = trace.doubts.outputs.get(name)
+        if doubt and _is_open(wanted, value, doubt) and not _is_withheld(wanted, value, trace):
+            undecided.append(Undecided(f"The output {name}", doubt))
+        elif isinstance(wanted, dict) and any(each.startswith(f"{name}.") for each in trace.doubts.outputs):
+            sure[key] = _sure_outputs(wanted, as_dict(value), f"{name}.", trace, undecided)
+        else:
+            sure[key] = wanted
+    return sure
+
+
+def _sure_effects(expected: list[ExpectedEffect], trace: Trace, undecided: list[Undecided]) -> list[Mismatch]:
+    doubts = trace.doubts
+    about = {
+        name: doubt
+        for name in sorted(doubts.senders)
+        if (doubt := doubts.route.get(name) or doubts.inputs.get(name))
+    }
+    effects, open_senders = [], {name: doubt for name, doubt in about.items() if name in doubts.route}
+    for effect in trace.effects:
+        doubt = about.get(effect.node)
+        if doubt and _is_open_effect(effect, expected, doubt):
+            open_senders[effect.node] = doubt
+        else:
+            effects.append(effect)
+    differences = mismatches(expected, effects)
+    if not open_senders:
+        return differences
+    undecided.append(Undecided("What is sent", next(iter(open_senders.values()))))
+    return [Mismatch(None, each.actual) for each in differences if each.actual and not each.expected]
+
+
+def _is_open_effect(effect: Effect, expected: list[ExpectedEffect], doubt: Doubt) -> bool:
+    text = "\n".join([effect.text, *map(as_text, effect.values.values())])
+    return (
+        not doubt.is_writing
+        or "%E2%9F%A6" in effect.target  # The mark of a model's writing, in a URL.
+        or any(
+            _is_open(each.values, effect.values, doubt) or _is_open({"mentions": each.mentions}, text, doubt)
+            for each in expected
+            if each.service == effect.service
+        )
+    )
+
+
+def _is_open(wanted: Any, value: Any, doubt: Doubt) -> bool:
+    """A model's writing leaves the text around it to be judged, and what it was made from."""
+    if not doubt.is_writing:
+        return True
+    if _is_free_text(wanted):
+        text = as_text(value)
+        return AI_OPENS in text and not _has_all(_MARKED.sub("\n", text), wanted.get("mentions", []))
+    if isinstance(wanted, dict) and isinstance(value, dict):
+        return any(_is_open(each, value.get(key), doubt) for key, each in wanted.items())
+    return AI_OPENS in as_text(value)
+
+
+def _is_withheld(wanted: Any, value: Any, trace: Trace) -> bool:
+    """Tell whether the test asks for the very words of a node that was surely skipped, and did not get them."""
+    words = wanted.get("mentions", []) if _is_free_text(wanted) else [wanted]
+    lacking = [each for each in words if isinstance(each, str) and not _has_all(as_text(value), [each])]
+    return any(
+        each.strip() == text.strip() for each in lacking for text in trace.doubts.withheld if text.strip()
+    )
+
+
+def _is_free_text(wanted: Any) -> bool:
+    return isinstance(wanted, dict) and bool(wanted) and wanted.keys() <= FREE_TEXT_KEYS
+
+
+def _has_all(text: str, facts: list[Any]) -> bool:
+    asked = Test(name="", outputs={"text": {"mentions": facts}})
+    return not facts or next(wrong_outputs(asked, Trace({"text": text})), None) is None
