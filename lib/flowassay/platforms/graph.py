@@ -100,9 +100,14 @@ class Node:
     assignments: list[Assignment] = field(default_factory=list)
     disabled: bool = False
     version: float = 1
+    port_titles: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.action: str = self.spec.effect.action if self.spec else "unknown"
+
+    def port_title(self, port: str) -> str:
+        """Give a branch as people know it, where its name is only an id."""
+        return self.port_titles.get(port, port or "success")
 
     @property
     def can_fail(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from flowassay.errors import quote
 from flowassay.inputs.jsontext import at, strings_in
 from flowassay.platforms.dify.node_reader import NodeReader
 from flowassay.platforms.dify.semantics import BODY, FILES, variable_type
@@ -66,6 +67,7 @@ def _if_else(read: NodeReader) -> None:
     cases = as_list(read.params.get("cases")) or [single]
     names = [str(at(case, "case_id")) for case in cases]
     read.node.ports = tuple(dict.fromkeys(names if read.spells_out_else else [*names, "false"]))
+    read.node.port_titles = {name: f"case {n}" for n, name in enumerate(names, 1) if len(name) > 8}
     for number, case in enumerate(cases[:-1] if read.spells_out_else else cases, 1):
         read.conditions(at(case, "conditions"), "a condition", f"case {number}")
         if not at(case, "conditions"):
@@ -76,6 +78,7 @@ def _if_else(read: NodeReader) -> None:
 def _classifier(read: NodeReader) -> None:
     classes = as_list(read.params.get("classes"))
     read.node.ports = tuple(dict.fromkeys(str(at(each, "id")) for each in classes))
+    read.node.port_titles = {str(at(each, "id")): quote(at(each, "name"), 40) for each in classes}
     read.text([at(each, "name") for each in classes], "classes", if_missing="text")
     read.needed("query_variable_selector", "string")
     read.model_extras()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.checks import conditions, economy, wiring
 from flowassay.platforms.dify import flow, reader, reads, scripts, variables
+from flowassay.platforms.graph import Workflow
 from flowassay.platforms.platform import Platform
 from flowassay.platforms.reading import as_list
 from flowassay.platforms.rules import checks_in
@@ -27,6 +28,11 @@ class Dify(Platform):
         from flowassay.platforms.dify.engine.running import DifyEngine
 
         return DifyEngine
+
+    def sample_tests(self, workflow: Workflow) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+        from flowassay.platforms.dify.engine.samples import sample_tests
+
+        return sample_tests(workflow), {}
 
     @staticmethod
     def recognizes(data: dict[str, Any]) -> bool:

@@ -13,6 +13,7 @@ from flowassay.platforms.testing.matching import FREE_TEXT_KEYS, Mismatch, misma
 from flowassay.platforms.testing.services import AI_CLOSES, AI_OPENS, Effect
 from flowassay.platforms.testing.values import as_text
 
+SENT = "What is sent"
 _MARKED = re.compile(f"(?s){AI_OPENS}.*{AI_CLOSES}")
 
 
@@ -69,7 +70,7 @@ def _sure_effects(expected: list[ExpectedEffect], trace: Trace, undecided: list[
     differences = mismatches(expected, effects)
     if not open_senders:
         return differences
-    undecided.append(Undecided("What is sent", next(iter(open_senders.values()))))
+    undecided.append(Undecided(SENT, next(iter(open_senders.values()))))
     return [Mismatch(None, each.actual) for each in differences if each.actual and not each.expected]
 
 

@@ -130,7 +130,11 @@ class Engine(ABC):
     """
 
     name = ""  # What `flowassay engine install` calls it.
+    guide = ""  # Comment lines for a drafted test file, if the usual ones do not fit.
     is_installed_apart = False
+    asks_by_post = (
+        False  # Whether a request that writes is as likely to be a question, and so no effect to list.
+    )
     services: tuple[str, ...] = ()  # What a test may name, beside the services of the catalogue's nodes.
 
     def __init__(self, workflow: Workflow) -> None:

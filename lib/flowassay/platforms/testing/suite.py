@@ -1,13 +1,13 @@
 """Running all of a task's tests on one workflow."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from flowassay.platforms.catalogue import Catalogue
 from flowassay.platforms.graph import Workflow
-from flowassay.platforms.testing.doubting import Undecided, judged
-from flowassay.platforms.testing.engine import Engine, Trace
+from flowassay.platforms.testing.doubting import SENT, Undecided, judged
+from flowassay.platforms.testing.engine import Doubt, Engine, Trace
 from flowassay.platforms.testing.fixtures import STORES, Calls, Data, Test
 from flowassay.platforms.testing.matching import Mismatch
 from flowassay.platforms.testing.services import Services
@@ -40,6 +40,17 @@ class TestResult:
     @property
     def passed(self) -> bool:
         return not (self.failed or self.inconclusive)
+
+
+def without_effects(result: TestResult) -> TestResult:
+    """Give the result of a test that says nothing of effects. Only a request with no fixture then stays open."""
+    trace = result.trace
+    unknown = [each for each in trace.effects if each.node in trace.doubts.made_up]
+    undecided = [each for each in result.undecided if each.what != SENT]
+    undecided += [
+        Undecided("A request that the test does not expect", Doubt(each.node)) for each in unknown[:1]
+    ]
+    return replace(result, mismatches=[], undecided=undecided)
 
 
 class Suite:

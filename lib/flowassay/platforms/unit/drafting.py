@@ -10,9 +10,11 @@ from flowassay.platforms.table import platform_for
 from flowassay.platforms.unit.credentials import hider_for
 from flowassay.platforms.unit.testfile import read_workflow
 
-_GUIDE = """\
+_OPENING = """\
 # A draft. No test passes until it says what must happen. Run it to see what does happen, and then add:
 #
+"""
+_GUIDE = """\
 #   expect:                  # all that is sent or written, or [] for nothing
 #   - {service: message, target: "#orders", mentions: [A-17]}
 #   - {service: database, target: orders, values: {id: A-17, total: 40}}
@@ -20,7 +22,6 @@ _GUIDE = """\
 #
 # What the services hold goes under fixtures: http (by URL), database and sheet (rows, by table), and
 # nodes (by name, the items that a node gives in place of running).
-
 """
 
 
@@ -30,7 +31,8 @@ def write_draft(workflow: Path, out: Path, catalogue: Path | None = None) -> str
     if out.suffix.lower() == ".json":
         raise InputError(f"{out}: a draft is YAML, with comments. Give it a name that ends in .yaml.")
     graph, _ = read_workflow(workflow, catalogue)
-    tests, pinned = platform_for(graph.catalogue).sample_tests(graph)
+    platform = platform_for(graph.catalogue)
+    tests, pinned = platform.sample_tests(graph)
     if not tests:
         raise InputError(f"{workflow}: the workflow has no trigger, so no test can start it.")
     hider = hider_for(graph)
@@ -44,7 +46,7 @@ def write_draft(workflow: Path, out: Path, catalogue: Path | None = None) -> str
     text = yaml_text(({"fixtures": by_node(pinned)} if pinned else {}) | {"tests": tests})
     out.parent.mkdir(parents=True, exist_ok=True)
     with out.open("x", encoding="utf-8") as file:
-        file.write(_GUIDE + text)
+        file.write(f"{_OPENING}{(platform.engine and platform.engine.guide) or _GUIDE}\n{text}")
     hidden = len(set(re.findall(r"hidden-\d+|\[key\]", text)))
     note = f" Values that could be credentials were replaced: {hidden}." if hidden else ""
     return f"Wrote {out}. Tests: {len(tests)}; nodes with pinned data: {len(pinned)}.{note}"

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.platforms.table import platform_for
-from flowassay.platforms.testing.suite import Suite
+from flowassay.platforms.testing.suite import Suite, without_effects
 from flowassay.platforms.unit.coverage import Coverage, coverage_of
 from flowassay.platforms.unit.credentials import Hider, hider_for
 from flowassay.platforms.unit.testfile import folder_of, read_tests, read_workflow
@@ -102,6 +102,8 @@ def run_tests(
         if not chosen or test.name in chosen:
             start = time.perf_counter()
             result = next(suite.run(graph, [as_run]))
+            if test.expect is None and engine.asks_by_post:
+                result = without_effects(result)
             verdicts.append(verdict_of(test, result, graph, time.perf_counter() - start))
             if progress:
                 progress(verdicts[-1])

@@ -50,13 +50,13 @@ def is_made_up(value: Any) -> bool:
 def file_from(value: Any, folder: Path | None) -> Data:
     """Describe a file for the worker. It is a name, or {file: name} with perhaps its `text` or `base64`.
 
-    A name is looked for in `folder`. Without a folder, the file's content is made up.
+    A name is looked for in `folder`. Without a folder, or with a null `text`, the file's content is made up.
     """
     given = value if is_file(value) else {"file": value}
     name, content = PurePath(given["file"]), given.get("base64")
-    if "text" in given:
+    if given.get("text") is not None:
         content = base64.b64encode(as_text(given["text"]).encode()).decode()
-    elif content is None and folder:
+    elif content is None and folder and "text" not in given:
         content = base64.b64encode(read_bytes(folder / name, MOST_BYTES)).decode()
     elif content is not None:
         try:

@@ -5,12 +5,13 @@ import threading
 from collections.abc import Callable, Iterator
 from datetime import UTC, date, datetime, time
 from pathlib import Path
+from typing import Any
 
 from flowassay.errors import InputError, quote, suggest
 from flowassay.inputs.jsontext import strings_in
 from flowassay.platforms.catalogue import ERROR
 from flowassay.platforms.dify import scripts
-from flowassay.platforms.dify.engine import inputs, installing
+from flowassay.platforms.dify.engine import inputs, installing, samples
 from flowassay.platforms.dify.engine.doubts import Follower
 from flowassay.platforms.dify.engine.export import LOGIC, TRIGGERS, Data, Export
 from flowassay.platforms.dify.engine.standins import SERVICES, StandIns, names_of
@@ -37,7 +38,8 @@ class DifyEngine(Engine):
     """
 
     name = "dify"
-    is_installed_apart = True
+    guide = samples.GUIDE
+    is_installed_apart = asks_by_post = True
     services = ("http", "llm", *SERVICES.values(), "nodes", "env", "conversation")
     seconds = 30.0
     script_seconds = 15.0  # As in Dify's sandbox.
