@@ -54,7 +54,9 @@ def check_for_regression(
     same = {name for name in shared if _is_same(old.cases[name], new.cases[name], can_regrade)}
     regraded = {name for name in same if can_regrade and old.cases[name].expected != new.cases[name].expected}
     # People arbitrate one run's answers and not the other's, so only automatic scores compare.
-    before = (_regraded(old, new, same) if can_regrade else old).automatic_scores
+    baseline = _regraded(old, new, same) if can_regrade else old
+    _refuse_other_grading(baseline, new, chosen)
+    before = baseline.automatic_scores
     absent = old.cases.keys() - new.cases.keys()
     # A study's cases are removed on purpose. A table's rows go missing when its harness crashes.
     lost = before[before["case"].isin(absent if new.study.sources else ())]
@@ -76,6 +78,20 @@ def check_for_regression(
     if not found.regressed:
         _refuse_if_gaps_matter(new, pd.concat([before, lost]), after, chosen, paired)
     return found
+
+
+def _refuse_other_grading(old: Results, new: Results, metrics: list[Metric]) -> None:
+    """Refuse where only one run's answers were run on the engine, as that alone would change the scores."""
+    if not (old.kind and new.kind) or old.was_run == new.was_run:
+        return
+    scores = new.automatic_scores
+    if (scores["metric"].isin([each.name for each in metrics]) & (scores["source"] == "automatic")).any():
+        ran, checked = (old, new) if old.was_run else (new, old)
+        raise InputError(
+            f"The answers in {ran.folder} were run on the platform's engine, and those in {checked.folder} were "
+            "only checked, or were run on other tests. Where the engine is installed, run or import "
+            f"{checked.folder} again, with the same cases as the other."
+        )
 
 
 def _refuse_other_judges(old: Results, new: Results, table: pd.DataFrame) -> None:

@@ -47,8 +47,8 @@ class Scorer(ABC):
         """Count the cases on which no test can show what an answer does, so that only its form is measured."""
         return 0
 
-    def remarks(self) -> list[str]:
-        """Give what a reader of any decision must be told about these scores."""
+    def remarks(self, was_run: bool) -> list[str]:
+        """Give what a reader of any decision must be told about these scores, with an engine's grades or without."""
         return []
 
     def blind_spots(self, case: Case) -> list[str]:

@@ -3,13 +3,12 @@
 from flowassay.analysis.classes import against_commonest, given_labels
 from flowassay.present.words import count, listing, percent
 from flowassay.runs.details import Details
-from flowassay.runs.grading import engine_grades
 
 
 def of_run(run: Details, arm: str | None) -> list[str]:
     """List the run's warnings, for a decision about this `arm`."""
     about_answers = [*form_only(run), *commonest_label(run), *cut_offs(run), *unanswered(run), *unclear(run)]
-    remarks = run.scorer.remarks() if run.scorer else []
+    remarks = run.scorer.remarks(run.was_run) if run.scorer else []
     return [*about_answers, *second_chances(run), *unenforced(run, arm), *remarks]
 
 
@@ -69,7 +68,7 @@ def form_only(run: Details) -> list[str]:
         return []
     scorer, cases = run.kind.scorer(run.study.settings), run.study.cases
     untested = scorer.untested(cases)
-    if scorer.on_engine(cases) and engine_grades(run.run) is None:
+    if scorer.on_engine(cases) and not run.was_run:
         why = (
             ", as not every answer has been run on the platform's engine. "
             "Install that with `flowassay engine install`, then run or import the study again"

@@ -15,7 +15,7 @@ from flowassay.kinds.kind import Assessment, Scorer
 from flowassay.kinds.table import KINDS
 from flowassay.records import Metric, Study, Trial, TrialKey
 from flowassay.runs import labels, scoretables, trialtables
-from flowassay.runs.grading import grade_run
+from flowassay.runs.grading import engine_grades, grade_run
 from flowassay.runs.metrics import metrics_table
 from flowassay.runs.trialtables import KEY
 from flowassay.runs.userscores import stored_metrics
@@ -178,6 +178,12 @@ class Results:
     @cached_property
     def scorer(self) -> Scorer | None:
         return self.kind.scorer(self.study.settings) if self.kind else None
+
+    @cached_property
+    def was_run(self) -> bool:
+        """Whether the grades come from an engine that is installed apart. That holds for all arms or for none."""
+        needs_one = self.scorer and self.scorer.on_engine(self.study.cases)
+        return bool(needs_one and engine_grades(self.run))
 
     @property
     def metric(self) -> Metric:

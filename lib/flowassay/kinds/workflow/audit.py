@@ -22,16 +22,17 @@ def blind_spots(marking: Marking, suite: Suite) -> Iterator[str]:
     reference = marking.workflow
     taken = {port for result in suite.run(reference) for port in result.trace.taken}
     for source, port in dict.fromkeys((edge.source, edge.port) for edge in reference.edges):
-        if (source, port) not in taken and port in (*reference.nodes[source].ports, ERROR):
-            yield f"No test takes the branch {quote(port)} of {quote(source)}."
+        if port and (source, port) not in taken and port in (*reference.nodes[source].ports, ERROR):
+            yield f"No test takes the branch {quote(port)} of {reference.named(source)}."
     changed = (
         NearMiss(node.id, change, reference.with_param(node, role, value))
-        for node in reference.nodes.values()
+        # An engine that is installed apart runs the export, which only the platform's own near misses change.
+        for node in ([] if suite.engine.is_installed_apart else reference.nodes.values())
         for change, role, value in _near_misses(reference, node)
     )
     for each in (*changed, *marking.near_misses()):
         if all(result.passed for result in suite.run(each.workflow)):
-            yield f"The tests still pass if {quote(each.node)} {each.change}."
+            yield f"The tests still pass if {reference.named(each.node)} {each.change}."
 
 
 def _near_misses(workflow: Workflow, node: Node) -> Iterator[tuple[str, str, object]]:

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from flowassay.errors import quote
 from flowassay.kinds.workflow.diagnosis import diagnose
+from flowassay.platforms.graph import Workflow
+from flowassay.platforms.reading import as_dict
 from flowassay.platforms.rules import REQUEST, UNMET, WIRING, Findings, error, rule
-from flowassay.platforms.testing.fixtures import ExpectedEffect
+from flowassay.platforms.testing.doubting import judged
+from flowassay.platforms.testing.engine import Stop
+from flowassay.platforms.testing.fixtures import ExpectedEffect, Test
 from flowassay.platforms.testing.marking import Marking
 from flowassay.platforms.testing.matching import Mismatch
 from flowassay.platforms.testing.suite import Suite, TestResult
@@ -22,6 +25,7 @@ RequestStep = tuple[str, str, str]
 class _Blame:
     """One finding for each cause, however many tests it fails."""
 
+    workflow: Workflow
     findings: dict[object, Finding] = field(default_factory=dict)
     tests: dict[object, set[str]] = field(default_factory=lambda: defaultdict(set))
 
@@ -53,18 +57,21 @@ def grade(
 ) -> list[Finding]:
     """Give the static findings and those from the tests' results, with their points.
 
-    Logic is the share of tests passed. Completeness is the share of the request's steps that ever work.
+    Logic is the share of tests passed. Completeness is the share of the request's steps that ever work, where
+    each effect and each named output is a step.
     """
 
     def step_of(expected: ExpectedEffect) -> RequestStep:
         fixed = address(expected.target).casefold() in request.casefold()
         return expected.service, expected.change, address(expected.target) if fixed else ""
 
+    workflow = answer.workflow
     failing = [result for result in results if result.failed]
-    blame = _Blame(dict(enumerate(static)))
+    blame = _Blame(workflow, dict(enumerate(static)))
     steps = Counter(step_of(expected) for test in suite.tests for expected in test.expect)
     # The reference's trigger is a step too.
-    step_points = 100 / max(1, len(steps) + 1 if reference else len(steps))
+    outputs = Counter(name for test in suite.tests for name in as_dict(test.outputs))
+    step_points = 100 / max(1, len(steps) + len(outputs) + bool(reference))
     if reference and (problem := _trigger_problem(answer, reference)):
         blame.findings["trigger"] = problem
         blame.charge("trigger", "completeness", step_points)
@@ -72,11 +79,12 @@ def grade(
     cures = diagnose(answer, results, suite, reference.workflow if reference else None) if failing else []
     for number, (edit, cured) in enumerate(cures):
         key = "edit", number
-        blame.findings[key] = error(edit.code, edit.node, _sentence(cured[0]), edit.fix)
+        blame.findings[key] = error(edit.code, edit.node, _sentence(cured[0], workflow), edit.fix)
         blame.tests[key] = {result.test.name for result in cured}
         blame.charge(key, "logic", 100 * len(cured) / len(results))
 
-    missed: dict[RequestStep, list[tuple[object, Mismatch]]] = defaultdict(list)
+    # Each miss has its cause, and whether the step was at least attempted.
+    missed: dict[RequestStep | str, list[tuple[object, bool]]] = defaultdict(list)
     for result in [] if cures else failing:
         stop = _stop_cause(result, static, blame)
         causes = [
@@ -86,18 +94,26 @@ def grade(
         blame.charge(first, "logic", 100 / len(results))
         for cause, mismatch in zip(causes, result.mismatches, strict=True):
             if mismatch.expected:
-                missed[step_of(mismatch.expected)].append((cause, mismatch))
+                missed[step_of(mismatch.expected)].append((cause, mismatch.right_target))
+        for name, value in as_dict(result.test.outputs).items():
+            _, is_wrong, _ = judged(Test(name=name, outputs={name: value}), result.trace)
+            if is_wrong or stop is not None:
+                missed[name].append((first, name in result.trace.outputs))
     for step, misses in missed.items():
-        if len(misses) == steps[step]:
-            attempted = any(mismatch.right_target for _, mismatch in misses)
+        if len(misses) == (outputs[step] if isinstance(step, str) else steps[step]):
+            attempted = any(was_attempted for _, was_attempted in misses)
             blame.charge(misses[0][0], "completeness", step_points / 2 if attempted else step_points)
     return list(blame.entries())
 
 
-def _sentence(result: TestResult, mismatch: Mismatch | None = None) -> str:
+def failure(stop: Stop, workflow: Workflow) -> str:
+    return f"{workflow.named(stop.node) if stop.node else 'the workflow'} fails, as {stop.reason}."
+
+
+def _sentence(result: TestResult, workflow: Workflow, mismatch: Mismatch | None = None) -> str:
     if mismatch is None and result.trace.stops:
         stop = result.trace.stops[0]
-        return f"{result.test.name}: {quote(stop.node) if stop.node else 'the workflow'} fails, as {stop.reason}."
+        return f"{result.test.name}: {failure(stop, workflow)}"
     return f"{result.test.name}: {mismatch or [*result.mismatches, *result.wrong_outputs][0]}."
 
 
@@ -113,7 +129,9 @@ def _stop_cause(result: TestResult, static: list[Finding], blame: _Blame) -> obj
         if finding.severity == "error" and explains:
             return index
     code, fix = ("unhandled-failure", "Give it an error branch.") if stop.outage else ("run-failure", "")
-    return blame.note((code, stop.node), error(code, stop.node, _sentence(result), fix), result)
+    return blame.note(
+        (code, stop.node), error(code, stop.node, _sentence(result, blame.workflow), fix), result
+    )
 
 
 @rule("missing-effect", UNMET, "Something that the request asks for does not happen.", REQUEST)
@@ -124,13 +142,15 @@ def _effect_cause(result: TestResult, mismatch: Mismatch, blame: _Blame) -> obje
     code = "wrong-effect" if expected and actual else "missing-effect" if expected else "extra-effect"
     node = actual.node if actual else ""
     key = code, node, expected.service if expected else ""
-    return blame.note(key, error(code, node, _sentence(result, mismatch)), result)
+    return blame.note(key, error(code, node, _sentence(result, blame.workflow, mismatch)), result)
 
 
 @rule("wrong-output", UNMET, "The workflow returns other values than it should.", REQUEST)
 def _output_cause(result: TestResult, blame: _Blame) -> object:
     node = result.trace.returned_by
-    return blame.note(("wrong-output", node), error("wrong-output", node, _sentence(result)), result)
+    return blame.note(
+        ("wrong-output", node), error("wrong-output", node, _sentence(result, blame.workflow)), result
+    )
 
 
 @rule("wrong-trigger", UNMET, "The workflow starts at other times or on another event.", REQUEST)

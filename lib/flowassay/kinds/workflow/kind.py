@@ -10,6 +10,7 @@ import msgspec
 from flowassay.defence import attempts
 from flowassay.defence.runner import DefendedRunner, Runner
 from flowassay.errors import InputError, quote, refuse_unknown
+from flowassay.inputs.sheets import Sheet
 from flowassay.kinds.kind import Kind
 from flowassay.kinds.workflow.contract import WorkflowContract
 from flowassay.kinds.workflow.prompt import WorkflowArm, build_prompt
@@ -19,6 +20,7 @@ from flowassay.platforms.catalogue import Catalogue, bundled
 from flowassay.platforms.platform import Platform
 from flowassay.platforms.rules import FAULTS, LAYERS, RULES
 from flowassay.platforms.table import own_platform, platform_for
+from flowassay.platforms.testing.testfiles import named_files, noted
 from flowassay.records import CONTRACT_PARTS, Arm, Case, Defence, Metric, Study
 from flowassay.study.arms import defended_arm, template_of
 from flowassay.study.cases import take_json
@@ -65,6 +67,23 @@ def settings(file: WorkflowStudy, path: Path) -> dict[str, Any]:
 
 def _platform(settings: Mapping[str, Any]) -> Platform:
     return platform_for(msgspec.convert(settings["catalogue"], Catalogue))
+
+
+def take_expected(settings: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[str, Any]]:
+    taken, engine = (
+        take_json(("reference", "fixtures", "tests", "interface"), sheet),
+        _platform(settings).engine,
+    )
+    if not (engine and engine.takes_files):
+        return taken
+    return {
+        number: noted(
+            expected,
+            named_files([expected.get("tests"), expected.get("fixtures")]),
+            sheet.path.parent.joinpath,
+        )
+        for number, expected in taken.items()
+    }
 
 
 def own_cases(settings: Mapping[str, Any], path: Path) -> list[Case] | None:
@@ -115,7 +134,7 @@ WORKFLOW = Kind(
     study_file=WorkflowStudy,
     repeats=3,
     succeeding="workflows run",
-    take_expected=lambda _, sheet: take_json(("reference", "fixtures", "tests", "interface"), sheet),
+    take_expected=take_expected,
     contract=lambda settings: WorkflowContract(_platform(settings), CONTRACT_PARTS),
     metrics=METRICS,
     faults=FAULTS,

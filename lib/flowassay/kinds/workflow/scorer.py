@@ -2,27 +2,32 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from flowassay.defence import attempts
 from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.inputs.jsontext import Found, at
 from flowassay.inputs.validation import Strict, convert
 from flowassay.kinds.kind import Assessment, Scorer
-from flowassay.kinds.workflow import recovery, rubric
+from flowassay.kinds.workflow import recovery, rubric, samples
 from flowassay.kinds.workflow.audit import blind_spots
 from flowassay.kinds.workflow.grading import grade
 from flowassay.platforms import drawing
 from flowassay.platforms.catalogue import Catalogue
 from flowassay.platforms.checks.interface import Interface, meets_interface
-from flowassay.platforms.reading import distinct
+from flowassay.platforms.graph import Workflow
+from flowassay.platforms.reading import as_dict, distinct
 from flowassay.platforms.rules import INSTALLED_CHECKS, REQUEST, RULES, UNMET, error, has_error, rule, warning
 from flowassay.platforms.table import platform_for
+from flowassay.platforms.testing.engine import Engine
 from flowassay.platforms.testing.fixtures import Data, Test
 from flowassay.platforms.testing.marking import Marking
 from flowassay.platforms.testing.suite import Suite, TestResult
+from flowassay.platforms.testing.testfiles import with_content
 from flowassay.records import UNMEASURED, Attempt, Case, Finding, Trial
 
 _FROM_TESTS = (
@@ -32,12 +37,16 @@ _FROM_TESTS = (
 
 
 class Task(Strict, frozen=True, kw_only=True):
-    """What a case expects: a reference, tests with their fixtures, or an interface."""
+    """What a case expects: a reference, tests with their fixtures, or an interface.
+
+    `test_files` has the digest of each file that the tests or the interface's samples name, if it was found.
+    """
 
     reference: dict[str, Any] | None = None
     fixtures: Data = {}
     tests: list[Test] = []
     interface: Interface | None = None
+    test_files: dict[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,7 @@ class Prepared:
     task: Task
     reference: Marking | None
     suite: Suite | None
+    samples: Suite | None
 
 
 def _attempt(assessment: Assessment, found: Found) -> Attempt:
@@ -60,6 +70,25 @@ def _attempt(assessment: Assessment, found: Found) -> Attempt:
 @rule(UNMEASURED, UNMET, "A test was inconclusive, so this score is neither a pass nor a failure.", REQUEST)
 def _unmeasured(metrics: Mapping[str, float | None], reason: str) -> list[Finding]:
     return [warning(UNMEASURED, name, reason) for name in _FROM_TESTS if metrics.get(name, 0) is None]
+
+
+def _why_inconclusive(result: TestResult, workflow: Workflow) -> str:
+    if lack := result.trace.unserved:
+        place = f" at {workflow.named(lack.node)}" if lack.node else ""
+        return f"{result.test.name} is inconclusive{place}: {lack.reason}."
+    first = result.undecided[0]
+    cause = result.trace.doubts.described(first.doubt, workflow)
+    return f"{result.test.name} is inconclusive. {first.what} rests on {cause}."
+
+
+def _asks_for_an_echo(tests: list[Test]) -> bool:
+    """Tell whether every test expects nothing but values that it gives, word for word."""
+    return bool(tests) and all(
+        as_dict(test.outputs)
+        and not test.expect
+        and all(value in [*test.input.values(), test.query] for value in as_dict(test.outputs).values())
+        for test in tests
+    )
 
 
 class WorkflowScorer(Scorer):
@@ -82,10 +111,22 @@ class WorkflowScorer(Scorer):
             self.platform.engine.require()
 
     def untested(self, cases: Sequence[Case]) -> int:
-        return sum(not at(case.expected, "tests") for case in cases)
+        engine = self.platform.engine
+        runs_samples = bool(engine and engine.takes_files)
+        return sum(
+            not (at(case.expected, "tests") or (runs_samples and at(case.expected, "interface", "samples")))
+            for case in cases
+        )
 
-    def remarks(self) -> list[str]:
-        return [self.platform.benchmark.caution] if self.platform.benchmark else []
+    def remarks(self, was_run: bool) -> list[str]:
+        if not (benchmark := self.platform.benchmark):
+            return []
+        run = (
+            "the static checks and, for every arm, on runs of the benchmark's test inputs on the platform's engine, "
+            "with stand-ins for models and tools"
+        )
+        basis = run if was_run else "the static checks alone, for every arm"
+        return [f"Note: “executable” rests on {basis}. {benchmark.caution}"]
 
     def check_case(self, case: Case, where: str) -> None:
         task, engine = convert(case.expected, Task, where), self.platform.engine
@@ -160,8 +201,10 @@ class WorkflowScorer(Scorer):
         workflow, findings = checked.workflow, checked.findings
         answer = self.platform.marking(workflow) if workflow else None
         if answer:
-            findings += answer.emptiness()
+            findings += () if _asks_for_an_echo(task.tests) else answer.emptiness()
             findings += meets_interface(answer.workflow, task.interface) if task.interface else ()
+        if answer and prepared.samples and task.interface and not has_error(findings):
+            findings += samples.failures(answer.workflow, prepared.samples, task.interface)
         if not suite:
             return Assessment({"executable": float(not has_error(findings))}, findings)
 
@@ -192,24 +235,30 @@ class WorkflowScorer(Scorer):
         measured = [part for part in rubric.WEIGHTS if task.tests or part != "completeness"]
         parts, findings = rubric.settle(findings, measured)
         metrics = {"executable": float(not has_error(findings)), "total": self.total(parts)} | parts | metrics
-        if lacks := [(each.test.name, each.trace.unserved) for each in results if each.trace.unserved]:
-            test, lack = lacks[0]
+        if answer and (undecided := next((each for each in results if each.inconclusive), None)):
             # An error that was found stands. Without one, the answer may or may not work.
             metrics |= dict.fromkeys(["total", "tests_passed", "completeness", "logic"])
             metrics["executable"] = 0.0 if has_error(findings) else None
-            findings += _unmeasured(metrics, f"{test} is inconclusive at {quote(lack.node)}: {lack.reason}.")
+            findings += _unmeasured(metrics, _why_inconclusive(undecided, answer.workflow))
         return Assessment(metrics, findings)
 
     def _prepare(self, case: Case) -> Prepared:
         if case.id not in self._prepared:
             task, engine = msgspec.convert(case.expected, Task), self.platform.engine
             reference = self.platform.check(task.reference).workflow if task.reference else None
-            suite = None
+            suite = on_samples = None
             if engine and (not engine.is_installed_apart or (self.installed and task.tests)):
-                suite = Suite(task.tests, task.fixtures, self.catalogue, engine)
+                suite = self._suite(task, task.tests, engine, complete=True)
+            elif engine and self.installed and task.interface and not self.untested([case]):
+                on_samples = self._suite(task, samples.sample_tests(task.interface), engine, complete=False)
             marking = self.platform.marking(reference) if reference else None
-            self._prepared[case.id] = Prepared(task, marking, suite)
+            self._prepared[case.id] = Prepared(task, marking, suite, on_samples)
         return self._prepared[case.id]
+
+    def _suite(self, task: Task, tests: list[Test], engine: type[Engine], complete: bool) -> Suite:
+        filled = partial(with_content, digests=task.test_files)
+        tests = [replace(test, input=filled(test.input), data=filled(test.data)) for test in tests]
+        return Suite(tests, filled(task.fixtures), self.catalogue, engine, complete)
 
 
 @rule("no-effect", UNMET, "The workflow runs, and has no effect in any test.", REQUEST)

@@ -1,21 +1,26 @@
 """A user's clone of Chat2Workflow (github.com/zjunlp/Chat2Workflow): its requests, and how it asks a model."""
 
+import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from flowassay.errors import InputError, quote
 from flowassay.inputs.files import read_json, read_text
 from flowassay.inputs.validation import convert
 from flowassay.platforms.platform import Benchmark
+from flowassay.platforms.reading import as_dict, as_list
+from flowassay.platforms.testing.testfiles import noted
 from flowassay.records import Case
 
 PARAMETERS = {"temperature": 0.7, "max_tokens": 32_768}
 CAUTION = (
-    "Note: “executable” is flowassay's own measure, and is not the resolve rate of the Chat2Workflow paper, "
+    "It is flowassay's own measure, and is not the resolve rate of the Chat2Workflow paper, "
     "which also needs its judge, real models and live tools. Do not compare the two."
 )
 
@@ -53,7 +58,26 @@ def root_of(source: Path) -> Path:
 
 def read_cases(source: Path) -> list[Case]:
     """Read a case for each round of each task. A round follows the one before it."""
-    return list(_cases(root_of(source) / "dataset"))
+    root, paths = root_of(source), defaultdict[str, list[Path]](list)
+    for folder, folders, names in os.walk(root):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in names:
+            paths[name].append(Path(folder, name))
+    return [_with_files(case, paths) for case in _cases(root / "dataset")]
+
+
+def _with_files(case: Case, paths: dict[str, list[Path]]) -> Case:
+    """The samples give only a file's name, so look for it in the whole clone, and first in its task's folder."""
+
+    def path_of(name: str) -> Path | None:
+        found = paths.get(name, [])
+        return min(
+            found, key=lambda path: (case.id not in path.parts, case.cluster not in path.parts), default=None
+        )
+
+    values = [value for sample in case.expected["interface"]["samples"] for value in sample.values()]
+    files = [each for value in values for each in as_list(value) or [value] if "mime_type" in as_dict(each)]
+    return replace(case, expected=noted(case.expected, (str(each.get("value")) for each in files), path_of))
 
 
 def read_prompt(source: Path) -> str:

@@ -13,6 +13,7 @@ from flowassay.platforms.schema import Schema, having
 
 if TYPE_CHECKING:
     from flowassay.platforms.testing.engine import Engine
+    from flowassay.platforms.testing.marking import Marking
 
 
 class Dify(Platform):
@@ -33,6 +34,11 @@ class Dify(Platform):
         from flowassay.platforms.dify.engine.samples import sample_tests
 
         return sample_tests(workflow), {}
+
+    def marking(self, workflow: Workflow) -> "Marking":
+        from flowassay.platforms.dify.marking import DifyMarking
+
+        return DifyMarking(workflow)
 
     @staticmethod
     def recognizes(data: dict[str, Any]) -> bool:

@@ -132,6 +132,7 @@ class Engine(ABC):
     name = ""  # What `flowassay engine install` calls it.
     guide = ""  # Comment lines for a drafted test file, if the usual ones do not fit.
     is_installed_apart = False
+    takes_files = False  # Whether {"file": name} in a test is a file, and not only data.
     asks_by_post = (
         False  # Whether a request that writes is as likely to be a question, and so no effect to list.
     )

@@ -39,7 +39,7 @@ class DifyEngine(Engine):
 
     name = "dify"
     guide = samples.GUIDE
-    is_installed_apart = asks_by_post = True
+    is_installed_apart = asks_by_post = takes_files = True
     services = ("http", "llm", *SERVICES.values(), "nodes", "env", "conversation")
     seconds = 30.0
     script_seconds = 15.0  # As in Dify's sandbox.

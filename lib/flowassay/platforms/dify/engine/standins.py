@@ -154,7 +154,8 @@ class StandIns:
         nodes = self.workflow.nodes.values()
         read = {each.field: text for node in nodes for each in node.references if each.node == self.node}
         declared = as_dict(example(at(self.export.nodes[self.node], "output_schema"), text))
-        return read | declared | {"text": text, "json": [{"content": text}], "files": ["made-up.png"]}
+        file = f"made-up.{self.export.nodes[self.node].get('makes') or 'png'}"
+        return read | declared | {"text": text, "json": [{"content": text}], "files": [file]}
 
     def _outputs(self, service: str | None, content: Any) -> Data:
         """Give a node's outputs from its fixture, which may be only the text or the passages that it finds."""
