@@ -47,7 +47,8 @@ def _sure_outputs(
         if doubt and _is_open(wanted, value, doubt) and not _is_withheld(wanted, value, trace):
             undecided.append(Undecided(f"The output {name}", doubt))
         elif isinstance(wanted, dict) and any(each.startswith(f"{name}.") for each in trace.doubts.outputs):
-            sure[key] = _sure_outputs(wanted, as_dict(value), f"{name}.", trace, undecided)
+            inner = _sure_outputs(wanted, as_dict(value), f"{name}.", trace, undecided)
+            sure |= {key: inner} if inner else {}
         else:
             sure[key] = wanted
     return sure
@@ -101,10 +102,12 @@ def _is_open(wanted: Any, value: Any, doubt: Doubt) -> bool:
 
 def _is_withheld(wanted: Any, value: Any, trace: Trace) -> bool:
     """Tell whether the test asks for the very words of a node that was surely skipped, and did not get them."""
-    words = wanted.get("mentions", []) if _is_free_text(wanted) else [wanted]
-    lacking = [each for each in words if isinstance(each, str) and not _has_all(as_text(value), [each])]
+    facts = wanted.get("mentions", []) if _is_free_text(wanted) else [wanted]
     return any(
-        each.strip() == text.strip() for each in lacking for text in trace.doubts.withheld if text.strip()
+        _has_all(text, [fact]) if is_given and fact is not wanted else fact.strip() == text.strip()
+        for fact in facts
+        if isinstance(fact, str) and fact.strip() and not _has_all(as_text(value), [fact])
+        for text, is_given in trace.doubts.withheld.items()
     )
 
 

@@ -83,7 +83,8 @@ class Doubts:
 
     `outputs` are the workflow's, by name. `inputs` has the nodes that read such data, and `route` those that ran
     or were skipped because of it. `senders` are the nodes that can have an effect. `withheld` has the texts that
-    only a node which was surely skipped would have given. `guessed` are the nodes whose branch it chose.
+    only a node which was surely skipped would have given, and whether the test gave each.
+    `guessed` are the nodes whose branch such data chose.
     """
 
     made_up: dict[str, str] = field(default_factory=dict)
@@ -91,7 +92,7 @@ class Doubts:
     inputs: dict[str, Doubt] = field(default_factory=dict)
     route: dict[str, Doubt] = field(default_factory=dict)
     senders: set[str] = field(default_factory=set)
-    withheld: set[str] = field(default_factory=set)
+    withheld: dict[str, bool] = field(default_factory=dict)
     guessed: set[str] = field(default_factory=set)
 
     def described(self, doubt: Doubt, workflow: Workflow) -> str:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
+from os.path import commonprefix
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -34,6 +35,7 @@ _FORMS = [
     )
 ]
 _RANDOM_KEY = re.compile(r"(?=.*\d)((?=.*[a-z])\S{8,}|\S{16,})")
+_SHORTEST_PIECE = 6
 _LONG_WORD = re.compile(r"[A-Za-z0-9_+-]{24,}")
 
 
@@ -49,17 +51,20 @@ class Hider:
         self.placeholders: dict[str, str] = {}
         self._environment = Redactor()
         found = {each for each in _secrets_in(list(sources), nodes) if len(each) >= SHORTEST_SECRET}
-        spellings = {form for each in (*found, *declared) for form in _spellings(each)}
-        self._known = sorted(spellings, key=lambda each: (-len(each), each))
+        self._declared = sorted({form for each in declared for form in _spellings(each)})
+        self._known = sorted({*found, *self._declared}, key=lambda each: (-len(each), each))
 
     def text(self, text: str) -> str:
         for secret in self._known:
             if secret in text:
                 text = text.replace(secret, self._placeholder(secret))
-        for secret in self._known if "…" in text else ():  # A message may have cut one short.
-            for end in range(min(len(secret), 1200), 3, -1):
-                if f"{secret[:end]}…" in text:
-                    text = text.replace(f"{secret[:end]}…", f"{self._placeholder(secret)}…")
+        for secret in self._declared:  # A message may have cut one short.
+            while (
+                len(secret.strip("…")) > _SHORTEST_PIECE
+                and (start := text.find(secret[:_SHORTEST_PIECE])) >= 0
+            ):
+                piece = commonprefix([secret, text[start : start + len(secret)]])  # noqa: RUF071
+                text = f"{text[:start]}…{text[start + len(piece) :]}"
         for form in _FORMS:
             text = form.sub(self._without_group, text)
         return self._environment.answer(text) or ""

@@ -38,6 +38,9 @@ class Follower:
         self.export, self.doubts = export, Doubts()
         self.invented = {name: iter(each) for name, each in invented.items()}
         self.variables: dict[Path, Doubt | None] = {}
+        for name, inventions in invented.items():
+            if sure := [set(each.sure) for each in inventions if each]:
+                self.variables |= {(name, *path): None for path in set.intersection(*sure)}
 
     def make_up(self, path: Path, node: str, what: str) -> None:
         self.variables[path] = Doubt(node)
@@ -45,6 +48,8 @@ class Follower:
 
     def of(self, selector: Any) -> Doubt | None:
         path = tuple(map(str, as_list(selector)))
+        if path[1:] and "." in path[1]:  # The start node hands on such variables as "sys.query".
+            path = (*path[1].split(".", 1), *path[2:])
         known = next((path[:end] for end in range(len(path), 0, -1) if path[:end] in self.variables), None)
         return _either(
             [self.variables[known] if known else None, self.doubts.route.get(path[0] if path else "")]
@@ -57,9 +62,12 @@ class Follower:
         if step.get("asked"):
             invention = next(self.invented.get(name, iter(())), None)
         reads = [(path, state, self.of(path)) for path, state in step["reads"]]
-        if node["type"] in ("http-request", "tool", "agent"):  # A key decides nothing that a test can see.
-            reads = [each for each in reads if each[0][0] != "env"]
-        fed = _either(doubt for _, _, doubt in reads) if node["type"] != "start" else None
+        signs_in = node["type"] in (
+            "http-request",
+            "tool",
+            "agent",
+        )  # A key decides nothing that a test sees.
+        fed = _either(doubt for path, _, doubt in reads if not (signs_in and path[:1] == ["env"]))
         if fed:
             self.doubts.inputs[name] = _either([fed, self.doubts.inputs.get(name)]) or fed
         failure = self._about_failure(step, reads, invention) if step["status"] == "failed" else None
@@ -68,7 +76,6 @@ class Follower:
             self.variables[name,] = own
         if invention:
             self.doubts.made_up.setdefault(name, invention.what)
-            self.variables |= {(name, *path): self.variables.get((name, *path)) for path in invention.sure}
         for path in map(tuple, step["wrote"]):
             if doubt := _either([own, self.of(path)]):
                 self.variables[path] = doubt
@@ -81,10 +88,10 @@ class Follower:
         elif has_error_branch:
             self._guess(name, failure)
         for container in self._around(name) if failure else ():
-            self.variables[container,] = failure
+            self._doubt_result(container, failure)
         return _either([failure, self.doubts.route.get(name)]) if step["status"] == "failed" else None
 
-    def finish(self, ran: set[str]) -> Doubts:
+    def finish(self, ran: set[str]) -> None:
         """Say which of the workflow's outputs are in doubt."""
         route = self.doubts.route
         found: dict[str, Doubt | None] = {}
@@ -95,10 +102,9 @@ class Follower:
                 found[key] = _either([own, route.get(name), found.get(key)])
         answers = self.export.of_kind("answer")
         found["answer"] = _either([found.get("answer"), *(self.of([name]) for name in answers)])
-        for name in self.export.variables("conversation_variables"):
+        for name in self.export.conversation:
             found[f"conversation.{name}"] = self.of(["conversation", name])
         self.doubts.outputs = {key: doubt for key, doubt in found.items() if doubt}
-        return self.doubts
 
     def _about_outputs(
         self, name: str, fed: Doubt | None, invention: Invention | None, is_given: bool
@@ -137,10 +143,13 @@ class Follower:
         # Made-up data may decide how often the body runs.
         if passes := _either(map(self.of, [node.get("iterator_selector"), *tested, *exits])):
             self._doubt_route(self.export.inside(name), passes)
-        if doubt := _either(
-            [_computed(passes), self.of(node.get("output_selector")), self.variables.get((name,))]
-        ):
-            self.variables[name,] = doubt
+        self._doubt_result(name, _either([_computed(passes), self.of(node.get("output_selector"))]))
+
+    def _doubt_result(self, container: str, doubt: Doubt | None) -> None:
+        """An iteration's items are no less real for what its body makes of them."""
+        path = (container, "output") if self.export.kind(container) == "iteration" else (container,)
+        if doubt := _either([doubt, self.of(path)]):
+            self.variables[path] = doubt
 
     def _around(self, name: str) -> list[str]:
         owners: list[str] = []

@@ -1,5 +1,6 @@
 """An export as graphon takes it. Dify's editor and server make the same small repairs when they open one."""
 
+import re
 from functools import cached_property
 from typing import Any
 
@@ -8,9 +9,11 @@ from flowassay.platforms.catalogue import branch_name
 from flowassay.platforms.dify.reader import graph_in
 from flowassay.platforms.graph import closure
 from flowassay.platforms.reading import as_dict, as_list
+from flowassay.platforms.testing.values import as_text
 
 Data = dict[str, Any]
 
+SERVICES = {"tool": "tool", "agent": "agent", "knowledge-retrieval": "knowledge"}  # By type of node.
 CONTAINERS = ("iteration", "loop")
 MODELS = ("llm", "question-classifier", "parameter-extractor")
 TRIGGERS = ("start", "trigger-webhook", "trigger-schedule", "trigger-plugin", "datasource")
@@ -23,6 +26,7 @@ _ON_GRAPHON = {
     *LOGIC, *MODELS, "code", "template-transform", "http-request", "document-extractor", "list-operator",
     "variable-aggregator",
 }  # fmt: skip
+_KEY = re.compile(r"(?i)(key|token|secret|password)$")
 
 
 class Export:
@@ -30,6 +34,9 @@ class Export:
 
     def __init__(self, data: Data) -> None:
         self.data, graph = data, graph_in(data)
+        self.environment = self.variables("environment_variables")
+        self.conversation = self.variables("conversation_variables")
+        self._graphs: dict[frozenset[str], Data] = {}
         raws = {str(at(raw, "id")): as_dict(raw) for raw in as_list(at(graph, "nodes"))}
         notes = {name for name, raw in raws.items() if raw.get("type") == "custom-note"}
         self.nodes = {
@@ -65,6 +72,19 @@ class Export:
         """Give the `environment_variables` or the `conversation_variables`, by name."""
         return {str(at(each, "name")): as_dict(each) for each in as_list(at(self.data, "workflow", key))}
 
+    def secrets(self, given: Data) -> list[str]:
+        """Give the secret values of the environment, and those `given` in their place, the longest first."""
+        own = {name: each.get("value") for name, each in self.environment.items()}
+        found = {
+            text
+            for name, value in [*own.items(), *given.items()]
+            if (text := as_text(value))
+            and (
+                at(self.environment, name, "value_type") == "secret" or (_KEY.search(name) and len(text) >= 8)
+            )
+        }
+        return sorted(found, key=lambda each: (-len(each), each))
+
     @cached_property
     def branches(self) -> dict[str, dict[str, list[str]]]:
         """Give each node's targets, by handle."""
@@ -89,6 +109,8 @@ class Export:
 
     def graph(self, pinned: frozenset[str]) -> Data:
         """Give graphon's configuration. The `pinned` nodes, and those that it lacks, become stand-ins."""
+        if pinned in self._graphs:
+            return self._graphs[pinned]
         live = self.reached_from(self.of_kind(*TRIGGERS))
         nodes = [
             {"id": name, "data": self._runnable(node, name in pinned, name in live)}
@@ -97,7 +119,7 @@ class Export:
         edges = [
             {"source": source, "sourceHandle": port, "target": target} for source, port, target in self.edges
         ]
-        return {"nodes": nodes, "edges": edges}
+        return self._graphs.setdefault(pinned, {"nodes": nodes, "edges": edges})
 
     def _runnable(self, node: Data, is_pinned: bool, is_live: bool) -> Data:
         kind = node["type"]

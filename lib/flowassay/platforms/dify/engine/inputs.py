@@ -14,7 +14,6 @@ from flowassay.platforms.testing.fixtures import Test
 from flowassay.platforms.testing.values import WorkflowFault, as_text
 
 FILE = "__file__"
-SYSTEM_INPUTS = ("query", "sys.query", "files", "sys.files")
 
 _MEDIA_TYPES = mimetypes.MimeTypes()  # Python's own table, which is the same on every machine.
 _DOCUMENTS = (

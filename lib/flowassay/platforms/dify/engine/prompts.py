@@ -51,7 +51,7 @@ class Scripted(Model):
     def replies(self, prompt: str) -> list[ModelReply]:
         """Put first the entries that fit the latest message, as a chat's prompt holds the earlier ones too."""
         fitting = super().replies(prompt)
-        self.heard += fitting
+        self.heard += [each for each in fitting if each not in self.heard]
         recent = [each for each in super().replies(self.latest) if each.when]
         return sorted(fitting, key=lambda each: each not in recent)
 

@@ -23,7 +23,8 @@ _EXTENSIONS = {"document": "txt", "image": "png", "audio": "mp3", "video": "mp4"
 
 
 def sample_tests(workflow: Workflow) -> list[Data]:
-    export, tests = Export(workflow.settings["export"]), []
+    export = Export(workflow.settings["export"])
+    tests: list[Data] = []
     for name in export.of_kind(*TRIGGERS):
         declared = declared_inputs(export.nodes[name]) if export.kind(name) == "start" else {}
         given = {key: _value(each, _is_parsed(name, key, workflow)) for key, each in declared.items()}

@@ -1,60 +1,55 @@
 """Answering the worker's calls: scripts, models, the web, and the nodes that graphon does not run."""
 
 import base64
+import json
 import os
+import re
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
 from typing import Any
 
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.dify.engine import installing
-from flowassay.platforms.dify.engine.export import TRIGGERS, Data, Export
+from flowassay.platforms.dify.engine.export import SERVICES, TRIGGERS, Data
 from flowassay.platforms.dify.engine.inputs import file_from, files_from, is_file
+from flowassay.platforms.dify.engine.jobs import Job, names_of
 from flowassay.platforms.dify.engine.prompts import Invention, Scripted, example
-from flowassay.platforms.graph import Workflow
-from flowassay.platforms.reading import as_dict, as_list
+from flowassay.platforms.reading import as_dict
 from flowassay.platforms.testing import web
 from flowassay.platforms.testing.engine import ModelAnswer, ModelCall
-from flowassay.platforms.testing.services import Effect, Services
+from flowassay.platforms.testing.services import Effect
 from flowassay.platforms.testing.values import NodeFailure, Outage, Unserved, WorkflowFault, address, as_text
 from flowassay.platforms.testing.worker import Copy, Crashed, Hung, Message
 
-SERVICES = {"tool": "tool", "agent": "agent", "knowledge-retrieval": "knowledge"}
 SCRIPT_MEMORY = 1 << 30
+ALL_SCRIPTS_SECONDS = 120
+_LOOKUP = re.compile(r"""\[(\d+)\]|(?:\[|\.get\()["'](\w+)["'](?:\]|[^()]*\))""")
 
 # A script's time is measured by the clock, so it must not have to share a core with many others.
 _cores = threading.BoundedSemaphore(os.cpu_count() or 1)
 
 
-def names_of(name: str, export: Export, workflow: Workflow) -> list[str]:
-    """Give what a test may call a node: its id, its title, its tool's name, or the id of one of its datasets."""
-    node = export.nodes[name]
-    others = [node.get("tool_name"), *as_list(node.get("dataset_ids"))]
-    return [name, workflow.title(name), *map(str, filter(None, others))]
-
-
-@dataclass
 class StandIns:
-    """`invented` has, for each node, what was made up in each of its calls. `cut` is why the run was ended."""
+    """`invented` has, for each node, what was made up in each of its calls. `cut` is why the run was ended.
 
-    export: Export
-    workflow: Workflow
-    services: Services
-    pinned: dict[str, Any]
-    now: float
-    script_seconds: float
-    real_model: Callable[[ModelCall], ModelAnswer] | None
-    invented: dict[str, list[Invention | None]] = field(default_factory=lambda: defaultdict(list))
-    struck: set[str] = field(default_factory=set)
-    cut: WorkflowFault | Unserved | None = None
-    node: str = ""
-    scripts_run: int = 0
+    `unloadable` are the nodes whose script failed before it was given anything.
+    """
 
-    def __post_init__(self) -> None:
-        self.model = Scripted(self.services)
+    def __init__(
+        self, job: Job, script_seconds: float, real_model: Callable[[ModelCall], ModelAnswer] | None
+    ) -> None:
+        self.job, self.export, self.workflow, self.services = job, job.export, job.workflow, job.services
+        self.script_seconds, self.real_model, self.model = script_seconds, real_model, Scripted(job.services)
+        self.invented: dict[str, list[Invention | None]] = defaultdict(list)
+        self.struck: set[str] = set()
+        self.unloadable: set[str] = set()
+        self.cut: WorkflowFault | Unserved | None = None
+        self.node = ""
+        self._script_times: list[float] = []
 
     def answer(self, call: Message) -> Message | None:
         """Give the reply to a call, or None to end the run."""
@@ -77,28 +72,35 @@ class StandIns:
         """Give what the test says that a node gives, the most particular first."""
         service = SERVICES.get(self.export.kind(name), "")
         held = [self.services.holding(service, each) for each in names_of(name, self.export, self.workflow)]
-        return [content for known, content in [(name in self.pinned, self.pinned.get(name)), *held] if known]
+        return [
+            content
+            for known, content in [(name in self.job.pinned, self.job.pinned.get(name)), *held]
+            if known
+        ]
 
     def _script(self, call: Message) -> Message:
-        self.scripts_run += 1
-        job = call | {"now": self.now, "seed": self.scripts_run, "memory": SCRIPT_MEMORY}
+        if sum(self._script_times) > ALL_SCRIPTS_SECONDS:
+            raise Unserved(f"the run's scripts take more than {ALL_SCRIPTS_SECONDS} s in all")
+        given = call | {"now": self.job.now, "seed": len(self._script_times), "memory": SCRIPT_MEMORY}
         process = Copy(installing.workers().scripts)
         with _cores:
+            began = time.monotonic()
             try:
-                result = as_dict(process.request(job, _refuse, self.script_seconds))
+                result = as_dict(process.request(given, _refuse, self.script_seconds))
             except Hung:
                 raise WorkflowFault(f"its script does not end in {self.script_seconds:g} s") from None
             except Crashed as problem:
                 raise Unserved(f"its script crashed: {problem}") from None
             finally:
                 process.stop()
+        self._script_times.append(time.monotonic() - began)
         if "lacks" in result:
             raise Unserved(f"its script needs {as_text(result['lacks'])[:100]}")
-        return (
-            {"text": result["text"]}
-            if isinstance(result.get("text"), str)
-            else {"error": str(result.get("error"))}
-        )
+        if isinstance(result.get("text"), str):
+            return {"text": result["text"]}
+        if result.get("unloadable"):
+            self.unloadable.add(self.node)
+        return {"error": str(result.get("error"))}
 
     def _model(self, call: Message) -> Message:
         answer, invention = self.model.reply(_model_call(call), self.export)
@@ -108,20 +110,24 @@ class StandIns:
     def _http(self, call: Message) -> Message:
         content = base64.b64decode(call["content"])
         request = web.Request(self.node, call["method"], call["url"], call["headers"], content)
-        try:
+        body, is_real = None, self.services.complete or web.fixture_for(self.services, request)[0]
+        with suppress(Unserved):
             body = web.serve(self.services, request)
-        except Unserved:
-            body = {}
-        is_real = self.services.complete or web.fixture_for(self.services, request)[0]
+        reads = (each.node for node in self.workflow.nodes.values() for each in node.references)
+        if self.real_model and not is_real and self.node in reads:  # No model is paid to read made-up data.
+            raise self.services.lacks(f"URL {request.url[:200]}")
         self.invented[self.node].append(None if is_real else Invention(f"the reply of {request.url[:200]}"))
-        if is_file(body) and (file := file_from(body, self.services.folder))["base64"]:
+        if not is_real:
+            body = self._as_scripts_read_it("⟦made-up reply⟧")
+        elif is_file(body) and body["file"].rpartition(".")[2] == request.parts.path.rpartition(".")[2]:
+            file = file_from(body, self.services.folder)
             headers = {"content-type": file["mime_type"], "content-disposition": "attachment"}
-            return {"status": 200, "headers": headers, "content": file["base64"]}
+            return {"status": 200, "headers": headers, "content": file["base64"] or ""}
         return _response(200, body)
 
     def _node(self, call: Message) -> Message:
         name, kind = self.node, self.export.kind(self.node)
-        service, names = SERVICES.get(kind), names_of(self.node, self.export, self.workflow)
+        service, names = SERVICES.get(kind), names_of(name, self.export, self.workflow)
         given = self.fixtures_of(name)
         if kind in TRIGGERS:
             given = given or [self.services.test.input]
@@ -132,11 +138,8 @@ class StandIns:
         self.invented[name].append(None if given else Invention(f"the result of this {service} node"))
         content = given[0] if given else self._made_up(service)
         outputs = self._outputs(service, content)
-        for key, value in outputs.items():
-            if is_file(value):
-                outputs[key] = file_from(value, self.services.folder)
-            elif value and isinstance(value, list) and (key == "files" or all(map(is_file, value))):
-                outputs[key] = files_from(value, self.services.folder if given else None)
+        if isinstance(outputs.get("files"), list):
+            outputs["files"] = files_from(outputs["files"], self.services.folder if given else None)
         return {"outputs": outputs, "branch": str(outputs.get("__action_id", "source"))}
 
     def _note_call(self, service: str, names: list[str], inputs: Data) -> None:
@@ -155,7 +158,21 @@ class StandIns:
         read = {each.field: text for node in nodes for each in node.references if each.node == self.node}
         declared = as_dict(example(at(self.export.nodes[self.node], "output_schema"), text))
         file = f"made-up.{self.export.nodes[self.node].get('makes') or 'png'}"
-        return read | declared | {"text": text, "json": [{"content": text}], "files": [file]}
+        shape = self._as_scripts_read_it(text)
+        usual = {"text": json.dumps(shape, ensure_ascii=False) if shape else text, "files": [file]}
+        return read | declared | usual | {"json": [shape or {"content": text}]}
+
+    def _as_scripts_read_it(self, text: str) -> Data:
+        """Make up an object with the keys that are looked up in the scripts which read this node."""
+        shape: Data = {}
+        for script in (script for node in self.workflow.nodes.values() for script in node.scripts):
+            if any(each and each.node == self.node for each in script.inputs.values()):
+                for chain in re.finditer(f"(?:{_LOOKUP.pattern})+", script.text):
+                    value: Any = text
+                    for index, key in reversed(_LOOKUP.findall(chain[0])):
+                        value = [value] if index else {key: value}
+                    shape = _merged(shape, value[0] if isinstance(value, list) else value)
+        return shape
 
     def _outputs(self, service: str | None, content: Any) -> Data:
         """Give a node's outputs from its fixture, which may be only the text or the passages that it finds."""
@@ -176,6 +193,12 @@ class StandIns:
             "json": listed if isinstance(listed, list) else [listed],
         }
         return {"files": []} | outputs | usual
+
+
+def _merged(first: Any, second: Any) -> Any:
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first | {key: _merged(first.get(key), each) for key, each in second.items()}
+    return first if isinstance(first, dict | list) else second
 
 
 def _passage(given: Any, position: int) -> Data:

@@ -2,7 +2,7 @@
 
 import json
 from base64 import b64decode, b64encode
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -19,6 +19,7 @@ from graphon.file.file_manager import file_manager
 from graphon.http.response import HttpResponse
 from graphon.node_events.base import NodeRunResult
 from graphon.nodes.base.node import Node
+from graphon.nodes.code.exc import OutputValidationError
 from graphon.nodes.http_request.config import build_http_request_config
 from graphon.nodes.tool.entities import ToolNodeData
 from graphon.runtime.init_params import InitParams
@@ -49,10 +50,16 @@ class Unusable(Exception):
 class Scripts:
     parent: Parent
     node: str
+    outputs: Collection[str]
 
     def execute(self, *, language: str, code: str, inputs: Mapping[str, Any]) -> Mapping[str, Any]:
         text = self._run(language, code, inputs, SandboxCodeExecutionError)
-        return _parse_json_object_result(f"{_RESULT_TAG}{text}{_RESULT_TAG}")
+        result = _parse_json_object_result(f"{_RESULT_TAG}{text}{_RESULT_TAG}")
+        if result.keys() != set(self.outputs):  # graphon's own messages do not say what was returned.
+            missing = [name for name in self.outputs if name not in result]
+            fault = f"Output {missing[0]} is missing" if missing else "Not all output parameters are declared"
+            raise OutputValidationError(f"{fault}. The script returned {', '.join(result) or 'no key'}.")
+        return result
 
     def is_execution_error(self, error: Exception) -> bool:
         return True
@@ -171,7 +178,7 @@ class Factory:
             raise Unusable(config["id"], complaint(error)) from None
 
     def _services(self, name: str, data: Any) -> Message:
-        scripts = Scripts(self.parent, name)
+        scripts = Scripts(self.parent, name, data.get("outputs", ()))
         if data.type in ("llm", "question-classifier", "parameter-extractor"):
             model = Model(self.parent, name, data.model)
             memory = Memory(self.history) if data.memory else None

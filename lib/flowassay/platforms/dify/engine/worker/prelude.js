@@ -1,5 +1,6 @@
 // Prepares QuickJS for a script that was written for Node: a fixed clock, seeded chance, and notice of what it lacks.
-(now, seed) => {
+// biome-ignore lint/correctness/noUnusedVariables: scripts.py calls it.
+function prepare(now, seed) {
   const RealDate = Date;
   RealDate.now = () => now;
   globalThis.Date = new Proxy(RealDate, {
@@ -38,4 +39,4 @@
       }
     }
   }
-};
+}

@@ -27,6 +27,7 @@ import time_machine
 from .serving import Message, Parent, serve_copies
 
 Lacks = Callable[[str], NoReturn]
+Loaded = Callable[[Message], str]
 
 # From Linux's sched.h and capability.h.
 _NEW_USER, _NEW_IPC, _NEW_PROCESSES, _CAPABILITY_VERSION = 0x10000000, 0x8000000, 0x20000000, 0x20080522
@@ -73,7 +74,7 @@ def _fix_time_and_chance(job: Message) -> None:
     os.urandom = random._urandom = random.Random(job["seed"]).randbytes  # type: ignore[attr-defined]
 
 
-def _python(job: Message, lacks: Lacks) -> str:
+def _python(job: Message, lacks: Lacks) -> Loaded:
     def importing(name: str, *others: Any, **named: Any) -> Any:
         try:
             return builtins.__import__(name, *others, **named)
@@ -95,19 +96,20 @@ def _python(job: Message, lacks: Lacks) -> str:
     sys.addaudithook(watch)
     exec(program, scope)
     scope |= {"json": json, "b64decode": b64decode}  # Dify's runner imports these after the script.
-    return json.dumps(eval("main", scope)(**job["inputs"]))
+    main = eval("main", scope)
+    return lambda inputs: json.dumps(main(**inputs))
 
 
-def _javascript(job: Message, lacks: Lacks) -> str:
+def _javascript(job: Message, lacks: Lacks) -> Loaded:
     context = quickjs.Context()
     context.add_callable("__lacks", lacks)
-    context.eval(f"({_PRELUDE.strip().rstrip(';')})({job['now'] * 1000}, {job['seed']})")
-    given = json.dumps(json.dumps(job["inputs"]))
-    return context.eval(f"{job['code']}\n;String(JSON.stringify(main(JSON.parse({given}))))")
+    context.eval(f"(() => {{ {_PRELUDE}; prepare({job['now'] * 1000}, {job['seed']}) }})()")
+    call = context.eval(f"{job['code']}\n;main;(text) => String(JSON.stringify(main(JSON.parse(text))))")
+    return lambda inputs: call(json.dumps(inputs))
 
 
-def _jinja(job: Message, lacks: Lacks) -> str:
-    return jinja2.Template(job["code"]).render(job["inputs"])
+def _jinja(job: Message, lacks: Lacks) -> Loaded:
+    return jinja2.Template(job["code"]).render
 
 
 def _described(error: BaseException) -> str:
@@ -119,7 +121,7 @@ def _described(error: BaseException) -> str:
 
 
 def _run_one(parent: Parent) -> None:
-    def finish(**result: str) -> NoReturn:
+    def finish(**result: Any) -> NoReturn:
         parent.send({"done": result})
         os._exit(0)
 
@@ -131,14 +133,17 @@ def _run_one(parent: Parent) -> None:
     if not (job := parent.receive()):
         finish()
     resource.setrlimit(resource.RLIMIT_AS, (job["memory"], job["memory"]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))  # Or a file in memory would get round that limit.
     _fix_time_and_chance(job)
-    run = {"python3": _python, "javascript": _javascript, "jinja2": _jinja}[job["language"]]
+    loaded = None
+    load = {"python3": _python, "javascript": _javascript, "jinja2": _jinja}[job["language"]]
     try:
-        finish(text=run(job, lambda what: finish(lacks=what)))
+        loaded = load(job, lambda what: finish(lacks=what))
+        finish(text=loaded(job["inputs"]))
     except BaseException as error:
         if isinstance(error, MemoryError) or "InternalError: out of memory" in str(error):
             finish(lacks=f"more than {job['memory'] >> 20} MB of memory")
-        finish(error=_described(error))
+        finish(error=_described(error), unloadable=loaded is None)
 
 
 if __name__ == "__main__":

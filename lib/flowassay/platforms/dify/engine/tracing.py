@@ -1,0 +1,157 @@
+"""Making a trace of the steps that the worker reports."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from flowassay.errors import quote
+from flowassay.inputs.jsontext import strings_in
+from flowassay.platforms.catalogue import ERROR
+from flowassay.platforms.dify import scripts
+from flowassay.platforms.dify.engine.doubts import Follower
+from flowassay.platforms.dify.engine.export import SERVICES, Data
+from flowassay.platforms.dify.engine.jobs import Job
+from flowassay.platforms.dify.engine.standins import StandIns
+from flowassay.platforms.rules import checks_in
+from flowassay.platforms.testing.engine import Doubt, Step, Stop, Trace
+from flowassay.platforms.testing.values import Unserved
+from flowassay.platforms.testing.worker import Message
+
+_NOT_INSTALLED = re.compile(r"No module named|Missing optional dependency|(?i:unstructured.api)")
+# By rule, the failures that an error of the static checks accounts for.
+_FORESEEN = {
+    "script-inputs": r"TypeError: main\(\)",
+    "script-outputs": r"Output \S+ is |Not all output|Result must be a dict",
+    "undefined-name": r"NameError",
+}
+
+
+class Tracer:
+    def __init__(self, job: Job, standins: StandIns) -> None:
+        self.job, self.standins, self.export, self.workflow = job, standins, job.export, job.workflow
+        self.follower = Follower(job.export, standins.invented)
+        self.trace = Trace(
+            effects=standins.model.spelled_out(job.services.effects()), doubts=self.follower.doubts
+        )
+
+    def trace_of(self, result: Message) -> Trace:
+        trace = self.trace
+        for path, node, what in self.job.made_up():
+            self.follower.make_up(path, node, what)
+        for turn in result["turns"]:
+            self._add_turn(turn["steps"], turn.get("stop", {}))
+        self.follower.finish(set(trace.ran))
+        trace.doubts.senders = set(self._senders())
+        trace.doubts.withheld = dict(self._withheld() if trace.doubts.outputs else ())
+        if not (trace.stops or trace.unserved):
+            trace.returned = trace.outputs = self.standins.model.spelled_out(self._outputs(result))
+        return trace
+
+    def _add_turn(self, steps: list[Data], stop: Data) -> None:
+        if "reason" in stop:
+            self.trace.stops.append(Stop(stop["node"], _one_line(stop["reason"])))
+        fatal = self._chain_of_failure(steps, stop["step"]) if "step" in stop else []
+        if fatal and self.standins.cut:
+            steps[fatal[0]]["error"] = str(self.standins.cut)
+        began: dict[str, list[float]] = defaultdict(list)
+        for number, step in enumerate(steps):
+            step["is_outage"] = step["node"] in self.standins.struck
+            doubt = self.follower.take(step)
+            if step["node"] in self.workflow.nodes:
+                self._add_step(step, number in fatal, began[step["node"]])
+            if number in fatal[-1:]:
+                self._end_at(step, doubt)
+
+    def _chain_of_failure(self, steps: list[Data], last: int) -> list[int]:
+        """Give the step that ended the run, and after it those inside it whose failure it only passed on."""
+        chain = [last]
+        for number in range(last - 1, -1, -1):
+            step, outer = steps[number], steps[chain[-1]]
+            is_inside = self.export.nodes[step["node"]]["container_id"] == outer["node"]
+            if is_inside and step["status"] == "failed" and step["error"] in outer["error"]:
+                chain.append(number)
+        return chain
+
+    def _add_step(self, step: Data, is_fatal: bool, began: list[float]) -> None:
+        trace, node = self.trace, self.workflow.nodes[step["node"]]
+        if not step["resumes"]:
+            trace.ran.append(node.id)
+            began.append(step["began"])
+        if not step["status"]:
+            trace.taken[node.id, node.ports[0]] = None
+            return
+        status: Any = step["status"] if step["status"] == "succeeded" or is_fatal else "handled"
+        seconds = step["ended"] - began.pop(0)
+        trace.steps.append(Step(node.id, status, seconds, step["inputs"], step["outputs"], step["error"]))
+        strategy = self.export.nodes[node.id].get("error_strategy")
+        if status == "succeeded":
+            trace.taken[node.id, step["branch"] if step["branch"] in node.ports else ""] = None
+        elif status == "handled" and strategy and not step["is_retried"]:
+            trace.taken[node.id, ERROR if strategy == "fail-branch" else ""] = None
+        if node.type in ("end", "answer"):
+            trace.returned_by = node.id
+
+    def _end_at(self, step: Data, doubt: Doubt | None) -> None:
+        name, reason, doubts = step["node"], _one_line(step["error"]), self.trace.doubts
+        if isinstance(self.standins.cut, Unserved) or _NOT_INSTALLED.search(reason):
+            self.trace.unserved = Stop(name, reason)
+        elif doubt and (name in doubts.route or not self._is_foreseen(name, reason)):
+            cause = doubts.described(doubt, self.workflow)
+            self.trace.unserved = Stop(name, f"its failure, {quote(reason, 300)}, may be due to {cause}")
+        else:
+            value = self.standins.model.spelled_out(step["inputs"]) or None
+            self.trace.stops.append(Stop(name, reason, step["is_outage"], value))
+
+    def _is_foreseen(self, name: str, reason: str) -> bool:
+        """Tell whether a script would fail so whatever it was given, as when it returns another key."""
+        if name in self.standins.unloadable or _never_returns_key(self.export.nodes[name], reason):
+            return True
+        findings = (each for check in checks_in(scripts) for each in check(self.workflow))
+        return any(
+            each.node == name and each.severity == "error" and re.match(_FORESEEN[each.code], reason)
+            for each in findings
+            if each.code in _FORESEEN
+        )
+
+    def _outputs(self, result: Message) -> Data:
+        turns, doubts = result["turns"], self.trace.doubts.outputs
+        if not self.export.is_chat:
+            return turns[-1]["outputs"]
+        answers = {
+            f"answer_{number}": turn["answer"] for number, turn in enumerate(turns, 1) if len(turns) > 1
+        }
+        doubts |= {key: doubts["answer"] for key in [*answers, "files"] if "answer" in doubts}
+        others = {"files": turns[-1]["outputs"].get("files"), "conversation": result["conversation"]}
+        return {"answer": turns[-1]["answer"]} | answers | {key: each for key, each in others.items() if each}
+
+    def _senders(self) -> Iterator[str]:
+        expected = {each.service for each in self.job.test.expect}
+        for name, node in self.export.nodes.items():
+            only_reads = str(node.get("method")).upper() in ("GET", "HEAD", "OPTIONS")
+            if SERVICES.get(node["type"]) in expected or (node["type"] == "http-request" and not only_reads):
+                yield name
+
+    def _withheld(self) -> Iterator[tuple[str, bool]]:
+        unheard = [each for each in self.job.test.ai if each not in self.standins.model.heard]
+        for name in self.export.nodes.keys() - set(self.trace.ran) - self.trace.doubts.route.keys():
+            node = self.export.nodes[name]
+            prompt = "\n".join(strings_in(node.get("prompt_template")))
+            replies = [each.text for each in unheard if prompt and each.when in prompt]
+            yield from ((text, False) for text in strings_in([node.get("answer"), node.get("template")]))
+            yield from ((text, True) for text in strings_in([replies, self.standins.fixtures_of(name)]))
+
+
+def _never_returns_key(node: Data, reason: str) -> bool:
+    """Tell whether JavaScript returns only objects that are written out, and none with the missing key."""
+    code, missing = str(node.get("code")), re.match(r"Output (\w+) is missing", reason)
+    if not missing or node.get("code_language") != "javascript":
+        return False
+    returned = code[code.find("return") :]
+    return not re.search(
+        rf"\.\.\.|\]\s*:|\breturn\b(?!\s*\{{)|[{{,]\s*['\"]?{missing[1]}['\"]?\s*[:,}}]", returned
+    )
+
+
+def _one_line(error: str) -> str:
+    return " ".join(error.split())[:400].rstrip(".")
