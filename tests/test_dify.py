@@ -128,7 +128,7 @@ SOUND = {
     "stale conditions beside cases": dify(
         [
             START,
-            {"id": "big", "data": BIG["data"] | {"conditions": [condition("gone.x", ">=")]}},
+            {"id": "big", "data": BIG["data"] | {"conditions": [condition("gone.x", "≥")]}},
             *ENDS,
         ],
         "start big:true end",

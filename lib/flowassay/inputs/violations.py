@@ -115,6 +115,8 @@ class Validator:
     def faults(self, value: Any, most: int = 50) -> list[Violation]:
         """List some of the value's faults, in the order in which the value has them, an object's own last."""
         try:
+            if self._compiled.is_valid(value):  # Much quicker than looking for errors.
+                return []
             errors = list(islice(self._compiled.iter_errors(value), most))
         except ValueError:
             # YAML and Python have values that JSON lacks, such as dates and sets.

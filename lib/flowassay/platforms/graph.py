@@ -55,11 +55,12 @@ ABSENT: Any = object()
 
 
 class Condition(Struct, frozen=True):
-    """A test of two values, each a Reference or a literal."""
+    """A test of two values, each a Reference or a literal. `by_attribute` tests files by what they are."""
 
     left: Any
     operator: str
     right: Any = ABSENT
+    by_attribute: bool = False
 
 
 class Assignment(Struct, frozen=True):
@@ -81,7 +82,10 @@ class Script(Struct, frozen=True):
 
 @dataclass
 class Node:
-    """A step. `spec` is None for an unknown type. `ports` exclude one another, except a loop's two."""
+    """A step. `spec` is None for an unknown type. `ports` exclude one another, except a loop's two.
+
+    `settings` are its `params` as the engine takes them, which differ where a dialect is converted.
+    """
 
     id: str
     type: str
@@ -101,6 +105,7 @@ class Node:
     disabled: bool = False
     version: float = 1
     port_titles: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.action: str = self.spec.effect.action if self.spec else "unknown"

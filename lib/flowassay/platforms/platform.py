@@ -67,9 +67,7 @@ class Platform(ABC):
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
         self._layout = Validator(self.envelope)
-        self._params = {
-            name: Validator(params_schema(node, self.param_schema)) for name, node in catalogue.nodes.items()
-        }
+        self._params = {name: Validator(self.node_schema(name)) for name in catalogue.nodes}
 
     @staticmethod
     @abstractmethod
@@ -116,6 +114,10 @@ class Platform(ABC):
         """Raise InputError if a node type in a user's catalogue cannot be used."""
         if any("$" in json.dumps(param.schema) for param in node.params.values()):
             raise InputError(f"{where}: a parameter's schema cannot use $ref or other $ keywords.")
+
+    def node_schema(self, kind: str) -> Schema:
+        """Give the schema that a node's parameters are checked against."""
+        return params_schema(self.catalogue.nodes[kind], self.param_schema)
 
     def param_schema(self, param: Param) -> Schema:
         return literal_schema(param, self.catalogue)

@@ -70,20 +70,22 @@ class Reading:
         node.ports, node.outputs = spec.ports, {**spec.outputs}
         if spec.can_fail:
             node.error_outputs, node.outputs[ERROR] = (ERROR,), "string"
-        self.findings += distinct(_param_findings(self._params[kind].faults(node.params), node))
+        if faults := self._params[kind].faults(node.params):
+            self.findings += distinct(_param_findings(faults, node))
         return node
 
     @rule("dangling-edge", WIRING, "An edge names a node that does not exist.")
     def joins_nodes(self, source: str, target: str) -> bool:
-        absent = [end for end in dict.fromkeys((source, target)) if end not in self.nodes]
-        for end in absent:
+        if source in self.nodes and target in self.nodes:
+            return True
+        for end in [end for end in dict.fromkeys((source, target)) if end not in self.nodes]:
             start, stop = (quote(self._title(each)) for each in (source, target))
             message = f"The edge from {start} to {stop} names {quote(end)}, which is no node."
             # Where nodes have titles, their ids are made by an editor, and nobody mistyped one.
             titled = any(node.title for node in self.nodes.values())
             fix = "Remove the edge, or restore the node." if titled else suggest(end, islice(self.nodes, 50))
             self.report(error("dangling-edge", source, message, fix))
-        return not absent
+        return False
 
     def _title(self, name: str) -> str:
         return (self.nodes[name].title if name in self.nodes else "") or name
@@ -99,6 +101,8 @@ def as_dict(value: Any) -> dict[str, Any]:
 
 def matches_in(value: Any, pattern: re.Pattern[str]) -> list[Any]:
     """List the pattern's distinct matches in all the texts within a value."""
+    if isinstance(value, str):
+        return list(dict.fromkeys(pattern.findall(value)))
     return list(dict.fromkeys(each for text in strings_in(value) for each in pattern.findall(text)))
 
 

@@ -8,7 +8,7 @@ from flowassay.platforms.catalogue import FIELD_TYPES, Catalogue, NodeType, Para
 TEXT: Schema = {"type": "string"}
 
 
-def having(required: list[str], **properties: Schema) -> Schema:
+def having(required: list[str], /, **properties: Schema) -> Schema:
     """Describe an object that may have further keys."""
     return {"type": "object", "required": required, "properties": properties}
 

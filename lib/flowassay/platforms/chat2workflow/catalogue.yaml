@@ -3,8 +3,8 @@
 name: Chat2Workflow
 dialect: chat2workflow
 
-# Dify ignores keys that it does not know.
-severity: {unknown-parameter: warning}
+# Dify ignores keys that it does not know. An answer cannot add anything to the sandbox.
+severity: {unknown-parameter: warning, script-sandbox: error}
 
 operators:
   "=": {means: equal, types: [number]}
@@ -100,7 +100,11 @@ nodes:
             prefixItems:
               - {enum: [and, or, null, "null"]}
               - type: array
-                items: {type: array, minItems: 2, maxItems: 3, prefixItems: [*selector, {type: string}]}
+                items:
+                  type: array
+                  minItems: 2
+                  maxItems: 3
+                  prefixItems: [*selector, {type: string}, {if: {type: [array, boolean, "null"]}, else: {type: string}}]
     effect: {action: condition}
   list-operator:
     params:

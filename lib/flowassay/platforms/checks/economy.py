@@ -11,11 +11,13 @@ def duplicates(workflow: Workflow) -> dict[str, str]:
     """Find each repeated node, with the one that it repeats."""
     first: dict[object, str] = {}
     repeated = {}
+    types = [node.type for node in workflow.nodes.values()]
     for name in workflow.order or workflow.nodes:
         node = workflow.nodes[name]
-        if node.params and node.action not in ("loop", *TRIGGERS) and name in workflow.reachable:
-            entries = frozenset((edge.source, edge.port) for edge in workflow.incoming[name])
-            when = workflow.routes.running[name] if workflow.routes else entries
+        may_repeat = types.count(node.type) > 1 and node.params and node.action not in ("loop", *TRIGGERS)
+        if may_repeat and name in workflow.reachable:
+            entries = ((edge.source, edge.port) for edge in workflow.incoming[name])
+            when = workflow.routes.running[name] if workflow.routes else frozenset(entries)
             params = msgspec.json.encode(node.params, order="sorted")
             original = first.setdefault((node.type, params, node.parent, when), name)
             if original != name and not (node.action == "read" and _writes_between(workflow, original, name)):

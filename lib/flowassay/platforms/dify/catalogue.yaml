@@ -1,4 +1,4 @@
-# Dify's node types, as its engine (graphon) validates them. A type without `params` is not checked inside.
+# Dify's node types. settings.py says what lies inside their parameters. A type without `params` is not checked.
 name: Dify
 dialect: dify
 
@@ -46,20 +46,13 @@ nodes:
       variables:
         required: false
         about: "[{variable, label, type: text-input|paragraph|select|number|checkbox|file|file-list, required}]"
-        schema:
-          type: array
-          items:
-            type: object
-            required: [variable, type]
-            properties:
-              type:
-                enum: [text-input, paragraph, select, number, checkbox, file, file-list, json_object, external_data_tool]
+        schema: {type: array}
     effect: {action: receive}
   end:
     params:
       outputs: &bindings
         about: "[{variable, value_selector}]"
-        schema: {type: array, items: {type: object, required: [variable, value_selector]}}
+        schema: {type: array}
     effect: {action: end}
   answer:
     params:
@@ -70,13 +63,11 @@ nodes:
     params:
       model: &model
         about: "{provider, name, mode: chat, completion_params}"
-        schema: {type: object, required: [provider, name, mode], properties: {mode: {enum: [chat, completion]}}}
+        schema: {type: object}
       prompt_template:
         about: "[{role: system|user|assistant, text}]"
-        schema:
-          type: [array, object]
-          items: {type: object, required: [role], properties: {role: {enum: [system, user, assistant]}}}
-      context: {about: "{enabled, variable_selector}", schema: {type: object, required: [enabled]}}
+        schema: {type: [array, object]}
+      context: {about: "{enabled, variable_selector}", schema: {type: object}}
       prompt_config: *free
       memory: *free
       vision: *free
@@ -95,15 +86,7 @@ nodes:
       code: {type: string}
       outputs:
         about: "{name: {type}}"
-        schema:
-          type: [object, array]
-          maxItems: 0
-          additionalProperties:
-            type: object
-            required: [type]
-            properties:
-              type:
-                enum: [string, number, boolean, object, "array[string]", "array[number]", "array[boolean]", "array[object]"]
+        schema: {type: [object, array]}
       dependencies: *free
   template-transform:
     params:
@@ -115,17 +98,7 @@ nodes:
       cases:
         required: false
         about: "[{case_id, logical_operator: and|or, conditions: [{variable_selector, comparison_operator, value: text}]}]"
-        schema:
-          type: array
-          items:
-            type: object
-            required: [case_id, logical_operator, conditions]
-            properties:
-              case_id: {type: string}
-              logical_operator: {enum: [and, or]}
-              conditions:
-                type: array
-                items: {type: object, properties: {value: {type: [string, array, boolean, "null"]}}}
+        schema: {type: array}
       conditions: *free
       logical_operator: *free
     outputs: {result: boolean, selected_case_id: string}
@@ -136,10 +109,7 @@ nodes:
       query_variable_selector: &selector {type: array, about: selector}
       classes:
         about: "[{id, name}]"
-        schema:
-          type: array
-          minItems: 1
-          items: {type: object, required: [id, name], properties: {id: {type: string}}}
+        schema: {type: array}
       instruction: &optional_text {type: string, required: false}
       instructions: *free
       topics: *free
@@ -153,14 +123,7 @@ nodes:
       query: *selector
       parameters:
         about: "[{name, type, description, required}], each an output"
-        schema:
-          type: array
-          items:
-            type: object
-            required: [name, type, description, required]
-            properties:
-              type:
-                enum: [string, number, boolean, bool, select, "array[string]", "array[number]", "array[boolean]", "array[object]"]
+        schema: {type: array}
       reasoning_mode: {enum: [prompt, function_call]}
       instruction: *optional_text
       memory: *free
@@ -174,7 +137,7 @@ nodes:
       url: {type: string, schema: {type: string, minLength: 1}}
       authorization:
         about: "{type: no-auth}"
-        schema: {type: object, required: [type], properties: {type: {enum: [no-auth, api-key]}}}
+        schema: {type: object}
       headers: {type: string}
       params: {type: string}
       body: {type: object, required: false, about: "{type: none|json|raw-text, data: [{type: text, value}]}"}

@@ -1,5 +1,8 @@
 """What Dify's scheduling makes of a graph: where it starts, what never runs, and where it stops."""
 
+from collections import defaultdict
+
+from flowassay.errors import quote
 from flowassay.platforms.graph import Node, Workflow
 from flowassay.platforms.rules import Findings, check, error, error_if, warning
 
@@ -25,6 +28,25 @@ def starts_and_ends(workflow: Workflow) -> Findings:
     if starts and not results:
         message = "No node returns anything to the caller."
         yield error("no-result", "", message, f"Add an {wanted or 'end'} node.")
+
+
+@check
+def ends_keep_apart(workflow: Workflow) -> Findings:
+    """The outputs of all ends that run are merged by name."""
+    ends = [node for node in workflow.nodes.values() if node.action == "end"]
+    routes = workflow.routes if len(ends) > 1 else None
+    earlier: dict[str, list[Node]] = defaultdict(list)
+    for node in ends if routes else ():
+        for name in node.returns:
+            for other in earlier[name]:
+                if routes and routes.running[other.id] & routes.running[node.id]:
+                    message = (
+                        f"{workflow.named(other.id)} also returns {quote(name)}, and both can run. "
+                        "The one that finishes last overwrites the other."
+                    )
+                    yield warning("duplicate-name", node.id, message, "Rename one of the outputs.")
+                    break
+            earlier[name].append(node)
 
 
 @check

@@ -8,17 +8,34 @@ from flowassay.errors import quote, suggest
 from flowassay.platforms.graph import Script
 from flowassay.platforms.rules import Findings, error, error_if
 
-_PLAIN_NAME = re.compile(r"(?<!\{)\{\{ *([a-zA-Z_]\w*) *\}\}")
-_MARKUP = re.compile(r"\{[{%#]")
+# Each piece of markup. The groups are filled only for a plain name, a plain loop and its end.
+_MARKUP = re.compile(
+    r"\{\{ *(?P<name>[a-zA-Z_]\w*)(?:\.[a-zA-Z_]\w*|\[(?:0|[1-9]\d?|'\w*')\])* *\}\}"
+    r"|\{%-? *(?:for (?!loop |true |false |none )(?P<item>[a-z]\w*) in (?P<items>[a-z]\w*)|(?P<end>endfor)) *-?%\}"
+    r"|\{[{%#]",
+    re.ASCII,
+)
 _JINJA = Environment()
 _GIVEN = {*_JINJA.globals, "loop", "caller", "varargs", "kwargs", "self", "super"}
 _GUARDS = ("default", "d", "defined", "undefined")
 
 
+def _is_plainly_sound(script: Script) -> bool:
+    """Most templates only fill in names and go through lists, and Jinja's parser is slow."""
+    loops: list[str] = []
+    for name, item, items, end in _MARKUP.findall(script.text):
+        if end and loops:
+            loops.pop()
+        elif not (
+            (read := name or items) and (read in script.inputs or read in loops or (loops and read == "loop"))
+        ):
+            return False
+        loops += [item] if item else []
+    return not loops
+
+
 def check_template(node: str, script: Script) -> Findings:
-    # Most templates only fill in names, and Jinja's parser is slow.
-    is_plain = not _MARKUP.search(_PLAIN_NAME.sub(" ", script.text))
-    if is_plain and set(_PLAIN_NAME.findall(script.text)) <= script.inputs.keys():
+    if _is_plainly_sound(script):
         return
     # jinja2.meta would list the names too, but it compiles, and compiling evaluates constant expressions.
     try:

@@ -1,6 +1,7 @@
 """The ways in which a Dify node reads: by selector, in text, as a named input, and in a condition."""
 
 import re
+from collections import Counter
 from typing import Any
 
 from flowassay.errors import quote
@@ -8,7 +9,7 @@ from flowassay.inputs.jsontext import at
 from flowassay.platforms.dify.semantics import FILES, variable_type
 from flowassay.platforms.graph import ABSENT, Condition, Derived, Node, Reference
 from flowassay.platforms.reading import Reading, as_list, matches_in
-from flowassay.platforms.rules import error
+from flowassay.platforms.rules import STRUCTURE, error, error_if, rule
 
 Address = tuple[str, str, tuple[str, ...]]
 Bindings = dict[str, Reference | None]
@@ -28,6 +29,7 @@ class NodeReader:
 
     def __init__(self, node: Node, params: dict[str, Any], reading: Reading) -> None:
         self.node, self.params, self.report = node, params, reading.report
+        node.settings = params
 
     def address(self, parts: list[str]) -> Address:
         """Give the node, the variable and the path that a selector's parts name."""
@@ -42,9 +44,9 @@ class NodeReader:
 
     def selector(self, value: Any, param: str, **how: Any) -> Reference | None:
         """Record a read, if the value is a selector."""
-        if len(as_list(value)) < 2 or not all(isinstance(part, str | int) for part in value):
+        if not isinstance(value, list) or len(value) < 2 or not {str, int}.issuperset(map(type, value)):
             return None
-        self.node.references.append(Reference(*self.address([str(part) for part in value]), param, **how))
+        self.node.references.append(Reference(*self.address([*map(str, value)]), param, **how))
         return self.node.references[-1]
 
     def needed(self, param: str, *accepts: str, **how: Any) -> Reference | None:
@@ -60,7 +62,7 @@ class NodeReader:
             self.node.outputs |= {name: Derived(source, how) for name, how in outputs.items()}
 
     def text(self, value: Any, param: str, **how: Any) -> None:
-        for inside in matches_in(value, _PLACEHOLDER):
+        for inside in matches_in(value, _PLACEHOLDER) if value else ():
             if _INTERPOLATED.fullmatch(inside):
                 self.selector(inside.split("."), param, **how)
             elif "." in inside:
@@ -73,19 +75,39 @@ class NodeReader:
 
         One that the script never mentions may be missing without harm.
         """
-        inputs = {}
+        inputs: Bindings = {}
         for each in as_list(variables):
             name = str(at(each, "variable") or "")
             unused = script is not None and "**" not in script and script.count(name) < mentions
-            if_missing = "ignored" if unused else "null"
-            inputs[name] = self.selector(at(each, "value_selector"), param, if_missing=if_missing)
-            if name and not (unused or inputs[name]):
+            source = self.selector(
+                at(each, "value_selector"), param, if_missing="ignored" if unused else "null"
+            )
+            if name and not (unused or source):
                 self.lacks(f"{quote(name)} in {param} names no variable.")
+            if name and name in inputs:
+                self.repeats(name, param, harmful=not unused and source != inputs[name])
+            inputs[name] = source
         return inputs
 
     def declare(self, param: str, name_key: str, type_key: str) -> None:
-        declared = as_list(self.params.get(param))
-        self.node.outputs |= {str(at(each, name_key)): variable_type(at(each, type_key)) for each in declared}
+        declared: dict[str, str] = {}
+        for each in as_list(self.params.get(param)):
+            name, kind = str(at(each, name_key)), variable_type(at(each, type_key))
+            if name in declared:
+                self.repeats(name, param, harmful=kind != declared[name])
+            declared[name] = kind
+        self.node.outputs |= declared
+
+    def branches(self, names: list[str], param: str) -> None:
+        self.node.ports = tuple(dict.fromkeys(names))
+        if len(self.node.ports) < len(names):
+            name = next(name for name, count in Counter(names).items() if count > 1)
+            self.repeats(name, param, harmful=False, outcome="so they are one branch")
+
+    @rule("duplicate-name", STRUCTURE, "Two inputs, outputs, variables or branches share a name.")
+    def repeats(self, name: str, param: str, harmful: bool, outcome: str = "so only the last counts") -> None:
+        message = f"Two entries of {param} are both {quote(name)}, {outcome}."
+        self.report(error_if(harmful, "duplicate-name", self.node.id, message, "Rename one of them."))
 
     def conditions(self, conditions: Any, param: str, place: str, **how: Any) -> None:
         for number, condition in enumerate(as_list(conditions), 1):
@@ -99,9 +121,9 @@ class NodeReader:
                 self.lacks(message, "Complete it or remove it.", "incomplete-condition")
                 continue
             self.text(value, param, if_missing="text", **how)
-            by_attribute = at(condition, "sub_variable_condition") and not value
-            right = "" if by_attribute else ABSENT if value is None else value
-            self.node.conditions.append(Condition(left, str(operator), right))
+            by_attribute = bool(at(condition, "sub_variable_condition"))
+            right = "" if by_attribute and not value else ABSENT if value is None else value
+            self.node.conditions.append(Condition(left, str(operator), right, by_attribute))
 
     def model_extras(self) -> None:
         if at(self.params, "vision", "enabled"):

@@ -1,5 +1,6 @@
 """What each of Dify's node types reads, and which outputs and branches it has."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,9 @@ from flowassay.platforms.graph import ABSENT, Assignment, Derived, Script
 from flowassay.platforms.reading import as_dict, as_list
 from flowassay.platforms.rules import warning
 
+_FIRST_PART = re.compile(r"(\{\{#[^#{}]*#\}\})?(.*)", re.DOTALL)
+_SCHEME = re.compile(r"https?://|h[tps:/]*\{\{#")
+
 
 def _end(read: NodeReader) -> None:
     outputs = read.bindings(read.params.get("outputs"), "outputs")
@@ -21,17 +25,19 @@ def _end(read: NodeReader) -> None:
 
 def _llm(read: NodeReader) -> None:
     prompt = read.params.get("prompt_template")
-    messages = prompt if isinstance(prompt, list) else [prompt]
-    templates = [
-        str(at(each, "jinja2_text") or "") for each in messages if at(each, "edition_type") == "jinja2"
-    ]
-    texts = [at(each, "text") for each in messages if at(each, "edition_type") != "jinja2"]
-    read.text(texts, "the prompt")
+    texts: list[str] = []
+    templates: list[str] = []
+    for message in map(as_dict, prompt if isinstance(prompt, list) else [prompt]):
+        if message.get("edition_type") == "jinja2":
+            templates.append(str(message.get("jinja2_text") or ""))
+        else:
+            texts.append(str(message.get("text") or ""))
+    read.text("\n".join(texts), "the prompt")
     if templates:
         inputs = read.bindings(at(read.params, "prompt_config", "jinja2_variables"), "the prompt")
         read.node.scripts += [Script("jinja2", each, inputs) for each in templates]
     read.model_extras()
-    written = "".join(strings_in([texts, templates, read.params.get("memory")]))
+    written = "".join([*texts, *templates, *strings_in(read.params.get("memory"))])
     enabled = bool(at(read.params, "context", "enabled"))
     if enabled:
         source = at(read.params, "context", "variable_selector")
@@ -66,8 +72,8 @@ def _if_else(read: NodeReader) -> None:
     single = {"case_id": "true", "conditions": read.params.get("conditions")}
     cases = as_list(read.params.get("cases")) or [single]
     names = [str(at(case, "case_id")) for case in cases]
-    read.node.ports = tuple(dict.fromkeys(names if read.spells_out_else else [*names, "false"]))
     read.node.port_titles = {name: f"case {n}" for n, name in enumerate(names, 1) if len(name) > 8}
+    read.branches(names if read.spells_out_else else [*names, "false"], "cases")
     for number, case in enumerate(cases[:-1] if read.spells_out_else else cases, 1):
         read.conditions(at(case, "conditions"), "a condition", f"case {number}")
         if not at(case, "conditions"):
@@ -77,8 +83,8 @@ def _if_else(read: NodeReader) -> None:
 
 def _classifier(read: NodeReader) -> None:
     classes = as_list(read.params.get("classes"))
-    read.node.ports = tuple(dict.fromkeys(str(at(each, "id")) for each in classes))
     read.node.port_titles = {str(at(each, "id")): quote(at(each, "name"), 40) for each in classes}
+    read.branches([str(at(each, "id")) for each in classes], "classes")
     read.text([at(each, "name") for each in classes], "classes", if_missing="text")
     read.needed("query_variable_selector", "string")
     read.model_extras()
@@ -87,11 +93,22 @@ def _classifier(read: NodeReader) -> None:
 def _extractor(read: NodeReader) -> None:
     read.needed("query", if_missing="null")
     read.declare("parameters", "name", "type")
+    for name in (at(each, "name") for each in as_list(read.params.get("parameters"))):
+        if name in ("__is_success", "__reason"):
+            read.repeats(name, "its outputs", harmful=True, outcome="as Dify keeps that name for itself")
     read.model_extras()
 
 
 def _http(read: NodeReader) -> None:
-    for param in ("url", "headers", "params"):
+    url = read.params.get("url")
+    if isinstance(url, str) and url:
+        scheme, rest = _FIRST_PART.fullmatch(url).groups()  # type: ignore[union-attr]
+        read.text(scheme, "url", accepts=("string",), if_missing="text")
+        read.text(rest, "url", if_missing="text")
+        if not (scheme or _SCHEME.match(url)):
+            message = f"url must start with http:// or https://, and is {quote(url)}."
+            read.lacks(message, "", "parameter-type")
+    for param in ("headers", "params"):
         read.text(read.params.get(param), param, if_missing="text")
     if at(read.params, "authorization", "type") != "no-auth":
         read.text(read.params.get("authorization"), "authorization", if_missing="text")

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.checks import conditions, economy, wiring
-from flowassay.platforms.dify import flow, reader, reads, scripts, variables
 from flowassay.platforms.graph import Workflow
+from flowassay.platforms.dify import flow, lists, reader, reads, scripts, settings, variables
 from flowassay.platforms.platform import Platform
 from flowassay.platforms.reading import as_list
 from flowassay.platforms.rules import checks_in
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 class Dify(Platform):
     envelope = reader.ENVELOPE
-    checks = checks_in(flow, wiring, reads, conditions, variables, scripts, economy)
+    checks = checks_in(flow, wiring, reads, conditions, lists, variables, scripts, economy)
     has_editor = True
     read = staticmethod(reader.read)
     find_export = staticmethod(reader.find_yaml)
@@ -52,6 +52,11 @@ class Dify(Platform):
     def why_no_workflow(data: Any) -> str | None:
         mode = at(data, "app", "mode")
         return f"this is a Dify app of the mode {mode}, which has no workflow" if mode else None
+
+    def node_schema(self, kind: str) -> Schema:
+        schema = super().node_schema(kind)
+        schema["properties"] |= settings.ON_ANY_NODE | settings.SETTINGS.get(kind, {})
+        return schema | settings.BETWEEN_KEYS.get(kind, {})
 
     def answer_schema(self) -> Schema:
         workflow = having(["graph"], graph=self.envelope)

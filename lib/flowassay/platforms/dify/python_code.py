@@ -8,13 +8,17 @@ import warnings
 from collections.abc import Iterator, Mapping
 
 from flowassay.errors import quote, suggest
-from flowassay.platforms.dify.python_types import misused_inputs, statements, type_of_expression
+from flowassay.platforms.dify.python_inputs import misused_inputs
+from flowassay.platforms.dify.python_types import bound_by, statements, type_of_expression
 from flowassay.platforms.graph import Script, is_a
 from flowassay.platforms.rules import STRUCTURE, WIRING, Findings, error, error_if, rule, warning
 
 # Dify's runner imports these two after the code, in the same module.
 _GIVEN = {*vars(builtins), "__file__", "json", "b64decode"}
 _IN_SANDBOX = {*sys.stdlib_module_names, "httpx", "requests", "jinja2"}
+_STARTS_PROCESSES = ("subprocess", "multiprocessing")
+_IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError")
+_LISTS_NAMES = ("locals", "globals", "vars", "dir")
 
 
 @rule("script-syntax", STRUCTURE, "Embedded code, an expression or a template does not parse.")
@@ -46,11 +50,10 @@ def check_python(node: str, script: Script, types: Mapping[str, str]) -> Finding
     if not main.decorator_list:
         yield from _arguments(node, main.args, script)
         yield from _results(node, body, script, types)
-        if any(use in script.text for name in types for use in (f"{name}.", f"{name}[", f"loads({name}")):
-            yield from misused_inputs(node, main, types)
-    yield from _imports(node, [*top, *body])
+        yield from misused_inputs(node, main, script.text, types)
+    yield from _imports(node, [*top, *body], script.text)
     if not any(isinstance(each, ast.ImportFrom) and each.names[0].name == "*" for each in top):
-        yield from _undefined(node, symbols)
+        yield from _undefined(node, symbols, module)
 
 
 def _arguments(node: str, arguments: ast.arguments, script: Script) -> Findings:
@@ -107,17 +110,28 @@ def _faults_of(
 
 
 @rule("script-sandbox", STRUCTURE, "Code needs something that Dify's sandbox lacks by default.")
-def _imports(node: str, body: list[ast.stmt]) -> Findings:
+def _imports(node: str, body: list[ast.stmt], text: str) -> Findings:
+    tries = [each for each in body if isinstance(each, ast.Try) and _catches(each, *_IMPORT_ERRORS)]
+    optional = {inner for each in tries for inner in statements(each.body)}
+    body = [each for each in body if each not in optional]
     modules = [alias.name for each in body if isinstance(each, ast.Import) for alias in each.names]
     modules += [each.module for each in body if isinstance(each, ast.ImportFrom) and each.module]
     for package in dict.fromkeys(name.partition(".")[0] for name in modules):
         if package not in _IN_SANDBOX:
             message = f"The code imports {quote(package)}, which Dify's sandbox does not have by default."
-            yield warning("script-sandbox", node, message, "Add it to the sandbox's requirements.")
+            yield warning("script-sandbox", node, message, "Do without it, or add it to the sandbox.")
+        elif package in _STARTS_PROCESSES and f"{package}." in text:
+            message = f"The code uses {quote(package)}, and Dify's sandbox lets it start no process."
+            yield warning("script-sandbox", node, message, "Do without it.")
+
+
+def _catches(attempt: ast.Try, *errors: str) -> bool:
+    named = (part for handler in attempt.handlers if handler.type for part in ast.walk(handler.type))
+    return any(isinstance(each, ast.Name) and each.id in errors for each in named)
 
 
 @rule("undefined-name", WIRING, "Embedded code or a template uses a name that nothing defines.")
-def _undefined(node: str, module: symtable.SymbolTable) -> Findings:
+def _undefined(node: str, module: symtable.SymbolTable, tree: ast.Module) -> Findings:
     users: dict[str, set[str]] = {}
     defined = set()
     scopes = [(module, "main")]
@@ -129,10 +143,37 @@ def _undefined(node: str, module: symtable.SymbolTable) -> Findings:
                     defined.add(name)
                 if symbol.is_referenced():
                     users.setdefault(name, set()).add(outermost)
+    unguarded = _unguarded_names(tree) if users.keys() - defined else set()
     for name, functions in users.items():
-        if name not in defined:
+        if name not in defined and name in unguarded:
             called = any(each == "main" or each in users for each in functions)
             is_module = name in sys.stdlib_module_names
             fix = f"Import {name}." if is_module else "Define it, or pass it in as an input."
             message = f"The code uses {quote(name)}, which nothing defines."
             yield error_if(called, "undefined-name", node, message, fix)
+
+
+def _unguarded_names(tree: ast.Module) -> set[str]:
+    """List the names that are used without first asking whether names exist, and without catching NameError."""
+    names = set()
+    pending: list[tuple[ast.AST, set[str]]] = [(tree, set())]
+    while pending:
+        part, local = pending.pop()
+        inner = list(ast.iter_child_nodes(part))
+        match part:
+            case ast.Name(name) if name not in local:
+                names.add(name)
+            case ast.FunctionDef(args=arguments, body=body):
+                local = local | {each.arg for each in ast.walk(arguments) if isinstance(each, ast.arg)}
+                local |= {name for each in statements(body) for name in bound_by(each)}
+            case ast.If(test) | ast.IfExp(test) | ast.BoolOp(values=[test, *_]) if _asks_for_names(test):
+                inner = []
+            case ast.Try() if _catches(part, "NameError"):
+                inner = [*part.handlers, *part.finalbody]
+        pending += [(each, local) for each in inner]
+    return names
+
+
+def _asks_for_names(test: ast.expr) -> bool:
+    calls = (each for each in ast.walk(test) if isinstance(each, ast.Call) and not each.args)
+    return any(isinstance(each.func, ast.Name) and each.func.id in _LISTS_NAMES for each in calls)

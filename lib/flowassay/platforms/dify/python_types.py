@@ -3,19 +3,18 @@
 import ast
 from collections.abc import Iterator, Mapping, Sequence
 
-from flowassay.errors import quote
 from flowassay.platforms.graph import type_of_value
-from flowassay.platforms.rules import Findings, error
 
 _BY_FORM = {ast.JoinedStr: "string", ast.Dict: "object", ast.DictComp: "object", ast.Tuple: "array"}
 _BY_FUNCTION = {
     "str": "string", "json.dumps": "string", "len": "number", "int": "number", "float": "number",
     "bool": "boolean", "list": "array", "sorted": "array", "dict": "object",
+    "re.findall": "array", "re.sub": "string",
 }  # fmt: skip
-_CLASSES = {"string": str, "array": list, "object": dict, "file": dict, "number": float, "boolean": bool}
+_BY_METHOD = dict.fromkeys(("join", "format", "strip", "lstrip", "rstrip", "lower", "upper"), "string")
+_BY_METHOD |= dict.fromkeys(("split", "rsplit", "splitlines"), "array[string]")
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_MAY_NOT_RUN = (ast.IfExp, ast.BoolOp, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 def statements(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
@@ -27,7 +26,7 @@ def statements(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
             pending += reversed([each for block in _BLOCKS for each in getattr(statement, block, ())])
 
 
-def _function(call: ast.Call) -> str:
+def function_name(call: ast.Call) -> str:
     match call.func:
         case ast.Name(name):
             return name
@@ -49,25 +48,37 @@ def type_of_expression(
             return f"array[{kind}]" if kind in ("string", "number", "object") else "array"
         case ast.List():
             return "array"
-        case ast.Call(ast.Attribute(ast.Constant(str()), "join" | "format")):
-            return "string"
+        case ast.Call(ast.Attribute(owner, method)) if method in _BY_METHOD and depth < 3:
+            is_text = type_of_expression(owner, body, inputs, depth + 1) == "string"
+            return _BY_METHOD[method] if is_text else "any"
         case ast.Call():
-            return _BY_FUNCTION.get(_function(value), "any")
+            return _BY_FUNCTION.get(function_name(value), "any")
         case ast.Name(name) if depth < 3 and body:
-            bound = [each for each in body if name in _bound_by(each)]
+            bound = [each for each in body if name in bound_by(each)]
             if not bound:
                 return inputs.get(name, "any").replace("file", "object")
             if name not in inputs and all(_is_plain_assignment(each) for each in bound):
                 kinds = {type_of_expression(each.value, body, inputs, depth + 1) for each in bound}  # type: ignore[attr-defined]
-                return kinds.pop() if len(kinds) == 1 else "any"
+                kind = kinds.pop() if len(kinds) == 1 else "any"
+                return _filled(name, body) if kind == "array" else kind
     return _BY_FORM.get(type(value), "any")
+
+
+def _filled(name: str, body: list[ast.stmt]) -> str:
+    """Give the type of a list by what is appended to it."""
+    kinds = set()
+    for statement in body:
+        match statement:
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(owner), "append"), [item])) if owner == name:
+                kinds.add(type_of_expression(item, [], {}))
+    return f"array[{kinds.pop()}]" if kinds in ({"string"}, {"object"}) else "array"
 
 
 def _is_plain_assignment(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Assign) and all(isinstance(each, ast.Name) for each in statement.targets)
 
 
-def _bound_by(statement: ast.stmt) -> list[str]:
+def bound_by(statement: ast.stmt) -> list[str]:
     match statement:
         case ast.Assign(targets):
             pending = list(targets)
@@ -82,44 +93,3 @@ def _bound_by(statement: ast.stmt) -> list[str]:
     for each in pending:
         pending += each.elts if isinstance(each, ast.Tuple | ast.List) else ()
     return [each.id for each in pending if isinstance(each, ast.Name)]
-
-
-def misused_inputs(node: str, main: ast.FunctionDef, inputs: Mapping[str, str]) -> Findings:
-    """Report inputs that are treated as another type, in the statements that always run."""
-    known = {name: kind for name, kind in inputs.items() if kind.partition("[")[0] in _CLASSES}
-    for statement in main.body if known else ():
-        if hasattr(statement, "body"):
-            # A test of an input may be a test of its type, with a way out.
-            tested = ast.walk(statement.test) if isinstance(statement, ast.If) else ()
-            if {"isinstance", "type", "hasattr"} & {each.id for each in tested if isinstance(each, ast.Name)}:
-                return
-        else:
-            for name, use in _uses(statement, known):
-                fault = f"{use}, but the input {quote(name)} is {known[name]}"
-                message = f"The code, line {statement.lineno}: {fault}."
-                yield error("reference-type", node, message, "Choose another variable, or change the code.")
-                return
-        rebound = {name for each in statements([statement]) for name in _bound_by(each)}
-        known = {name: kind for name, kind in known.items() if name not in rebound}
-        if not known:
-            return
-
-
-def _uses(statement: ast.stmt, known: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    pending: list[ast.AST] = [statement]
-    while pending:
-        match part := pending.pop():
-            case ast.Attribute(ast.Name(name), attribute) if name in known:
-                kind = _CLASSES[known[name].partition("[")[0]]
-                if not hasattr(kind, attribute) and not (kind is float and hasattr(int, attribute)):
-                    yield name, f"it uses .{attribute}"
-            case ast.Subscript(ast.Name(name), ast.Constant(str(key))) if name in known:
-                if known[name] not in ("object", "file"):
-                    yield name, f"it looks up {quote(key)}"
-            case ast.Call(args=[ast.Name(name), *_]) if name in known and _function(part) == "json.loads":
-                if known[name] != "string":
-                    yield name, "json.loads needs text"
-        if not isinstance(part, _MAY_NOT_RUN):
-            pending += ast.iter_child_nodes(part)
-        elif generators := getattr(part, "generators", None):
-            pending.append(generators[0].iter)

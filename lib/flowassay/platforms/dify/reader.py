@@ -1,6 +1,7 @@
 """Dify's export: `workflow.graph` with nodes whose `data` holds their type and parameters."""
 
 import re
+from collections import Counter
 from typing import Any
 
 from flowassay.errors import InputError, quote
@@ -10,9 +11,10 @@ from flowassay.platforms.dify.edges import link
 from flowassay.platforms.dify.node_reader import NodeReader
 from flowassay.platforms.dify.nodes import read_node
 from flowassay.platforms.dify.semantics import ON_DIFY, variable_type
+from flowassay.platforms.dify.settings import ON_ANY_NODE
 from flowassay.platforms.graph import Node, Workflow
 from flowassay.platforms.reading import Reading, as_dict, as_list
-from flowassay.platforms.rules import error
+from flowassay.platforms.rules import STRUCTURE, Findings, error, rule, warning
 from flowassay.platforms.schema import TEXT, having, some
 
 _NODE = having(["id", "data"], id=TEXT, data=having(["type"], type=TEXT))
@@ -21,14 +23,15 @@ ENVELOPE = having(["nodes", "edges"], nodes=some(_NODE), edges={"type": "array",
 
 # Any node may carry these, for the editor or for handling its failure.
 _COMMON_KEYS = {
-    "type", "title", "desc", "selected", "version", "width", "height", "isInIteration", "isInLoop",
-    "isIterationStart", "iteration_id", "loop_id", "error_strategy", "default_value", "retry_config",
+    "type", "selected", "width", "height", "isInIteration", "isInLoop", "isIterationStart", "iteration_id",
+    "loop_id", "container_id", *ON_ANY_NODE,
 }  # fmt: skip
 _SYSTEM = dict.fromkeys(
     ("user_id", "app_id", "workflow_id", "workflow_run_id", "workflow_execution_id"), "string"
 )
 _SYSTEM |= {"files": "array[file]", "timestamp": "number"}
 _IN_CHAT = {"query": "string", "conversation_id": "string", "dialogue_count": "number"}
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 _YAML_START = re.compile(r"^(?:app|kind|version|dependencies|workflow):", re.MULTILINE)
 
 
@@ -61,6 +64,7 @@ def read(data: Any, reading: Reading) -> Workflow | None:
     if not reading.nodes:
         return None
     link(raws, lists[1], reading, notes)
+    reading.findings += _declared_variables(data)
     settings = {
         "mode": at(data, "app", "mode"),
         "export": data,
@@ -84,8 +88,11 @@ def _add_node(raw: dict[str, Any], notes: set[str], reading: Reading) -> Node | 
     }
     if spec and not spec.params:
         params = {}
-    node = reading.add_node(name, kind, params)
+    # A key that is null counts as absent to the checks, and yet Dify may refuse it.
+    known = {key: value for key, value in data.items() if key in ON_ANY_NODE or (spec and key in spec.params)}
+    node = reading.add_node(name, kind, params | known)
     if node:
+        node.params = params
         node.title = str(data.get("title") or node.type)
         read_node(node.type, NodeReader(node, params, reading))
         if data.get("error_strategy") in ("fail-branch", "default-value"):
@@ -93,6 +100,22 @@ def _add_node(raw: dict[str, Any], notes: set[str], reading: Reading) -> Node | 
             has_branch = data["error_strategy"] == "fail-branch"
             node.error_outputs = ("error_message", "error_type") if has_branch else ()
     return node
+
+
+@rule("variable-id", STRUCTURE, "A conversation variable's id is not a UUID.")
+def _declared_variables(data: Any) -> Findings:
+    for key in ("environment_variables", "conversation_variables"):
+        names = Counter(str(at(each, "name")) for each in as_list(at(data, "workflow", key)))
+        for name in (name for name, count in names.items() if count > 1):
+            message = f"Two entries of {key} are both {quote(name)}, so only the last counts."
+            yield warning("duplicate-name", "", message, "Rename one of them.")
+    for each in as_list(at(data, "workflow", "conversation_variables")):
+        if (given := at(each, "id")) and not _UUID.fullmatch(str(given)):
+            message = (
+                f"The conversation variable {quote(at(each, 'name'))} has the id {quote(given)}. "
+                "A server that stores it as a UUID fails at the first message."
+            )
+            yield warning("variable-id", "", message, "Give it a UUID.")
 
 
 def _namespaces(data: Any) -> dict[str, dict[str, str] | None]:

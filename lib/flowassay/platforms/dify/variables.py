@@ -62,6 +62,11 @@ def _problem(workflow: Workflow, node: Node, assignment: Assignment) -> Finding 
         return error("illegal-assignment", node.id, message)
     if assignment.value is ABSENT:
         return None
+    if operation in ("set", *_ARITHMETIC):
+        message = f"{quote(operation)} takes a constant, and not a variable."
+        return error(
+            "illegal-assignment", node.id, message, "Work out the value in a code node, and over-write."
+        )
     wanted = (kind[6:-1] or "any") if operation == "append" else kind
     if not is_a(given := workflow.type_of(assignment.value), wanted):
         message = f"{name} takes {wanted} here, and {quote(workflow.shown(assignment.value))} is {given}."
