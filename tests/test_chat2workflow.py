@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clones import PROMPT, answer, reply, write_clone, write_study
+from exports import errors
 from flowassay import load
 from flowassay.analysis.ranking import leaderboard
 from scripted import failure
@@ -46,6 +47,7 @@ TASK = case(
         "outputs": [["brief"]],
         "node_types": ["llm"],
         "files": {"brief": ".pdf"},
+        "samples": [{"scans": [{"mime_type": "document/txt", "value": "a.txt"}], "pages": 7}],
     }
 )
 
@@ -59,6 +61,9 @@ def test_a_sound_answer_has_no_finding():
     [
         ('["brief", [', '["result", [', "wrong-outputs"),
         ('"pages"', '"length"', "wrong-inputs"),
+        ('["scans", "array[file]"]', '["scans", "file"]', "input-type"),
+        ('["pages", "number"]', '["pages", "string"]', "input-type"),
+        ('">", "5"', '">", 5', "parameter-type"),
         ('"pdf"', '"docx"', "wrong-file-type"),
         ('["files", "7"]', '["output", "6"]', "wrong-file-type"),
         ('"llm"', '"gpt"', "missing-node-type"),
@@ -76,6 +81,26 @@ def test_a_sound_answer_has_no_finding():
 )
 def test_defects(old, new, code):
     assert code in codes(assess(json.dumps(ANSWER).replace(old, new), TASK, "chat2workflow"), "error")
+
+
+def test_findings_speak_of_what_the_answer_wrote():
+    answer = json.dumps(ANSWER).replace('["3", 1, "5"]', '["1", 0, "5"]').replace("#6.output#", "#2-2.txet#")
+    messages = {
+        each.code: (each.node, each.message) for each in assess(answer, TASK, "chat2workflow").findings
+    }
+    assert messages["unwired-branch"] == ("3", 'The branch "1" of "3" leads nowhere.')
+    assert messages["unknown-variable"] == (
+        "7",
+        'In md_text it reads "2-2.txet", but document-extractor has no output "txet".',
+    )
+
+
+def test_the_conversion_is_a_sound_dify_export_with_the_same_ids():
+    export = scorer("chat2workflow").platform.check(ANSWER).workflow.settings["export"]
+    assert not errors(export)
+    nodes = {node["id"]: node for node in export["workflow"]["graph"]["nodes"]}
+    assert list(nodes) == [node["id"] for node in ANSWER["nodes_info"]]
+    assert (nodes["2-2"]["parentId"], nodes["7"]["data"]["type"]) == ("2", "tool")
 
 
 @settings(max_examples=200)

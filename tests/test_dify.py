@@ -1,9 +1,11 @@
 import json
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import flowassay
 from exports import (
     CHECKERS,
     MODEL,
@@ -22,6 +24,7 @@ from exports import (
 from flowassay.platforms.drawing import draw
 from flowassay.platforms.rules import RULES
 from test_static_checks import damaged
+from workflows import assess, case
 
 START = start(count="number", name="text-input", scans="file-list", photo="file")
 BIG = if_else("big", condition("start.count", ">", "5"))
@@ -75,6 +78,18 @@ def assigning(target, operation, value):
     return line(block("keep", "assigner", version="2", items=[item]), conversation_variables=notes)
 
 
+def fetching(url, **data):
+    usual = {"method": "get", "authorization": {"type": "no-auth"}, "headers": "", "params": ""}
+    return line(block("get", "http-request", url=url, **usual | data))
+
+
+def picking(**steps):
+    steps = {"filter_by": {}, "order_by": {}, "limit": {}} | {
+        name: {"enabled": True, **each} for name, each in steps.items()
+    }
+    return line(block("pick", "list-operator", variable=["start", "scans"], **steps), result="pick.result")
+
+
 def deciding(*conditions):
     return dify([START, if_else("big", *conditions), *ENDS], "start big:true end", "big:false other")
 
@@ -94,6 +109,7 @@ LOOP = block(
         {"label": "draft", "var_type": "string", "value_type": "variable", "value": ["start", "name"]}
     ],
 )
+RETRY = {"max_retries": "3", "retry_enabled": "true"}
 RISKY = llm("ask", "{{#start.name#}}", error_strategy="fail-branch")
 
 SOUND = {
@@ -145,6 +161,18 @@ SOUND = {
         "def main(x):\n    if isinstance(x, list):\n        x = str(x)\n    return {'out': x.strip()}",
         x="start.scans",
     ),
+    "a name that is asked for first": code(
+        "def main():\n    return {'out': topic if 'topic' in globals() else ''}\n"
+        "try:\n    unicode\nexcept NameError:\n    pass"
+    ),
+    "a package that may be absent": code(
+        "try:\n    import ujson\nexcept ImportError:\n    ujson = None\ndef main():\n    return {'out': 'x'}"
+    ),
+    "what describes a file": code(
+        "def main(scans):\n    return {'out': ', '.join([each['filename'] for each in scans])}",
+        scans="start.scans",
+    ),
+    "a number and a switch as text": iterating(EXTRACT | {"data": EXTRACT["data"] | {"retry_config": RETRY}}),
     "a template with its own names": line(
         template(
             "t",
@@ -207,6 +235,60 @@ BROKEN = [
     ("no-result", "", line(mode="advanced-chat")),
     ("wrong-shape", "", line() | {"version": 0.4}),
     ("missing-parameter", "ask", line(block("ask", "llm", model=MODEL))),
+    ("parameter-type", "ask", line(llm("ask", "Hi", vision=None))),
+    ("missing-parameter", "ask", line(llm("ask", "Hi", memory={"query_prompt_template": "Go on."}))),
+    ("unknown-enum-value", "ask", line(llm("ask", "Hi", error_strategy="ignore"))),
+    ("parameter-type", "big", deciding(condition("start.count", ">", 5))),
+    ("missing-parameter", "get", fetching("https://shop.example", authorization={"type": "api-key"})),
+    ("parameter-type", "get", fetching("shop.example/{{#start.name#}}")),
+    ("reference-type", "get", fetching("{{#start.photo#}}")),
+    ("missing-parameter", "keep", line(block("keep", "assigner", items=[]))),
+    ("illegal-assignment", "keep", assigning("conversation.notes", "set", "start.name")),
+    ("value-type", "big", deciding(condition("start.scans", "contains", "image"))),
+    (
+        "operator-type",
+        "pick",
+        picking(filter_by={"conditions": [{"key": "type", "comparison_operator": "is"}]}),
+    ),
+    ("parameter-type", "pick", picking(extract_by={"serial": "0"})),
+    (
+        "duplicate-name",
+        "end",
+        dify(
+            [START, block("end", "end", outputs=bound(a="start.name") + bound(a="start.count"))], "start end"
+        ),
+    ),
+    ("unknown-branch", "big", dify([START, BIG, *ENDS], "start big:true end", "big:else other")),
+    (
+        "undefined-name",
+        "work",
+        code("def main():\n    return {'out': topic}\nif 'topic' in locals():\n    main()"),
+    ),
+    ("reference-type", "work", code("def main(x):\n    return {'out': x['content']}", x="start.photo")),
+    ("reference-type", "work", code("def main(x):\n    return {'out': ', '.join(x)}", x="start.scans")),
+    (
+        "reference-type",
+        "work",
+        code(
+            "def main(x):\n    for row in x:\n        out = row.get('a')\n    return {'out': out}",
+            x="start.name",
+        ),
+    ),
+    (
+        "script-outputs",
+        "work",
+        code(
+            "def main():\n    rows = []\n    rows.append({})\n    return {'out': rows}",
+            {"out": "array[string]"},
+        ),
+    ),
+    ("script-outputs", "work", code("def main(x):\n    return {'out': x.strip().split()}", x="start.name")),
+    ("script-syntax", "t", line(template("t", "{% for s in scans %}{{ s.name }}", scans="start.scans"))),
+    (
+        "undefined-name",
+        "t",
+        line(template("t", "{% for s in scans %}{{ z.name }}{% endfor %}", scans="start.scans")),
+    ),
     ("script-syntax", "work", code("def main(:\n    pass")),
     ("script-inputs", "work", code(RETURNS.replace("main", "run"))),
     ("script-inputs", "work", code(RETURNS, name="start.name")),
@@ -261,6 +343,12 @@ DOUBTFUL = [
     ("orphan-node", "spare", dify([START, llm("spare", "{{#gone.text#}}"), end("start.name")], "start end")),
     ("shadowed-variable", "reader", line(BULK, JOIN, result="reader.output")),
     ("undefined-name", "work", code("def spare():\n    return re.escape('x')\n" + RETURNS)),
+    ("script-sandbox", "work", code("import subprocess\nsubprocess.run('ls')\n" + RETURNS)),
+    (
+        "unknown-branch",
+        "big",
+        dify([START, BIG, *ENDS], "start big:true end", "big:false other", "big:old other"),
+    ),
     ("script-sandbox", "work", code("import pandas\n" + RETURNS)),
 ]
 
@@ -269,6 +357,69 @@ DOUBTFUL = [
 def test_what_is_doubtful_is_only_a_warning(rule, node, export):
     assert ("warning", rule, node) in found(export)
     assert not errors(export)
+
+
+@pytest.mark.parametrize(
+    ("name", "findings"),
+    {
+        "duplicate-input-names": [("error", "duplicate-name", "t")],
+        "retrieval-model-no-mode": [("error", "missing-parameter", "find")],
+        "variable-id-not-uuid": [("warning", "variable-id", "")],
+        "two-ends-same-output": [("warning", "duplicate-name", "end_b")],
+        "name-guarded-by-locals": [],
+        "stale-edge-beside-good-one": [("warning", "unknown-branch", "pick")],
+    }.items(),
+)
+def test_reported_faults_and_false_alarms(name, findings):
+    checked = flowassay.check_file(Path(__file__).with_name("dify_cases") / f"{name}.yml")
+    assert [(each.severity, each.code, each.node) for each in checked.findings] == findings
+
+
+def test_real_exports_get_an_error_only_where_one_was_read_and_is_true(outside):
+    broken = [path.stem for path in (outside / "dify").iterdir() if not flowassay.check_file(path).ok]
+    assert broken == ["aws-finetuning-dataflow"]  # One of its scripts does not parse.
+
+
+PDF, PHOTO = {"file": "a.pdf"}, {"file": "a.png"}
+
+
+def called(export, *inputs):
+    tests = [{"name": f"test {number}", "input": each} for number, each in enumerate(inputs)]
+    return {(each.severity, each.code) for each in assess(export, case(tests=tests), "dify").findings}
+
+
+@pytest.mark.parametrize(
+    ("declared", "fitting", "refused"),
+    [
+        ({"type": "paragraph"}, "Ann", PDF),
+        ({"type": "text-input"}, "5", 5),
+        ({"type": "text-input", "max_length": 3}, "Ann", "Anna"),
+        ({"type": "select", "options": ["red"]}, "red", "blue"),
+        ({"type": "number"}, "5", "five"),
+        ({"type": "file"}, PDF, [PDF]),
+        ({"type": "file", "allowed_file_types": ["image"]}, PHOTO, PDF),
+        ({"type": "file-list"}, [PDF], PDF),
+        ({"type": "paragraph", "required": True}, "Ann", None),
+    ],
+)
+def test_an_input_must_be_declared_for_what_the_tests_give(declared, fitting, refused):
+    first = block("start", "start", variables=[{"variable": "x", "label": "x", **declared}])
+    export = dify([first, llm("ask", "{{#start.x#}}"), end("ask.text")], "start ask end")
+    assert called(export, {"x": fitting}) == set()
+    assert called(export, {"x": fitting}, {"x": refused}) == {("error", "input-type")}
+
+
+def test_a_node_that_always_runs_must_be_able_to_use_the_input():
+    each_scan = iterating(EXTRACT)
+    assert called(each_scan, {"scans": [PDF]}) == set()
+    assert called(each_scan, {"scans": [PDF, PHOTO]}) == {("error", "unusable-input")}
+    read = block("reader", "document-extractor", variable_selector=["start", "photo"])
+    assert called(line(read, result="reader.text"), {"photo": PDF}, {}) == {("warning", "unusable-input")}
+    guarded = dify(
+        [START, BIG, read, end("reader.text"), ENDS[1]], "start big:true reader end", "big:false other"
+    )
+    assert called(guarded, {"photo": PHOTO}) == set()
+    assert ("error", "unusable-input") in called(fetching("{{#start.name#}}"), {"name": "Ann"})
 
 
 def test_embedded_code_is_never_run(tmp_path):

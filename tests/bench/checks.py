@@ -42,7 +42,7 @@ READ_AND_TRUE = {
     ("ot-youtube-agent", "skipped-variable"),
     ("ot-youtube-educator-plus", "unknown-variable"),
 }
-TARGETS = {"no output": (0.6, 1), "rejected": (0.95, 1), "resolved": (0, 0.02)}
+TARGETS = {"no output": (53 / 63, 1), "rejected": (0.95, 1), "resolved": (0, 4 / 285)}
 
 
 def verdict(met):

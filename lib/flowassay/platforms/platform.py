@@ -20,6 +20,7 @@ from flowassay.records import Case, Finding
 
 if TYPE_CHECKING:
     from flowassay.platforms.testing.engine import Engine
+    from flowassay.platforms.testing.fixtures import Test
     from flowassay.platforms.testing.marking import Marking
 
 
@@ -89,6 +90,10 @@ class Platform(ABC):
         from flowassay.platforms.testing.marking import Marking
 
         return Marking(workflow)
+
+    def input_check(self, tests: "list[Test]") -> GraphCheck | None:
+        """Give the static check of a workflow against the inputs of these tests, if the platform has one."""
+        return None
 
     @staticmethod
     def find_export(answer: str) -> Found | None:

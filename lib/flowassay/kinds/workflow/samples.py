@@ -1,28 +1,12 @@
 """Running an answer on a request's sample inputs, which expect only that the right kind of output comes."""
 
-from typing import Any
-
 from flowassay.kinds.workflow.grading import failure
 from flowassay.platforms.checks.interface import Interface
 from flowassay.platforms.graph import Workflow
-from flowassay.platforms.reading import as_dict
 from flowassay.platforms.rules import Findings, error, error_if
 from flowassay.platforms.testing.engine import Trace
-from flowassay.platforms.testing.fixtures import Test
 from flowassay.platforms.testing.suite import Suite
 from flowassay.records import Finding
-
-
-def sample_tests(interface: Interface) -> list[Test]:
-    def given(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(given, value))
-        return {"file": str(value.get("value"))} if "mime_type" in as_dict(value) else value
-
-    return [
-        Test(name=f"sample {number}", input={name: given(value) for name, value in sample.items()})
-        for number, sample in enumerate(interface.samples, 1)
-    ]
 
 
 def failures(workflow: Workflow, suite: Suite, interface: Interface) -> Findings:

@@ -21,7 +21,17 @@ from flowassay.platforms.catalogue import Catalogue
 from flowassay.platforms.checks.interface import Interface, meets_interface
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.reading import as_dict, distinct
-from flowassay.platforms.rules import INSTALLED_CHECKS, REQUEST, RULES, UNMET, error, has_error, rule, warning
+from flowassay.platforms.rules import (
+    INSTALLED_CHECKS,
+    REQUEST,
+    RULES,
+    UNMET,
+    GraphCheck,
+    error,
+    has_error,
+    rule,
+    warning,
+)
 from flowassay.platforms.table import platform_for
 from flowassay.platforms.testing.engine import Engine
 from flowassay.platforms.testing.fixtures import Data, Test
@@ -52,6 +62,7 @@ class Task(Strict, frozen=True, kw_only=True):
 @dataclass(frozen=True)
 class Prepared:
     task: Task
+    input_check: GraphCheck | None
     reference: Marking | None
     suite: Suite | None
     samples: Suite | None
@@ -203,6 +214,7 @@ class WorkflowScorer(Scorer):
         if answer:
             findings += () if _asks_for_an_echo(task.tests) else answer.emptiness()
             findings += meets_interface(answer.workflow, task.interface) if task.interface else ()
+            findings += prepared.input_check(answer.workflow) if prepared.input_check else ()
         if answer and prepared.samples and task.interface and not has_error(findings):
             findings += samples.failures(answer.workflow, prepared.samples, task.interface)
         if not suite:
@@ -245,14 +257,16 @@ class WorkflowScorer(Scorer):
     def _prepare(self, case: Case) -> Prepared:
         if case.id not in self._prepared:
             task, engine = msgspec.convert(case.expected, Task), self.platform.engine
+            calls = task.tests + (task.interface.tests if task.interface else [])
+            input_check = self.platform.input_check(calls) if calls else None
             reference = self.platform.check(task.reference).workflow if task.reference else None
             suite = on_samples = None
             if engine and (not engine.is_installed_apart or (self.installed and task.tests)):
                 suite = self._suite(task, task.tests, engine, complete=True)
             elif engine and self.installed and task.interface and not self.untested([case]):
-                on_samples = self._suite(task, samples.sample_tests(task.interface), engine, complete=False)
+                on_samples = self._suite(task, task.interface.tests, engine, complete=False)
             marking = self.platform.marking(reference) if reference else None
-            self._prepared[case.id] = Prepared(task, marking, suite, on_samples)
+            self._prepared[case.id] = Prepared(task, input_check, marking, suite, on_samples)
         return self._prepared[case.id]
 
     def _suite(self, task: Task, tests: list[Test], engine: type[Engine], complete: bool) -> Suite:

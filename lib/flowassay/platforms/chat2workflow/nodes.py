@@ -14,7 +14,10 @@ Text = Callable[[Any], str]
 _MODEL = {"provider": "any", "name": "any", "mode": "chat", "completion_params": {}}
 _FIELDS = {"string": "paragraph", "boolean": "checkbox", "array[file]": "file-list"}
 _FILE_KINDS = ["document", "image", "audio", "video"]
-_UPLOADS = {"allowed_file_types": _FILE_KINDS, "allowed_file_upload_methods": ["local_file", "remote_url"]}
+_UPLOADS = {
+    "allowed_file_types": [*_FILE_KINDS, "custom"],
+    "allowed_file_upload_methods": ["local_file", "remote_url"],
+}
 _ON_LISTS = ("in", "not in", "all of")
 
 

@@ -13,6 +13,7 @@ class Chat2Workflow(Platform):
     envelope = reader.ENVELOPE
     checks = Dify.checks
     engine = Dify.engine  # It runs the conversion.
+    input_check = Dify.input_check
     nodes_key = "nodes_info"
     benchmark = BENCHMARK
     find_export = staticmethod(find_tagged)

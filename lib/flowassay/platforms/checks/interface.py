@@ -7,6 +7,11 @@ from flowassay.errors import quote
 from flowassay.inputs.validation import Strict
 from flowassay.platforms.graph import Derived, Reference, Workflow, is_a
 from flowassay.platforms.rules import REQUEST, UNMET, Findings, error, rule
+from flowassay.platforms.testing.fixtures import Test
+
+# A platform's `input_check` reports these.
+rule("input-type", UNMET, "An input is declared so that a test's value is refused.", REQUEST)
+rule("unusable-input", UNMET, "A node that always runs cannot work on a test's input.", REQUEST)
 
 
 class Interface(Strict, frozen=True, kw_only=True):
@@ -20,6 +25,20 @@ class Interface(Strict, frozen=True, kw_only=True):
     node_types: list[str] = []
     files: dict[str, str] = {}
     samples: list[dict[str, Any]] = []
+
+    @property
+    def tests(self) -> list[Test]:
+        """The samples, as tests that expect nothing."""
+        return [
+            Test(name=f"sample {number}", input={name: _as_in_tests(value) for name, value in sample.items()})
+            for number, sample in enumerate(self.samples, 1)
+        ]
+
+
+def _as_in_tests(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_as_in_tests, value))
+    return {"file": str(value.get("value"))} if isinstance(value, dict) and "mime_type" in value else value
 
 
 @rule("wrong-inputs", UNMET, "The input names are not the requested ones.", REQUEST)

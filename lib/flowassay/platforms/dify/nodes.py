@@ -27,11 +27,11 @@ def _llm(read: NodeReader) -> None:
     prompt = read.params.get("prompt_template")
     texts: list[str] = []
     templates: list[str] = []
-    for message in map(as_dict, prompt if isinstance(prompt, list) else [prompt]):
-        if message.get("edition_type") == "jinja2":
-            templates.append(str(message.get("jinja2_text") or ""))
+    for each in map(as_dict, prompt if isinstance(prompt, list) else [prompt]):
+        if each.get("edition_type") == "jinja2":
+            templates.append(str(each.get("jinja2_text") or ""))
         else:
-            texts.append(str(message.get("text") or ""))
+            texts.append(str(each.get("text") or ""))
     read.text("\n".join(texts), "the prompt")
     if templates:
         inputs = read.bindings(at(read.params, "prompt_config", "jinja2_variables"), "the prompt")

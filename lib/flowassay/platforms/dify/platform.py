@@ -4,15 +4,16 @@ from typing import TYPE_CHECKING, Any
 
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.checks import conditions, economy, wiring
-from flowassay.platforms.graph import Workflow
 from flowassay.platforms.dify import flow, lists, reader, reads, scripts, settings, variables
+from flowassay.platforms.graph import Workflow
 from flowassay.platforms.platform import Platform
 from flowassay.platforms.reading import as_list
-from flowassay.platforms.rules import checks_in
+from flowassay.platforms.rules import GraphCheck, checks_in
 from flowassay.platforms.schema import Schema, having
 
 if TYPE_CHECKING:
     from flowassay.platforms.testing.engine import Engine
+    from flowassay.platforms.testing.fixtures import Test
     from flowassay.platforms.testing.marking import Marking
 
 
@@ -29,6 +30,11 @@ class Dify(Platform):
         from flowassay.platforms.dify.engine.running import DifyEngine
 
         return DifyEngine
+
+    def input_check(self, tests: "list[Test]") -> GraphCheck:
+        from flowassay.platforms.dify.calls import Calls
+
+        return Calls(tests)
 
     def sample_tests(self, workflow: Workflow) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         from flowassay.platforms.dify.engine.samples import sample_tests

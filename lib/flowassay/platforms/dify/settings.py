@@ -127,7 +127,7 @@ _WORDING = {"text": TEXT, "jinja2_text": _MAYBE_TEXT, "edition_type": _optional(
 _MESSAGE = having(["role"], role=_one_of("system", "user", "assistant", "tool"), **_WORDING)
 _PARAMETER = having(
     ["name", "type", "description", "required"],
-    name=_also({"type": "number", "not": {"const": 0}}, TEXT | {"minLength": 1}),
+    name=_also({"type": ["number", "boolean"], "not": {"enum": [0, False]}}, TEXT | {"minLength": 1}),
     type=_one_of(*(each for each in _VALUE_TYPES if each != "object"), "bool", "select"),
     options=_optional(_TEXTS),
     description=TEXT,
@@ -138,7 +138,7 @@ _ON_TEXT = ("contains", "not contains", "start with", "end with", "is", "is not"
 _ON_NUMBERS = ("=", "≠", ">", "<", "≥", "≤")
 _FILTER = _one_of(*_ON_TEXT, *_ON_NUMBERS, "empty", "not empty")
 _OPERATOR = _one_of(*_FILTER["enum"], "all of", "null", "not null", "exists", "not exists")
-_COMPARED: Schema = _also({"type": "boolean"}, {"type": ["string", "array"], "items": TEXT})
+_COMPARED: Schema = _also({"enum": [True, False, 0, 1]}, {"type": ["string", "array"], "items": TEXT})
 _ON_ATTRIBUTE = having(
     ["key", "comparison_operator"],
     key=TEXT,
@@ -176,7 +176,12 @@ _GROUP = having(
     variables=_list_of(_TEXTS),
     group_name=TEXT,
 )
-_CODE_OUTPUT = having(["type"], type=_one_of(*_VALUE_TYPES), children=_optional(_map_of(having(["type"]))))
+
+
+def _code_output(depth: int) -> Schema:
+    children = _map_of(_code_output(depth - 1)) if depth else _OBJECT
+    return having(["type"], type=_one_of(*_VALUE_TYPES), children=_optional(children))
+
 
 # By node type and key. They take the place of what the catalogue says of that key.
 SETTINGS: dict[str, dict[str, Schema]] = {
@@ -195,7 +200,7 @@ SETTINGS: dict[str, dict[str, Schema]] = {
     "code": {
         "variables": _BINDINGS,
         # The editor has saved a node without outputs with an empty list.
-        "outputs": _also({"const": []}, _map_of(_CODE_OUTPUT)),
+        "outputs": _also({"const": []}, _map_of(_code_output(5))),
         "dependencies": _optional(_list_of(having(["name", "version"], name=TEXT, version=TEXT))),
     },
     "template-transform": {"variables": _BINDINGS},

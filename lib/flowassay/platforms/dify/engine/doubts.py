@@ -200,5 +200,8 @@ class Follower:
 def _handles(node: Data) -> int:
     """Count the branches of which a node takes one."""
     if node["type"] == "if-else":
-        return max(len(as_list(node.get("cases"))), 1) + 1
+        cases = as_list(node.get("cases"))
+        # A last case without conditions leaves nothing to the ELSE.
+        has_else = not cases or at(cases[-1], "conditions") or at(cases[-1], "logical_operator") == "or"
+        return max(len(cases), 1) + bool(has_else)
     return max(len(as_list(node.get("classes") or node.get("user_actions"))), 1)

@@ -99,6 +99,11 @@ def start_inputs(test: Test, start: Data, folder: Path | None) -> Data:
     inputs = {}
     for name, declared in declared_inputs(start).items():
         value: Any = test.input.get(name)
+        if value == "" and declared.get("type") in (
+            "file",
+            "file-list",
+        ):  # As a form without an upload sends it.
+            value = None
         if value is None and declared.get("required"):
             raise WorkflowFault(f"its input {name} is required, and the test gives none")
         if value is None and declared.get("type") not in ("file", "file-list"):
