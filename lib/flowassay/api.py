@@ -12,6 +12,7 @@ from flowassay.analysis import pairs, planning, ranking, regression
 from flowassay.analysis.grid import is_corrected
 from flowassay.errors import InputError, quote, refuse_unknown, suggest
 from flowassay.importers.formats import import_sources
+from flowassay.importers.imported import Frame
 from flowassay.present import sentences, statements, words
 from flowassay.present.decision import Decision, decision_of
 from flowassay.present.display import wrapped
@@ -175,7 +176,7 @@ def load(run: str | Path, metric: str = "", grade: bool = True) -> Run:
 
 
 def import_results(
-    sources: str | Path | Sequence[str | Path],
+    sources: str | Path | pd.DataFrame | Sequence[str | Path | pd.DataFrame],
     run: str | Path,
     format: str = "table",
     arms: Sequence[str] = (),
@@ -183,11 +184,17 @@ def import_results(
 ) -> Run:
     """Make a run from results that were produced elsewhere, print how they were read, and open it.
 
-    `arms` names each source's arm. The `options` are those of `flowassay import`: columns, metric,
-    lower_is_better, higher_is_better, scales, tags, ignore, wide, arm_columns, encoding, require, margin and
-    truths, as in truths={"judge": "people"}.
+    A source is a file, or a DataFrame that is read as a table. `arms` names each source's arm. The `options` are
+    those of `flowassay import`: columns, metric, lower_is_better, higher_is_better, scales, tags, ignore, wide,
+    arm_columns, encoding, require, margin and truths, as in truths={"judge": "people"}.
     """
-    paths = [sources] if isinstance(sources, str | Path) else sources
-    said = import_sources(list(map(Path, paths)), format, Path(run), arms=arms, **options)
+    several = [sources] if isinstance(sources, str | Path | pd.DataFrame) else list(sources)
+    named = [
+        Frame(each, f"DataFrame {number}" if len(several) > 1 else "DataFrame")
+        if isinstance(each, pd.DataFrame)
+        else Path(each)
+        for number, each in enumerate(several, 1)
+    ]
+    said = import_sources(named, format, Path(run), arms=arms, **options)
     print(words.printable("\n".join(said)), file=sys.stderr)
     return load(run)

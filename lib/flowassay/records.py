@@ -3,9 +3,10 @@
 import hashlib
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import product
 from typing import Any, Literal
 
 import msgspec
@@ -567,7 +568,34 @@ def digest(value: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:20]
 
 
-def fingerprints(study: Study) -> dict[tuple[str, str], str]:
+def digest_items(items: Iterable[Any]) -> str:
+    """Give the `digest` of a list of these items, without holding them all."""
+    summed, encode = hashlib.sha256(b"["), msgspec.json.Encoder(order="sorted").encode
+    for index, item in enumerate(items):
+        summed.update(b"," + encode(item) if index else encode(item))
+    summed.update(b"]")
+    return summed.hexdigest()[:20]
+
+
+@dataclass(frozen=True, eq=False)
+class _Fingerprints(Mapping[tuple[str, str], str]):
+    """Joins a case's digest and an arm's when asked. A route has its own for each case."""
+
+    inputs: dict[str, str]
+    arms: dict[str, str]
+    routed: dict[tuple[str, str], str]
+
+    def __getitem__(self, cell: tuple[str, str]) -> str:
+        return f"{self.inputs[cell[0]]}-{self.routed.get(cell) or self.arms[cell[1]]}"
+
+    def __iter__(self) -> Iterator[tuple[str, str]]:
+        return product(self.inputs, self.arms)
+
+    def __len__(self) -> int:
+        return len(self.inputs) * len(self.arms)
+
+
+def fingerprints(study: Study) -> Mapping[tuple[str, str], str]:
     """Digest, for each case and arm, all that can change the answer.
 
     Stored trials are matched against it, so changing how it is computed changes the run format.
@@ -579,14 +607,12 @@ def fingerprints(study: Study) -> dict[tuple[str, str], str]:
 
     arms = {arm.name: arm.identity for arm in study.arms}
     inputs = {case.id: digest(given(case)) for case in study.cases}
-    prints = {(case, arm): f"{inputs[case]}-{arms[arm]}" for case in inputs for arm in arms}
+    routed = {}
     for name, route in ((arm.name, arm.route) for arm in study.arms if arm.route):
         for case in study.cases:
             ways = [route.first_for(case), route.fallback]
-            prints[case.id, name] = (
-                f"{inputs[case.id]}-{digest([ways, [*map(arms.get, ways)], route.declines, study.settings])}"
-            )
-    return prints
+            routed[case.id, name] = digest([ways, [*map(arms.get, ways)], route.declines, study.settings])
+    return _Fingerprints(inputs, arms, routed)
 
 
 def fingerprint_after(own: str, earlier: Trial) -> str:

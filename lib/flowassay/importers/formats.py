@@ -1,7 +1,6 @@
 """The one way in, for the command and for Python: read the sources, join them to the run, and say how."""
 
 import gc
-import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -13,21 +12,23 @@ from msgspec.structs import replace
 
 from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.importers import FORMATS
-from flowassay.importers.imported import Imported, counted, listed, metrics_in
+from flowassay.importers.imported import Frame, Imported, counted, file_stamp, listed
 from flowassay.importers.logs.pairing import on_run, on_study
 from flowassay.importers.merging import Draft
 from flowassay.importers.metrics import Metrics
 from flowassay.importers.options import Options
 from flowassay.importers.saving import STAGE, save
 from flowassay.importers.table.reading import read_tables
+from flowassay.importers.tallies import Tally, by_arm
 from flowassay.inputs.files import text_encoding
-from flowassay.records import MEASURES, Study, digest
+from flowassay.records import MEASURES, Study, Trial, digest
 from flowassay.runs.engines import run_on_engine
 from flowassay.storage import store
+from flowassay.storage.trials import Trials
 
 
 def import_sources(
-    sources: Sequence[Path], format: str, run: Path, study: Study | None = None, **given: Any
+    sources: Sequence[Path | Frame], format: str, run: Path, study: Study | None = None, **given: Any
 ) -> list[str]:
     """Make a run from the sources or add them to one, all or nothing, and return sentences on how they were read.
 
@@ -46,14 +47,14 @@ def import_sources(
             gc.disable()
             stack.callback(gc.enable)
         stored = store.open_run(run) if store.is_run(run) else None
-        with text_encoding(options.encoding):
-            read = _read(list(sources), format, study, options, stored)
         draft = Draft(run, stored, study, options)
-        said = _add(read, draft, study)
+        with text_encoding(options.encoding):
+            read = _read(list(sources), format, study, draft)
+        said, files = _add(read, draft, study)
         merged = draft.finished()
-        metrics = Metrics([trial for own in draft.trials.values() for trial in own], read, options, merged)
+        metrics = Metrics(draft.tallies, read, files, options, merged)
         if draft.changed or study or options != Options(options.arms, wide=options.wide):
-            merged = metrics.settle(merged, stored, bool(scorers))
+            merged = metrics.settle(merged, stored, draft.held, bool(scorers))
         trials = draft.new_trials(merged)
     if not stored or merged != stored.study or scorers or (run / STAGE).exists():
         said += save(run, stored, merged, trials, scorers)
@@ -62,28 +63,34 @@ def import_sources(
     return said + metrics.describe(merged)
 
 
-def _add(read: list[Imported], draft: Draft, study: Study | None) -> list[str]:
+def _add(read: list[Imported], draft: Draft, study: Study | None) -> tuple[list[str], list[dict[str, Tally]]]:
+    """Add the sources to the draft. Give sentences on them, and the arms of each."""
     tasks = {(each.trials[0].arm, each.task) for each in read}
     several_tasks = len(tasks) > len({arm for arm, _ in tasks})
-    said = []
+    said, files = [], []
     for each in read:
         if each.is_log and study:
             each = on_study(each, study, trusts_ids="input" in draft.options.ignore)
         elif each.is_log:
             each = on_run(each, draft.study, several_tasks)
-        said.append(_summary(each, draft.folder, draft.add(each)))
+        files.append(arms := by_arm(each.trials))
+        errors = sum(tally.errors for tally in arms.values())
+        said.append(_summary(each, draft.folder, draft.add(each, arms), errors))
     if several_tasks:
         said.append("A model's tasks are one arm. To compare the tasks instead, name each log with --arm.")
-    return said
+    return said, files
 
 
-def _read(
-    sources: list[Path], format: str, study: Study | None, options: Options, stored: store.StoredRun | None
-) -> list[Imported]:
+def _read(given: list[Path | Frame], format: str, study: Study | None, draft: Draft) -> list[Imported]:
+    options = draft.options
     if format == "table":
-        arms = options.arms_for(len(sources))
-        tables = zip(read_tables(sources, study, options, stored), sources, arms, strict=True)
-        return [_named([_stamped(table, file)], arm)[0] for table, file, arm in tables]
+        tables = read_tables(given, study, options, draft.study, draft.held)
+        return [
+            _named([table], arm)[0] for table, arm in zip(tables, options.arms_for(len(given)), strict=True)
+        ]
+    sources = [source for source in given if isinstance(source, Path)]
+    if len(sources) < len(given):
+        raise InputError(f"A DataFrame is read as a table, so its format cannot be {quote(format)}.")
     reader = import_module(f"flowassay.importers.logs.{format.replace('-', '_')}")
     has_folders = hasattr(reader, "files_in")
     groups = [reader.files_in(source) if has_folders and source.is_dir() else [source] for source in sources]
@@ -105,7 +112,7 @@ def _checked(log: Imported, file: Path, study: Study | None) -> Imported:
     (case, arm, repeat), uses = Counter(trial.key for trial in log.trials).most_common(1)[0]
     if uses > 1:
         raise InputError(f"{file}: case {quote(case)}, arm {quote(arm)}, repeat {repeat} is there twice.")
-    if log.kind or study or metrics_in(log.trials):
+    if log.kind or study or any(value is not None for each in log.trials for value in each.recorded.values()):
         return log
     note = f"{file.name} has no scores. Score it with its own tool, or with --study."
     source = replace(log.source, credit=f"{log.source.credit} {note}".strip())
@@ -114,17 +121,19 @@ def _checked(log: Imported, file: Path, study: Study | None) -> Imported:
 
 def _stamped(imported: Imported, file: Path) -> Imported:
     """Add the file's digest. A benchmark's results may lie in many files, so there the trials stand for them."""
-    content = imported.trials if imported.kind else hashlib.sha256(file.read_bytes()).hexdigest()
-    return replace(imported, file=digest(content))
+    return replace(imported, file=digest(imported.trials) if imported.kind else file_stamp(file))
 
 
 def _named(group: list[Imported], name: str) -> list[Imported]:
     """Give a source's arm this name. Several arms keep their own names, after it."""
-    if name:
-        several = len({trial.arm for each in group for trial in each.trials}) > 1
-        for trials in (each.trials for each in group):
-            trials[:] = [replace(trial, arm=f"{name} {trial.arm}" if several else name) for trial in trials]
-    return group
+    if not name:
+        return group
+    several = len({trial.arm for each in group for trial in each.trials}) > 1
+
+    def renamed(trial: Trial) -> Trial:
+        return replace(trial, arm=f"{name} {trial.arm}" if several else name)
+
+    return [replace(each, trials=Trials.joined([each.trials]).mapped(renamed)) for each in group]
 
 
 def _evaluations_apart(read: list[Imported]) -> list[Imported]:
@@ -152,13 +161,12 @@ def _without(logs: list[Imported], ignored: Sequence[str], others: Sequence[str]
     return [replace(log, notes=log.notes + listed("Ignored", ignored)) for log in logs]
 
 
-def _summary(imported: Imported, run: Path, arms: dict[str, bool]) -> str:
+def _summary(imported: Imported, run: Path, arms: dict[str, bool], errors: int) -> str:
     name, trials = imported.source.name, imported.trials
     if not any(arms.values()):
         return f"{run} already holds {name} as {', '.join(arms)}, so no trials were added."
     size = f"Trials: {len(trials):,}; arms: {len(arms)}; cases: {len(imported.cases):,}."
     lines = [f"Imported {name} into {run} as {', '.join(arms)}. {size}", *imported.notes]
-    errors = sum(trial.termination == "provider_error" for trial in trials)
     lines += counted("Trials that ended in a provider's error", errors)
     if imported.source.format != "table":
         steps = [step for trial in trials for step in trial.steps]

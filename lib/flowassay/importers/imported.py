@@ -1,17 +1,28 @@
 """What every reader returns, and how it makes its cases, trials and notes."""
 
-from collections.abc import Iterable, Mapping
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from flowassay.importers.outages import ended_in_error, error_step
 from flowassay.inputs.jsontext import at
 from flowassay.inputs.sheets import cell_text, column_key
-from flowassay.records import Case, Record, Source, Step, Trial, TrialKey
+from flowassay.records import Case, Record, Source, Step, Trial, TrialKey, digest
 
 MOST_NAMED = 12
 LONGEST_TAG = 80
 
 Recorded = dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A DataFrame to import, with the name that stands for a file's."""
+
+    table: Any
+    name: str
 
 
 class Imported(Record, frozen=True):
@@ -24,7 +35,7 @@ class Imported(Record, frozen=True):
 
     source: Source
     cases: list[Case]
-    trials: list[Trial]
+    trials: Sequence[Trial]
     notes: list[str] = []
     kind: str | None = None
     settings: dict[str, Any] = {}
@@ -70,17 +81,10 @@ def tags_of(metadata: Mapping[str, Any] | None) -> dict[str, str]:
     return {tag: text for tag, text in texts.items() if 0 < len(text) <= LONGEST_TAG}
 
 
-def by_arm(trials: Iterable[Trial]) -> dict[str, list[Trial]]:
-    grouped: dict[str, list[Trial]] = {}
-    for trial in trials:
-        grouped.setdefault(trial.arm, []).append(trial)
-    return grouped
-
-
-def metrics_in(trials: list[Trial]) -> list[str]:
-    """List the recorded metrics that have a value, in the file's order."""
-    every = dict.fromkeys(name for trial in trials for name in trial.recorded)
-    return [name for name in every if any(trial.recorded.get(name) is not None for trial in trials)]
+def file_stamp(path: Path) -> str:
+    """Digest a file, so that a run knows it again."""
+    with path.open("rb") as file:
+        return digest(hashlib.file_digest(file, "sha256").hexdigest())
 
 
 def listed(heading: str, items: Iterable[str]) -> list[str]:

@@ -1,6 +1,5 @@
 """Joining imported results to a run, in memory."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
@@ -9,12 +8,15 @@ from msgspec.structs import replace
 
 from flowassay.defence.contracts import objections
 from flowassay.errors import InputError, quote
-from flowassay.importers.imported import Imported, by_arm, metrics_in
+from flowassay.importers.imported import Imported
 from flowassay.importers.options import Options
+from flowassay.importers.tallies import Tally, by_arm, metrics_in, tally_of
 from flowassay.inputs.cells import number_in
 from flowassay.kinds.table import KINDS
+from flowassay.progress import progress
 from flowassay.records import Arm, Case, Source, Study, Trial, digest, fingerprints
 from flowassay.storage.store import StoredRun
+from flowassay.storage.trials import Trials
 
 _ELSEWHERE = "Import into another folder."
 
@@ -26,10 +28,11 @@ class Draft:
         self.folder, self.stored, self.given, self.options = folder, stored, given, options
         self.study = stored.study if stored else None
         self.arms = {arm.name: arm for arm in stored.study.arms} if stored else {}
-        self.trials = by_arm(stored.trials) if stored else {}
+        self.tallies = by_arm(stored.trials) if stored else {}
+        self.held = metrics_in(self.tallies.values())
         self.changed: dict[str, None] = {}
 
-    def add(self, imported: Imported) -> dict[str, bool]:
+    def add(self, imported: Imported, arms: dict[str, Tally]) -> dict[str, bool]:
         """Add a file's arms. Return their names in the run, each with whether that changed it."""
         scoring, options = self.given or imported, self.options
         if not scoring.kind and any(arm.is_sampled for arm in self.arms.values()):
@@ -44,26 +47,29 @@ class Draft:
         cases = {case.id: case for case in old.cases}
         for case in imported.cases:
             cases[case.id] = _joined(cases.get(case.id, case), case, imported, bool(old.kind))
-        held = metrics_in(self.stored.trials) if self.stored else []
-        promoted = options.metrics & imported.trials[0].recorded.keys() - {*held}
+        promoted = options.metrics & imported.trials[0].recorded.keys() - {*self.held}
         reread = bool(promoted or options.tags or options.ignore or options.columns or options.encoding)
-        placed = dict(self._place(arm, own, imported, reread) for arm, own in by_arm(imported.trials).items())
+        placed = dict(
+            self._place(arm, arms[arm], imported, reread) for arm in progress(arms, "Joining", "arms")
+        )
         if any(placed.values()) and not _lists(old, imported.source):
             old = replace(old, sources=[*old.sources, imported.source])
         self.study = replace(old, cases=list(cases.values())) if reread or any(placed.values()) else old
         return placed
 
-    def _place(self, name: str, trials: list[Trial], imported: Imported, reread: bool) -> tuple[str, bool]:
+    def _place(self, name: str, tally: Tally, imported: Imported, reread: bool) -> tuple[str, bool]:
         """Put an arm's trials in the run. With `reread`, they replace an earlier reading of the same file."""
-        cases, content = {trial.case for trial in trials}, _content(trials)
+        cases = set(tally.cases)
         described = {arm.name: arm.description for arm in self.given.arms} if self.given else {}
         for choice in _names_for(name, imported):
-            arm, held = self.arms.get(choice, Arm(choice)), self.trials.get(choice, [])
+            arm, held = self.arms.get(choice, Arm(choice)), self.tallies.get(choice) or Tally(())
             # One model's logs of different tasks are one arm.
-            rest = [trial for trial in held if imported.task and trial.case not in cases]
-            rivals = [trial for trial in held if not imported.task or trial.case in cases]
+            rest = held.of_cases(lambda case: bool(imported.task) and case not in cases)
+            rivals = held.of_cases(lambda case: not imported.task or case in cases)
             same_file = imported.file in arm.files
-            if rivals and ((same_file and not reread) or content in (arm.imported, _content(rivals))):
+            if rivals and (
+                (same_file and not reread) or tally.content in (arm.imported, tally_of(rivals).content)
+            ):
                 return choice, False
             if rivals and not same_file:
                 continue
@@ -72,12 +78,13 @@ class Draft:
                 self._refuse_if_read_by_an_earlier_release(imported.source)
             if self.stored and any(rating.score.arm == choice for rating in self.stored.ratings):
                 raise InputError(f"{self.folder}: {quote(choice)} has ratings and must stay. {_ELSEWHERE}")
-            if rest or choice != name:
-                trials = rest + [replace(trial, arm=choice) for trial in trials]
-                content = _content(trials)
+            if rest:
+                tally = tally_of(Trials.joined([rest, tally.trials]))
             files = arm.files if same_file else [*arm.files, imported.file]
-            self.arms[choice] = Arm(choice, settings=described.get(choice, {}), imported=content, files=files)
-            self.trials[choice], self.changed[choice] = trials, None
+            self.arms[choice] = Arm(
+                choice, settings=described.get(choice, {}), imported=tally.content, files=files
+            )
+            self.tallies[choice], self.changed[choice] = tally, None
             return choice, True
         self._refuse_if_read_by_an_earlier_release(imported.source)
         raise InputError(f"{self.folder} has other results for the arm {quote(name)}. Name these with --arm.")
@@ -94,8 +101,7 @@ class Draft:
     def finished(self) -> Study:
         """Give the run's study with all of its arms. The study file, if there is one, sets the bar."""
         assert self.study
-        trials = Counter((trial.case, arm) for arm in self.changed for trial in self.trials[arm])
-        repeats = max([self.study.repeats, *trials.values()])
+        repeats = max([self.study.repeats, *(self.tallies[arm].most_repeats for arm in self.changed)])
         if any(arm.is_sampled for arm in self.arms.values()):
             repeats = self.study.repeats  # It says what to sample.
         study = replace(self.study, arms=list(self.arms.values()), repeats=repeats)
@@ -112,11 +118,15 @@ class Draft:
             judges=given.judges,
         )
 
-    def new_trials(self, study: Study) -> list[Trial]:
-        """List the trials to write, each answer held to the study's contract as a sampled one would have been."""
+    def new_trials(self, study: Study) -> Trials:
+        """Give the trials to write, each answer held to the study's contract as a sampled one would have been."""
         prints = fingerprints(study)
-        trials = [trial for arm in self.changed for trial in self.trials[arm]]
-        trials = [replace(trial, fingerprint=prints[trial.case, trial.arm]) for trial in trials]
+
+        def placed(arm: str) -> Trials:
+            own = self.tallies[arm].trials
+            return own.mapped(lambda trial: replace(trial, arm=arm, fingerprint=prints[trial.case, arm]))
+
+        trials = Trials.joined([placed(arm) for arm in self.changed])
         make = KINDS[study.kind].contract if study.kind else None
         if make is None:
             return trials
@@ -129,7 +139,7 @@ class Draft:
             broken = any(each.severity == "error" for each in found)
             return replace(trial, termination=trial.termination or ("rejected" if broken else "first_pass"))
 
-        return list(map(judged, trials))
+        return trials.mapped(judged)
 
 
 def _lists(study: Study, source: Source) -> bool:
@@ -173,8 +183,3 @@ def _names_for(name: str, imported: Imported) -> Iterator[str]:
         suffix = imported.suffix or Path(imported.source.name).stem
         yield f"{name} ({suffix})"
         yield from (f"{name} ({suffix} {number})" for number in count(2))
-
-
-def _content(trials: list[Trial]) -> str:
-    ordered = sorted(trials, key=lambda trial: trial.key)
-    return digest([replace(trial, arm="", fingerprint="") for trial in ordered])

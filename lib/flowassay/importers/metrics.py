@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from flowassay.errors import InputError, quote, suggest
 from flowassay.importers import names
-from flowassay.importers.imported import Imported, by_arm, listed, metrics_in
+from flowassay.importers.imported import Imported, listed
 from flowassay.importers.options import Options
+from flowassay.importers.tallies import Tally, metrics_in
 from flowassay.inputs.sheets import column_key
 from flowassay.kinds.table import KINDS
-from flowassay.records import MEASURES, Metric, Study, Trial, policy_problem, scale_of
+from flowassay.records import MEASURES, Metric, Study, policy_problem, scale_of
 from flowassay.runs.userscores import stored_metrics
 from flowassay.storage.store import StoredRun
 
@@ -19,20 +20,32 @@ from flowassay.storage.store import StoredRun
 class Metrics:
     """The recorded metrics of a run's trials. `values` has each one's distinct values in each arm.
 
-    The columns of people's labels, which `truths` gives for each metric, are none of them.
+    `files` has the arms of each source that was `read`. The columns of people's labels, which `truths` gives for
+    each metric, are none of them.
     """
 
-    def __init__(self, trials: list[Trial], read: Sequence[Imported], options: Options, study: Study) -> None:
-        self.trials, self.read, self.options, self.where = trials, read, options, read[0].source.name
+    def __init__(
+        self,
+        arms: dict[str, Tally],
+        read: Sequence[Imported],
+        files: Sequence[dict[str, Tally]],
+        options: Options,
+        study: Study,
+    ) -> None:
+        self.arms, self.read, self.files, self.options = arms, read, files, options
+        self.where = read[0].source.name
         self.told = {name for each in read for name in each.higher_is_better}
         self.told |= {*options.higher_is_better, *options.lower_is_better}
-        answered = [trial for trial in trials if trial.termination != "provider_error"]
-        self.values: dict[str, dict[str, set[float]]] = {name: {} for name in metrics_in(answered)}
-        for arm, own in by_arm(answered).items():
-            for name, arms in self.values.items():
-                if seen := {value for trial in own if (value := trial.recorded.get(name)) is not None}:
-                    arms[arm] = seen
-        recorded = {column_key(name): name for trial in trials for name in trial.recorded}
+        values: dict[str, dict[str, set[float]]] = {}
+        for arm, tally in arms.items():
+            for name, seen in tally.values.items():
+                values.setdefault(name, {}).update({arm: seen} if seen else {})
+        self.values = {name: own for name, own in values.items() if own}
+        self._ends = {
+            name: (min(map(min, own.values())), max(map(max, own.values())))
+            for name, own in self.values.items()
+        }
+        recorded = {column_key(name): name for tally in arms.values() for name in tally.given}
         given = {recorded.get(name, name): recorded.get(own, own) for name, own in options.truths.items()}
         self.truths = study.truths | given
         self._recorded = list(recorded.values())
@@ -47,19 +60,17 @@ class Metrics:
     def _all(self, study: Study) -> dict[str, Metric]:
         """Give every metric that the run will have, the kind's first."""
         found = {metric.name: metric for metric in KINDS[study.kind].metrics} if study.kind else {}
-        for name, arms in self.values.items():
-            seen = set().union(*arms.values())
-            minimum, maximum = study.scales.get(name) or scale_of(name, min(seen), max(seen)) or (0, None)
+        for name in self.values:
+            minimum, maximum = study.scales.get(name) or scale_of(name, *self._ends[name]) or (0, None)
             found.setdefault(name, Metric(name, maximum=maximum, minimum=minimum))
         if all(name in found and found[name].scale == (0, 1) for name in ("compliant", "correct")):
             found.setdefault("usable", Metric("usable"))
         return found
 
-    def settle(self, study: Study, stored: StoredRun | None, has_scorers: bool) -> Study:
+    def settle(self, study: Study, stored: StoredRun | None, held: list[str], has_scorers: bool) -> Study:
         """Settle the study's metrics: by the options, else as the run has them, else by the files and names."""
         options, known = self.options, list(self._all(study))
         self._check_truths(study)
-        held = metrics_in(stored.trials) if stored else []
         if stored:
             known += stored_metrics(stored)
 
@@ -115,7 +126,7 @@ class Metrics:
         metrics = self._all(study)
         for name, column in self.truths.items():
             low, high = metrics[name].scale or (-math.inf, math.inf)
-            for trial in self.trials:
+            for trial in (trial for tally in self.arms.values() for trial in tally.trials):
                 if (label := trial.recorded.get(column)) is not None and not low <= label <= high:
                     raise InputError(
                         f"{self.where}: {column} is {label:g} for case {quote(trial.case)} in the arm "
@@ -134,7 +145,7 @@ class Metrics:
         measure, factor = next((each.measures[key] for each in self.read if key in each.measures), (key, 1))
         if measure not in MEASURES:
             return "", 1
-        if all(getattr(step, measure) is None for trial in self.trials for step in trial.steps):
+        if all(measure in tally.unmeasured for tally in self.arms.values()):
             raise InputError(f"{self.where}: the results have no {measure} for --require to limit.")
         return measure, factor
 
@@ -158,7 +169,7 @@ class Metrics:
 
     def _headline(self, lower: list[str], held: list[str]) -> str | None:
         """Choose the metric to head the run, among those that every file has."""
-        of_each = [found for each in self.read if (found := metrics_in(each.trials))]
+        of_each = [found for arms in self.files if (found := metrics_in(arms.values()))]
         shared = [name for name in self.values if all(name in found for found in of_each)]
         if shared and self.read[0].is_log:
             # A tool lists its own headline first.
@@ -172,7 +183,7 @@ class Metrics:
             return headline
         problem = "the headline is not clear" if shared else "no metric is in all of the files"
         question = f"{self.where}: {problem}. Name it with --metric: {', '.join(self.values)}."
-        if shared and len({trial.arm for each in self.read for trial in each.trials}) == 1:
+        if shared and len({arm for arms in self.files for arm in arms}) == 1:
             question += " If these are the scores of different arms, add --wide."
         raise InputError(question)
 
@@ -216,7 +227,7 @@ class Metrics:
             note = f" (assumed; if not, add --{other}-is-better {name})" if is_assumed else ""
             said.append(f"Metric {name}: {extent}, {way} is better{note}.")
         for name, column in self.truths.items():
-            labelled = sum(trial.recorded.get(column) is not None for trial in self.trials)
+            labelled = sum(tally.given.get(column, 0) for tally in self.arms.values())
             said.append(f"People's labels for {name} are in {column}. Rows that have one: {labelled:,}.")
         scored = self.values.get(headline) or {arm.name for arm in study.arms}
         said += listed(f"Arms with no {headline}", (arm.name for arm in study.arms if arm.name not in scored))

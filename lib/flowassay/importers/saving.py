@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from flowassay.errors import InputError
+from flowassay.progress import progress
 from flowassay.records import Study, Trial
 from flowassay.runs.userscores import add_scores, named_scorers
 from flowassay.storage import store
@@ -18,7 +19,11 @@ STAGE = f"{store.LOCK}-importing"
 
 
 def save(
-    folder: Path, stored: store.StoredRun | None, study: Study, trials: list[Trial], scorers: Sequence[str]
+    folder: Path,
+    stored: store.StoredRun | None,
+    study: Study,
+    trials: Sequence[Trial],
+    scorers: Sequence[str],
 ) -> list[str]:
     """Add the trials to the `stored` run, or make a run of them, and give lines about the `scorers`' failures.
 
@@ -57,7 +62,7 @@ def save(
     return failures
 
 
-def _build(stage: Path, stored: store.StoredRun | None, study: Study, trials: list[Trial]) -> None:
+def _build(stage: Path, stored: store.StoredRun | None, study: Study, trials: Sequence[Trial]) -> None:
     """Stage the whole run. Of what a killed import left, its manifest stays as the mark, and its scores."""
     stage.mkdir(exist_ok=True)
     shutil.rmtree(stage / BLOBS, ignore_errors=True)
@@ -66,6 +71,7 @@ def _build(stage: Path, stored: store.StoredRun | None, study: Study, trials: li
     store.save_study(stage, study)
     paid = [line for line in read_score_log(stage / SCORES).lines if isinstance(line, Scored)]
     write_lines(stage / SCORES, [*paid, *(store.read_scores(stored.folder).lines if stored else ())])
+    left = set()
     if stored:
         for path in (stored.folder / TRIALS, stored.folder / PACKED_TRIALS):
             if path.exists():
@@ -75,7 +81,7 @@ def _build(stage: Path, stored: store.StoredRun | None, study: Study, trials: li
         if stored.superseded:
             # An import that was killed between its last two moves has left these very trials.
             left = {(trial.key, trial.fingerprint) for trial in store.stored_trials(stage)}
-            trials = [trial for trial in trials if (trial.key, trial.fingerprint) not in left]
     if trials:
         with appending_trials(stage) as append:
-            append(trials)
+            new = progress(trials, "Saving", "trials")
+            append(trial for trial in new if not left or (trial.key, trial.fingerprint) not in left)

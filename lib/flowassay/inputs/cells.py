@@ -3,11 +3,12 @@
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from flowassay.errors import InputError, quote
+from flowassay.inputs.columns import Cells
 from flowassay.inputs.sheets import Sheet
 
 _PASSED = {"pass", "passed", "ok", "success", "correct", "通过"}
@@ -48,42 +49,60 @@ NO = _FAILED | {
 }
 MISSING = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "not recorded"}
 
-_SPELLINGS = {
-    mark: re.compile(
+_POINT, _COMMA = (
+    re.compile(
         rf"[+-]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?"
     )
     for mark, group in ((".", ","), (",", "."))
-}
+)
 _PLAIN = str.maketrans({"−": "-", **dict.fromkeys("$€£¥")})
 
 
-def _readings(cell: Any) -> dict[str, float | None]:
-    """What the cell would mean under each decimal mark that it fits."""
+class _Reading(NamedTuple):
+    """What a cell would mean under each decimal mark, or None under one that it does not fit."""
+
+    point: float | None
+    comma: float | None
+
+
+# A mark for a missing value, which is no stray text.
+_BLANK = _Reading(None, None)
+
+
+def _reading(cell: Any) -> _Reading | None:
     if isinstance(cell, (int, float)):
-        return dict.fromkeys(_SPELLINGS, float(cell))
+        return _Reading(number := float(cell), number)
     text = str(cell).strip()
-    return _text_readings(text) if len(text) < 200 else {}
+    return _text_reading(text) if len(text) < 200 else None
 
 
 @lru_cache(maxsize=2**17)
-def _text_readings(cell: str) -> dict[str, float | None]:
+def _text_reading(cell: str) -> _Reading | None:
     text = unicodedata.normalize("NFKC", cell).casefold().translate(_PLAIN).strip()
     if text in YES or text in NO or text in MISSING:
-        return dict.fromkeys(_SPELLINGS, None if text in MISSING else float(text in YES))
-    digits = text.removesuffix("%").strip()
-    readings: dict[str, float | None] = {}
-    for mark, spelling in _SPELLINGS.items():
-        if len(digits) < 100 and spelling.fullmatch(digits):
-            number = float(re.sub(rf"[^\de{mark}+-]", "", digits).replace(mark, "."))
-            if math.isfinite(number):
-                readings[mark] = number / 100 if text.endswith("%") else number
-    return readings
+        return _BLANK if text in MISSING else _reading(text in YES)
+    digits, whole = text.removesuffix("%").strip(), 100 if text.endswith("%") else 1
+
+    def under(spelling: re.Pattern[str], group: str) -> float | None:
+        if len(digits) >= 100 or not spelling.fullmatch(digits):
+            return None
+        bare = digits.replace(group, "").replace(" ", "").replace("'", "").replace("’", "")
+        number = float(bare.replace(",", "."))
+        return number / whole if math.isfinite(number) else None
+
+    reading = _Reading(under(_POINT, ","), under(_COMMA, "."))
+    return None if reading == _BLANK else reading
 
 
 def number_in(value: Any) -> float | None:
     """Read one value as a number, with the point as its decimal mark where both would fit."""
-    readings = _readings(value)
-    return readings.get(".", readings.get(","))
+    point, comma = _reading(value) or _BLANK
+    return comma if point is None else point
+
+
+def is_stray(cell: Any) -> bool:
+    """Tell whether a cell is not a number, yes/no or a mark for a missing value."""
+    return _reading(cell) is None
 
 
 def is_filled(cell: Any) -> bool:
@@ -96,26 +115,15 @@ def are_verdicts(cells: Iterable[Any]) -> bool:
     return all(str(cell).strip().casefold() in VERDICTS or not is_filled(cell) for cell in cells)
 
 
-def _texts(cells: Mapping[int, Any]) -> dict[int, str]:
-    return {number: str(cell) for number, cell in cells.items() if not isinstance(cell, int | float)}
-
-
-def strays(cells: Mapping[int, Any]) -> list[int]:
-    """List the rows whose cell is not a number, yes/no or a mark for a missing value."""
-    texts = _texts(cells)
-    unread = {text for text in set(texts.values()) if not _readings(text)}
-    return [number for number, text in texts.items() if text in unread]
-
-
 def currency_in(text: str) -> str:
     """Find the first currency sign in the text, if it has one."""
     normal = unicodedata.normalize("NFKC", text)
     return next((sign for sign in normal if unicodedata.category(sign) == "Sc"), "")
 
 
-def _currencies(cells: Mapping[int, Any]) -> dict[str, int]:
+def _currencies(cells: Cells) -> dict[str, int]:
     """Each currency sign in these cells, with the first row that has it."""
-    signs = filter(currency_in, set("".join(map(str, cells.values()))))
+    signs = filter(currency_in, set("".join(cell for cell in cells.distinct() if isinstance(cell, str))))
     return {
         currency_in(sign): next(row for row, cell in cells.items() if sign in str(cell)) for sign in signs
     }
@@ -131,7 +139,7 @@ def refuse_other_currencies(sheet: Sheet, column: str) -> None:
         )
 
 
-def refuse_mixed_units(sheet: Sheet, column: str, values: Mapping[int, float | None]) -> None:
+def refuse_mixed_units(sheet: Sheet, column: str, values: Cells) -> None:
     """Refuse a column with two currencies, or with both 90% and 40. A share such as 0.4 fits with either."""
     cells = sheet.cells(column)
     if len(rows := sorted(_currencies(cells).values())) > 1:
@@ -139,7 +147,7 @@ def refuse_mixed_units(sheet: Sheet, column: str, values: Mapping[int, float | N
             f"{sheet.place(rows[1])}: {column} is {quote(cells[rows[1]])}, but {quote(cells[rows[0]])} on "
             f"{sheet.row_word} {rows[0]}. Write all of the column in one currency."
         )
-    marked = {number for number, cell in cells.items() if isinstance(cell, str) and re.search("[%％]", cell)}
+    marked = cells.where(lambda cell: isinstance(cell, str) and ("%" in cell or "％" in cell))
     bare = (number for number, value in values.items() if number not in marked and abs(value or 0) > 1)
     if marked and (number := next(bare, None)):
         raise InputError(
@@ -150,62 +158,52 @@ def refuse_mixed_units(sheet: Sheet, column: str, values: Mapping[int, float | N
 
 def numeric_columns(
     sheet: Sheet, columns: Iterable[str], required: Collection[str] = (), counts: Collection[str] = ()
-) -> dict[str, dict[int, float | None]]:
+) -> dict[str, Cells]:
     """Read the columns that hold numbers or yes/no, each by row number.
 
     A column that is mostly numbers, or `required`, must be all numbers. `counts` are whole numbers,
     which settles what 1,234 means.
     """
-    texts, read = {}, {}
+    read = {}
     for column in columns:
         cells = sheet.cells(column)
-        # Each spelling is read once. A number that the file holds as a number needs no reading.
-        texts[column] = _texts(cells)
-        readings = {text: _readings(text) for text in dict.fromkeys(texts[column].values())}
-        unread = [number for number, text in texts[column].items() if not readings[text]]
-        blank = {text for text, reading in readings.items() if None in reading.values()}
-        numbers = len(cells) - len(unread) - sum(text in blank for text in texts[column].values())
-        if unread and (column in required or numbers >= len(unread)):
-            raise InputError(
-                f"{sheet.place(unread[0])}: {column} is {quote(cells[unread[0]])}, "
-                "which is neither a number nor yes/no."
-            )
-        if numbers and not unread:
-            read[column] = cells, readings
-    marks = {
-        column: {next(iter(each)) for each in readings.values() if len(each) == 1}
-        for column, (_, readings) in read.items()
+        readings = cells.mapped(_reading)
+        found = readings.distinct()
+        if None in found:
+            unread = readings.where(lambda reading: reading is None)
+            if column in required or len(readings.where(lambda each: each and each != _BLANK)) >= len(unread):
+                raise InputError(
+                    f"{sheet.place(min(unread))}: {column} is {quote(cells[min(unread)])}, "
+                    "which is neither a number nor yes/no."
+                )
+        elif any(reading != _BLANK for reading in found):
+            # A cell that fits only one mark shows which the column uses.
+            read[column] = readings, {each.point is None for each in found if each.count(None) == 1}
+    in_file = set().union(*(commas for _, commas in read.values()))
+    return {
+        column: _settled(sheet, column, readings, commas or in_file, column in counts)
+        for column, (readings, commas) in read.items()
     }
-    in_file = set().union(*marks.values())
-    values = {}
-    for column, (cells, readings) in read.items():
-        first_row = {text: number for number, text in reversed(texts[column].items())}
-        settled = {
-            text: _settle(sheet, first_row[text], column, reading, marks[column] or in_file, column in counts)
-            for text, reading in readings.items()
-        }
-        values[column] = {
-            number: float(cell) if isinstance(cell, int | float) else settled[str(cell)]
-            for number, cell in cells.items()
-        }
-    return values
 
 
-def _settle(
-    sheet: Sheet, number: int, column: str, reading: dict[str, float | None], marks: set[str], count: bool
-) -> float | None:
-    """Choose between the two readings of 1,234 or 1.234, by the marks that other cells use."""
-    values = set(reading.values())
-    if len(values) == 1:
-        return values.pop()
-    if len(marks) == 1:
-        return reading[next(iter(marks))]
-    if count:
-        return max(value or 0 for value in values)
-    cell = str(sheet.rows[number][column])
-    if "." in cell and not marks and sheet.separator != ";":
-        return reading["."]
-    raise InputError(
-        f"{sheet.place(number)}: {column} is {quote(cell)}, which could be {reading['.']:g} or "
-        f"{reading[',']:g}. Write it without a thousands separator, or with other than three decimals."
-    )
+def _settled(sheet: Sheet, column: str, readings: Cells, commas: set[bool], is_count: bool) -> Cells:
+    """Choose between the two readings of 1,234 or 1.234, by whether other cells have decimal `commas`."""
+
+    def settle(reading: _Reading) -> float | None:
+        point, comma = reading
+        if point is None or comma is None or point == comma:
+            return comma if point is None else point
+        if len(commas) == 1:
+            return comma if True in commas else point
+        if is_count:
+            return max(point, comma)
+        # Read with a decimal point, 1.234 is the smaller of its two numbers, and 1,234 the larger.
+        if abs(point) < abs(comma) and not commas and sheet.separator != ";":
+            return point
+        number = min(readings.where(lambda each: each == reading))
+        raise InputError(
+            f"{sheet.place(number)}: {column} is {quote(str(sheet.cells(column)[number]))}, which could be "
+            f"{point:g} or {comma:g}. Write it without a thousands separator, or with other than three decimals."
+        )
+
+    return readings.mapped(settle)

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal
 
 from flowassay.errors import quote
@@ -98,16 +99,28 @@ def strings_in(value: Any) -> Iterator[str]:
 
 def parse_json(text: str, not_a_number: object = _REFUSE, repeated: list[str] | None = None) -> Any:
     """Parse JSON without `json.loads`'s surprises: NaN, infinities, lone surrogates and unbounded nesting."""
+    decoder = _shared_decoder(not_a_number) if repeated is None else _decoder(not_a_number, repeated)
+    try:
+        value = decoder.decode(text)
+    except RecursionError:
+        raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
+    if text.count("{") + text.count("[") > MAX_DEPTH:
+        _limit_depth(value)
+    if _ESCAPED_SURROGATE.search(text):
+        return json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
+    return value
 
+
+def _decoder(not_a_number: object, repeated: list[str] | None = None) -> json.JSONDecoder:
     def constant(name: str) -> object:
         if not_a_number is _REFUSE or name != "NaN":
             raise ValueError(f"{name} is not a JSON number")
         return not_a_number
 
-    def finite(digits: str) -> str:
-        if math.isinf(float(digits)):
+    def finite(digits: str) -> float:
+        if math.isinf(number := float(digits)):
             raise ValueError(f"the number {digits[:20]} is too large")
-        return digits
+        return number
 
     def pairs(items: list[tuple[str, Any]]) -> dict[str, Any]:
         result = dict(items)
@@ -119,20 +132,16 @@ def parse_json(text: str, not_a_number: object = _REFUSE, repeated: list[str] | 
                 seen.add(key)
         return result
 
-    try:
-        value = json.loads(
-            text,
-            parse_constant=constant,
-            parse_float=lambda digits: float(finite(digits)),
-            parse_int=lambda digits: int(finite(digits)),
-            object_pairs_hook=pairs,
-        )
-    except RecursionError:
-        raise ValueError(f"nested more than {MAX_DEPTH} levels deep") from None
-    _limit_depth(value)
-    if _ESCAPED_SURROGATE.search(text):
-        return json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
-    return value
+    return json.JSONDecoder(
+        parse_constant=constant,
+        parse_float=finite,
+        parse_int=lambda digits: int(digits) if finite(digits) else 0,
+        object_pairs_hook=None if repeated is None else pairs,
+    )
+
+
+# Making a decoder takes longer than parsing a short line.
+_shared_decoder = cache(_decoder)
 
 
 def _limit_depth(value: Any) -> None:

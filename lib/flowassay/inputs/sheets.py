@@ -1,4 +1,4 @@
-"""Reading a table as people save it: CSV with any usual separator, xlsx or JSON Lines."""
+"""Reading a table as people save it: CSV with any usual separator, xlsx, JSON Lines or Parquet."""
 
 import csv
 import io
@@ -6,41 +6,98 @@ import json
 import re
 import warnings
 import zipfile
-from collections.abc import Collection, Iterable, Mapping
+from array import array
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, time
-from itertools import islice
+from functools import cached_property
+from itertools import compress, count, islice, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import IO, TYPE_CHECKING, Any
 
 from flowassay.errors import InputError, quote, suggest
-from flowassay.inputs.files import JSON_SUFFIXES, MAX_FILE_BYTES, read_bytes, read_json_rows, read_text
+from flowassay.inputs.columns import Cells, CellWriter, is_empty
+from flowassay.inputs.files import JSON_SUFFIXES, MAX_FILE_BYTES, opened_text, read_bytes, read_json_rows
 from flowassay.inputs.jsontext import tidy
+from flowassay.progress import progress
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 HEADER_WITHIN_ROWS = 50
 
 _FENCE = re.compile(r"(```+|~~~+) ?\w*")
 
-RawRows = list[tuple[int, list[Any]]]
+_ROWS_AT_ONCE = 2000
+
+RawRow = tuple[int, Sequence[Any]]
+RawRows = list[RawRow]
+
+
+class Row(MutableMapping[str, Any]):
+    """One row's filled cells. Changing it changes the sheet."""
+
+    def __init__(self, sheet: "Sheet", number: int) -> None:
+        self._sheet, self._number = sheet, number
+
+    def __getitem__(self, column: str) -> Any:
+        return self._sheet.data[column][self._number]
+
+    def __setitem__(self, column: str, cell: Any) -> None:
+        if column not in self._sheet.data:
+            self._sheet.data[column] = self._sheet.cells(column)
+        self._sheet.data[column][self._number] = cell
+
+    def __delitem__(self, column: str) -> None:
+        del self._sheet.data[column][self._number]
+
+    def __iter__(self) -> Iterator[str]:
+        return (column for column, cells in self._sheet.data.items() if self._number in cells)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 @dataclass
 class Sheet:
-    """Rows by their number in the file, keyed by `column_key`. Empty cells are left out.
+    """A table's cells, by `column_key` and by the `numbers` that its rows have in the file. Empty ones are left out.
 
-    `headings` has each key as the file writes it.
+    `headings` has each key as the file writes it. Every row's number is under `size`.
     """
 
     path: Path
     columns: list[str]
-    rows: dict[int, dict[str, Any]]
     separator: str = ""
     row_word: str = "row"
     headings: dict[str, str] = field(default_factory=dict)
+    data: dict[str, Cells] = field(default_factory=dict)
+    numbers: Sequence[int] = ()
+    size: int = 0
 
-    def cells(self, column: str) -> dict[int, Any]:
+    def cells(self, column: str) -> Cells:
         """Give a column's filled cells by their rows' numbers."""
-        return {number: row[column] for number, row in self.rows.items() if column in row}
+        return self.data[column] if column in self.data else Cells.empty(self.size)
+
+    def texts(self, column: str) -> list[Any]:
+        """List a column's cells as text, so that a row's number is its index. An empty one is None."""
+        return self.cells(column).mapped(cell_text).by_row()
+
+    def row(self, number: int) -> Row:
+        return Row(self, number)
+
+    @cached_property
+    def rows(self) -> dict[int, Row]:
+        return {number: Row(self, number) for number in self.numbers}
+
+    def drop(self, numbers: Collection[int]) -> None:
+        """Remove these rows."""
+        if gone := set(numbers):
+            self.numbers = array("I", (number for number in self.numbers if number not in gone))
+            vars(self).pop("rows", None)
+            for cells in self.data.values():
+                for number in gone:
+                    del cells[number]
 
     def place(self, number: int) -> str:
         return f"{self.path}, {self.row_word} {number}"
@@ -66,8 +123,11 @@ def unescaped(text: str) -> str:
 
 def read_sheet(path: Path, required: Collection[str], rename: Mapping[str, str] | None = None) -> Sheet:
     """Read the table under the first row that has the `required` columns, after `rename` (theirs to ours)."""
-    names = {column_key(theirs): ours for theirs, ours in (rename or {}).items()}
-    suffix = path.suffix.lower()
+    names, suffix = _names(rename), path.suffix.lower()
+    if suffix in (".parquet", ".pq"):
+        from flowassay.inputs.frames import read_parquet
+
+        return frame_sheet(read_parquet(path), path, required, rename)
     if suffix in JSON_SUFFIXES:
         row_word, objects = read_json_rows(path)
         return _from_objects(path, objects, required, names, row_word)
@@ -82,10 +142,27 @@ def read_sheet(path: Path, required: Collection[str], rename: Mapping[str, str] 
                 "Open the workbook in a spreadsheet program, and save it again."
             )
         return _from_grid(path, grids[name], header, names)
-    text = read_text(path)
-    samples = {separator: _csv_rows(path, text, separator, HEADER_WITHIN_ROWS) for separator in ",;\t|"}
-    separator, header = _find_header(path, samples, required, names)
-    return _from_grid(path, _csv_rows(path, text, separator), header, names, separator)
+    with opened_text(path) as text:
+        samples = {each: list(_csv_rows(path, text, each, HEADER_WITHIN_ROWS)) for each in ",;\t|"}
+        separator, header = _find_header(path, samples, required, names)
+        return _from_grid(path, _csv_rows(path, text, separator), header, names, separator)
+
+
+def frame_sheet(
+    frame: "pd.DataFrame", path: Path, required: Collection[str], rename: Mapping[str, str] | None = None
+) -> Sheet:
+    """Read a DataFrame as `read_sheet` reads a file. Messages call it `path`, and its first row 1."""
+    from flowassay.inputs.frames import numbered_rows
+
+    names, rows = _names(rename), numbered_rows(frame, path)
+    header = next(rows)
+    _find_header(path, {"": [header]}, required, names)
+    sheet, keys = _headed(path, header[1], names, str(path))
+    return _with_rows(sheet, keys, rows)
+
+
+def _names(rename: Mapping[str, str] | None) -> dict[str, str]:
+    return {column_key(theirs): ours for theirs, ours in (rename or {}).items()}
 
 
 def _keys(cells: Iterable[Any], names: Mapping[str, str]) -> list[str]:
@@ -122,18 +199,15 @@ def _find_header(
     raise _missing(path, nearest, required, names)
 
 
-def _csv_rows(path: Path, text: str, separator: str, sample: int | None = None) -> RawRows:
+def _csv_rows(path: Path, text: IO[str], separator: str, sample: int | None = None) -> Iterator[RawRow]:
     csv.field_size_limit(MAX_FILE_BYTES)
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=sample is None
-    )
-    grid: RawRows = []
+    text.seek(0)
+    reader, number = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=sample is None), 0
     try:
         for number, cells in enumerate(islice(reader, sample), 1):
-            grid.append((number, cells))
+            yield number, cells
     except csv.Error as error:
-        raise InputError(f"{path}, row {len(grid) + 1}: broken quoting: {error}.") from None
-    return grid
+        raise InputError(f"{path}, row {number + 1}: broken quoting: {error}.") from None
 
 
 def _worksheets(path: Path) -> tuple[dict[str, RawRows], dict[str, str]]:
@@ -183,51 +257,69 @@ def _is_blank_number(cell: Any) -> bool:
     return cell.value is None and cell.data_type == "n" and hasattr(cell, "coordinate")
 
 
-def _filled(value: Any) -> bool:
-    return value is not None and not (isinstance(value, str) and not value.strip())
+def _has_content(cells: Iterable[Any]) -> bool:
+    return not all(map(is_empty, cells))
 
 
-def _is_fence(cells: list[Any]) -> bool:
-    return bool(_FENCE.fullmatch(",".join(cell_text(cell) for cell in cells if _filled(cell))))
+def _is_fence(cells: Sequence[Any]) -> bool:
+    return bool(_FENCE.fullmatch(",".join(cell_text(cell) for cell in cells if not is_empty(cell))))
 
 
-def _body(sheet: Sheet, grid: RawRows, header: int) -> RawRows:
+def _body(sheet: Sheet, rows: Iterator[RawRow], is_fenced: bool) -> Iterator[RawRow]:
     """Give the rows under the header, up to the end of a Markdown code block that was copied with the table."""
-    rows = grid[header + 1 :]
-    if sheet.separator == "|" and rows and re.fullmatch(r"[:-]{3,}", "".join(map(cell_text, rows[0][1]))):
-        rows = rows[1:]  # The rule under a Markdown table's header.
-    if not any(_is_fence(cells) for _, cells in grid[:header]):
-        # A copy may start below the opening fence. In a table of one column, this could be a value.
-        filled = [row for row in rows[-HEADER_WITHIN_ROWS:] if any(map(_filled, row[1]))]
-        is_closed = len(sheet.columns) > 1 and filled and _is_fence(filled[-1][1])
-        return rows[: rows.index(filled[-1])] if is_closed else rows
-    end = next((index for index, (_, cells) in enumerate(rows) if _is_fence(cells)), len(rows))
-    if after := next((number for number, cells in rows[end + 1 :] if any(map(_filled, cells))), None):
+    last: deque[RawRow] = deque()
+    for index, row in enumerate(rows):
+        if (
+            not index
+            and sheet.separator == "|"
+            and re.fullmatch(r"[:-]{3,}", "".join(map(cell_text, row[1])))
+        ):
+            continue  # The rule under a Markdown table's header.
+        if is_fenced and _is_fence(row[1]):
+            break
+        last.append(row)
+        if len(last) > HEADER_WITHIN_ROWS:
+            yield last.popleft()
+    if after := next((number for number, cells in rows if _has_content(cells)), None):
         raise InputError(
             f"{sheet.place(after)}: this follows the table's closing code fence. Keep only the table."
         )
-    return rows[:end]
+    filled = [row for row in last if _has_content(row[1])]
+    # A copy may start below the opening fence. In a table of one column, this could be a value.
+    is_closed = not is_fenced and len(sheet.columns) > 1 and filled and _is_fence(filled[-1][1])
+    yield from filled[:-1] if is_closed else filled
+
+
+def _headed(
+    path: Path, header: Sequence[Any], names: Mapping[str, str], place: str
+) -> tuple[Sheet, list[str]]:
+    """Start a sheet under this header, and give each cell's key."""
+    keys = _keys(header, names)
+    if twice := next((key for key in keys if key and keys.count(key) > 1), None):
+        raise InputError(f"{place}: two columns are named {quote(twice)}.")
+    headings = dict(zip(keys, map(cell_text, header), strict=True))
+    return Sheet(path, [key for key in keys if key], headings=headings), keys
 
 
 def _from_grid(
-    path: Path, grid: RawRows, header: int, names: Mapping[str, str], separator: str = ""
+    path: Path, grid: Iterable[RawRow], header: int, names: Mapping[str, str], separator: str = ""
 ) -> Sheet:
-    keys = _keys(grid[header][1], names)
-    headings = dict(zip(keys, map(cell_text, grid[header][1]), strict=True))
-    sheet = Sheet(path, [key for key in keys if key], {}, separator, headings=headings)
-    if twice := next((key for key in sheet.columns if keys.count(key) > 1), None):
-        raise InputError(f"{sheet.place(grid[header][0])}: two columns are named {quote(twice)}.")
-    for number, cells in _body(sheet, grid, header):
-        if separator and any(map(_filled, cells[len(keys) :])):
-            raise InputError(
-                f"{sheet.place(number)}: {len(cells)} cells under {len(keys)} headings. "
-                f"Put quotes around a value that contains {quote(separator)}."
-            )
-        row = {key: cell for key, cell in zip(keys, cells, strict=False) if key and _filled(cell)}
-        repeats_header = cells[:1] == grid[header][1][:1] and _keys(cells, names) == keys
-        if row and not repeats_header:
-            sheet.rows[number] = row
-    return sheet
+    rows = iter(grid)
+    *above, (number, headings) = islice(rows, header + 1)
+    sheet, keys = _headed(path, headings, names, f"{path}, row {number}")
+    sheet.separator = separator
+
+    def checked() -> Iterator[RawRow]:
+        for number, cells in _body(sheet, rows, any(_is_fence(cells) for _, cells in above)):
+            if separator and len(cells) > len(keys) and _has_content(cells[len(keys) :]):
+                raise InputError(
+                    f"{sheet.place(number)}: {len(cells)} cells under {len(keys)} headings. "
+                    f"Put quotes around a value that contains {quote(separator)}."
+                )
+            if cells[:1] != headings[:1] or _keys(cells, names) != keys:  # Or it repeats the header.
+                yield number, cells
+
+    return _with_rows(sheet, keys, checked())
 
 
 def _from_objects(
@@ -237,17 +329,44 @@ def _from_objects(
     names: Mapping[str, str],
     row_word: str,
 ) -> Sheet:
-    columns: dict[str, str] = {}
-    rows = {}
-    for number, item in objects:
-        if not isinstance(item, dict):
-            raise InputError(
-                f"{path}, {row_word} {number}: expected an object for each row, not {quote(item)}."
-            )
-        keys = _keys(item, names)
-        columns.update(zip(keys, item, strict=True))
-        if row := {key: value for key, value in zip(keys, item.values(), strict=True) if _filled(value)}:
-            rows[number] = row
-    if not {*required, *names.values()} <= columns.keys():
-        raise _missing(path, list(columns), required, names)
-    return Sheet(path, list(columns), rows, row_word=row_word, headings=columns)
+    sheet = Sheet(path, [], row_word=row_word)
+    layouts: dict[tuple[str, ...], list[int]] = {}
+
+    def rows() -> Iterator[RawRow]:
+        for number, item in objects:
+            if not isinstance(item, dict):
+                raise InputError(
+                    f"{sheet.place(number)}: expected an object for each row, not {quote(item)}."
+                )
+            if (layout := tuple(item)) not in layouts:
+                keys = _keys(item, names)
+                sheet.headings.update(zip(keys, item, strict=True))
+                sheet.columns[:] = sheet.headings
+                layouts[layout] = list(map(sheet.columns.index, keys))
+            cells = [None] * len(sheet.columns)
+            for place, cell in zip(layouts[layout], item.values(), strict=True):
+                if cells[place] is None or not is_empty(cell):
+                    cells[place] = cell
+            yield number, cells
+
+    _with_rows(sheet, sheet.columns, rows())
+    if not {*required, *names.values()} <= {*sheet.columns}:
+        raise _missing(path, sheet.columns, required, names)
+    return sheet
+
+
+def _with_rows(sheet: Sheet, keys: list[str], rows: Iterable[RawRow]) -> Sheet:
+    """Fill the sheet's columns from rows whose cells are in the order of the `keys`."""
+    writers: dict[str, CellWriter] = defaultdict(CellWriter)
+    unread = iter(progress(rows, f"Reading {sheet.path.name}", f"{sheet.row_word}s"))
+    while batch := dict(islice(unread, _ROWS_AT_ONCE)):
+        start, sheet.size = min(batch), max(batch) + 1
+        columns = zip_longest(*(batch.get(number, ()) for number in range(start, sheet.size)))
+        for key, cells in zip(keys, columns, strict=False):
+            writers[key].write(start, cells)
+    for key in sheet.columns:
+        writers[key].write(sheet.size)
+        sheet.data[key] = writers[key].cells
+    is_filled = map(any, zip(*(cells.codes for cells in sheet.data.values()), strict=True))
+    sheet.numbers = array("I", compress(count(), is_filled))
+    return sheet

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from statistics import fmean, median
 
-from flowassay.inputs.cells import number_in, strays
+from flowassay.inputs.cells import is_stray, number_in
 from flowassay.inputs.sheets import Sheet, cell_text
 
 _TOTAL = re.compile(
@@ -32,8 +32,9 @@ def labelled_totals(sheet: Sheet) -> set[int]:
     """Find the rows whose only text is a word such as "Total", beside a new number that sums up its column."""
     suspects = set()
     for number, row in sheet.rows.items():
-        cells = dict(enumerate(row.values()))
-        if (texts := strays(cells)) and all(is_total(cell_text(cells[place])) for place in texts):
+        if (texts := list(filter(is_stray, row.values()))) and all(
+            is_total(cell_text(each)) for each in texts
+        ):
             suspects.add(number)
     totals: set[int] = set()
     for column in sheet.columns if suspects else ():

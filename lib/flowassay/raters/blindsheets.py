@@ -109,4 +109,4 @@ def matched(
         return {column_key(heading): _as_written(text) for heading, text in shown(items[item]).items()}
 
     refuse_moved(sheet, seen, items, written)
-    return [(number, sheet.rows[number], items[item]) for item, number in seen.items()]
+    return [(number, dict(sheet.rows[number]), items[item]) for item, number in seen.items()]

@@ -76,7 +76,7 @@ def import_sheet(path: Path, run: Path, reviewer: str, encoding: str | None = No
     results = Details(run)
     with text_encoding(encoding):
         sheet = read_sheet(path, ("item", "root_cause"))
-    minutes = numeric_columns(sheet, ["minutes"], required=["minutes"]).get("minutes", {})
+    minutes = dict(numeric_columns(sheet, ["minutes"], required=["minutes"]).get("minutes", ()))
     causes, reviews = {column_key(cause): cause for cause in CAUSES}, []
     for number, row, trial in blindsheets.matched(sheet, results, partial(_shown, results)):
         cause, fix, tool = (cell_text(row.get(key)) for key in ("root_cause", "suggested_fix", "tool"))

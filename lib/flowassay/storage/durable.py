@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from io import FileIO
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -44,10 +45,10 @@ def appending(path: Path, in_background: bool = False) -> Iterator[Append]:
                     _mend_tail(file)
                 start, sound = file.seek(0, os.SEEK_END), False
                 try:
-                    for record in records:
-                        line = memoryview(msgspec.json.encode(record) + b"\n")
-                        while line:
-                            line = line[file.write(line) :]
+                    for content in _encoded(records):
+                        lines = memoryview(content)
+                        while lines:
+                            lines = lines[file.write(lines) :]
                 except BaseException:
                     # Half a line with another after it would be damage that no reader could tell from loss.
                     file.truncate(start)
@@ -57,6 +58,13 @@ def appending(path: Path, in_background: bool = False) -> Iterator[Append]:
                     os.fsync(file.fileno())
 
         yield append
+
+
+def _encoded(records: Iterable[Record]) -> Iterator[bytes]:
+    """Give the records as lines, some hundreds at a time."""
+    unwritten, encoder = iter(records), msgspec.json.Encoder()
+    while lines := encoder.encode_lines(islice(unwritten, 500)):
+        yield lines
 
 
 def _mend_tail(file: FileIO) -> None:

@@ -1,9 +1,11 @@
 """The file of trials, in which the long parts of requests are references to blobs."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from bisect import bisect
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,40 @@ TRIALS, PACKED_TRIALS = "trials.jsonl", "trials.jsonl.gz"
 _REFERENCE = "flowassay:blob"
 # In bytes. An arm's prompt, tools and schema recur in every trial. Other text may not, so it must fill a disk block.
 _LONG_IF_RECURRING, _LONG = 256, 4096
+
+
+class Trials(Sequence[Trial]):
+    """Trials that are made from their `places` each time that they are asked for, so that none is held."""
+
+    def __init__(self, make: Callable[[int], Trial], places: Sequence[int]) -> None:
+        self._make, self.places = make, places
+
+    @classmethod
+    def joined(cls, parts: Sequence[Sequence[Trial]]) -> "Trials":
+        starts = [0, *accumulate(map(len, parts))]
+
+        def make(place: int) -> Trial:
+            part = bisect(starts, place) - 1
+            return parts[part][place - starts[part]]
+
+        return cls(make, range(starts[-1]))
+
+    def mapped(self, change: Callable[[Trial], Trial]) -> "Trials":
+        return Trials(lambda place: change(self._make(place)), self.places)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Trials(self._make, self.places[index])
+        return self._make(self.places[index])
+
+    def __iter__(self) -> Iterator[Trial]:
+        return map(self._make, self.places)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
 
 
 def _with_parts(trial: Trial, change: Callable[[str, Any], Any]) -> Trial:
@@ -61,7 +97,7 @@ def appending_trials(
     """Give a function that adds trials to the run, as `appending` does. A blob is on disk before its trial."""
     put = lru_cache(64)(Blobs(folder).put)
     with appending(folder / TRIALS, in_background) as append:
-        yield lambda trials: append([with_references(trial, put) for trial in trials])
+        yield lambda trials: append(with_references(trial, put) for trial in trials)
 
 
 def stored_trials(folder: Path, size: float = math.inf, containing: bytes = b"") -> Iterator[Trial]:

@@ -10,7 +10,8 @@ from typing import Any
 from flowassay.errors import InputError, quote
 from flowassay.importers import names
 from flowassay.importers.imported import listed
-from flowassay.inputs.cells import number_in, strays
+from flowassay.inputs.cells import is_stray, number_in
+from flowassay.inputs.columns import Cells
 from flowassay.inputs.sheets import Sheet, cell_text
 
 FIXED = ("case", "arm", "repeat", "cluster", "input", "output", "termination", "finish_reason")
@@ -34,36 +35,40 @@ class Column:
         self.sheet, self.name, self.meaning, self.cells = sheet, name, names.meaning(name), sheet.cells(name)
 
     @cached_property
-    def values(self) -> dict[int, float]:
-        return {row: value for row, cell in self.cells.items() if (value := number_in(cell)) is not None}
+    def values(self) -> Cells:
+        return self.cells.mapped(number_in).where(lambda value: value is not None)
 
     @cached_property
-    def strays(self) -> list[int]:
-        return strays(self.cells)
+    def strays(self) -> Cells:
+        """The cells that are not a number, yes/no or a mark for a missing value."""
+        return self.cells.where(is_stray)
 
     @cached_property
     def change(self) -> str:
         """Where the column first has two values for one case, or "" if it never has."""
+        if not self.cells:
+            return ""
         first: dict[str, int] = {}
-        for row, now in self.cells.items():
-            case, word = cell_text(self.sheet.rows[row]["case"]), self.sheet.row_word
-            before = self.cells[first.setdefault(case, row)]
+        cases, cells, word = self.sheet.texts("case"), self.cells.by_row(), self.sheet.row_word
+        for row in self.cells:
+            case, now = cases[row], cells[row]
+            before = cells[first.setdefault(case, row)]
             if before != now and _folded(before) != _folded(now):
                 earlier = f"{quote(before, 40)} on {word} {first[case]}"
                 return f"case {quote(case)} has {earlier} and {quote(now, 40)} on {word} {row}"
         return ""
 
     def groups_cases(self) -> bool:
-        cases = {cell_text(row["case"]) for row in self.sheet.rows.values()}
-        return 0 < len({cell_text(cell) for cell in self.cells.values()}) < len(cases)
+        own, cases = ({*map(cell_text, each.distinct())} for each in (self.cells, self.sheet.cells("case")))
+        return 0 < len(own) < len(cases)
 
     def as_tag(self) -> Role | str:
         return f"it is no tag, as {self.change}" if self.change else Role.TAG
 
     def counter_or_clock(self) -> str:
         """Say why these numbers are no scores, if they count the rows or are Unix times."""
-        values = self.values.values()
-        if len(values) > 5 and all(later - earlier == 1 for earlier, later in pairwise(values)):
+        values = self.values.distinct()
+        if len(values) > 5 and all(later - earlier == 1 for earlier, later in pairwise(self.values.values())):
             return "it numbers the rows"
         return "a time" if all(1e9 < value < 3e9 or 1e12 < value < 3e12 for value in values) else ""
 

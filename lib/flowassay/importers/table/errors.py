@@ -34,8 +34,8 @@ def take_errors(sheet: Sheet, columns: Collection[str], flags: bool) -> tuple[Er
         whole = bool(parts & WORDS.error) and parts <= WORDS.error | WORDS.provider | WORDS.beside_error
         if not whole and column not in WORDS.status:
             continue
-        cells = {number: cell_text(cell) for number, cell in sheet.cells(column).items()}
-        texts = {text for text in set(cells.values()) if text.casefold() not in _NO_ERROR}
+        cells = sheet.cells(column).mapped(cell_text)
+        texts = {text for text in cells.distinct() if text.casefold() not in _NO_ERROR}
         numbers = {number_in(text) for text in texts}
         if not whole:
             # A status holds other things too, so only its cells that speak of an error count.
@@ -46,12 +46,12 @@ def take_errors(sheet: Sheet, columns: Collection[str], flags: bool) -> tuple[Er
         are_flags = whole and flags and numbers <= {1} and "errors" not in parts
         if (texts and None in numbers) or are_codes or are_flags:
             taken.append(column)
-            for number, text in cells.items():
-                if text in texts:
-                    said = f"APIError {text}" if parts & WORDS.provider else text
-                    errors[number] = f"{errors.get(number, '')} {said}".strip()
-                if whole or text in texts:
-                    del sheet.rows[number][column]
+            for number, text in cells.where(texts.__contains__).items():
+                said = f"APIError {text}" if parts & WORDS.provider else text
+                errors[number] = f"{errors.get(number, '')} {said}".strip()
+                del sheet.data[column][number]
+            if whole:
+                del sheet.data[column]
     return errors, taken
 
 
@@ -66,7 +66,7 @@ def outages_among(sheet: Sheet, errors: Errors, columns: list[str], answers: lis
     }
     found = {}
     for number, text in errors.items():
-        row, (certain, outage, wrong) = sheet.rows[number], signs[text]
+        row, (certain, outage, wrong) = sheet.row(number), signs[text]
         answered = any(is_filled(row.get(name)) for name in answers)
         if "termination" in row:
             if cell_text(row["termination"]).casefold() == "provider_error":

@@ -1,24 +1,24 @@
 """A long table of results: one row for each case, arm and repeat."""
 
-from collections import defaultdict
 from itertools import islice
 from statistics import median
-from typing import Any, get_args
+from typing import get_args
 
 from msgspec.structs import replace
 
 from flowassay.errors import InputError, quote, suggest
 from flowassay.importers import names
-from flowassay.importers.imported import Imported, counted, error_trial, make_trial, metrics_in
+from flowassay.importers.imported import Imported, counted, error_trial, make_trial
 from flowassay.importers.options import Options
 from flowassay.importers.outages import ended_in_error
 from flowassay.importers.table.columns import FIXED, Column, Role, Roles
 from flowassay.importers.table.errors import outages_among, take_errors
 from flowassay.importers.table.rows import keys_of, own_cases, study_cases
 from flowassay.inputs import cells
+from flowassay.inputs.columns import Cells
 from flowassay.inputs.sheets import Sheet, cell_text, column_key
 from flowassay.records import MEASURES, Source, Study, Termination, Trial
-from flowassay.storage.store import StoredRun
+from flowassay.storage.trials import Trials
 
 # A typical call that takes longer than this is more likely to be in milliseconds.
 LONGEST_SECONDS = 100
@@ -29,14 +29,14 @@ class LongTables:
     """Reads an import's long tables. A column's role is decided by the options, then its name, then its values."""
 
     def __init__(
-        self, sheets: list[Sheet], study: Study | None, options: Options, run: StoredRun | None
+        self, sheets: list[Sheet], study: Study | None, options: Options, run: Study | None, held: list[str]
     ) -> None:
         self.sheets, self.study, self.options, self.metrics = sheets, study, options, options.metrics
-        self.tags = {tag for case in run.study.cases for tag in case.tags} if run else set()
+        self.tags = {tag for case in run.cases for tag in case.tags} if run else set()
         if run:
             # A run with no headline is from a release that took every number for a metric.
-            held = metrics_in(run.trials) if run.study.metric else run.study.lower_is_better
-            self.metrics |= {*held, *run.study.truths.values()} - {*options.tags}
+            held = held if run.metric else run.lower_is_better
+            self.metrics |= {*held, *run.truths.values()} - {*options.tags}
 
     def read(self, sheet: Sheet, notes: list[str]) -> Imported:
         """Read one of the tables, and add to the `notes` on it."""
@@ -53,12 +53,13 @@ class LongTables:
         if not metrics and not self.study:
             advice = "Name one with --metric COLUMN. To score its outputs, add --study STUDY.yaml."
             raise InputError(" ".join([f"{sheet.path}: no column holds scores.", *roles.sentences(), advice]))
-        reasons = sheet.cells("finish_reason")
-        outages = {row: errors.pop(row, "") for row in reasons if ended_in_error(str(reasons[row]))}
+        broken_off = sheet.cells("finish_reason").where(lambda reason: ended_in_error(str(reason)))
+        outages = {row: errors.pop(row, "") for row in broken_off}
         answers = ["output"] if self.study else metrics
         outages |= errors if all_are_outages else outages_among(sheet, errors, of_errors, answers)
-        for row in outages:
-            sheet.rows[row] = {name: cell for name, cell in sheet.rows[row].items() if name not in metrics}
+        for scored in map(sheet.cells, metrics):
+            for row in outages:
+                del scored[row]
         kept = len(errors.keys() - outages)
         if of_errors:
             notes.append(f"Errors are in {', '.join(of_errors)}.")
@@ -69,7 +70,7 @@ class LongTables:
                 roles.of[name] = "the study has the cases"
         source = Source("table", sheet.path.name)
         cases = study_cases(sheet, self.study) if self.study else own_cases(sheet, roles)
-        higher = {name: True for name in metrics if cells.are_verdicts(sheet.cells(name).values())}
+        higher = {name: True for name in metrics if cells.are_verdicts(sheet.cells(name).distinct())}
         units = {column_key(sheet.headings[name]): (ours, by) for ours, (name, by) in roles.measures.items()}
         notes += roles.sentences()
         return Imported(source, cases, trials, notes, higher_is_better=higher, measures=units)
@@ -105,7 +106,7 @@ class LongTables:
         if column.meaning == "fact" or (column.name in self.tags and not is_alone and not column.change):
             return column.as_tag()
         # Arms may happen to agree on a yes/no or a share. Other numbers on which they agree belong to the case.
-        if is_alone or all(0 <= value <= 1 for value in column.values.values()):
+        if is_alone or all(0 <= value <= 1 for value in column.values.distinct()):
             return Role.SCORES
         if self._is_set_by("case", "arm", column.name):
             return column.as_tag()
@@ -116,12 +117,14 @@ class LongTables:
         """Tell whether a column has one value for each `key`, though some `key` came with several of the `other`."""
         first: dict[str, tuple[float, str]] = {}
         compared = False
-        for row in (row for sheet in self.sheets for row in sheet.rows.values()):
-            if (value := cells.number_in(row.get(name))) is not None:
-                earlier, beside = first.setdefault(cell_text(row[key]), (value, cell_text(row[other])))
-                if earlier != value:
-                    return False
-                compared = compared or beside != cell_text(row[other])
+        for sheet in self.sheets:
+            values = sheet.cells(name).mapped(cells.number_in).by_row()
+            for value, own, now in zip(values, sheet.texts(key), sheet.texts(other), strict=True):
+                if value is not None:
+                    earlier, beside = first.setdefault(own, (value, now))
+                    if earlier != value:
+                        return False
+                    compared = compared or beside != now
         return compared
 
 
@@ -135,7 +138,7 @@ def _as_measure(column: Column, roles: Roles) -> Role | str:
     if column.name not in MEASURES:
         typical = median([cells.number_in(cell) or 0 for cell in islice(column.cells.values(), 1000)] or [0])
         if column.strays:
-            return f"{column.sheet.row_word} {column.strays[0]} holds no number"
+            return f"{column.sheet.row_word} {min(column.strays)} holds no number"
         if typical * (factor or 1) > 1e8:
             return "a time"
         if factor is None and typical > LONGEST_SECONDS:
@@ -149,7 +152,7 @@ def _as_text(column: Column, has_headline: bool) -> Role | str:
         return "it is empty"
     if len(column.values) >= len(column.strays) and (column.meaning == "metric" or column.change):
         # It may be the score, so reading it strictly names the cell to mend.
-        why = f"{column.sheet.row_word} {column.strays[0]} holds text among its numbers"
+        why = f"{column.sheet.row_word} {min(column.strays)} holds text among its numbers"
         return why if has_headline else Role.SCORES
     is_of_errors = {*names.words(column.name)} & {"error", "exception", "failure"}
     return "the text of errors" if is_of_errors else column.as_tag()
@@ -158,39 +161,48 @@ def _as_text(column: Column, has_headline: bool) -> Role | str:
 def _is_shared_call(column: Column) -> bool:
     if column.meaning != "call":
         return False
-    rows = [row for row in column.sheet.rows.values() if cells.is_filled(row.get(column.name))]
-    answers = {tuple(cell_text(row[name]) for name in (column.name, "arm", "case")) for row in rows}
+    calls, arms, cases = map(column.sheet.texts, (column.name, "arm", "case"))
+    answers = {(calls[row], arms[row], cases[row]) for row in column.cells.where(cells.is_filled)}
     return len({answer[:2] for answer in answers}) < len(answers)
 
 
-def _trials(sheet: Sheet, roles: Roles, outages: dict[int, str]) -> list[Trial]:
+def _trials(sheet: Sheet, roles: Roles, outages: dict[int, str]) -> Trials:
+    """Check the columns, and give the trials, each of which is made from its row when it is asked for."""
     metrics, call = roles.having(Role.SCORES), next(iter(roles.having(Role.CALL)), "")
     counts = ["repeat", *(name for ours, (name, _) in roles.measures.items() if ours.endswith("tokens"))]
     columns = dict.fromkeys(["repeat", *(name for name, _ in roles.measures.values()), *metrics])
-    numbers = defaultdict(dict, cells.numeric_columns(sheet, columns, columns, counts))
+    numbers = dict.fromkeys(columns, Cells.empty(sheet.size))
+    numbers |= cells.numeric_columns(sheet, columns, columns, counts)
     for metric in metrics:
         cells.refuse_mixed_units(sheet, metric, numbers[metric])
     if "cost" in roles.measures:
         cells.refuse_other_currencies(sheet, roles.measures["cost"][0])
-    measures = [(ours, numbers[name], factor) for ours, (name, factor) in roles.measures.items()]
-    trials = []
-    for number, key in keys_of(sheet, numbers["repeat"]).items():
-        row = sheet.rows[number]
-        termination: Any = cell_text(row["termination"]).casefold() if "termination" in row else None
-        if termination and termination not in _TERMINATIONS:
-            advice = suggest(termination, _TERMINATIONS)
-            raise InputError(f"{sheet.place(number)}: termination cannot be {quote(termination)}. {advice}")
-        step = {ours: value * by for ours, own, by in measures if (value := own.get(number)) is not None}
-        if "tokens" not in roles.measures and "input_tokens" in step and "output_tokens" in step:
+    key_of, terminations = keys_of(sheet, numbers["repeat"]), _terminations(sheet)
+    measures = [(ours, numbers[name].by_row(), factor) for ours, (name, factor) in roles.measures.items()]
+    scores = [(name, numbers[name].by_row()) for name in metrics]
+    outputs, reasons, calls = map(sheet.texts, ("output", "finish_reason", call))
+    adds_tokens = "tokens" not in roles.measures
+
+    def trial_on(number: int) -> Trial:
+        step = {ours: value * by for ours, own, by in measures if (value := own[number]) is not None}
+        if adds_tokens and "input_tokens" in step and "output_tokens" in step:
             step["tokens"] = step["input_tokens"] + step["output_tokens"]
-        recorded = {name: numbers[name].get(number) for name in metrics}
-        output, reason = cell_text(row.get("output")) or None, cell_text(row.get("finish_reason")) or None
+        key, recorded = key_of(number), {name: own[number] for name, own in scores}
         if number in outages:
-            trial = replace(error_trial(key, outages[number]), recorded=recorded, output=output)
+            trial = replace(error_trial(key, outages[number]), recorded=recorded, output=outputs[number])
         else:
-            trial = make_trial(key, recorded, output, finish_reason=reason, **step)
-        if termination or call:
-            termination = trial.termination or termination
-            trial = replace(trial, termination=termination, call=cell_text(row.get(call)))
-        trials.append(trial)
-    return trials
+            trial = make_trial(key, recorded, outputs[number], finish_reason=reasons[number], **step)
+        if terminations[number] or call:
+            termination = trial.termination or terminations[number]
+            trial = replace(trial, termination=termination, call=calls[number] or "")
+        return trial
+
+    return Trials(trial_on, sheet.numbers)
+
+
+def _terminations(sheet: Sheet) -> list[Termination | None]:
+    texts = sheet.cells("termination").mapped(lambda cell: cell_text(cell).casefold())
+    for number, text in texts.where(lambda text: text not in _TERMINATIONS).items():
+        advice = suggest(text, _TERMINATIONS)
+        raise InputError(f"{sheet.place(number)}: termination cannot be {quote(text)}. {advice}")
+    return texts.by_row()

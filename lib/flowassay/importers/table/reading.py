@@ -1,17 +1,19 @@
 """Opening tables of results, and handing each to the reader of its shape."""
 
+from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from flowassay.errors import InputError, quote, refuse_unknown
-from flowassay.importers.imported import Imported, listed
+from flowassay.importers.imported import Frame, Imported, file_stamp, listed
 from flowassay.importers.options import Options
 from flowassay.importers.table.columns import ALWAYS_TAGS, FIXED, Column
 from flowassay.importers.table.long import LongTables
 from flowassay.importers.table.totals import take_totals
 from flowassay.importers.table.wide import read_wide
-from flowassay.inputs.sheets import Sheet, read_sheet
-from flowassay.records import MEASURES, Study
-from flowassay.storage.store import StoredRun
+from flowassay.inputs.sheets import Sheet, frame_sheet, read_sheet
+from flowassay.records import MEASURES, Study, digest
 
 COLUMNS = (*FIXED, *MEASURES, *ALWAYS_TAGS, "input_tokens", "output_tokens", "error", "call", "expected")
 _ADVICE = {
@@ -22,54 +24,72 @@ _ADVICE = {
 
 
 def read_tables(
-    paths: list[Path], study: Study | None, options: Options, run: StoredRun | None
+    sources: list[Path | Frame], study: Study | None, options: Options, run: Study | None, held: list[str]
 ) -> list[Imported]:
-    """Read tables together, so that a column means the same in all of them and in the `run` that they join."""
+    """Read tables together, so that a column means the same in all of them and in the `run` that they join.
+
+    `held` are that run's metrics.
+    """
     for ours in options.columns:
         refuse_unknown(ours, COLUMNS, f"--column cannot map {quote(ours)}.")
     if options.wide and study:
         raise InputError("A wide table holds scores and no outputs, so it takes no --study.")
-    arms = options.arms_for(len(paths))
-    opened = [_open(path, arm, study, options) for path, arm in zip(paths, arms, strict=True)]
-    columns = [name for sheet, _ in opened for name in sheet.headings if name not in ("case", "arm")]
+    arms = options.arms_for(len(sources))
+    opened = [_open(source, arm, study, options) for source, arm in zip(sources, arms, strict=True)]
+    sheets = [sheet for sheet, *_ in opened]
+    columns = [name for sheet in sheets for name in sheet.headings if name not in ("case", "arm")]
     for name in [*options.tags, *options.ignore, *options.arm_columns, *options.truths.values()]:
-        refuse_unknown(name, columns, f"{paths[0]}: there is no column {quote(name)}.")
-    if options.wide:
-        return [read_wide(sheet, notes, options) for sheet, notes in opened]
-    tables = LongTables([sheet for sheet, _ in opened], study, options, run)
-    return [tables.read(sheet, notes) for sheet, notes in opened]
+        refuse_unknown(name, columns, f"{sheets[0].path}: there is no column {quote(name)}.")
+    read = (
+        partial(read_wide, options=options)
+        if options.wide
+        else LongTables(sheets, study, options, run, held).read
+    )
+    return [replace(read(sheet, notes), file=stamp) for sheet, notes, stamp in opened]
 
 
-def _open(path: Path, arm: str, study: Study | None, options: Options) -> tuple[Sheet, list[str]]:
-    """Read a table without its totals and ignored columns, and name those. With `arm`, it needs no such column."""
+def _open(
+    source: Path | Frame, arm: str, study: Study | None, options: Options
+) -> tuple[Sheet, list[str], str]:
+    """Read a table without its totals and ignored columns. Give notes that name those, and the source's digest.
+
+    With `arm`, it needs no such column.
+    """
     required = ["case"] if arm or options.wide else ["case", "arm"]
+    required += ["output"] if study else []
     rename = {theirs: ours for ours, theirs in options.columns.items()}
     try:
-        sheet = read_sheet(path, [*required, "output"] if study else required, rename)
+        if isinstance(source, Frame):
+            sheet = frame_sheet(source.table, Path(source.name), required, rename)
+            stamp = digest([(sheet.headings[key], digest(own.by_row())) for key, own in sheet.data.items()])
+        else:
+            sheet, stamp = read_sheet(source, required, rename), file_stamp(source)
     except InputError as error:
         advice = next((text for lack, text in _ADVICE.items() if lack in str(error)), "")
         raise InputError(f"{error}{advice}") from None
+    path = sheet.path
     if options.wide and "arm" in sheet.columns:
         raise InputError(f'{path}: this table has a column "arm", so it is not wide. Leave out --wide.')
     totals = take_totals(sheet)
     notes = listed(f"Passed over the totals and averages on these {sheet.row_word}s", map(str, totals))
-    if not sheet.rows:
+    if not sheet.numbers:
         raise InputError(f"{path}: there are no rows under the header.")
     ignored = [name for name in sheet.columns if name in options.ignore and name not in ("case", "arm")]
     sheet.columns = [name for name in sheet.columns if name not in ignored]
+    for name in ignored:
+        del sheet.data[name]
     keys = [name for name in ("case", "arm", "repeat") if name in sheet.columns]
-    for number, row in sheet.rows.items():
-        for name in ignored:
-            row.pop(name, None)
-        for name in keys:
-            if name not in row:
-                raise InputError(f"{sheet.place(number)}: {name} is empty.")
-        if not options.wide:
-            row.setdefault("arm", arm)
+    if lacking := [name for name in keys if len(sheet.cells(name)) < len(sheet.numbers)]:
+        number, name = next(
+            (row, name) for row in sheet.numbers for name in lacking if row not in sheet.cells(name)
+        )
+        raise InputError(f"{sheet.place(number)}: {name} is empty.")
+    if not options.wide and "arm" not in sheet.columns:
+        sheet.data["arm"] = sheet.cells("case").mapped(lambda case: arm)
     # With a study, each row's input is held against its case's.
     if not study and (change := Column(sheet, "input").change):
         raise InputError(
             f"{path}: one id stands for different inputs: {change}. Mend the ids. "
             "If each arm logs its own prompt for the same case, add --ignore input."
         )
-    return sheet, notes + listed("Ignored", ignored)
+    return sheet, notes + listed("Ignored", ignored), stamp

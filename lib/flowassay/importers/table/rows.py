@@ -1,52 +1,68 @@
 """What long and wide tables share: their rows' keys, and the cases that they describe."""
 
+from collections import defaultdict
+from collections.abc import Callable
+
 from flowassay.errors import InputError, quote, suggest
 from flowassay.importers.imported import make_case
 from flowassay.importers.sameinput import StudyInputs
 from flowassay.importers.table.columns import Column, Role, Roles
+from flowassay.inputs.columns import Cells
 from flowassay.inputs.sheets import Sheet, cell_text
 from flowassay.records import Case, Study, TrialKey
 from flowassay.study.cases import INPUT_NAMES, with_tags_spelt_alike
 
 
-def keys_of(sheet: Sheet, repeats: dict[int, float | None]) -> dict[int, TrialKey]:
-    """Give each row's case, arm and repeat, which no other row may have."""
-    first_row: dict[TrialKey, int] = {}
-    spellings: dict[str, str] = {}
-    for number, row in sheet.rows.items():
-        repeat = repeats.get(number) if "repeat" in row else 1
-        if repeat is None or repeat != int(repeat) or not 0 <= repeat < 2**53:
+def keys_of(sheet: Sheet, given: Cells | None) -> Callable[[int], TrialKey]:
+    """Give the case, arm and repeat for a row's number. No two rows may have the same. `given` are the repeats."""
+    written, cases, arms = sheet.cells("repeat"), sheet.texts("case"), sheet.texts("arm")
+    repeats = [1] * sheet.size
+    if written:
+        whole = (given or written.mapped(lambda cell: None)).mapped(_whole)
+        if wrong := next(iter(whole.where(lambda repeat: repeat is None)), None):
             raise InputError(
-                f"{sheet.place(number)}: repeat must be a whole number, not {quote(row['repeat'])}."
+                f"{sheet.place(wrong)}: repeat must be a whole number, not {quote(written[wrong])}."
             )
-        case, arm = cell_text(row["case"]), cell_text(row.get("arm"))
-        if (earlier := first_row.setdefault((case, arm, int(repeat)), number)) != number:
-            hint = "" if "repeat" in row else ' Add a "repeat" column, or name one with --column repeat=NAME.'
+        repeats = whole.by_row()
+    seen: dict[tuple[str, int], set[str]] = defaultdict(set)
+    for number in sheet.numbers:
+        case, arm, repeat = key = cases[number], arms[number], repeats[number]
+        if case in (earlier := seen[arm, repeat]):
+            first = next(each for each in sheet.numbers if (cases[each], arms[each], repeats[each]) == key)
+            hint = "" if written else ' Add a "repeat" column, or name one with --column repeat=NAME.'
             of_arm = f", arm {quote(arm)}" if arm else ""
             raise InputError(
-                f"{sheet.place(number)}: case {quote(case)}{of_arm}, repeat {int(repeat)} "
-                f"is also on {sheet.row_word} {earlier}.{hint}"
+                f"{sheet.place(number)}: case {quote(case)}{of_arm}, repeat {repeat} "
+                f"is also on {sheet.row_word} {first}.{hint}"
             )
+        earlier.add(case)
+    spellings: dict[str, str] = {}
+    for arm in filter(None, dict.fromkeys(arms)):
         if (spelt := spellings.setdefault(arm.casefold(), arm)) != arm:
-            raise InputError(f"{sheet.place(number)}: the arm {quote(arm)} is spelt {quote(spelt)} above.")
-    return {number: key for key, number in first_row.items()}
+            place = sheet.place(arms.index(arm))
+            raise InputError(f"{place}: the arm {quote(arm)} is spelt {quote(spelt)} above.")
+    return lambda number: (cases[number], arms[number], repeats[number])
+
+
+def _whole(repeat: float | None) -> int | None:
+    return int(repeat) if repeat is not None and repeat == int(repeat) and 0 <= repeat < 2**53 else None
 
 
 def study_cases(sheet: Sheet, study: Study) -> list[Case]:
     """Pick the study's cases that the rows name, and refuse a row that answers another input."""
     known = {case.id: case for case in study.cases}
-    used = {cell_text(cell): number for number, cell in sheet.cells("case").items()}
+    cases = sheet.texts("case")
+    used = {cases[number]: number for number in sheet.numbers}
     if name := next((name for name in used if name not in known), None):
         place = sheet.place(used[name])
         raise InputError(f"{place}: the study has no case {quote(name)}. {suggest(name, known)}")
     inputs = StudyInputs(study)
     for column in ("input",) if "input" in sheet.columns else INPUT_NAMES:
-        logged = {number: cell_text(cell) for number, cell in sheet.cells(column).items()}
+        logged = sheet.cells(column).mapped(cell_text)
         # A column such as `prompt` or `text` may hold something else, so its cells must show that it has inputs.
-        if column == "input" or 2 * sum(bool(inputs.owner(text)) for text in logged.values()) > len(logged):
+        if column == "input" or 2 * len(logged.where(inputs.owner)) > len(logged):
             for number, text in logged.items():
-                case = known[cell_text(sheet.rows[number]["case"])]
-                inputs.refuse_another(case, text, sheet.place(number), column)
+                inputs.refuse_another(known[cases[number]], text, sheet.place(number), column)
     return [case for case in study.cases if case.id in used]
 
 
@@ -56,11 +72,12 @@ def own_cases(sheet: Sheet, roles: Roles) -> list[Case]:
         raise InputError(f"{sheet.path}: a case is in one cluster, but {change}.")
     label = Column(sheet, next(iter(roles.having(Role.LABEL)), ""))
     tags = roles.having(Role.TAG) + ([label.name] if label.strays and label.groups_cases() else [])
-    seen: dict[str, dict[str, str]] = {}
-    columns = [name for name in ("cluster", "input", label.name, *tags) if name in sheet.columns]
-    for row in sheet.rows.values():
-        facts = seen.setdefault(cell_text(row["case"]), {})
-        facts |= {name: cell_text(row[name]) for name in columns if name in row and name not in facts}
+    ids = sheet.texts("case")
+    seen: dict[str, dict[str, str]] = {case: {} for case in dict.fromkeys(ids) if case}
+    for name in (name for name in ("cluster", "input", label.name, *tags) if name in sheet.columns):
+        for case, text in zip(ids, sheet.texts(name), strict=True):
+            if text:
+                seen[case].setdefault(name, text)
     cases = []
     for case, facts in seen.items():
         cluster, text, expected = (facts.get(name, "") for name in ("cluster", "input", label.name))

@@ -1,6 +1,7 @@
 """Rows of a spreadsheet that sum up the others."""
 
 import re
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -19,36 +20,35 @@ def take_totals(sheet: Sheet) -> list[int]:
     """Remove the rows of totals and averages, over an arm's cases or a case's arms, and return their numbers."""
     found = []
     for key, within in (("case", "arm"), ("arm", "case")):
-        for number in _totals(sheet, key, within) if key in sheet.columns else ():
-            del sheet.rows[number]
-            found.append(number)
+        found += (numbers := _totals(sheet, key, within) if key in sheet.columns else [])
+        sheet.drop(numbers)
     return sorted(found)
 
 
 def _totals(sheet: Sheet, key: str, within: str) -> list[int]:
-    groups: dict[str, list[int]] = {}
-    for number, row in sheet.rows.items():
-        groups.setdefault(cell_text(row.get(key)), []).append(number)
-    texts = {number: map(cell_text, sheet.rows[number].values()) for number in groups.get("", ())}
-    totals = [number for number, own in texts.items() if any(map(is_total, own))]
-    suspects = [numbers for name, numbers in groups.items() if is_total(name)]
-    if not 0 < len(suspects) < len(groups):
+    names = sheet.cells(key).mapped(cell_text)
+    unnamed = [number for number in sheet.numbers if not names.codes[number]]
+    totals = [number for number in unnamed if any(map(is_total, map(cell_text, sheet.row(number).values())))]
+    suspects: dict[str, list[int]] = {}
+    for number, name in names.where(is_total).items():
+        suspects.setdefault(name, []).append(number)
+    if not 0 < len(suspects) < len({*names.distinct()}) + bool(unnamed):
         return totals
     ordinary: Numbers = {}
-    for number in sheet.rows.keys() - set(totals).union(*suspects):
-        row = sheet.rows[number]
-        for column, cell in row.items():
-            if column not in _KEYS and (value := number_in(cell)) is not None:
-                ordinary.setdefault(column, {}).setdefault(cell_text(row.get(within)), []).append(value)
-    for numbers in suspects:
-        rows = [sheet.rows[number] for number in numbers]
+    others, groups = set(totals).union(*suspects.values()), sheet.texts(within)
+    for column in (column for column in sheet.columns if column not in _KEYS):
+        for number, value in enumerate(sheet.cells(column).mapped(number_in).by_row()):
+            if value is not None and number not in others:
+                ordinary.setdefault(column, {}).setdefault(groups[number] or "", []).append(value)
+    for numbers in suspects.values():
+        rows = [sheet.row(number) for number in numbers]
         lacks_a_key = any(name in sheet.columns and name not in row for row in rows for name in _KEYS)
         if lacks_a_key or _are_totals(rows, ordinary, within):
             totals += numbers
     return totals
 
 
-def _are_totals(rows: list[dict[str, Any]], ordinary: Numbers, within: str) -> bool:
+def _are_totals(rows: Sequence[Mapping[str, Any]], ordinary: Numbers, within: str) -> bool:
     """Tell totals from a case that is called "sum", whose values are like any other's and do not add up."""
     like_a_case = False
     for column, groups in ordinary.items():

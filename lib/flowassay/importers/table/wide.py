@@ -1,6 +1,7 @@
 """A wide table of results: one row for each case, and one column of scores for each arm."""
 
 import re
+from collections.abc import Iterator
 from itertools import permutations
 from statistics import median
 
@@ -12,23 +13,24 @@ from flowassay.importers.outages import ended_in_error
 from flowassay.importers.table.columns import ALWAYS_TAGS, FIXED, Column, Role, Roles
 from flowassay.importers.table.rows import keys_of, own_cases
 from flowassay.inputs.cells import numeric_columns, refuse_mixed_units
+from flowassay.inputs.columns import Cells
 from flowassay.inputs.sheets import Sheet, column_key
 from flowassay.inputs.totals import is_total, sums_up
-from flowassay.records import Source
+from flowassay.records import Source, Trial
+from flowassay.storage.trials import Trials
 
 _SUMS_UP = "it sums up the other columns"
 _DERIVED = {"best", "worst", "any", "all", "both", "either", "oracle", "delta", "diff", "difference", "gain"}
 _VERDICT = re.compile(r"\W*((in)?correct|right|wrong|pass(ed)?|fail(ed)?|partial)\b", re.I)
 
-Scores = dict[str, dict[int, float | None]]
+Scores = dict[str, Cells]
 
 
 def read_wide(sheet: Sheet, notes: list[str], options: Options) -> Imported:
     """Read the scores as one metric, which `options.metric` names."""
     # A footnote, or a heading between groups of cases.
-    blank = [number for number, row in sheet.rows.items() if row.keys() == {"case"}]
-    for number in blank:
-        del sheet.rows[number]
+    blank = [number for number in sheet.numbers if all(name == "case" for name in sheet.row(number))]
+    sheet.drop(blank)
     notes += listed(f"Passed over these {sheet.row_word}s, which have no scores", map(str, blank))
     roles, metric = Roles(), column_key(options.metric or "score")
     columns = [Column(sheet, name) for name in sheet.columns if name not in FIXED]
@@ -38,7 +40,7 @@ def read_wide(sheet: Sheet, notes: list[str], options: Options) -> Imported:
         problem = f"{sheet.path}: no column holds an arm's scores."
         raise InputError(" ".join([problem, *roles.sentences(), "Name one with --arm-column."]))
     scores = numeric_columns(sheet, ["repeat", *arms], ["repeat", *arms], ["repeat"])
-    keys = keys_of(sheet, scores.pop("repeat", {}))
+    key_of = keys_of(sheet, scores.pop("repeat", None))
     for column in (column for column in columns if column.name in scores):
         refuse_mixed_units(sheet, column.name, scores[column.name])
         if column.name not in options.arm_columns and _sums_up_the_rest(column, scores):
@@ -53,11 +55,15 @@ def read_wide(sheet: Sheet, notes: list[str], options: Options) -> Imported:
     for column in columns:
         if column.name not in settled:
             _refuse_lost_arm(column, scores)
-    trials = [
-        make_trial((case, sheet.headings[name].strip(), repeat), {metric: own.get(number)})
-        for name, own in scores.items()
-        for number, (case, _, repeat) in keys.items()
-    ]
+    by_arm = [(sheet.headings[name].strip(), own.by_row()) for name, own in scores.items()]
+
+    def trial_at(place: int) -> Trial:
+        column, row = divmod(place, len(sheet.numbers))
+        (arm, values), number = by_arm[column], sheet.numbers[row]
+        case, _, repeat = key_of(number)
+        return make_trial((case, arm, repeat), {metric: values[number]})
+
+    trials = Trials(trial_at, range(len(by_arm) * len(sheet.numbers)))
     notes += roles.sentences()
     return Imported(Source("table", sheet.path.name), own_cases(sheet, roles), trials, notes)
 
@@ -78,7 +84,7 @@ def _role(column: Column, roles: Roles, options: Options) -> Role | str:
         return _SUMS_UP
     # Arms have names such as `few_shot`, `run_2` and `gpt-4o-hard`, so only a plain name tells against one.
     name_tells = is_text or is_tag or (name != "reference" and (name.isalpha() or column.meaning == "label"))
-    if column.meaning in ("id", "time", "call", "measure") and not {*column.values.values()} <= {0, 1}:
+    if column.meaning in ("id", "time", "call", "measure") and not {*column.values.distinct()} <= {0, 1}:
         name_tells = True
     if name_tells and (role := roles.by_name(column, is_tag)):
         return role
@@ -87,11 +93,12 @@ def _role(column: Column, roles: Roles, options: Options) -> Role | str:
     return column.counter_or_clock() or Role.SCORES
 
 
-def _rows(column: Column, scores: Scores) -> list[tuple[float, list[float]]]:
+def _rows(column: Column, scores: Scores) -> Iterator[tuple[float, list[float]]]:
     """Pair each of the column's values with the other arms' scores in its row, where there are any."""
     others = [own for name, own in scores.items() if name != column.name]
-    rows = {row: [score for own in others if (score := own.get(row)) is not None] for row in column.values}
-    return [(column.values[row], beside) for row, beside in rows.items() if beside]
+    for row, value in column.values.items():
+        if beside := [score for own in others if (score := own.get(row)) is not None]:
+            yield value, beside
 
 
 def _picks_one(rows: list[tuple[float, list[float]]]) -> bool:
@@ -100,15 +107,19 @@ def _picks_one(rows: list[tuple[float, list[float]]]) -> bool:
 
 def _sums_up_the_rest(column: Column, scores: Scores) -> bool:
     """Tell whether each value is its row's mean or sum. An arm may agree with the others, so some must be new."""
-    rows = [(value, row) for value, row in _rows(column, scores) if len(row) > 1]
-    return sum(value not in row for value, row in rows) > 2 and all(sums_up(*each) for each in rows)
+    new = 0
+    for value, row in _rows(column, scores):
+        if len(row) > 1 and not sums_up(value, row):
+            return False
+        new += len(row) > 1 and value not in row
+    return new > 2
 
 
 def _refuse_derived(column: Column, scores: Scores) -> None:
     """Ask about a column that is named like a row's best, worst or difference, and whose values fit that."""
     if not _DERIVED & set(names.words(column.name)):
         return
-    rows = _rows(column, scores)
+    rows = list(_rows(column, scores))
     subtracts = all(any(abs(a - b - value) < 0.006 for a, b in permutations(row, 2)) for value, row in rows)
     if rows and (_picks_one(rows) or subtracts):
         raise InputError(
@@ -119,7 +130,7 @@ def _refuse_derived(column: Column, scores: Scores) -> None:
 
 def _refuse_other_scales(sheet: Sheet, scores: Scores, metric: str) -> None:
     """Ask about a column of some other number, which would be taken for the best arm."""
-    highest = {name: max(value or 0 for value in own.values()) for name, own in scores.items()}
+    highest = {name: max(value or 0 for value in own.distinct()) for name, own in scores.items()}
     usual = median(sorted(most for most in highest.values() if most > 0)[:-1] or [0])
     for name, most in highest.items():
         if usual and (most > 5 * usual or usual <= 1 < most):
@@ -131,20 +142,20 @@ def _refuse_other_scales(sheet: Sheet, scores: Scores, metric: str) -> None:
 
 def _refuse_lost_arm(column: Column, scores: Scores) -> None:
     """Ask about a column that was not read as an arm, though its values are like an arm's."""
-    name, seen, strays = column.name, set(column.values.values()), column.strays
-    usual = {value for own in scores.values() for value in own.values() if value is not None} | {0.0, 1.0}
+    name, seen, strays = column.name, set(column.values.distinct()), column.strays
+    usual = {value for own in scores.values() for value in own.distinct() if value is not None} | {0.0, 1.0}
     fits = seen <= usual or (len(usual) > 2 and min(usual) <= min(seen) and max(seen) <= max(usual))
     if not fits or column.meaning == "measure":
         return
     otherwise = f"If it is no arm, add --tag {name} or --ignore {name}."
-    texts = {str(column.cells[row]) for row in strays}
+    texts = {*map(str, strays.distinct())}
     are_outcomes = all(ended_in_error(text) or _VERDICT.match(text) for text in texts)
     if strays and (are_outcomes or (seen and column.meaning in (None, "metric"))):
         raise InputError(
-            f"{column.sheet.place(strays[0])}: {name} has text in {len(strays):,} cells and scores in "
+            f"{column.sheet.place(min(strays))}: {name} has text in {len(strays):,} cells and scores in "
             f"{len(column.values):,}. If it is an arm, give them scores, or empty those with no answer. {otherwise}"
         )
-    rows = _rows(column, scores)
+    rows = list(_rows(column, scores)) if is_total(name) else []
     is_summary = is_total(name) and (_picks_one(rows) or all(sums_up(*each) for each in rows))
     if seen and not strays and not is_summary:
         raise InputError(

@@ -159,7 +159,7 @@ def arm(settings: Mapping[str, Any], name: str, file: AgentArm, study: AgentStud
 
 def take_expected(_: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[str, Any]]:
     """Take each row's setup and expectations. In a spreadsheet they are JSON, and `refuse` is yes or no."""
-    flags = numeric_columns(sheet, ["refuse"], required=["refuse"]).get("refuse", {})
+    flags = dict(numeric_columns(sheet, ["refuse"], required=["refuse"]).get("refuse", ()))
     taken = take_json((*Setup.__struct_fields__, *Expected.__struct_fields__), sheet, ("policy", "refuse"))
     for number, values in taken.items():
         if values.pop("refuse", None) is not None and flags.get(number):

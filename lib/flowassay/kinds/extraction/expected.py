@@ -94,12 +94,12 @@ def _typed(taken: dict[int, dict[Field, Any]], sheet: Sheet) -> dict[int, dict[s
     """Type every leaf. All of them are seen first, since 25/4/2026 settles 3/4/2026, and 9,50 settles 1,234."""
     texts: dict[str, list[str]] = defaultdict(list)
     numeric: dict[str, Field] = {}
-    cells: dict[int, dict[str, Any]] = {number: {} for number in taken}
+    leaves = replace(sheet, data={})
 
     def note(number: int, leaf: Any, field: Field, place: str) -> None:
         texts[field.path].append(label(leaf))
         if takes_no_text(field):
-            numeric[f"the expected {place}"], cells[number][f"the expected {place}"] = field, leaf
+            numeric[f"the expected {place}"], leaves.row(number)[f"the expected {place}"] = field, leaf
 
     def typed(number: int, leaf: Any, field: Field, place: str) -> Any:
         if takes_no_text(field):
@@ -120,7 +120,7 @@ def _typed(taken: dict[int, dict[Field, Any]], sheet: Sheet) -> dict[int, dict[s
 
     for number in taken:
         changed(number, note)
-    numbers = typed_numbers(replace(sheet, rows=cells), numeric)
+    numbers = typed_numbers(leaves, numeric)
     day_first = {path: dates.is_day_first(each) for path, each in texts.items()}
     return {number: changed(number, typed) for number in taken}
 
