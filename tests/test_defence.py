@@ -94,7 +94,7 @@ def test_every_termination(run):
         3,
         "no-json",
     )
-    assert ("down", "fixing", 1) not in results.scores_of
+    assert results.scores.query("case == 'down' and arm == 'fixing'")["value"].isna().all()
 
 
 def test_every_cause(run, stages):
@@ -271,7 +271,8 @@ def test_a_layer_that_is_off_is_not_enforced_but_still_scored(run, tmp_path):
         "rule": {"broken-rule"},
         "check": {"failed-check"},
     }
-    assert [results.scores_of[case, "schema", 1]["compliant"] for case in ("rule", "check")] == [0, 0]
+    values = results.scores.set_index(["case", "arm", "metric"])["value"]
+    assert [values[case, "schema", "compliant"] for case in ("rule", "check")] == [0, 0]
 
 
 def test_workflows_are_repaired_by_the_same_loop(server, write_study, tmp_path):

@@ -13,6 +13,7 @@ import flowassay
 from flowassay.errors import InputError
 from flowassay.inputs import usercode
 from flowassay.storage import store
+from flowassay.storage.trials import stored_trials
 from scripted import RESET, Raw, failure
 
 AGENT = "def agent(messages, tools):\n    {}\n"
@@ -217,7 +218,7 @@ TOO_LONG = failure(400, f"This model's maximum context length is 8 tokens. {SECR
 def test_whose_error_it_is(tmp_path, server, reply, body, error):
     server.reply = lambda _: reply
     sample(write(tmp_path, calling(server.arm()["api_base"], body)))
-    [trial] = store.stored_trials(tmp_path / "run")
+    [trial] = stored_trials(tmp_path / "run")
     last = trial.steps[-1]
     assert (last.error and last.error.partition(":")[0]) == error and bool(last.fault) == (error is None)
     assert SECRET not in repr(trial)

@@ -12,7 +12,7 @@ import flowassay
 from flowassay.records import Step, Trial, fingerprints
 from flowassay.runs.results import Results
 from flowassay.storage import store
-from flowassay.storage.trials import appending_trials, stored_trials
+from flowassay.storage.trials import TrialFiles, appending_trials, stored_trials
 from flowassay.study.attachments import attach
 from folders import files_in
 from samples import picture
@@ -103,7 +103,7 @@ def test_a_second_load_reads_no_transcript_and_gives_the_same_tables(name, tmp_p
     first = flowassay.load(folder)
     details = {name: getattr(first, name) for name in ("calls", "tool_calls", "attempts", "causes")}
     decision = first.decide().reason
-    monkeypatch.delattr(store, "stored_trials")
+    monkeypatch.delattr(TrialFiles, "__init__")
     assert_same(second := flowassay.load(folder), first)
     assert second.decide().reason == decision
     for name, table in details.items():
@@ -170,7 +170,8 @@ def test_regrading_stores_nothing(sample):
 
 def test_one_transcript_is_read_without_the_others(sample):
     results = Results(folder := sample())
-    wanted = Results(folder).by_key["c1", "a", 2]
+    wanted = Results(folder).transcript("c1", "a", 2)
+    assert wanted.key == ("c1", "a", 2)
     stored = folder / "trials.jsonl"
     stored.write_text(stored.read_text().replace('{"case":"c0"', '!"case":"c0"'))
     assert results.transcript("c1", "a", 2) == wanted and results.transcript("c2", "a").repeat == 1

@@ -117,7 +117,10 @@ class Run(Details):
 
     def trial(self, case: str, arm: str, repeat: int | None = None) -> TrialView:
         """Open one trial with its scores, findings and steps. The default is the first repeat."""
-        return TrialViews(self).of(self.transcript(str(case), arm, repeat))
+        trial, scores = self.transcript(str(case), arm, repeat), self.scores
+        own = scores[scores["case"] == trial.case].dropna(subset="value")
+        own = own[(own["arm"] == trial.arm) & (own["repeat"] == trial.repeat)]
+        return TrialViews(self).of(trial, dict(zip(own["metric"], own["value"], strict=True)))
 
     def draw(self, case: str, arm: str, repeat: int | None = None) -> Drawing:
         """Draw a trial's workflow, with faulty nodes and missing edges marked."""

@@ -12,7 +12,7 @@ from flowassay.storage import store
 from flowassay.storage.blobs import BLOBS
 from flowassay.storage.durable import write_lines
 from flowassay.storage.scores import SCORES, Scored, read_score_log
-from flowassay.storage.trials import PACKED_TRIALS, TRIALS, appending_trials
+from flowassay.storage.trials import PACKED_TRIALS, TRIALS, appending_trials, stored_trials
 
 # The next state of the run is built here. `store.locked` takes a name that starts like the lock's for ours.
 STAGE = f"{store.LOCK}-importing"
@@ -80,7 +80,7 @@ def _build(stage: Path, stored: store.StoredRun | None, study: Study, trials: Se
             shutil.copytree(stored.folder / BLOBS, stage / BLOBS)
         if stored.superseded:
             # An import that was killed between its last two moves has left these very trials.
-            left = {(trial.key, trial.fingerprint) for trial in store.stored_trials(stage)}
+            left = {(trial.key, trial.fingerprint) for trial in stored_trials(stage)}
     if trials:
         with appending_trials(stage) as append:
             new = progress(trials, "Saving", "trials")

@@ -78,14 +78,12 @@ def opened_text(path: Path, limit: int = MAX_FILE_BYTES) -> Iterator[IO[str]]:
         marked = json.detect_encoding(file.read(4))
         encoding = (_encoding.get() or marked) if marked == "utf-8" else marked
         file.seek(0)
-        text = io.TextIOWrapper(file, encoding, newline="")
-        try:
-            yield text
-        except UnicodeError:
-            file.seek(0)
-            raise _undecodable(path, file.read(), encoding) from None
-        finally:
-            text.detach()
+        with io.TextIOWrapper(file, encoding, newline="") as text:
+            try:
+                yield text
+            except UnicodeError:
+                file.seek(0)
+                raise _undecodable(path, file.read(), encoding) from None
 
 
 def _undecodable(path: Path, content: bytes, encoding: str) -> InputError:

@@ -2,23 +2,114 @@
 
 import base64
 import gzip
+import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
+import pandas as pd
 
+from flowassay.parallel import in_order
 from flowassay.present.casefiles import write_files
 from flowassay.present.colours import arm_colours
 from flowassay.present.trials import TrialViews, as_text, message_text
-from flowassay.records import Case, Trial, TrialKey
+from flowassay.progress import progress
+from flowassay.records import Case, TrialKey
 from flowassay.runs.details import Details
 from flowassay.runs.results import KEY
 
 TRIALS_IN_A_PART = 500
 MOST_BYTES_IN_THE_PAGE = 6_000_000
+MOST_BYTES_OF_THE_INDEX = 2_000_000
 PREVIEW = 140
+
+
+class _ByCase:
+    """Some columns of a table, from which the rows of a range of cases are taken quickly."""
+
+    def __init__(self, table: pd.DataFrame, columns: Sequence[str], cases: pd.Index) -> None:
+        codes, names = table["case"].factorize()
+        ranks = cases.get_indexer(names)[codes]
+        self.order = np.argsort(ranks, kind="stable")
+        self.starts = np.searchsorted(ranks[self.order], np.arange(len(cases) + 1))
+        coded = (table[name].factorize() for name in columns)
+        self._columns = [(own.astype("int32"), distinct.to_numpy(object)) for own, distinct in coded]
+
+    def positions(self, cases: range) -> Any:
+        return self.order[self.starts[cases.start] : self.starts[cases.stop]]
+
+    def rows(self, cases: range) -> Iterator[tuple[Any, ...]]:
+        positions = self.positions(cases)
+        return zip(*(distinct[codes[positions]].tolist() for codes, distinct in self._columns), strict=True)
+
+
+class _Parts:
+    """Makes the parts one by one, so that only one part's trials are ever held, and then their index."""
+
+    def __init__(self, results: Details, folder: Path) -> None:
+        self._results, self._views = results, TrialViews(results)
+        self._files = write_files(results.study.cases, results.folder, folder)
+        others = (each for each in results.metrics.values() if each.group != "main")
+        self._metrics = list(dict.fromkeys([*results.group("main"), *others]))
+        self._arms = {name: number for number, name in enumerate(results.arms)}
+        cases, marks = results.tags.index, _marks(results)
+        self._mark_numbers = {mark: number for number, mark in enumerate(sorted(marks["mark"].unique()))}
+        self._trials = _ByCase(results.trials, [], cases)
+        self._values = _ByCase(results.scores.dropna(subset="value"), [*KEY, "metric", "value"], cases)
+        self._marks = _ByCase(marks, [*KEY, "mark"], cases)
+        self._listed: list[msgspec.Raw] = []
+
+    def ranges(self) -> Iterator[range]:
+        """Give the cases of each part."""
+        starts, first = self._trials.starts, 0
+        while first < len(starts) - 1:
+            last = min(int(np.searchsorted(starts, starts[first] + TRIALS_IN_A_PART)), len(starts) - 1)
+            yield range(first, last)
+            first = last
+
+    def part(self, number: int, cases: range) -> bytes:
+        values: dict[TrialKey, dict[str, float]] = defaultdict(dict)
+        for case, arm, repeat, metric, value in self._values.rows(cases):
+            values[case, arm, repeat][metric] = value
+        marks: dict[TrialKey, set[int]] = defaultdict(set)
+        for case, arm, repeat, mark in self._marks.rows(cases):
+            marks[case, arm, repeat].add(self._mark_numbers[mark])
+        details, names, stored = {}, [metric.name for metric in self._metrics], self._results.run.trials
+        for rank in cases:
+            case, rows, views = self._results.study.cases[rank], [], []
+            for position in self._trials.positions(range(rank, rank + 1)).tolist():
+                trial = stored[position]
+                own, found = values[trial.key], sorted(marks.get(trial.key, ()))
+                rows.append([self._arms[trial.arm], trial.repeat, found, *map(own.get, names)])
+                views.append(self._views.of(trial, own))
+            listed = {"id": case.id, "request": _opening(case), "tags": case.tags, "part": str(number)}
+            self._listed.append(msgspec.Raw(msgspec.json.encode(listed | {"trials": rows})))
+            details[case.id] = {
+                "request": case.input,
+                "messages": [(each.get("role"), message_text(each)) for each in case.messages],
+                "files": [(file.name, self._files[file.digest]) for file in case.files],
+                "expected": as_text(case.expected) if case.expected else "",
+                "trials": views,
+            }
+        return msgspec.json.encode(details)
+
+    def index(self) -> bytes:
+        results = self._results
+        return msgspec.json.encode(
+            {
+                "arms": results.arms,
+                "colours": list(arm_colours(results.arms).values()),
+                "prompts": [arm.prompt for arm in results.study.arms],
+                "metrics": self._metrics,
+                "marks": list(self._mark_numbers),
+                "tags": {tag: sorted(results.tags[tag].dropna().unique()) for tag in results.slices},
+                "cases": self._listed,
+            }
+        )
 
 
 def write_data(results: Details, folder: Path) -> dict[str, str]:
@@ -26,55 +117,35 @@ def write_data(results: Details, folder: Path) -> dict[str, str]:
 
     Those of a large run go to `folder`/trials, and load when wanted. The cases' files go to `folder`/files.
     """
-    by_case: dict[str, list[Trial]] = {case.id: [] for case in results.study.cases}
-    for trial in results.run.trials:
-        by_case[trial.case].append(trial)
-    views, parts = TrialViews(results), {}
-    files = write_files(results.study.cases, results.folder, folder)
-    part_of: dict[str, str] = {}
-    for number, cases in enumerate(_batches(results.study.cases, by_case)):
-        part_of |= {case.id: str(number) for case in cases}
-        parts[str(number)] = _packed(
-            {
-                case.id: {
-                    "request": case.input,
-                    "messages": [(each.get("role"), message_text(each)) for each in case.messages],
-                    "files": [(file.name, files[file.digest]) for file in case.files],
-                    "expected": as_text(case.expected) if case.expected else "",
-                    "trials": [views.of(trial) for trial in by_case[case.id]],
-                }
-                for case in cases
-            }
-        )
-    if sum(map(len, parts.values())) > MOST_BYTES_IN_THE_PAGE:
-        (folder / "trials").mkdir()
-        for name, text in parts.items():
-            (folder / f"trials/{name}.js").write_text(
-                f'(window.flowassayParts ??= {{}})["{name}"] = "{text}";'
-            )
-        parts = {}
-    return parts | {"index": _packed(_index(results, by_case, part_of))}
-
-
-def _packed(value: Any) -> str:
-    """Base64 cannot close a tag, whatever an answer holds."""
-    return base64.b64encode(gzip.compress(msgspec.json.encode(value), 5, mtime=0)).decode()
-
-
-def _batches(cases: list[Case], by_case: dict[str, list[Trial]]) -> Iterator[list[Case]]:
-    batch: list[Case] = []
+    parts, cores = _Parts(results, folder), os.cpu_count() or 1
+    ranges = progress(list(parts.ranges()), "Writing the trial browser", "parts")
+    in_page: dict[str, str] = {}
     size = 0
-    for case in cases:
-        batch.append(case)
-        size += len(by_case[case.id])
-        if size >= TRIALS_IN_A_PART or case is cases[-1]:
-            yield batch
-            batch, size = [], 0
+    # Compressing needs no lock, so it goes on beside the making of the next part.
+    with ThreadPoolExecutor(cores) as threads:
+        made = (parts.part(number, cases) for number, cases in enumerate(ranges))
+        for number, text in enumerate(in_order(threads, _packed, made, cores)):
+            in_page[str(number)], size = text, size + len(text)
+            while size > MOST_BYTES_IN_THE_PAGE and in_page:
+                _put_beside(folder, *in_page.popitem())
+    if len(index := _packed(parts.index())) <= MOST_BYTES_OF_THE_INDEX:
+        return in_page | {"index": index}
+    _put_beside(folder, "index", index)
+    return in_page
 
 
-def _marks(results: Details) -> dict[TrialKey, set[str]]:
-    """What a trial can be filtered by, each as "group:value"."""
-    marks: dict[TrialKey, set[str]] = defaultdict(set)
+def _put_beside(folder: Path, name: str, text: str) -> None:
+    (folder / "trials").mkdir(exist_ok=True)
+    (folder / f"trials/{name}.js").write_text(f'(window.flowassayParts ??= {{}})["{name}"] = "{text}";')
+
+
+def _packed(content: bytes) -> str:
+    """Base64 cannot close a tag, whatever an answer holds."""
+    return base64.b64encode(gzip.compress(content, 5, mtime=0)).decode()
+
+
+def _marks(results: Details) -> pd.DataFrame:
+    """Give a row for each trial and `mark` that it can be filtered by, written as "group:value"."""
     columns = {
         "finding": (results.findings, "code"),
         "class": (results.findings, "class"),
@@ -82,44 +153,13 @@ def _marks(results: Details) -> dict[TrialKey, set[str]]:
         "ending": (results.trials.dropna(subset="termination"), "termination"),
         "cause": (results.causes, "cause"),
     }
-    for group, (table, column) in columns.items():
-        for case, arm, repeat, value in zip(*(table[name].tolist() for name in [*KEY, column]), strict=True):
-            marks[case, arm, repeat].add(f"{group}:{value}")
-    return marks
+    marked = [
+        table[KEY].assign(mark=f"{group}:" + table[name].astype("str"))
+        for group, (table, name) in columns.items()
+    ]
+    return pd.concat([table for table in marked if len(table)] or marked[:1])
 
 
 def _opening(case: Case) -> str:
     text = " · ".join(filter(None, [*(file.name for file in case.files), case.input]))
     return text if len(text) <= PREVIEW else f"{text[:PREVIEW]}…"
-
-
-def _index(results: Details, by_case: dict[str, list[Trial]], part_of: dict[str, str]) -> dict[str, Any]:
-    metrics = [*results.group("main"), *(each for each in results.metrics.values() if each.group != "main")]
-    metrics = list(dict.fromkeys(metrics))
-    marks = _marks(results)
-    numbers = {mark: number for number, mark in enumerate(sorted(set().union(*marks.values())))}
-    arms = {name: number for number, name in enumerate(results.arms)}
-
-    def row(trial: Trial) -> list[Any]:
-        values = results.scores_of.get(trial.key, {})
-        found = sorted(numbers[mark] for mark in marks.get(trial.key, ()))
-        return [arms[trial.arm], trial.repeat, found, *(values.get(metric.name) for metric in metrics)]
-
-    return {
-        "arms": results.arms,
-        "colours": list(arm_colours(results.arms).values()),
-        "prompts": [arm.prompt for arm in results.study.arms],
-        "metrics": metrics,
-        "marks": list(numbers),
-        "tags": {tag: sorted(results.tags[tag].dropna().unique()) for tag in results.slices},
-        "cases": [
-            {
-                "id": case.id,
-                "request": _opening(case),
-                "tags": case.tags,
-                "part": part_of[case.id],
-                "trials": [row(trial) for trial in by_case[case.id]],
-            }
-            for case in results.study.cases
-        ],
-    }

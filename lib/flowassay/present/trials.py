@@ -3,8 +3,9 @@
 import difflib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from html import escape
 from typing import Any
 
@@ -89,12 +90,16 @@ class TrialViews:
     def __init__(self, results: Results) -> None:
         self.results, self.main = results, results.group("main")
         self.prompts = {arm.name: arm.prompt for arm in results.study.arms}
+        self._shown = lru_cache(2**16)(self._score)
 
-    def of(self, trial: Trial) -> TrialView:
-        results = self.results
-        values, assessment = results.scores_of.get(trial.key, {}), results.assessments.get(trial.key)
+    def _score(self, name: str, value: float) -> str:
+        return f"{name}: {_value(value, self.results.metrics[name])}"
+
+    def of(self, trial: Trial, values: Mapping[str, float]) -> TrialView:
+        """Make the view of a trial that has these measured `values`."""
+        results, assessment = self.results, self.results.assessments.get(trial.key)
         findings = assessment.findings if assessment else []
-        shown = {name: f"{name}: {_value(value, results.metrics[name])}" for name, value in values.items()}
+        shown = {name: self._shown(name, value) for name, value in values.items()}
         headline = [shown[metric.name] for metric in self.main[:4] if metric.name in shown]
         messages = trial.steps[0].request.get("messages", []) if trial.steps else []
         # An agent's last turn has the prompt with all that it remembered.

@@ -7,19 +7,17 @@ import re
 import shutil
 import signal
 import tempfile
-import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from flowassay.errors import InputError
+from flowassay.parallel import when_orphaned
 from flowassay.report.bundled import bundled
 
 CELL_SECONDS = 1800
 START_SECONDS = 120
-WATCH_SECONDS = 0.2
 FIRST, LAST = "00_start_here.ipynb", "08_summary.ipynb"
 
 Execute = Callable[[Path, Path, dict[str, str], Path], Any]
@@ -136,7 +134,9 @@ def kernel() -> Iterator[Execute]:
                     clients.pop().stop_channels()
 
         try:
-            run_sync(manager.start_kernel)(extra_arguments=arguments, independent=True)
+            # A bar of progress would only fill the executed notebooks.
+            quietly = os.environ | {"TQDM_DISABLE": "1"}
+            run_sync(manager.start_kernel)(extra_arguments=arguments, independent=True, env=quietly)
             yield execute
         finally:
             if manager.has_kernel:
@@ -149,10 +149,8 @@ def end_with(parent: int, sockets: str) -> None:
     ipykernel's own watch starts too late to notice a parent that was killed while the kernel was starting.
     """
 
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(WATCH_SECONDS)
+    def end() -> None:
         shutil.rmtree(sockets, ignore_errors=True)
         os.killpg(os.getpid(), signal.SIGKILL)
 
-    threading.Thread(target=watch, daemon=True).start()
+    when_orphaned(parent, end)

@@ -10,6 +10,7 @@ from flowassay.errors import InputError
 from flowassay.present.display import with_index
 from flowassay.records import digest
 from flowassay.report import stages
+from flowassay.report.csvfiles import write_csv
 from flowassay.runs.results import Results
 from flowassay.runs.versions import package_version
 from flowassay.storage.durable import write_atomically
@@ -19,7 +20,6 @@ HANDOVER = ".stages"
 # Programs look for these, so they are published even with no rows.
 ALWAYS = {"decision", "trials", "scores", "findings", "deductions", "leaderboard", "comparisons", "stability"}
 ALWAYS |= {"pass_k", "tool_calls", "reviews"}
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 
 
 class Tables:
@@ -57,11 +57,7 @@ class Tables:
         self.keep(**tables)
         for name, table in tables.items():
             if len(table) or name in ALWAYS:
-                table = _plain(table)
-                # A spreadsheet would run such text as a formula.
-                for column in table.select_dtypes("str"):
-                    table[column] = table[column].str.replace(_FORMULA, r"'\1", regex=True)
-                table.to_csv(self.folder / f"{self._free_name(name)}.csv", index=False, lineterminator="\r\n")
+                write_csv(_plain(table), self.folder / f"{self._free_name(name)}.csv")
 
     def read(self, name: str, stage: str) -> pd.DataFrame:
         """Read a table that a `stage` such as "02_scoring" stored. Outside a report, that is run first if need be."""

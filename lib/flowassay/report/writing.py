@@ -3,13 +3,13 @@
 import hashlib
 import re
 import shutil
-import sys
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from flowassay.errors import InputError
 from flowassay.inputs.files import in_the_way
+from flowassay.progress import progress
 from flowassay.report import publishing, stages
 from flowassay.report.publishing import PAGE, RECEIPT, Receipt, content_digest, read_receipt
 from flowassay.runs.versions import package_version
@@ -68,8 +68,7 @@ def _build(run: Path, metric: str, notebooks: list[Path], folder: Path) -> Recei
         (folder / "executed").mkdir()
         parameters = {"RUN": str(run.resolve()), "METRIC": metric, "OUT": str(folder / "tables")}
         executed = {}
-        for notebook in notebooks:
-            print(f"Running {notebook.name}", file=sys.stderr)
+        for notebook in progress(notebooks, "Running the notebooks", "stages"):
             copy = folder / "executed" / notebook.name
             executed[notebook.name] = execute(notebook, copy, parameters, notebook.resolve().parent)
     results = Details(run, metric)

@@ -17,6 +17,7 @@ from flowassay.runs.lineage import is_same_study, sampled_again
 from flowassay.runs.readfiles import revised
 from flowassay.storage import store
 from flowassay.storage.scores import ScoreLog
+from flowassay.storage.trials import stored_trials
 from flowassay.targets.target import Target
 
 Cell = tuple[Case, Arm, int]
@@ -43,7 +44,7 @@ def needs_of(study: Study, folder: Path | None) -> Needs:
         _refuse_another_study(held, study, folder)
         notes += [f"{arm.name} stays as it was imported." for arm in held.arms if arm.imported]
         study = revised(_with_imported(study, held), held)
-        stored = store.open_run(folder, study).trials
+        stored = list(store.open_run(folder, study).trials)
         log = store.read_scores(folder) if study.judges else log
     if not study.arms:
         raise InputError(
@@ -72,7 +73,7 @@ def _refuse_another_study(held: Study, study: Study, folder: Path) -> None:
             "Import them with --study, or sample into another folder."
         )
     is_same = bool(held.sources) or is_same_study(held, study)
-    if not is_same and any(not trial.failed for trial in store.stored_trials(folder)):
+    if not is_same and any(not trial.failed for trial in stored_trials(folder)):
         raise InputError(
             f"{folder}: this run holds another study, {quote(held.name)}, with other cases or arms. "
             "Sample into another folder."

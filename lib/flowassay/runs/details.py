@@ -93,7 +93,7 @@ class Details(Results):
 
         def build() -> pd.DataFrame:
             calls: dict[object, dict[str, Any]] = {}
-            for trial in self.run.trials:
+            for trial in self._with_calls:
                 for identity, row in _shares_of_calls(trial):
                     if (call := calls.setdefault(identity, row)) is not row:
                         call["fallback"] += row["fallback"]
@@ -105,14 +105,14 @@ class Details(Results):
     @cached_property
     def sent(self) -> pd.DataFrame:
         """A row for each `arm`, `model` and `settings` that its `calls` went out with, and our defaults `left_out`."""
-        return self.derived("sent", lambda: sent_table(self.study, self.run.trials))
+        return self.derived("sent", lambda: sent_table(self.study, self._with_calls))
 
     @cached_property
     def tool_calls(self) -> pd.DataFrame:
         """A row for each call to a tool, with its arguments, `outcome` and `result`."""
 
         def rows() -> Iterator[tuple[Any, ...]]:
-            for trial in self.run.trials:
+            for trial in self._with_calls:
                 for number, step in enumerate((step for step in trial.steps if step.role == "tool"), 1):
                     asked = step.request["name"], json.dumps(step.request["arguments"], ensure_ascii=False)
                     delay = step.delay if trial.origin == "sampled" else None
@@ -206,12 +206,10 @@ class Details(Results):
     @cached_property
     def outcomes(self) -> pd.DataFrame:
         """A row for each imported trial that came with the `outcome` that a real server gave it."""
+        return self.derived("outcomes", lambda: self._having("outcome"))
 
-        def build() -> pd.DataFrame:
-            rows = [(*trial.key, trial.outcome) for trial in self.run.trials if trial.outcome]
-            return pd.DataFrame(rows, columns=[*KEY, "outcome"])
-
-        return self.derived("outcomes", build)
+    def _having(self, fact: str) -> pd.DataFrame:
+        return self._facts[[*KEY, fact]].dropna(ignore_index=True)
 
     @cached_property
     def second_chances(self) -> pd.DataFrame:
@@ -229,20 +227,14 @@ class Details(Results):
     @cached_property
     def lengths(self) -> pd.DataFrame:
         """A row for each trial that has an output, with its number of `characters`."""
-
-        def build() -> pd.DataFrame:
-            rows = [(*trial.key, len(trial.output)) for trial in self.run.trials if trial.output is not None]
-            types = {"case": "str", "arm": "str", "repeat": int, "characters": float}
-            return pd.DataFrame(rows, columns=list(types)).astype(types)
-
-        return self.derived("lengths", build)
+        return self.derived("lengths", lambda: self._having("characters"))
 
     @cached_property
     def days(self) -> list[str]:
         """The dates on which trials were sampled, in order."""
 
         def build() -> pd.DataFrame:
-            days = {trial.finished[:10] for trial in self.run.trials if trial.finished}
+            days = self._facts["day"].dropna().unique()
             return pd.DataFrame({"day": sorted(days)}, dtype="str")
 
         return list(self.derived("days", build)["day"])

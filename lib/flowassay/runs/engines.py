@@ -4,13 +4,12 @@ from collections.abc import Generator
 from functools import partial
 from pathlib import Path
 
-from tqdm.auto import tqdm
-
 from flowassay.errors import InputError
 from flowassay.kinds.table import kind_of
+from flowassay.progress import progress as showing
 from flowassay.records import Study, digest
 from flowassay.runs.grading import grade_trial
-from flowassay.runs.scoring import TrialScorer, failures_in, score_missing
+from flowassay.runs.scoring import TrialScorer, failures_in, is_lacking, score_missing
 from flowassay.runs.versions import source_version
 from flowassay.storage import store
 from flowassay.storage.durable import appending
@@ -30,16 +29,14 @@ def run_on_engine(
         store.migrate(folder)
         run, log = store.open_run(folder), store.read_scores(folder)
         known, subjects = log.grades(ENGINE, version), set(run.subjects.values())
-        if lacking := sum(subject not in known or bool(known[subject].error) for subject in subjects):
+        if lacking := sum(is_lacking(subject, known) for subject in subjects):
             try:
                 grader.require()
             except InputError as problem:
                 return notes.append(f"No answer was run this time. {problem}")
         with appending(folder / SCORES, in_background=True) as append:
             scores = score_missing(scorer, run, known)
-            for line in tqdm(
-                scores, "Running answers", lacking, leave=False, disable=None if progress else True
-            ):
+            for line in showing(scores, "Running answers", "answers", lacking) if progress else scores:
                 append([line])
                 yield
             # Until the pass is complete, an earlier version's grades still count, for every arm alike.

@@ -1,14 +1,20 @@
 """A kind's own grader as a scorer. Its grades are derived, so they are made on demand and may be deleted."""
 
 import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+
+from msgspec import structs
 
 from flowassay.errors import InputError, quote
 from flowassay.kinds.kind import Scorer
 from flowassay.kinds.table import kind_of, unanswered_code
-from flowassay.records import Case, Finding, Trial, TrialKey, digest
-from flowassay.runs.scoring import TrialScorer, failures_in, score_missing
+from flowassay.parallel import spread
+from flowassay.progress import progress
+from flowassay.records import Case, Finding, Study, Trial, TrialKey, digest
+from flowassay.runs.scoring import TrialScorer, failures_in, is_lacking, score_missing
 from flowassay.runs.versions import ABOVE_GRADERS, package_version
 from flowassay.storage.durable import Append, write_lines
 from flowassay.storage.scores import ENGINE, Grade, Scored, read_score_log
@@ -16,6 +22,7 @@ from flowassay.storage.store import DERIVED, StoredRun, appending_shared, read_s
 
 # A pass appends to the first, and ends by compressing all that still counts into the second.
 _UNFINISHED, _FINISHED = f"{DERIVED}/grades.jsonl", f"{DERIVED}/grades.jsonl.gz"
+_TRIALS_IN_A_JOB = 100
 
 
 def grade_trial(grader: Scorer, success: str, case: Case, trial: Trial) -> Grade:
@@ -55,27 +62,46 @@ def grade_run(run: StoredRun, keep: bool = True) -> dict[TrialKey, Grade]:
         return {}
     if stored := engine_grades(run):
         return stored
-    kind, version = kind_of(run.study), digest([package_version(ABOVE_GRADERS), run.study.settings])
-    grade = partial(grade_trial, kind.scorer(run.study.settings), kind.metrics[0].name)
-    scorer = TrialScorer(run.study.kind, version, grade)
+    version = digest([package_version(ABOVE_GRADERS), run.study.settings])
     if keep:
         with suppress(OSError):  # A read-only run is graded each time.
             (run.folder / DERIVED).mkdir(exist_ok=True)
             with appending_shared(run.folder / _UNFINISHED, in_background=True) as append:
-                grades = _all_grades(scorer, run, append)
-                lines = (Scored(scorer.name, version, run.subjects[key], grades[key]) for key in grades)
+                grades = _all_grades(version, run, append)
+                lines = (Scored(run.study.kind, version, run.subjects[key], grades[key]) for key in grades)
                 write_lines(run.folder / _FINISHED, lines)
                 (run.folder / _UNFINISHED).unlink()
                 return grades
-    return _all_grades(scorer, run, lambda lines: None)
+    return _all_grades(version, run, lambda lines: None)
 
 
-def _all_grades(scorer: TrialScorer, run: StoredRun, append: Append) -> dict[TrialKey, Grade]:
+def _grader(study: Study, version: str) -> Callable[[StoredRun], Iterator[Scored]]:
+    """Give the function that grades a part of a run, in whichever process calls this."""
+    kind = kind_of(study)
+    grade = partial(grade_trial, kind.scorer(study.settings), kind.metrics[0].name)
+    return lambda part: score_missing(TrialScorer(str(study.kind), version, grade), part, {})
+
+
+def _graded(version: str, run: StoredRun, lacking: Sequence[Trial]) -> Iterator[Scored]:
+    cases, bare = {case.id: case for case in run.study.cases}, structs.replace(run.study, cases=[])
+
+    def part(start: int) -> StoredRun:
+        trials = list(lacking[start : start + _TRIALS_IN_A_JOB])
+        study = structs.replace(bare, cases=[cases[name] for name in {trial.case for trial in trials}])
+        return replace(run, study=study, trials=trials, retried=[], ratings=[])
+
+    starts = range(0, len(lacking), _TRIALS_IN_A_JOB)
+    return spread(partial(_grader, bare, version), map(part, starts), len(starts))
+
+
+def _all_grades(version: str, run: StoredRun, append: Append) -> dict[TrialKey, Grade]:
     known: dict[str, Grade] = {}
     for name in (_FINISHED, _UNFINISHED):
         with suppress(OSError, InputError):
-            known |= read_score_log(run.folder / name).grades(scorer.name, scorer.version)
-    for line in score_missing(scorer, run, known):
+            known |= read_score_log(run.folder / name).grades(str(run.study.kind), version)
+    lacking = run.only(is_lacking(run.subjects.get(trial.key), known) for trial in run.trials)
+    for line in progress(_graded(version, run, lacking), "Grading", "trials", len(lacking)):
+        known[line.subject] = line.grade
         append([line])
     grades = {key: known[subject] for key, subject in run.subjects.items()}
     for note in failures_in(grades.values()):

@@ -51,7 +51,7 @@ def labels_table(run: StoredRun, scores: pd.DataFrame) -> pd.DataFrame:
     """Give each person's latest label for each current answer and metric. An imported column counts as a person."""
     study, names = run.study, scores["metric"].unique()
     metrics = {stored_name(study, name): name for name in names}
-    fingerprints = {trial.key: trial.fingerprint for trial in run.trials}
+    fingerprints = {trial.key: trial.fingerprint for trial in (run.trials if run.ratings else ())}
     given = [
         (*each.key, metrics[each.score.metric], each.score.value, each.score.source)
         for each in run.ratings

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from flowassay.records import Record, Step, Trial
 from flowassay.storage import store
+from flowassay.storage.trials import stored_trials
 from flowassay.targets.target import Ask, Endpoint, Request
 
 # An arm, a repeat and the case that opens a conversation. The case is "" where a repeat's cases share their calls.
@@ -29,7 +30,7 @@ def spent_in(folder: Path) -> float:
     """Add up the dollars of every version of the study and failed trials too, as far as prices were known."""
     if (folder / store.LEDGER).exists():
         return sum(entry.cost for entry in store.read_lines(folder / store.LEDGER, Entry))
-    return sum(step.cost or 0 for trial in store.stored_trials(folder) for step in trial.steps)
+    return sum(step.cost or 0 for trial in stored_trials(folder) for step in trial.steps)
 
 
 class Ledger:

@@ -1,12 +1,13 @@
 """A scored run: tidy DataFrames that are derived once, and transcripts on demand."""
 
 import dataclasses
-from collections.abc import Callable, Collection
+from array import array
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-import msgspec
+import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
@@ -17,13 +18,13 @@ from flowassay.records import Metric, Study, Trial, TrialKey
 from flowassay.runs import labels, scoretables, trialtables
 from flowassay.runs.grading import engine_grades, grade_run
 from flowassay.runs.metrics import metrics_table
-from flowassay.runs.trialtables import KEY
+from flowassay.runs.trialtables import KEY, TRIAL_COLUMNS
 from flowassay.runs.userscores import stored_metrics
 from flowassay.runs.versions import package_version
 from flowassay.storage import store
 from flowassay.storage.scores import Grade
 from flowassay.storage.tables import TableCache, file_states
-from flowassay.storage.trials import PACKED_TRIALS, TRIALS
+from flowassay.storage.trials import PACKED_TRIALS, TRIALS, TrialFiles
 
 
 def _without(grades: dict[TrialKey, Grade], names: Collection[str]) -> dict[TrialKey, Grade]:
@@ -56,9 +57,11 @@ class Results:
 
     def grade(self) -> Self:
         """Grade what has not been graded, and read the scores, which then stay as they are whatever the folder does."""
-        _ = self.metrics, self.metric
-        if "run" in vars(self):  # The transcripts are in memory, so spare later loads from reading them.
-            _ = self.trials, self.findings, self.deductions
+        _ = self.metrics, self.metric, self.ratings
+        if "scores" not in self._derived and not self._tables.hold("scores"):
+            self._stored_scores()
+        if "run" in vars(self):  # The trials are open, so spare later loads from opening them.
+            _ = self.trials, self.findings, self.deductions, self.tags
         return self
 
     def derived(self, name: str, build: Callable[[], pd.DataFrame]) -> pd.DataFrame:
@@ -85,7 +88,9 @@ class Results:
     @cached_property
     def _given_scores(self) -> pd.DataFrame:
         """What graders, judges and imports gave, with any imported labels still among it."""
-        return scoretables.scores_table(self.run, _without(self._grades, stored_metrics(self.run)))
+        return scoretables.scores_table(
+            self.run, self._facts, _without(self._grades, stored_metrics(self.run))
+        )
 
     @cached_property
     def labels(self) -> pd.DataFrame:
@@ -95,7 +100,9 @@ class Results:
     @cached_property
     def automatic_scores(self) -> pd.DataFrame:
         """The `scores` before any arbitration."""
+        return self._stored_scores().copy(deep=False)
 
+    def _stored_scores(self) -> pd.DataFrame:
         def build() -> pd.DataFrame:
             scores = labels.with_labels(self.study, self._given_scores, self.labels)
             del self._given_scores
@@ -113,28 +120,42 @@ class Results:
     @cached_property
     def metrics(self) -> dict[str, Metric]:
         """Every metric that has a value, by its name."""
-        scores = self.scores
 
         def build() -> pd.DataFrame:
             users = {name: scorer.higher_is_better for name, scorer in stored_metrics(self.run).items()}
-            return metrics_table(self.study, scores, users)
+            return metrics_table(self.study, self.scores, users)
 
         return {
             fields["name"]: Metric(**fields) for fields in self.derived("metrics", build).to_dict("records")
         }
 
-    def _open(self, containing: bytes = b"") -> store.StoredRun:
-        """Read the trials that the run had when it was opened. Sampling and importing only add to them."""
+    @cached_property
+    def run(self) -> store.StoredRun:
+        """The transcripts that the run had when it was opened. Sampling and importing only add to them."""
         now = file_states(self.folder)
         size, size_now = (files.get(TRIALS, (0, 0))[0] for files in (self._files, now))
         if size_now < size or now.get(PACKED_TRIALS) != self._files.get(PACKED_TRIALS):
             raise InputError(f"{self.folder}: the run was replaced after it was loaded. Load it again.")
-        return store.open_run(self.folder, self.study, size, containing)
+        files = TrialFiles(self.folder, size)
 
-    @cached_property
-    def run(self) -> store.StoredRun:
-        """Every transcript, read when first asked for."""
-        return self._open()
+        def build() -> pd.DataFrame:
+            found = store.places_in(files, self.study)
+            use = np.repeat(np.arange(len(found), dtype="int8"), list(map(len, found)))
+            return pd.DataFrame({"place": np.concatenate(found), "use": use})
+
+        table = self._tables.get("places", build)
+        places = (array("q", table["place"][table["use"] == use].to_numpy().tobytes()) for use in range(3))
+        return store.run_at(self.folder, self.study, files, store.Places(*places))
+
+    @property
+    def _facts(self) -> pd.DataFrame:
+        return self.derived("facts", lambda: trialtables.facts_table(self.run.trials))
+
+    @property
+    def _with_calls(self) -> Sequence[Trial]:
+        """The trials that have calls to tell of, which most imported ones have not."""
+        has_calls = self._facts["has_calls"]
+        return self.run.only(has_calls) if has_calls.any() else ()
 
     @cached_property
     def by_key(self) -> dict[TrialKey, Trial]:
@@ -143,12 +164,11 @@ class Results:
     def transcript(self, case: str, arm: str, repeat: int | None = None) -> Trial:
         """Read one trial whole, without parsing the others. The default is the first repeat that there is."""
         refuse_unknown(case, self.cases, f"{self.folder}: there is no case {quote(case)}.")
-        opening = msgspec.json.encode({"case": case, "arm": self.arm_named(arm)}).removesuffix(b"}")
-        # All are searched if they are in memory, or if another tool has spaced the lines differently.
-        found = [] if "run" in vars(self) else self._open(containing=opening).trials
-        for trial in found or self.run.trials:
-            if trial.key[:2] == (case, arm) and repeat in (None, trial.repeat):
-                return trial
+        keys = self._facts[KEY]
+        own = keys[(keys["case"] == case) & (keys["arm"] == self.arm_named(arm))]
+        for position, found in own["repeat"].items():
+            if repeat in (None, found):
+                return self.run.trials[position]
         raise InputError(f"{self.folder}: {quote(arm)} has no such trial of {quote(case)}.")
 
     @cached_property
@@ -228,11 +248,11 @@ class Results:
     @cached_property
     def shared_calls(self) -> pd.DataFrame:
         """A row for each `arm`, `case` and `call` in which several cases were answered together."""
-        return self.derived("shared_calls", lambda: trialtables.shared_calls_table(self.run.trials))
+        return self.derived("shared_calls", lambda: trialtables.shared_calls_table(self._with_calls))
 
     @cached_property
     def trials(self) -> pd.DataFrame:
-        return self.derived("trials", lambda: trialtables.trials_table(self.run.trials))
+        return self.derived("trials", lambda: self._facts[TRIAL_COLUMNS])
 
     @cached_property
     def findings(self) -> pd.DataFrame:
@@ -243,13 +263,3 @@ class Results:
     def deductions(self) -> pd.DataFrame:
         """Every rubric point that was lost, with the finding that cost it."""
         return self.derived("deductions", lambda: trialtables.deductions_table(self.assessments))
-
-    @cached_property
-    def scores_of(self) -> dict[TrialKey, dict[str, float]]:
-        """The measured values of `scores`, by trial."""
-        measured = self.scores.dropna(subset="value")
-        values: dict[TrialKey, dict[str, float]] = {}
-        columns = (measured[name].tolist() for name in [*KEY, "metric", "value"])
-        for case, arm, repeat, metric, value in zip(*columns, strict=True):
-            values.setdefault((case, arm, repeat), {})[metric] = value
-        return values

@@ -1,7 +1,7 @@
 """A route's trials, which are put together from those of the arms that it sends cases to. They take no call."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from flowassay.records import Case, Route, Study, Trial, fingerprints
 from flowassay.targets.toolcalls import DECLINED, FAILED, REPORT
 
 
-def routed_trials(study: Study, trials: list[Trial]) -> Iterator[Trial]:
+def routed_trials(study: Study, trials: Sequence[Trial]) -> Iterator[Trial]:
     """Make each trial that a route lacks, as far as the arms that it needs have answered."""
     routes = {arm.name: arm.route for arm in study.arms if arm.route}
     if not routes:

@@ -43,6 +43,11 @@ class TrialScorer:
     higher_is_better: bool = True
 
 
+def is_lacking(subject: str | None, known: Mapping[str, Grade]) -> bool:
+    """Tell whether a trial is still to be scored. One that was lost to an outage has no subject."""
+    return subject is not None and (subject not in known or bool(known[subject].error))
+
+
 def score_missing(scorer: TrialScorer, run: StoredRun, known: dict[str, Grade]) -> Iterator[Scored]:
     """Score the trials whose grade is not `known` or is a failure. Each is added there and given as it finishes.
 
@@ -72,8 +77,7 @@ def score_missing(scorer: TrialScorer, run: StoredRun, known: dict[str, Grade]) 
 
     try:
         for trial in run.trials:
-            subject = run.subjects.get(trial.key)
-            if subject and (subject not in known or known[subject].error):
+            if is_lacking(run.subjects.get(trial.key), known):
                 running[_start(scorer, cases[trial.case], trial, run.study.timeout)] = trial
                 for result in [each for each in running if each.done()]:
                     yield finished(running.pop(result), result)

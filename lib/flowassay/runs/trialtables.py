@@ -1,44 +1,77 @@
 """The tables that are made from trials and their findings."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from operator import attrgetter
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from flowassay.kinds.kind import Assessment
-from flowassay.records import Rule, Step, Study, Trial, TrialKey, digest
+from flowassay.progress import progress
+from flowassay.records import Rule, Study, Trial, TrialKey, digest
 
 KEY = ["case", "arm", "repeat"]
 _TOTALS = ["tokens", "input_tokens", "output_tokens", "seconds", "cost"]
+TRIAL_COLUMNS = [*KEY, "termination", "calls", *_TOTALS, "finish_reason", "origin", "error"]
+_TRIALS_AT_ONCE = 20_000
 
 
-def trials_table(trials: list[Trial]) -> pd.DataFrame:
-    """Give a row for each trial, with how it ended and what it took."""
-    columns = [*KEY, "termination", "calls", *_TOTALS, "finish_reason", "origin", "error"]
-    frame = pd.DataFrame(map(_trial_row, trials), columns=columns)
-    return frame.astype(
-        dict.fromkeys(_TOTALS, float) | {"calls": "Int64", "termination": "str", "error": "str"}
+def in_batches(trials: Sequence[Trial], doing: str) -> Iterator[list[Trial]]:
+    """Give some thousands of trials at a time, and one empty list if there are none."""
+    unread = iter(progress(trials, doing, "trials"))
+    yield list(islice(unread, _TRIALS_AT_ONCE))
+    while batch := list(islice(unread, _TRIALS_AT_ONCE)):
+        yield batch
+
+
+def facts_table(trials: Sequence[Trial]) -> pd.DataFrame:
+    """Give a row for each trial, with the `TRIAL_COLUMNS` and what other tables need of every trial.
+
+    Those are its output's `characters`, its `outcome`, its `day`, and whether it `has_calls` to tell of.
+    """
+    return pd.concat(map(_facts, in_batches(trials, "Listing")), ignore_index=True)
+
+
+def _facts(trials: list[Trial]) -> pd.DataFrame:
+    def column(value: Callable[[Trial], Any]) -> Any:
+        return pd.array(list(map(value, trials)), "str")
+
+    steps = [step for trial in trials for step in trial.steps]
+    owner = np.repeat(np.arange(len(trials)), [len(trial.steps) for trial in trials])
+
+    def summed(values: Any) -> Any:
+        return np.bincount(owner, np.asarray(values, float), len(trials)).astype(float)
+
+    names = {"termination": "ending"}
+    texts = ("case", "arm", "termination", "finish_reason", "origin", "error")
+    table = pd.DataFrame({name: column(attrgetter(names.get(name, name))) for name in texts})
+    table["repeat"] = np.array([trial.repeat for trial in trials], int)
+    is_sampled, is_model = (
+        table["origin"] == "sampled",
+        np.array([step.role != "tool" for step in steps], bool),
+    )
+    table["calls"] = pd.Series(summed(is_model)).where(is_sampled).astype("Int64")
+    # A total with an unknown part is unknown. A tool takes no tokens, and most errors take nothing.
+    took = np.array([not step.error or bool(step.tokens) for step in steps], bool)
+    for measure in _TOTALS:
+        counts = took if measure == "seconds" else took & is_model
+        values = np.array(list(map(attrgetter(measure), steps)), float)
+        table[measure] = np.where(summed(counts) > 0, summed(np.where(counts, values, 0)), np.nan)
+    table["characters"] = np.array(
+        [None if each.output is None else len(each.output) for each in trials], float
+    )
+    table["outcome"] = column(lambda trial: trial.outcome or None)
+    table["day"] = column(lambda trial: trial.finished[:10] if trial.finished else None)
+    has_request = summed([bool(step.request) for step in steps]) > 0
+    return table.assign(
+        has_calls=is_sampled | has_request | np.array([bool(each.call) for each in trials], bool)
     )
 
 
-def _sum(steps: list[Step], measure: str) -> float | None:
-    """A total with an unknown part is unknown. A tool takes no tokens, and most errors take nothing."""
-    values = [
-        getattr(step, measure)
-        for step in steps
-        if (not step.error or step.tokens) and (step.role != "tool" or measure == "seconds")
-    ]
-    return None if not values or None in values else sum(values)
-
-
-def _trial_row(trial: Trial) -> tuple[Any, ...]:
-    calls = sum(step.role != "tool" for step in trial.steps) if trial.origin == "sampled" else None
-    measures = (_sum(trial.steps, measure) for measure in _TOTALS)
-    return (*trial.key, trial.ending, calls, *measures, trial.finish_reason, trial.origin, trial.error)
-
-
-def sent_table(study: Study, trials: list[Trial]) -> pd.DataFrame:
+def sent_table(study: Study, trials: Iterable[Trial]) -> pd.DataFrame:
     """Count the answered calls to models by the settings that they went out with."""
     models = {(arm.name, each.name): each for arm in study.arms for each in (arm.reviewer, arm.model) if each}
     calls: Counter[tuple[str, ...]] = Counter()
@@ -63,7 +96,7 @@ def sent_table(study: Study, trials: list[Trial]) -> pd.DataFrame:
     )
 
 
-def shared_calls_table(trials: list[Trial]) -> pd.DataFrame:
+def shared_calls_table(trials: Iterable[Trial]) -> pd.DataFrame:
     """Give a row for each `arm`, `case` and `call` in which several cases were answered together."""
     rows = [(trial.arm, trial.case, call) for trial in trials for call in _shared_calls(trial)]
     return pd.DataFrame(rows, columns=["arm", "case", "call"])

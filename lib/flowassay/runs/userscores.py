@@ -9,8 +9,9 @@ from typing import Any
 from flowassay.errors import InputError, quote
 from flowassay.inputs import usercode
 from flowassay.kinds.table import kind_of
+from flowassay.progress import progress
 from flowassay.records import Case, Trial, TrialKey
-from flowassay.runs.scoring import TrialScorer, failures_in, score_missing
+from flowassay.runs.scoring import TrialScorer, failures_in, is_lacking, score_missing
 from flowassay.runs.versions import function_version
 from flowassay.storage import store
 from flowassay.storage.durable import appending, write_lines
@@ -72,7 +73,10 @@ def _apply(folder: Path, scorers: Sequence[TrialScorer], failures: list[str]) ->
                 applied = Applied(scorer.name, scorer.version, scorer.higher_is_better)
                 if log.applied.get(scorer.name) != applied:
                     append([applied])
-                for line in score_missing(scorer, run, known):
+                lacking = sum(is_lacking(subject, known) for subject in run.subjects.values())
+                for line in progress(
+                    score_missing(scorer, run, known), f"Scoring {scorer.name}", "trials", lacking
+                ):
                     _refuse_clash(scorer, line.grade, taken)
                     append([line])
                     yield

@@ -132,14 +132,14 @@ def write_lines(path: Path, records: Iterable[Record]) -> None:
 
 def read_record(path: Path, shape: type[T]) -> T:
     """Read a file of one record."""
-    return _decode(read_bytes(path), shape, path)
-
-
-def _decode(content: bytes, shape: type[T], where: object) -> T:
     try:
-        return msgspec.json.decode(content, type=shape)
+        return msgspec.json.decode(read_bytes(path), type=shape)
     except ValueError as error:
-        raise InputError(f"{where}: the file is damaged here: {error}.") from None
+        raise _damaged(path, error) from None
+
+
+def _damaged(where: object, error: Exception) -> InputError:
+    return InputError(f"{where}: the file is damaged here: {error}.")
 
 
 def _is_torn(line: bytes) -> bool:
@@ -151,17 +151,34 @@ def _is_torn(line: bytes) -> bool:
     return False
 
 
-def read_lines(path: Path, shape: type[T], size: float = math.inf, containing: bytes = b"") -> Iterator[T]:
-    """Read the records that the file had when it was of this `size`, from the lines `containing` some text."""
-    if not path.exists():
-        return
+def read_lines(path: Path, shape: type[T]) -> Iterator[T]:
+    """Read a file's records. One that is not there has none."""
+    if path.exists():
+        with unpacking(path), gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            yield from (record for _, record in placed_records(file, path, shape))
+
+
+@contextmanager
+def unpacking(path: Path) -> Iterator[None]:
+    """Name the file if it turns out to be compressed and damaged."""
     try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                size -= len(line)
-                if size < -len(b"\n") or (not line.endswith(b"\n") and _is_torn(line)):
-                    return  # A writer may be adding the rest, which is no line of its own.
-                if containing in line and not line.isspace():
-                    yield _decode(line, shape, f"{path}, line {number}")
+        yield
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: the file is damaged here: {error}.") from None
+        raise _damaged(path, error) from None
+
+
+def placed_records(
+    lines: Iterable[bytes], path: Path, shape: type[T], size: float = math.inf
+) -> Iterator[tuple[int, T]]:
+    """Give the records that the file had when it was of this `size`, each after the offset of its line."""
+    decode, start = msgspec.json.Decoder(shape).decode, 0
+    for number, line in enumerate(lines, 1):
+        if start + len(line) > size + len(b"\n") or (not line.endswith(b"\n") and _is_torn(line)):
+            return  # A writer may be adding the rest, which is no line of its own.
+        if not line.isspace():
+            try:
+                record = decode(line)
+            except ValueError as error:
+                raise _damaged(f"{path}, line {number}", error) from None
+            yield start, record
+        start += len(line)

@@ -1,18 +1,21 @@
 """The run folder: a manifest, a snapshot of the study, and append-only trials, ratings and scores."""
 
-import math
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
+from itertools import compress, count
 from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 import msgspec
 from msgspec.structs import replace
 
 from flowassay.errors import InputError
+from flowassay.progress import progress
 from flowassay.records import (
     RaterScore,
     Record,
@@ -34,7 +37,7 @@ from flowassay.storage.durable import (
     write_lines,
 )
 from flowassay.storage.scores import SCORES, ScoreLog, read_score_log, subject_of
-from flowassay.storage.trials import stored_trials
+from flowassay.storage.trials import TrialFiles, Trials
 
 FORMAT = 2
 MANIFEST, SNAPSHOT, LOCK = "manifest.json", "study.json", ".lock"
@@ -84,10 +87,14 @@ class StoredRun:
     folder: Path
     manifest: Manifest
     study: Study
-    trials: list[Trial]
+    trials: Sequence[Trial]
     superseded: int
-    retried: list[Trial]
+    retried: Sequence[Trial]
     ratings: list[Rating]
+
+    def only(self, wanted: Iterable[bool]) -> Trials:
+        """Give the trials that are marked as wanted, without reading the others."""
+        return Trials(self.trials.__getitem__, array("q", compress(count(), wanted)))
 
     @cached_property
     def subjects(self) -> dict[TrialKey, str]:
@@ -118,38 +125,60 @@ def _read_manifest(folder: Path) -> Manifest:
     return manifest
 
 
-def open_run(
-    folder: Path, study: Study | None = None, size: float = math.inf, containing: bytes = b""
-) -> StoredRun:
-    """Read a run as its snapshot describes it, or as it would stand under another version of the `study`.
+class Places(NamedTuple):
+    """Where a run's stored trials are. The `current` ones are in the order of the arms, cases and repeats."""
 
-    `size` and `containing` narrow the trials that are read, as in `read_lines`.
-    """
-    manifest = _read_manifest(folder)
+    current: Sequence[int]
+    retried: Sequence[int]
+    superseded: Sequence[int]
+
+
+def open_run(folder: Path, study: Study | None = None) -> StoredRun:
+    """Read a run as its snapshot describes it, or as it would stand under another version of the `study`."""
+    _read_manifest(folder)
     study = study or read_snapshot(folder)
+    files = TrialFiles(folder)
+    return run_at(folder, study, files, places_in(files, study))
+
+
+def run_at(folder: Path, study: Study, files: TrialFiles, places: Places) -> StoredRun:
+    """Give the run whose trials are at these places. Each is read when it is asked for."""
+    trials, retried = Trials(files.at, places.current), Trials(files.at, places.retried)
+    ratings = list(read_lines(folder / RATINGS, Rating))
+    return StoredRun(folder, _read_manifest(folder), study, trials, len(places.superseded), retried, ratings)
+
+
+def places_in(files: TrialFiles, study: Study) -> Places:
+    """Read every stored trial, to find those that count for this study."""
     wanted = fingerprints(study)
-    current: dict[TrialKey, Trial] = {}
+    cases = {case.id: index for index, case in enumerate(study.cases)}
+    arms = {arm.name: index * len(cases) for index, arm in enumerate(study.arms)}
     former = {arm.name: arm.as_first_released.identity for arm in study.arms}
     follows = {case.id: case.follows for case in study.cases if case.follows}
-    superseded, retried = 0, []
-    for trial in stored_trials(folder, size, b"" if follows else containing):
+
+    def rank(case: str, trial: Trial) -> int:
+        """One number for a cell, which takes a quarter of the memory that its key would."""
+        return ((arms[trial.arm] + cases[case]) << 64) + trial.repeat
+
+    current: dict[int, int] = {}
+    superseded, retried = array("q"), array("q")
+    for place, trial in progress(files.placed(), "Opening the run", "trials"):
         beyond = trial.origin == "sampled" and trial.repeat > study.repeats
         fingerprint = wanted.get((trial.case, trial.arm))
         if fingerprint and fingerprint != trial.fingerprint and _is_whole_and_older(trial):
             fingerprint = fingerprint.partition("-")[0] + "-" + former[trial.arm]
         if fingerprint and trial.case in follows and trial.origin == "sampled":
-            before = current.get((follows[trial.case], trial.arm, trial.repeat))
+            held = current.get(rank(follows[trial.case], trial)) if follows[trial.case] in cases else None
+            before = None if held is None else files.at(held)
             fingerprint = fingerprint_after(fingerprint, before) if before and not before.failed else None
         if beyond or fingerprint != trial.fingerprint:
-            superseded += 1
-        elif (earlier := current.setdefault(trial.key, trial)) is not trial and earlier.failed:
+            superseded.append(place)
+        elif (earlier := current.setdefault(rank(trial.case, trial), place)) != place and files.at(
+            earlier
+        ).failed:
             retried.append(earlier)
-            current[trial.key] = trial
-    cases = {case.id: index for index, case in enumerate(study.cases)}
-    arms = {arm.name: index for index, arm in enumerate(study.arms)}
-    trials = sorted(current.values(), key=lambda trial: (arms[trial.arm], cases[trial.case], trial.repeat))
-    ratings = list(read_lines(folder / RATINGS, Rating))
-    return StoredRun(folder, manifest, study, trials, superseded, retried, ratings)
+            current[rank(trial.case, trial)] = place
+    return Places(array("q", map(current.__getitem__, sorted(current))), retried, superseded)
 
 
 def _is_whole_and_older(trial: Trial) -> bool:

@@ -39,12 +39,22 @@ class TableCache:
     ) -> None:
         self._run, self._states, self.may_store = run, states, may_store
         self._folder = run / DERIVED / f"tables-{digest([states, context])}"
+        self._held: dict[str, bytes] = {}
+
+    def _path(self, name: str) -> Path:
+        return self._folder / f"{name if re.fullmatch('[a-z_]{1,80}', name) else digest(name)}.parquet"
+
+    def hold(self, name: str) -> bool:
+        """Keep a stored table's file in memory, so that `get` finds it later, and tell whether there was one."""
+        with suppress(OSError):
+            self._held[name] = self._path(name).read_bytes()
+        return name in self._held
 
     def get(self, name: str, build: Callable[[], pd.DataFrame]) -> pd.DataFrame:
         """Read the table, or else build it and try to store it. A run may be read-only, and a table damaged."""
-        path = self._folder / f"{name if re.fullmatch('[a-z_]{1,80}', name) else digest(name)}.parquet"
+        path = self._path(name)
         with suppress(*_UNUSABLE):
-            return read_table(path)
+            return read_table(self._held.pop(name, path))
         table = build()
         if self.may_store and file_states(self._run) == self._states:
             with suppress(*_UNUSABLE):
@@ -57,9 +67,7 @@ class TableCache:
             shutil.rmtree(other, ignore_errors=True)
         content = _encoded(table)
         # A table that Parquet would change is built each time.
-        if (again := _decoded(pq.ParquetFile(pa.BufferReader(content), pre_buffer=False))).equals(
-            table
-        ) and again.dtypes.equals(table.dtypes):
+        if (again := read_table(content)).equals(table) and again.dtypes.equals(table.dtypes):
             write_atomically(path, content)
 
 
@@ -70,9 +78,10 @@ def _encoded(table: pd.DataFrame) -> bytes:
     return table.to_parquet(compression="zstd", write_page_checksum=True)
 
 
-def read_table(path: Path) -> pd.DataFrame:
+def read_table(source: Path | bytes) -> pd.DataFrame:
     """Read a Parquet file in this thread. pandas' reader leaves work in others, which can abort Python's exit."""
-    with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
+    content = pa.BufferReader(source) if isinstance(source, bytes) else source
+    with pq.ParquetFile(content, page_checksum_verification=True, pre_buffer=False) as file:
         return _decoded(file)
 
 
