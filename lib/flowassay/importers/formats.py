@@ -1,9 +1,7 @@
 """The one way in, for the command and for Python: read the sources, join them to the run, and say how."""
 
-import gc
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -24,7 +22,7 @@ from flowassay.inputs.files import text_encoding
 from flowassay.records import MEASURES, Study, Trial, digest
 from flowassay.runs.engines import run_on_engine
 from flowassay.storage import store
-from flowassay.storage.trials import Trials
+from flowassay.storage.trials import Trials, uncollected
 
 
 def import_sources(
@@ -41,11 +39,7 @@ def import_sources(
     if format != "table" and (options.columns or options.tags or options.wide):
         raise InputError(f"{format} brings its own columns, so it takes no --column, --tag or --wide.")
     scorers = study.scorers if study else []
-    with ExitStack() as stack:
-        # Rows hold no cycles, and looking for them takes a third of the time that a large table needs.
-        if gc.isenabled():
-            gc.disable()
-            stack.callback(gc.enable)
+    with uncollected():
         stored = store.open_run(run) if store.is_run(run) else None
         draft = Draft(run, stored, study, options)
         with text_encoding(options.encoding):

@@ -21,6 +21,7 @@ from flowassay.progress import progress
 from flowassay.records import Case, TrialKey
 from flowassay.runs.details import Details
 from flowassay.runs.results import KEY
+from flowassay.storage.trials import uncollected
 
 TRIALS_IN_A_PART = 500
 MOST_BYTES_IN_THE_PAGE = 6_000_000
@@ -71,6 +72,7 @@ class _Parts:
             yield range(first, last)
             first = last
 
+    @uncollected()
     def part(self, number: int, cases: range) -> bytes:
         values: dict[TrialKey, dict[str, float]] = defaultdict(dict)
         for case, arm, repeat, metric, value in self._values.rows(cases):

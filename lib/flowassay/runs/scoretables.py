@@ -16,6 +16,7 @@ from flowassay.runs.userscores import stored_grades
 from flowassay.stats.clusters import joined
 from flowassay.storage.scores import Grade
 from flowassay.storage.store import StoredRun
+from flowassay.storage.trials import uncollected
 
 USERS = "your scorer"
 _UNJUDGED = Grade(error="The judge has not scored it yet. Run the study.")
@@ -23,6 +24,7 @@ _UNJUDGED = Grade(error="The judge has not scored it yet. Run the study.")
 Row = tuple[Any, ...]
 
 
+@uncollected()
 def scores_table(run: StoredRun, trials: pd.DataFrame, grades: Mapping[TrialKey, Grade]) -> pd.DataFrame:
     """Give a row for each of the run's `trials` and each metric, from the kind's `grades` and all that is stored."""
     names = _metrics_in(grades)

@@ -12,6 +12,7 @@ import pandas as pd
 from flowassay.kinds.kind import Assessment
 from flowassay.progress import progress
 from flowassay.records import Rule, Study, Trial, TrialKey, digest
+from flowassay.storage.trials import uncollected
 
 KEY = ["case", "arm", "repeat"]
 _TOTALS = ["tokens", "input_tokens", "output_tokens", "seconds", "cost"]
@@ -27,6 +28,7 @@ def in_batches(trials: Sequence[Trial], doing: str) -> Iterator[list[Trial]]:
         yield batch
 
 
+@uncollected()
 def facts_table(trials: Sequence[Trial]) -> pd.DataFrame:
     """Give a row for each trial, with the `TRIAL_COLUMNS` and what other tables need of every trial.
 

@@ -1,5 +1,6 @@
 """The file of trials, in which the long parts of requests are references to blobs."""
 
+import gc
 import gzip
 import io
 import math
@@ -7,7 +8,7 @@ import os
 import weakref
 from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
@@ -28,6 +29,16 @@ _LONG_IF_RECURRING, _LONG = 256, 4096
 # A larger file of trials stays on the disk, and its lines are fetched from there.
 MOST_BYTES_HELD = 50_000_000
 _decode = msgspec.json.Decoder(Trial).decode
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """Pause the search for cycles. Trials have none, and it takes most of the time of reading many at once."""
+    with ExitStack() as stack:
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
+        yield
 
 
 class Trials(Sequence[Trial]):
