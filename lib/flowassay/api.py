@@ -77,7 +77,11 @@ class Run(Details):
 
     def leaderboard(self, metric: str = "") -> pd.DataFrame:
         """Rank the arms: means with 95% intervals, best first, in tiers that the data cannot separate."""
-        return ranking.tiered_leaderboard(self.scores, self._chosen(metric), self.study.compare)
+        chosen = self._chosen(metric)
+        return self.from_scores(
+            f"leaderboard {chosen.name}",
+            lambda scores: ranking.tiered_leaderboard(scores, chosen, self.study.compare),
+        )
 
     def compare(self, a: str, b: str, metric: str = "", **tags: str) -> Comparison:
         """Test arm b against arm a, as the report does. Tags narrow the cases, as in language="zh"."""

@@ -1,35 +1,36 @@
 """Showing how far long work has come: a bar for someone who watches, and a few lines for a log."""
 
 import sys
-from collections.abc import Iterable
-from typing import Any
-
-from tqdm import tqdm
+from collections.abc import Iterable, Iterator, Sized
+from time import monotonic
+from typing import TypeVar
 
 # Work that ends sooner shows nothing.
 BAR_AFTER_SECONDS, LINE_AFTER_SECONDS = 1, 10
 
-
-class _Lines(tqdm):
-    """Writes whole lines, each after twice as long a wait as the one before."""
-
-    monitor_interval = 0
-
-    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
-        if msg is None:
-            print(self, file=self.fp, flush=True)
-            self.mininterval *= 2
-        return False
+T = TypeVar("T")
 
 
-def progress(items: Iterable[Any] | None, doing: str, unit: str, total: int | None = None) -> tqdm:
-    """Give the items back, showing progress on standard error. With None, call the result's `update`."""
-    options = {"desc": doing, "total": total, "unit": f" {unit}", "leave": False}
-    if sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel"):
-        return tqdm(items, delay=BAR_AFTER_SECONDS, **options)
-    is_counted = total or hasattr(items, "__len__")
-    line = (
-        "{desc}: {n:,} of {total:,}{unit} in {elapsed}" if is_counted else "{desc}: {n:,}{unit} in {elapsed}"
-    )
-    wait = LINE_AFTER_SECONDS
-    return _Lines(items, delay=wait, mininterval=wait, miniters=1, bar_format=line, position=0, **options)
+def is_watched() -> bool:
+    """Tell whether standard error goes to a terminal or a notebook."""
+    return sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
+
+
+def progress(items: Iterable[T], doing: str, unit: str, total: int | None = None) -> Iterable[T]:
+    """Give the items back, and show on standard error how many have been taken."""
+    total = len(items) if isinstance(items, Sized) else total
+    if not is_watched():
+        return _with_lines(items, doing, unit if total is None else f"of {total:,} {unit}")
+    from tqdm import tqdm
+
+    return tqdm(items, doing, total, leave=False, unit=f" {unit}", delay=BAR_AFTER_SECONDS)
+
+
+def _with_lines(items: Iterable[T], doing: str, of: str) -> Iterator[T]:
+    """Write a line each time that the work has gone on twice as long."""
+    began, due = monotonic(), float(LINE_AFTER_SECONDS)
+    for done, item in enumerate(items, 1):
+        yield item
+        if (seconds := monotonic() - began) >= due:
+            print(f"{doing}: {done:,} {of} in {seconds:,.0f} s.", file=sys.stderr, flush=True)
+            due = 2 * seconds

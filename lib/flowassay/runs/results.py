@@ -73,6 +73,12 @@ class Results:
             self._derived[name] = self._tables.get(name, build)
         return self._derived[name]
 
+    def from_scores(self, name: str, build: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
+        """Do as `derived` does for a table that is made from the `scores`, unless those may have been edited."""
+        if "scores" in vars(self):
+            return build(self.scores)
+        return self.derived(name, lambda: build(self._unedited_scores)).copy()
+
     @cached_property
     def ratings(self) -> pd.DataFrame:
         """Each person's latest value for each trial and metric."""
@@ -113,9 +119,14 @@ class Results:
     @cached_property
     def scores(self) -> pd.DataFrame:
         """A row for each trial and metric, in which an arbitrated value stands."""
+        return self._unedited_scores.copy(deep=False)
+
+    @cached_property
+    def _unedited_scores(self) -> pd.DataFrame:
+        scores = self._stored_scores()
         if self.ratings["arbitrated"].any():
-            return scoretables.with_arbitration(self.automatic_scores, self.ratings)
-        return self.automatic_scores
+            scores = scoretables.with_arbitration(scores, self.ratings)
+        return scores
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
@@ -123,7 +134,7 @@ class Results:
 
         def build() -> pd.DataFrame:
             users = {name: scorer.higher_is_better for name, scorer in stored_metrics(self.run).items()}
-            return metrics_table(self.study, self.scores, users)
+            return metrics_table(self.study, self._unedited_scores, users)
 
         return {
             fields["name"]: Metric(**fields) for fields in self.derived("metrics", build).to_dict("records")
