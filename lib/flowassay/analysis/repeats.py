@@ -16,19 +16,29 @@ def per_case(scores: pd.DataFrame, trials: pd.DataFrame, metric: Metric) -> pd.D
     `worst`. `passes` is the share that went well, for a yes/no metric. `time_steadiness` is 1 − sd / mean of the
     `trials`' seconds, and not below 0.
     """
-    key = ["case", "arm", "repeat"]
-    timed = counted(scores, metric).merge(trials[[*key, "seconds"]], on=key)
-    cases = timed.groupby(["arm", "metric", "case", "cluster"], sort=False, as_index=False).agg(
-        repeats=("value", "size"),
-        mean=("value", "mean"),
-        sd=("value", "std"),
-        best=("value", "max" if metric.higher_is_better else "min"),
-        worst=("value", "min" if metric.higher_is_better else "max"),
-        seconds=("seconds", "mean"),
-        seconds_sd=("seconds", "std"),
+    rows, key = counted(scores, metric).reset_index(drop=True), ["case", "arm", "repeat"]
+    # The scores are usually in the trials' order, and a join on text would take most of the time.
+    if rows[key].equals(trials[key].reset_index(drop=True)):
+        rows = rows.assign(seconds=trials["seconds"].to_numpy())
+    else:
+        rows = rows.merge(trials[[*key, "seconds"]], on=key)
+    (case, names), (arm, _) = pd.factorize(rows["case"]), pd.factorize(rows["arm"])
+    cells = arm * len(names) + case
+    values, seconds = (rows[name].groupby(cells, sort=False) for name in ("value", "seconds"))
+    worst, best = (values.min(), values.max())[:: metric.sign]
+    figures = {
+        "repeats": values.size(),
+        "mean": values.mean(),
+        "sd": values.std(),
+        "best": best,
+        "worst": worst,
+    }
+    cases = rows.loc[~pd.Index(cells).duplicated(), ["arm", "metric", "case", "cluster"]].reset_index(
+        drop=True
     )
+    cases = cases.assign(**{name: each.to_numpy() for name, each in figures.items()})
     passes = cases["mean"] if metric.higher_is_better else 1 - cases["mean"]
-    steadiness = time_steadiness(cases.pop("seconds"), cases.pop("seconds_sd"))
+    steadiness = time_steadiness(seconds.mean(), seconds.std())
     return cases.assign(passes=passes if metric.yes_no else float("nan"), time_steadiness=steadiness)
 
 
@@ -61,13 +71,18 @@ def pass_k(cases: pd.DataFrame) -> pd.DataFrame:
 
     `cases` are rows of `per_case`. `pass_all` and `pass_any` are means over the `cases` with at least k answers.
     """
-    rows = []
-    for group, own in cases.dropna(subset="passes").groupby(["arm", "metric"], sort=False):
-        counts = list(zip((own["passes"] * own["repeats"]).round().astype(int), own["repeats"], strict=True))
-        for k in range(1, min(own["repeats"].max(), MOST_K) + 1):
-            enough = [count for count in counts if count[1] >= k]
-            means = (
-                sum(chance(*count, k) for count in enough) / len(enough) for chance in (pass_all, pass_any)
-            )
-            rows.append((*group, k, *means, len(enough)))
-    return pd.DataFrame(rows, columns=["arm", "metric", "k", "pass_all", "pass_any", "cases"])
+    cases = cases.dropna(subset="passes")
+    passed = (cases["passes"] * cases["repeats"]).round().astype(int).rename("passed")
+    # Cases with the same counts have the same chances.
+    tallies = cases.groupby(["arm", "metric", passed, "repeats"], sort=False).size().reset_index(name="cases")
+    rows = [
+        (arm, metric, k, size * pass_all(passes, repeats, k), size * pass_any(passes, repeats, k), size)
+        for arm, metric, passes, repeats, size in tallies.to_numpy()
+        for k in range(1, min(repeats, MOST_K) + 1)
+    ]
+    table = pd.DataFrame(rows, columns=["arm", "metric", "k", "pass_all", "pass_any", "cases"])
+    table["place"] = table.groupby(["arm", "metric"], sort=False).ngroup()
+    table = table.groupby(["place", "arm", "metric", "k"], as_index=False).sum().drop(columns="place")
+    return table.assign(
+        pass_all=table["pass_all"] / table["cases"], pass_any=table["pass_any"] / table["cases"]
+    )

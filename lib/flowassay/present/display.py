@@ -1,6 +1,7 @@
 """Everything that a notebook shows goes through here, so that text from users and models stays text."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from html import escape
 from typing import Any
@@ -8,20 +9,24 @@ from urllib.parse import urlencode
 
 import pandas as pd
 
-from flowassay.present import words
+from flowassay.present import sketches, words
 from flowassay.present.templates import WEB
 from flowassay.present.words import RATE
 from flowassay.records import Metric
 
-__all__ = ["RATE", "heading", "need", "say", "show", "show_evidence", "show_two_by_two", "warn"]
+__all__ = ["RATE", "heading", "need", "say", "section", "show", "show_evidence", "show_two_by_two", "warn"]
 
 STYLE = f"<style>{(WEB / 'content.css').read_text(encoding='utf-8')}</style>"
 MOST_ROWS = 60
+MOST_LEVEL_HEADS = 12
 P_VALUES = ("p", "p_holm", "min_p")
 LONGEST_TEXT = 6_000
 
 Format = Callable[[Any], str]
 Links = Mapping[str, Callable[[dict[str, Any]], dict[str, object]]]
+
+# What has been shown in each folded section that is open, innermost last.
+_folds: list[list[str]] = []
 
 
 def wrapped(markup: str) -> str:
@@ -33,7 +38,14 @@ def show_markup(markup: str) -> None:
     """Show markup that is escaped already."""
     from IPython.display import HTML, display
 
-    display(HTML(wrapped(markup)))
+    if _folds:
+        _folds[-1].append(markup)
+    else:
+        display(HTML(wrapped(markup)))
+
+
+def _folded(label: str, markup: str) -> str:
+    return f"<details><summary>{escape(label)}</summary>{markup}</details>"
 
 
 def trials_url(**filters: object) -> str:
@@ -73,6 +85,21 @@ def heading(text: str) -> None:
     show_markup(f"<h3>{escape(text)}</h3>")
 
 
+@contextmanager
+def section(title: str, folded: bool = False) -> Iterator[None]:
+    """Put what is said and shown within a `with` block under a heading, or fold it away behind that title."""
+    if not folded:
+        heading(title)
+        yield
+        return
+    _folds.append([])
+    try:
+        yield
+    finally:
+        markup = "".join(_folds.pop())
+    show_markup(_folded(title, markup))
+
+
 def need(condition: object, what: str) -> None:
     """End the stage unless the `condition` holds, with one line that says `what` it would need."""
     if not condition:
@@ -85,6 +112,7 @@ def show(
     folded: str = "",
     links: Links | None = None,
     scale: Metric | None = None,
+    intervals: bool = False,
     **formats: Format,
 ) -> None:
     """Show the first 60 rows of a table, with its index if that has a name. An empty one shows nothing.
@@ -92,6 +120,7 @@ def show(
     With `folded` it hides behind that label. `links` maps a column to a function from the row to the filters of
     the trial browser, to which an `arm` or a `case` leads anyway. With a metric as `scale`, fractional columns
     other than p-values are written as its values. Other keywords name a column, and give a function to format it.
+    With `intervals`, every row is shown, with a picture of its `mean` or `difference` between its `low` and `high`.
     """
     table = with_index(table)
     if scale:
@@ -103,8 +132,23 @@ def show(
     chosen = {"metric": scale.name} if scale and scale is not RATE else {}
     links = {"arm": lambda row: {"arm": row["arm"], **chosen}, **(links or {})}
     if not table.empty:
-        markup = table_markup(table, links, **formats)
-        show_markup(f"<details><summary>{escape(folded)}</summary>{markup}</details>" if folded else markup)
+        pictures = sketches.intervals(table, scale) if intervals else None
+        markup = table_markup(
+            table.drop(columns="real") if pictures and "real" in table else table, links, pictures, **formats
+        )
+        show_markup(_folded(folded, markup) if folded else markup)
+
+
+def show_shaded(texts: pd.DataFrame, shades: pd.DataFrame, title: str = "") -> None:
+    """Show a whole table of `texts`, each as dark as its one of the `shades`, which run from 0 to 1."""
+    head = "".join(f"<th><span>{escape(str(column))}</span></th>" for column in texts)
+    body = "".join(
+        f"<tr><th>{escape(str(label))}</th>{''.join(map(sketches.shaded_cell, row, own))}</tr>"
+        for label, row, own in zip(texts.index, texts.to_numpy(), shades.to_numpy(float), strict=True)
+    )
+    style = "table shaded upright" if len(texts.columns) > MOST_LEVEL_HEADS else "table shaded"
+    table = f"<table><thead><tr><td></td>{head}</tr></thead><tbody>{body}</tbody></table>"
+    show_markup(f'{paragraph(title)}<div class="{style}">{table}</div>')
 
 
 def with_index(table: pd.DataFrame) -> pd.DataFrame:
@@ -113,9 +157,12 @@ def with_index(table: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index(named) if named else table
 
 
-def table_markup(table: pd.DataFrame, links: Links | None = None, /, **formats: Format) -> str:
-    """Escape a table as markup. The arguments are those of `show`."""
-    shown = table.head(MOST_ROWS)
+def table_markup(
+    table: pd.DataFrame, links: Links | None = None, pictures: list[str] | None = None, /, **formats: Format
+) -> str:
+    """Escape a table as markup, with any `pictures` as a last column. The other arguments are those of `show`."""
+    shown = table if pictures else table.head(MOST_ROWS)
+    ends = [f"<td>{each}</td>" for each in pictures] if pictures else [""] * len(shown)
     links = {"case": lambda row: {"case": row["case"]}, **(links or {})}
     aligns = {
         column: ' class="number"' if pd.api.types.is_numeric_dtype(shown[column]) or column in formats else ""
@@ -128,11 +175,13 @@ def table_markup(table: pd.DataFrame, links: Links | None = None, /, **formats: 
         return f"<td{aligns[column]}>{content}</td>"
 
     head = "".join(f"<th{aligns[column]}>{escape(str(column).replace('_', ' '))}</th>" for column in shown)
+    head += "<th></th>" if pictures else ""
     body = "".join(
-        f"<tr>{''.join(cell(row, column) for column in row)}</tr>" for row in shown.to_dict("records")
+        f"<tr>{''.join(cell(row, column) for column in row)}{end}</tr>"
+        for row, end in zip(shown.to_dict("records"), ends, strict=True)
     )
     more = (
-        paragraph(f"The first {MOST_ROWS} of {len(table):,} rows.", "note") if len(table) > MOST_ROWS else ""
+        paragraph(f"The first {MOST_ROWS} of {len(table):,} rows.", "note") if len(table) > len(shown) else ""
     )
     return (
         f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>{more}'
@@ -169,8 +218,7 @@ def show_evidence(label: str, claim: str, texts: Mapping[str, str | None], case:
     """
     title = trials_link(label, case=case) if case else escape(label)
     folded = "".join(
-        f"<details><summary>{escape(name)}</summary><pre>{escape(shortened(text or '(empty)'))}</pre></details>"
-        for name, text in texts.items()
+        _folded(name, f"<pre>{escape(shortened(text or '(empty)'))}</pre>") for name, text in texts.items()
     )
     show_markup(f'<div class="evidence"><p class="note">{title}</p><p>{escape(claim)}</p>{folded}</div>')
 

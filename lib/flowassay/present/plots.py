@@ -10,48 +10,49 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.font_manager import fontManager
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 from matplotlib_inline.backend_inline import set_matplotlib_formats
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
 from flowassay.present.colours import COLOURS, INK, MUTED, OUTCOMES, arm_colours
-from flowassay.present.display import trials_url
+from flowassay.present.display import show_shaded, trials_url
 from flowassay.present.words import RATE, percent, signed
 from flowassay.records import Metric
 
 __all__ = [
     "arm_colours",
     "axes",
+    "boxes",
     "confusion_matrix",
+    "drawn_metrics",
     "effects",
     "finish",
     "heatmap",
     "intervals",
     "leaderboard",
+    "overview",
     "stacked",
     "use_style",
     "waterfall",
 ]
 
 MOST_NAMED_COLUMNS = 16
+MOST_DRAWN_METRICS, MOST_DRAWN_ROWS = 8, 90
+MOST_DRAWN_CELLS = 150
 
 
 def use_style() -> None:
     """Set the style of all figures: SVG with real text, so the browser draws Chinese and `$` is never maths."""
-    fonts = [
-        "Helvetica Neue",
-        "Arial",
-        "DejaVu Sans",
-        "Noto Sans CJK SC",
-        "PingFang SC",
-        "Microsoft YaHei",
-        "sans-serif",
-    ]
+    chinese = ["Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei"]
+    installed = set(fontManager.get_font_names())
     settings = {
         "svg.fonttype": "none",
         "text.parse_math": False,
-        "font.family": fonts,
+        # The browser is offered them all. Each family is searched for anew whenever a text is measured.
+        "font.sans-serif": ["Helvetica Neue", "Arial", "DejaVu Sans", *chinese],
+        "font.family": ["sans-serif", *(name for name in chinese if name in installed)],
         "grid.color": "#e6eaee",
     }
     settings |= {"figure.constrained_layout.use": True, "axes.titlelocation": "left", "legend.frameon": False}
@@ -60,6 +61,11 @@ def use_style() -> None:
     set_matplotlib_formats("svg")
     warnings.filterwarnings("ignore", "Glyph .* missing from")
     logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
+
+
+def drawn_metrics(metrics: Sequence[Metric], arms: Sequence[str]) -> list[Metric]:
+    """Take the first metrics, as many as a reader can take in with a figure each. The others are best folded away."""
+    return list(metrics[: min(max(MOST_DRAWN_ROWS // max(len(arms), 1), 1), MOST_DRAWN_METRICS)])
 
 
 def axes(rows: int = 8, title: str = "") -> Axes:
@@ -82,8 +88,12 @@ def intervals(table: pd.DataFrame, label: str, estimate: str, ax: Axes, colours:
     rows, colour = range(len(table)), list(colours) or INK
     ax.hlines(rows, table["low"], table["high"], colors=colour, linewidth=2)
     ax.scatter(table[estimate], rows, c=colour, zorder=3, clip_on=False)
-    ax.set_yticks(rows, table[label])
-    ax.set_ylim(len(table) - 0.5, -0.5)
+    return _label_rows(ax, list(table[label]))
+
+
+def _label_rows(ax: Axes, labels: list[str]) -> Axes:
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.grid(axis="y", visible=False)
     return ax
 
@@ -96,6 +106,28 @@ def leaderboard(board: pd.DataFrame, metric: Metric, arms: Sequence[str], ax: Ax
     if metric.maximum == 1:
         ax.xaxis.set_major_formatter(PercentFormatter(1))
     return ax
+
+
+def boxes(table: pd.DataFrame, value: str, arms: Sequence[str], ax: Axes) -> Axes:
+    """Draw Tukey's box plot of a column for each arm. Outliers that would cover one another are drawn once."""
+    values, rows = table[value].astype(float), pd.Index(arms).get_indexer(table["arm"])
+    values, rows = values[values.notna()], rows[values.notna()]
+    first, median, third = values.groupby(rows).quantile([0.25, 0.5, 0.75]).unstack().T.to_numpy()
+    drawn, own = np.unique(rows, return_inverse=True)
+    inside = values.between((2.5 * first - 1.5 * third)[own], (2.5 * third - 1.5 * first)[own])
+    least, most = values.where(inside).groupby(rows).agg(["min", "max"]).T.to_numpy()
+    colours = np.array(list(arm_colours(arms).values()))
+    ax.hlines(drawn, np.fmin(least, first), np.fmax(most, third), colours[drawn], linewidth=1.2)
+    ax.barh(
+        drawn, third - first, 0.7, first, color="white", edgecolor=colours[drawn], linewidth=1.2, zorder=2
+    )
+    ax.vlines(median, drawn - 0.35, drawn + 0.35, colours[drawn], linewidth=1.8, zorder=3)
+    outliers = pd.DataFrame({"row": rows, "value": values})[~inside]
+    spots = (200 * outliers["value"] / (values.max() - values.min())).round()
+    outliers = outliers[~outliers.assign(value=spots).duplicated()]
+    ax.scatter(outliers["value"], outliers["row"], 14, "none", edgecolors=colours[outliers["row"]])
+    ax.use_sticky_edges = False
+    return _label_rows(ax, list(arms))
 
 
 def effects(table: pd.DataFrame, label: str, metric: Metric, ax: Axes) -> Axes:
@@ -140,10 +172,36 @@ def stacked(counts: pd.DataFrame, ax: Axes, series: str = "") -> Axes:
     return ax
 
 
-def heatmap(grid: pd.DataFrame, metric: Metric | None, title: str = "") -> None:
-    """Show a table of a metric's values, or else of counts, as a figure with each value in its cell."""
-    ax, (least, most) = axes(len(grid) + 1, title), (metric and metric.scale) or (None, None)
-    digits = {1: ".0%", 100: ".0f"}.get(int(most or 0), ".3g") if metric else ",.0f"
+def _digits(metric: Metric | None) -> str:
+    return {1: ".0%", 100: ".0f"}.get(int(metric.maximum or 0), ".3g") if metric else ",.0f"
+
+
+def overview(board: pd.DataFrame, metrics: Sequence[Metric]) -> None:
+    """Show a `leaderboard`'s means, with the arms in the first metric's order. A metric's best is darkest."""
+    arms = pd.concat([board["arm"][board["metric"] == metrics[0].name], board["arm"]]).unique()
+    means = board.pivot(index="arm", columns="metric", values="mean")
+    means = means.reindex(index=arms, columns=[metric.name for metric in metrics])
+    texts = {
+        metric.name: [format(mean, _digits(metric)).removesuffix("%") for mean in means[metric.name]]
+        for metric in metrics
+    }
+    merits = means * [metric.sign for metric in metrics]
+    spans = merits.max() - merits.min()
+    show_shaded(pd.DataFrame(texts, means.index), (merits - merits.min()) / spans.where(spans > 1e-12, 1))
+
+
+def heatmap(grid: pd.DataFrame, metric: Metric | None, title: str = "", as_table: bool = False) -> None:
+    """Show a table of a metric's values, or else of counts, with each value in a shaded cell.
+
+    It is a figure unless it is large, or is wanted `as_table`, as it must be to go into a folded `section`.
+    """
+    least, most = (metric and metric.scale) or (grid.min(axis=None), grid.max(axis=None))
+    digits = _digits(metric)
+    if as_table or grid.size > MOST_DRAWN_CELLS:
+        texts = grid.map(lambda value: format(value, digits))
+        show_shaded(texts, (grid - least) / ((most - least) or 1), title)
+        return
+    ax = axes(len(grid) + 1, title)
     labels = {"xticklabels": True, "yticklabels": True, "annot": True, "fmt": digits}
     sns.heatmap(grid, vmin=least, vmax=most, cmap="Blues", cbar=False, linewidths=1, ax=ax, **labels)
     width = max(8, 80 // len(grid.columns))

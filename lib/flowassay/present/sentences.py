@@ -100,7 +100,14 @@ def _lead(board: pd.DataFrame, metric: Metric) -> str:
     if len(behind) > MOST_NAMED and close:
         over = count(len(behind), "arm")
     text += f". {whose} over {over} is real."
-    return text + (f" The data cannot separate {best['arm']} from {listing(close, 'or')}." if close else "")
+    return text + (f" The data cannot separate {best['arm']} from {_some(close)}." if close else "")
+
+
+def _some(arms: list[str]) -> str:
+    """Name the first arms, and count the rest."""
+    if len(arms) <= MOST_NAMED + 1:
+        return listing(arms, "or")
+    return listing([*arms[:MOST_NAMED], count(len(arms) - MOST_NAMED, "other arm")], "or")
 
 
 def explain(

@@ -1,9 +1,8 @@
 """Paired tests: the sign-flip test, exact McNemar, and what a study could have found."""
 
 from collections.abc import Callable
-from fractions import Fraction
 from functools import lru_cache
-from math import floor, lcm, log, log2, sqrt
+from math import floor, log, log2, sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,6 +17,7 @@ _DRAWS_AT_ONCE, _ENOUGH_HITS = 2_000, 500
 _MOST_ENUMERATED = 18
 _MOST_CONVOLVED = 100
 _LONGEST_LATTICE = 200_000
+_FACTORS = np.arange(2.0, 1001)
 _FEW_SIZES = 32
 _EIGHT_SIGNS = 1 - 2.0 * np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1)
 
@@ -37,7 +37,7 @@ def sign_flip_p(differences: ArrayLike) -> float:
     if not len(sizes):
         return 1.0
     lead, total = abs(float(differences.sum())), float(sizes.sum())
-    if denominator := _denominator(_tally(sizes)[0], total):
+    if denominator := _denominator(sizes, total):
         steps = np.rint(sizes * denominator).astype(np.intp)
         return _on_lattice(*_tally(steps), round(lead * denominator))
     observed = lead - 1e-9 * total
@@ -61,28 +61,26 @@ def least_p(differing: int) -> float:
 
 def _tally(ordered: NDArray) -> tuple[NDArray, NDArray[np.intp]]:
     """The distinct values and their counts, without the sorting of `np.unique`."""
-    distinct = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
-    return distinct, ordered.searchsorted(distinct, "right") - ordered.searchsorted(distinct)
+    edges = np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]).nonzero()[0]
+    return ordered[edges[:-1]], edges[1:] - edges[:-1]
 
 
-def _denominator(distinct: Floats, total: float) -> int | None:
-    """The number that makes these sizes, in rising order, into whole ones with a small total, if there is one."""
-    denominator, start = 1, 0
+def _denominator(sizes: Floats, total: float) -> int | None:
+    """The number that makes these sizes into whole ones with a small total, if there is one."""
+    denominator = 1
     while denominator * max(total, 1) <= _LONGEST_LATTICE:
-        scaled = distinct * denominator
-        whole = np.rint(scaled)
-        errors = np.abs(scaled - whole)
-        broken = (errors[start:] > 1e-9).nonzero()[0]
-        if not len(broken):
-            return denominator if (errors <= 1e-9 * whole).all() else None
-        start += broken[0] + 1
-        denominator = lcm(denominator, _own_denominator(round(float(distinct[start - 1]), 12)))
+        scaled = sizes * denominator
+        if (whole := _is_whole(scaled)).all():
+            return denominator
+        if not (mending := _is_whole(scaled[whole.argmin()] * _FACTORS)).any():
+            break
+        denominator *= int(_FACTORS[mending.argmax()])
     return None
 
 
-@lru_cache(maxsize=1024)
-def _own_denominator(size: float) -> int:
-    return Fraction(size).limit_denominator(1000).denominator
+def _is_whole(sizes: Floats) -> NDArray[np.bool_]:
+    # A large number is close to a whole one in proportion, whatever it is.
+    return np.abs(sizes - np.rint(sizes)) <= 1e-9 * np.minimum(sizes, 100)
 
 
 def _on_lattice(steps: NDArray[np.intp], counts: NDArray[np.intp], lead: int) -> float:
