@@ -204,6 +204,16 @@ def test_a_new_model_stands_beside_the_recorded_ones(clone, server, cli, tmp_pat
     assert "not the resolve rate" in said
 
 
+def test_a_subset_stays_one_after_an_import_and_can_be_widened(clone, server, cli, tmp_path):
+    run = tmp_path / "run"
+    cli("run", write_study(tmp_path, {"new": server.arm()}, subset={"size": 4}), "--run", run)
+    cli("import", clone, "--format", "chat2workflow", "--run", run)
+    assert load(run).trials["arm"].value_counts().to_dict() == {"new": 4, "old": 4}
+    cli("run", write_study(tmp_path, {"new": server.arm()}), "--run", run)
+    assert load(run).trials["arm"].value_counts().to_dict() == {"new": 16, "old": 16}
+    assert len(server.requests) == 16
+
+
 @pytest.mark.parametrize(
     ("keys", "sent"),
     [

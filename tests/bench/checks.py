@@ -14,6 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import mean, median
+from unittest import mock
 
 import flowassay
 import seeded_faults
@@ -245,7 +246,8 @@ def main():
         print(f"Skipped: there is no folder {OUTSIDE}.")
         return
     with tempfile.TemporaryDirectory() as folder:
-        run = flowassay.import_results(OUTSIDE / "chat2workflow", folder, "chat2workflow")
+        with mock.patch.dict(os.environ, FLOWASSAY_ENGINES=f"{folder}/no engines"):
+            run = flowassay.import_results(OUTSIDE / "chat2workflow", folder, "chat2workflow")
         accuracy(run)
         scoring_speed(run)
     command_speed()

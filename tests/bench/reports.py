@@ -1,6 +1,7 @@
 """The report's speed: against notebooks that only import the libraries, and as a run grows tenfold."""
 
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import tempfile
 import time
 from itertools import pairwise
 from pathlib import Path
+from unittest import mock
 
 import nbformat
 import psutil
@@ -60,7 +62,8 @@ def against_imports(folder):
         ),
         folder / "bare.ipynb",
     )
-    flowassay("import", CHAT2WORKFLOW, "--format", "chat2workflow", "--run", folder / "run")
+    with mock.patch.dict(os.environ, FLOWASSAY_ENGINES=str(folder / "no engines")):
+        flowassay("import", CHAT2WORKFLOW, "--format", "chat2workflow", "--run", folder / "run")
     bare, _ = measured("-c", BARE, folder / "bare.ipynb", stages)
     first, _ = flowassay("report", folder / "run", "--out", folder / "out")
     again, _ = flowassay("report", folder / "run", "--out", folder / "out")

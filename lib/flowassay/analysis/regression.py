@@ -1,7 +1,7 @@
 """After a change: whether a new run is really worse than an old one."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -47,8 +47,11 @@ def check_for_regression(
     Whatever cannot be compared, and could hide a regression, is refused with an InputError.
     """
     unchecked = [] if metrics else _added_by_hand(old, new)
-    names = metrics or [metric.name for metric in old.group("main") if metric.name not in unchecked]
-    paired, chosen = _pairs(old, new, arms), _metrics(old, new, names)
+    paired = _pairs(old, new, arms)
+    left_out = {*unchecked, *_only_imported(old, new, paired)}
+    chosen = _metrics(
+        old, new, metrics or [each.name for each in old.group("main") if each.name not in left_out]
+    )
     shared = old.cases.keys() & new.cases.keys()
     can_regrade = bool(old.kind and new.kind)
     same = {name for name in shared if _is_same(old.cases[name], new.cases[name], can_regrade)}
@@ -142,6 +145,13 @@ def _added_by_hand(old: Results, new: Results) -> list[str]:
     """The metrics that `flowassay score` added to the old run alone. They are no part of its study."""
     added = old.scores["metric"][old.scores["source"] == USERS].unique()
     return [] if old.study.scorers else [name for name in added if name not in new.metrics]
+
+
+def _only_imported(old: Results, new: Results, paired: list[Pair]) -> Collection[str]:
+    """Give the metrics that only a benchmark's authors could measure, if an arm to check was sampled here."""
+    sides = ((run, {pair[side] for pair in paired}) for side, run in enumerate((old, new)))
+    is_sampled = any(arm.name in names and not arm.imported for run, names in sides for arm in run.study.arms)
+    return old.kind.recorded if old.kind and is_sampled else ()
 
 
 def _metrics(old: Results, new: Results, names: Sequence[str]) -> list[Metric]:

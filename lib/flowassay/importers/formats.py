@@ -50,6 +50,9 @@ def import_sources(
         if draft.changed or study or options != Options(options.arms, wide=options.wide):
             merged = metrics.settle(merged, stored, draft.held, bool(scorers))
         trials = draft.new_trials(merged)
+        if stored and not study and any(arm.is_sampled for arm in merged.arms):
+            drawn = {case.id for case in stored.study.cases}  # The study may have only a subset of the cases.
+            merged = replace(merged, cases=[case for case in merged.cases if case.id in drawn])
     if not stored or merged != stored.study or scorers or (run / STAGE).exists():
         said += save(run, stored, merged, trials, scorers)
     for _ in run_on_engine(run, merged, said):

@@ -54,7 +54,10 @@ class Draft:
         )
         if any(placed.values()) and not _lists(old, imported.source):
             old = replace(old, sources=[*old.sources, imported.source])
-        self.study = replace(old, cases=list(cases.values())) if reread or any(placed.values()) else old
+        has_news = (
+            reread or imported.kind or any(placed.values())
+        )  # A benchmark's own cases may have changed.
+        self.study = replace(old, cases=list(cases.values())) if has_news else old
         return placed
 
     def _place(self, name: str, tally: Tally, imported: Imported, reread: bool) -> tuple[str, bool]:

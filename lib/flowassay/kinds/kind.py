@@ -72,8 +72,9 @@ class Kind:
     `succeeding` ends the sentence "0 of 180 ...", about the first metric.
     `contract` is the study's whole one, which an imported answer is held to. Of what
     `take_expected` takes, the `setup_keys` go to the case's setup. `no_target` is the error for an arm with none.
-    A user's scorer may take the place of the `replaceable` metrics. `own_cases` reads the cases of a study that
-    names something other than a table for them, and gives None for any other study.
+    A user's scorer may take the place of the `replaceable` metrics, and only imported arms have the
+    `recorded` ones. `own_cases` reads the cases of a study that names something other than a table for them,
+    and gives None for any other study.
     """
 
     study_file: type[StudyFile]
@@ -92,4 +93,5 @@ class Kind:
     setup_keys: tuple[str, ...] = ()
     no_target: str = NO_MODEL
     replaceable: tuple[str, ...] = ()
+    recorded: tuple[str, ...] = ()
     own_cases: Callable[[Mapping[str, Any], Path], list[Case] | None] = lambda settings, path: None

@@ -144,5 +144,6 @@ WORKFLOW = Kind(
     arm=arm,
     runner=runner,
     scorer=WorkflowScorer,
+    recorded=tuple(RECORDED),
     own_cases=own_cases,
 )

@@ -11,11 +11,12 @@ import msgspec
 from msgspec.structs import replace
 
 from flowassay.errors import InputError, quote
+from flowassay.inputs.documents import MOST_BYTES
 from flowassay.inputs.files import read_json, read_text
 from flowassay.inputs.validation import convert
+from flowassay.platforms.checks.interface import Interface
 from flowassay.platforms.platform import Benchmark
-from flowassay.platforms.reading import as_dict, as_list
-from flowassay.platforms.testing.testfiles import noted
+from flowassay.platforms.testing.testfiles import named_files, noted
 from flowassay.records import Case
 
 PARAMETERS = {"temperature": 0.7, "max_tokens": 32_768}
@@ -70,14 +71,13 @@ def _with_files(case: Case, paths: dict[str, list[Path]]) -> Case:
     """The samples give only a file's name, so look for it in the whole clone, and first in its task's folder."""
 
     def path_of(name: str) -> Path | None:
-        found = paths.get(name, [])
+        found = [path for path in paths.get(name, []) if path.is_file() and path.stat().st_size <= MOST_BYTES]
         return min(
             found, key=lambda path: (case.id not in path.parts, case.cluster not in path.parts), default=None
         )
 
-    values = [value for sample in case.expected["interface"]["samples"] for value in sample.values()]
-    files = [each for value in values for each in as_list(value) or [value] if "mime_type" in as_dict(each)]
-    return replace(case, expected=noted(case.expected, (str(each.get("value")) for each in files), path_of))
+    inputs = [test.input for test in msgspec.convert(case.expected["interface"], Interface).tests]
+    return replace(case, expected=noted(case.expected, named_files(inputs), path_of))
 
 
 def read_prompt(source: Path) -> str:

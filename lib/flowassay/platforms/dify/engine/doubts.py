@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from graphlib import TopologicalSorter
 from typing import Any
 
-from flowassay.inputs.jsontext import at
+from flowassay.inputs.jsontext import at, strings_in
 from flowassay.platforms.dify.engine.export import CONTAINERS, MODELS, Data, Export
 from flowassay.platforms.dify.engine.prompts import Invention
 from flowassay.platforms.reading import as_list
@@ -13,6 +13,7 @@ from flowassay.platforms.testing.engine import Doubt, Doubts
 
 Path = tuple[str, ...]
 
+_TEXT_OF_NO_FILE = "⟦made-up text of a file⟧"  # As the worker's extractor gives it.
 _HAND_TEXT_ON = ("answer", "end", "variable-aggregator", "assigner", "iteration")
 # What a text says cannot make these fail.
 _BLIND_TO_TEXT = (*_HAND_TEXT_ON, *MODELS, "tool", "agent", "knowledge-retrieval", "document-extractor")
@@ -61,6 +62,8 @@ class Follower:
         node, invention = self.export.nodes[name], None
         if step.get("asked"):
             invention = next(self.invented.get(name, iter(())), None)
+        elif node["type"] == "document-extractor" and _TEXT_OF_NO_FILE in strings_in(step["outputs"]):
+            invention = Invention("the text of a file that the test only names")
         reads = [(path, state, self.of(path)) for path, state in step["reads"]]
         signs_in = node["type"] in (
             "http-request",

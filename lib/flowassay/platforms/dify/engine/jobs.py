@@ -1,10 +1,12 @@
 """One test of one export, as the job that the worker gets."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time
 from functools import cached_property
 
 from flowassay.errors import InputError, quote, suggest
+from flowassay.inputs.jsontext import strings_in
 from flowassay.platforms.dify.engine import inputs
 from flowassay.platforms.dify.engine.export import LOGIC, SERVICES, TRIGGERS, Data, Export
 from flowassay.platforms.graph import Workflow
@@ -23,6 +25,9 @@ def names_of(name: str, export: Export, workflow: Workflow) -> list[str]:
     node = export.nodes[name]
     others = [node.get("tool_name"), *as_list(node.get("dataset_ids"))]
     return [name, workflow.title(name), *map(str, filter(None, others))]
+
+
+_SIZE = re.compile(r"\bsize\b")
 
 
 class Job:
@@ -79,8 +84,9 @@ class Job:
         """Give each variable that the run starts with and the test did not give, its node, and what it is."""
         given = {(self.root, name): value for name, value in self.message["inputs"].items()}
         for path, value in (given | {("sys", "files"): self.message["turns"][0]["files"]}).items():
-            if inputs.is_made_up(value):
-                yield path, self.root, "the content of its files"
+            # Their names, kinds and number are the test's, and their text is doubted where it is extracted.
+            if inputs.is_made_up(value) and any(map(_SIZE.search, strings_in(self.export.nodes))):
+                yield path, self.root, "the size of its files"
         if self.export.is_chat and not inputs.messages(self.test, self.start):
             yield ("sys", "query"), self.root, "the message, as the test has no query"
         for name in self._blank_secrets():
