@@ -53,6 +53,7 @@ class ArmEstimate:
     cost: Range | None = None
     ceiling: float | None = None
     unpriced: tuple[str, ...] = ()
+    why_unknown: str = "it runs your own code or service"
 
     @property
     def tokens(self) -> Range | None:
@@ -61,7 +62,7 @@ class ArmEstimate:
     def __str__(self) -> str:
         lead = f"{self.arm}: trials: {self.trials:,}" if self.trials else f"{self.arm}: one call an answer"
         if not self.calls:
-            return f"{lead}; calls, tokens and cost unknown: it runs your own code or service."
+            return f"{lead}; calls, tokens and cost unknown: {self.why_unknown}."
         cost = _money(self.cost) if self.cost else f"unknown (no price for {', '.join(self.unpriced)})"
         basis = f"Going by its stored trials ({self.seen:,})" if self.seen else "Going by its limits"
         ceiling = f"; its limits allow {dollars(self.ceiling)}" if self.seen and self.ceiling else ""
@@ -175,18 +176,23 @@ def _estimate_arm(
     study: Study, runner: Runner, repeats: list[list[Case]], stored: list[Trial]
 ) -> ArmEstimate:
     arm, cases = runner.arm, [case for each in repeats for case in each]
-    if not runner.is_metered:
+    stages = runner.targets[0].stages
+    if not runner.is_metered and stages is None:
         return ArmEstimate(arm.name, len(cases))
     tariffs = [endpoint.tariff for endpoint in runner.endpoints if endpoint.tariff]
     workloads = Counter(workload for each in repeats for workload in runner.workloads(each))
     answering = [endpoint.tariff for endpoint in endpoints_of(runner.targets) if endpoint.tariff]
-    low = _sum(_scaled(_least(answering, workload), times) for workload, times in workloads.items())
-    most = [_scaled(_most(arm, answering, workload), times) for workload, times in workloads.items()]
+    bounds = [
+        (_bounds(arm, answering, each) if stages is None else _workflow_bounds(runner, each), times)
+        for each, times in workloads.items()
+    ]
+    low = _sum(_scaled(least, times) for (least, _), times in bounds)
+    most = [_scaled(dearest, times) for (_, dearest), times in bounds]
     for endpoint, side in runner.side_calls(cases):
         if tariff := endpoint.tariff:
             most.append(_scaled(_call(tariff, side.most_tokens, tariff.longest_reply), side.most_calls))
     rounds_before = {name: len(earlier) for name, earlier in earlier_cases(study.cases).items()}
-    if earlier_answers := sum(rounds_before.get(case.id, 0) for case in cases):
+    if answering and (earlier_answers := sum(rounds_before.get(case.id, 0) for case in cases)):
         # Each is sent again with every call of a later round.
         calls, history = (
             max(each.most_calls for each in workloads),
@@ -196,8 +202,9 @@ def _estimate_arm(
             _scaled(_call(each, history, 0)._replace(calls=0), calls) for each in _callers(arm, answering)
         ]
     high = _sum(most)
-    unpriced = tuple(tariff.name for tariff in tariffs if not tariff.price)
-    ceiling = None if unpriced else high.cost
+    unpriced = tuple(dict.fromkeys(tariff.name for tariff in tariffs if not tariff.price))
+    is_unbounded = any(stage.most_calls is None for _, stage in stages or ())
+    ceiling = None if unpriced or is_unbounded else high.cost
     seen = {trial.key: use for trial in stored if trial.arm == arm.name and (use := _use_of(trial, tariffs))}
     if seen:
         answer = max(use.output_tokens for use in seen.values())
@@ -213,6 +220,9 @@ def _estimate_arm(
         low = _extreme(map(min, zip(*seen.values(), strict=True)), len(cases), min(longer, 1))
         high = _extreme(map(max, zip(*seen.values(), strict=True)), len(cases), max(longer, 1))
         low, high = (use._replace(calls=max(use.calls, fewest)) for use in (low, high))
+    elif is_unbounded:
+        why = "it calls a model for each item of a list. Sample a few cases first, and this goes by those"
+        return ArmEstimate(arm.name, len(cases), unpriced=unpriced, why_unknown=why)
     cost = None if unpriced else Range(low.cost, high.cost)
     return ArmEstimate(arm.name, len(cases), len(seen), *_ranges(low, high), cost, ceiling, unpriced)
 
@@ -227,13 +237,36 @@ def _use_of(trial: Trial, tariffs: list[Tariff]) -> _Use | None:
     """At today's prices. None if the trial failed or its tokens were not reported."""
     uses = []
     for step in trial.steps:
-        if step.role != "tool" and not step.error:
+        if step.is_call and not step.error:
             if step.input_tokens is None or step.output_tokens is None:
                 return None
             tariff = next((each for each in tariffs if each.name == step.request.get("model")), None)
             cost = tariff.cost(step.input_tokens, step.output_tokens) if tariff else step.cost
             uses.append(_Use(1 / step.shared, step.input_tokens, step.output_tokens, cost or 0))
     return _sum(uses) if uses and not trial.failed else None
+
+
+def _bounds(arm: Arm, tariffs: list[Tariff], workload: Workload) -> tuple[_Use, _Use]:
+    return _least(tariffs, workload), _most(arm, tariffs, workload)
+
+
+def _workflow_bounds(runner: Runner, workload: Workload) -> tuple[_Use, _Use]:
+    """Bound the calls of a workflow's nodes, and its reviewer's. What one node hands another may be a whole reply."""
+    arm, (workflow, *others) = runner.arm, runner.targets
+    stages = [(each.tariff, stage) for each, stage in workflow.stages or () if each.tariff]
+    longest = max((tariff.longest_reply for tariff, _ in stages), default=0)
+    low, high = [], []
+    for tariff, stage in stages:
+        fewest, most = stage.fewest_tokens, stage.most_tokens
+        low += [_scaled(_call(tariff, fewest + stage.inputs * workload.fewest_tokens, 1), stage.fewest_calls)]
+        for repairs in range(1 if others else 1 + (arm.defence or Defence()).repairs):
+            given = workload.most_tokens + repairs * (longest + ADDED_TOKENS)
+            sent = most + stage.inputs * given + stage.values * max(given, longest) + FRAMING_TOKENS
+            high.append(_scaled(_call(tariff, sent, tariff.longest_reply), stage.most_calls or 0))
+    if reviewers := [each.tariff for each in endpoints_of(others) if each.tariff]:
+        low.append(_least(reviewers, workload))
+        high.append(_most(arm, reviewers, workload._replace(most_tokens=workload.most_tokens + longest)))
+    return _sum(low), _sum(high)
 
 
 def _least(tariffs: list[Tariff], workload: Workload) -> _Use:

@@ -113,6 +113,13 @@ class Model(Record, frozen=True):
         limit = self.params.get("max_completion_tokens") or self.params.get("max_tokens")
         return limit if isinstance(limit, int) else None
 
+    def with_defaults(self, defaults: Mapping[str, Any]) -> "Model":
+        """Put these parameters under the model's own, of which a null leaves one out."""
+        given = {*self.params, *(["max_tokens"] if self.params.get("max_completion_tokens") else [])}
+        kept = {name: value for name, value in defaults.items() if name not in given}
+        params = {name: value for name, value in (kept | self.params).items() if value is not None}
+        return msgspec.structs.replace(self, params=params, defaults=tuple(kept))
+
     @property
     def as_first_released(self) -> "Model":
         """The model as flowassay 0.1 wrote it into the digests that are stored."""
@@ -208,6 +215,7 @@ class Arm(Record, frozen=True):
     What answers is a `model`, or the `target` of another type under its key: `targets_of` builds it.
     `procedure` holds whatever else decides an answer, such as a skill's chunking. `settings` only describe.
     `reads` has a digest of each data file that its code was seen to read, and `revision` changes when those do.
+    `columns` names the tags that it is sent with each case, and `nodes` has the model of each node of a workflow.
     """
 
     name: str
@@ -226,16 +234,22 @@ class Arm(Record, frozen=True):
     reads: dict[str, str] = {}
     revision: str = ""
     ignores_prompt: bool = False
+    columns: list[str] = []
+    nodes: dict[str, Model] = {}
 
     @property
     def is_sampled(self) -> bool:
         return not (self.imported or self.route)
 
+    def columns_of(self, case: Case) -> dict[str, str]:
+        """Give the case's tags that the arm is sent."""
+        return {name: case.tags[name] for name in self.columns if name in case.tags}
+
     @property
     def key_variables(self) -> list[str]:
         """The environment variables that the arm names for its keys."""
-        models = [name for model in (self.model, self.reviewer) if model for name in model.key_variables]
-        return models + variables_in(self.target)
+        models = filter(None, [self.model, self.reviewer, *self.nodes.values()])
+        return [name for model in models for name in model.key_variables] + variables_in(self.target)
 
     @property
     def as_first_released(self) -> "Arm":
@@ -247,7 +261,8 @@ class Arm(Record, frozen=True):
     def identity(self) -> str:
         """A digest of all about it that can change an answer. Stored trials are matched against it."""
         model, reviewer = (each.identity if each else None for each in (self.model, self.reviewer))
-        layers = filter(None, [self.defence, self.tools, self.procedure, self.target, self.revision])
+        nodes = {node: each.identity for node, each in self.nodes.items()}
+        layers = filter(None, [self.defence, self.tools, self.procedure, self.target, self.revision, nodes])
         prompt = "" if self.ignores_prompt else self.prompt
         return digest([model, prompt, reviewer, self.review_prompt, self.imported, *layers])
 
@@ -266,6 +281,19 @@ class Arm(Record, frozen=True):
         return named | (self.model.params if self.model else {}) | self.settings
 
 
+class NodeRuns(Record, frozen=True):
+    """What one node did in one run of a workflow. `seconds` leave out its calls to a model and the nodes inside it.
+
+    `gave` is the start of its last outputs, and `error` is its last one, whether the workflow went on or not.
+    """
+
+    node: str
+    runs: int
+    seconds: float
+    gave: str = ""
+    error: str = ""
+
+
 class Step(Record, frozen=True):
     """One call to a model or a tool. What was not measured is None.
 
@@ -275,6 +303,8 @@ class Step(Record, frozen=True):
     what the study's own check said, enforced or not. `extras` are the fields of the provider's message,
     such as signed thinking, that it wants back with the results of the `tool_calls`. `sent` has the settings
     of the request as it left, in the provider's own words.
+
+    A workflow's run is a `plan` for each call of a `node`, and then a step with the answer and all the `nodes`.
     """
 
     role: Literal["generate", "review", "repair", "plan", "tool", "imported"]
@@ -300,6 +330,13 @@ class Step(Record, frozen=True):
     part: str | None = None
     extras: dict[str, Any] = {}
     sent: dict[str, Any] | None = None
+    node: str = ""
+    nodes: list[NodeRuns] | None = None
+
+    @property
+    def is_call(self) -> bool:
+        """Whether it stands for a request to a model or a service."""
+        return self.role != "tool" and self.nodes is None
 
     @property
     def is_attempt(self) -> bool:
@@ -579,14 +616,14 @@ def digest_items(items: Iterable[Any]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class _Fingerprints(Mapping[tuple[str, str], str]):
-    """Joins a case's digest and an arm's when asked. A route has its own for each case."""
+    """Joins a case's digest and an arm's when asked. A route, or an arm that reads columns, has one a case."""
 
     inputs: dict[str, str]
     arms: dict[str, str]
-    routed: dict[tuple[str, str], str]
+    by_case: dict[tuple[str, str], str]
 
     def __getitem__(self, cell: tuple[str, str]) -> str:
-        return f"{self.inputs[cell[0]]}-{self.routed.get(cell) or self.arms[cell[1]]}"
+        return f"{self.inputs[cell[0]]}-{self.by_case.get(cell) or self.arms[cell[1]]}"
 
     def __iter__(self) -> Iterator[tuple[str, str]]:
         return product(self.inputs, self.arms)
@@ -607,12 +644,18 @@ def fingerprints(study: Study) -> Mapping[tuple[str, str], str]:
 
     arms = {arm.name: arm.identity for arm in study.arms}
     inputs = {case.id: digest(given(case)) for case in study.cases}
-    routed = {}
+    readers = [arm for arm in study.arms if arm.columns]
+    by_case = {
+        (case.id, arm.name): digest([arms[arm.name], arm.columns_of(case)])
+        for arm in readers
+        for case in study.cases
+    }
     for name, route in ((arm.name, arm.route) for arm in study.arms if arm.route):
         for case in study.cases:
             ways = [route.first_for(case), route.fallback]
-            routed[case.id, name] = digest([ways, [*map(arms.get, ways)], route.declines, study.settings])
-    return _Fingerprints(inputs, arms, routed)
+            behind = [by_case.get((case.id, way)) or arms.get(way) for way in ways]
+            by_case[case.id, name] = digest([ways, behind, route.declines, study.settings])
+    return _Fingerprints(inputs, arms, by_case)
 
 
 def fingerprint_after(own: str, earlier: Trial) -> str:

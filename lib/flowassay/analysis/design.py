@@ -51,7 +51,8 @@ def _is_defended(arm: Arm) -> bool:
 
 def _target(arm: Arm) -> dict[str, Any]:
     """What answers the arm's cases, apart from its prompt and its layers."""
-    return {key: value for key, value in arm.description.items() if key not in arm.settings} | arm.procedure
+    named = {key: value for key, value in arm.description.items() if key not in arm.settings}
+    return named | arm.target | arm.procedure
 
 
 def baselines(study: Study) -> pd.DataFrame:

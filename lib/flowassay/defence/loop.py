@@ -1,7 +1,7 @@
 """The loop that serves every kind: generate, validate, repair, fall back. A plain arm has its layers off."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -36,7 +36,12 @@ class Answer:
 
 
 async def answer(
-    arm: Arm, targets: Sequence[Target], parts: Sequence[Part], contract: Contract, ask: Ask
+    arm: Arm,
+    targets: Sequence[Target],
+    parts: Sequence[Part],
+    contract: Contract,
+    ask: Ask,
+    columns: Mapping[str, str] | None = None,
 ) -> Answer:
     """Have the first target answer the input's `parts`, a second review that, and the last one repair it."""
     defence, request = arm.defence or Defence(), Request(parts).text
@@ -48,7 +53,8 @@ async def answer(
 
     async def attempt(target: Target, said: Sequence[Part], role: CallRole, example: Any = None) -> None:
         talk.extend(said)
-        taken, added = await tool_loop(target, Request(talk, role, tools, defence.response_format), ask)
+        asked = Request(talk, role, tools, defence.response_format, columns or {})
+        taken, added = await tool_loop(target, asked, ask)
         *earlier, last = taken
         found = [] if last.error else contract.violations(last.reply, last.finish_reason, request)
         errors = [each for each in found if each.severity == "error"]

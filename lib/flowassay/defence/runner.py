@@ -62,7 +62,8 @@ class DefendedRunner(Runner):
 
     async def run(self, cases: Sequence[Case], repeat: int, ask: Ask, deliver: Deliver) -> None:
         for case in cases:
-            deliver(case, await loop.answer(self.arm, self.targets, case.parts, self.contract, ask))
+            columns = self.arm.columns_of(case)
+            deliver(case, await loop.answer(self.arm, self.targets, case.parts, self.contract, ask, columns))
 
     def workloads(self, cases: Sequence[Case]) -> Iterator[Workload]:
         return (with_parts(workload_of(self.arm, case.input), self.arm, case) for case in cases)
@@ -71,7 +72,7 @@ class DefendedRunner(Runner):
 def workload_of(arm: Arm, text: str, allowance: float = 0) -> Workload:
     """Bound the conversation about one text, which may come with an `allowance` of further tokens."""
     tools = json.dumps([tool.declaration for tool in arm.tools]) if arm.tools else ""
-    fewest, most = token_range(arm.prompt + tools + text)
+    fewest, most = token_range(("" if arm.ignores_prompt else arm.prompt) + tools + text)
     return Workload(1, 1 + MAX_ROUNDS if arm.tools else 1, fewest, most + allowance)
 
 

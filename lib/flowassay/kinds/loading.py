@@ -12,10 +12,11 @@ from flowassay.inputs.files import text_encoding
 from flowassay.inputs.usercode import load_function
 from flowassay.inputs.validation import convert
 from flowassay.inputs.yamlfiles import read_yaml
+from flowassay.kinds.exports import with_export
 from flowassay.kinds.kind import Kind
 from flowassay.records import Arm, Metric, Study, digest, policy_problem
 from flowassay.study.arms import refuse_secrets
-from flowassay.study.cases import draw_subset, read_cases
+from flowassay.study.cases import draw_subset, read_cases, with_tags_spelt_alike
 from flowassay.study.judges import read_judge
 from flowassay.study.routes import read_route
 from flowassay.study.studyfile import ModelFile, StudyFile
@@ -34,9 +35,20 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
     with text_encoding(file.encoding, f"{path}: encoding"):
         source = path.parent / file.cases
         cases = kind.own_cases(settings, source) or read_cases(source, take_expected, check, kind.setup_keys)
-    others = [name for name in file.arms if name not in routes]
+    made = {
+        name: replace(kind.arm(settings, name, arm, file, path), target=targets.get(name, {}))
+        for name, arm in file.arms.items()
+        if name not in routes
+    }
+    for name, target in targets.items():
+        if "workflow" in target:
+            made[name] = with_export(
+                made[name], target["workflow"], file, cases, settings.get("schema"), path
+            )
+    cases = with_tags_spelt_alike(cases, {column for arm in made.values() for column in arm.columns})
     routes = {
-        name: read_route(keys, others, cases, f"{path}: arms.{name}.route") for name, keys in routes.items()
+        name: read_route(keys, list(made), cases, f"{path}: arms.{name}.route")
+        for name, keys in routes.items()
     }
     subset = ""
     if file.subset and file.subset.size < len(cases):
@@ -58,12 +70,7 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
     refuse_unknown(headline, metrics, f"{path}: metric cannot be {quote(headline)}.")
     if problem := policy_problem(file.require, file.margin, metrics[headline], metrics):
         raise InputError(f"{path}: {problem}")
-    arms = [
-        Arm(name, route=routes[name])
-        if name in routes
-        else replace(kind.arm(settings, name, arm, file, path), target=targets.get(name, {}))
-        for name, arm in file.arms.items()
-    ]
+    arms = [made.get(name) or Arm(name, route=routes[name]) for name in file.arms]
     for arm in arms:
         if not (arm.route or targets_of(arm)):
             raise InputError(
@@ -104,8 +111,10 @@ def _take_targets(data: dict[str, Any], path: Path) -> dict[str, dict[str, Any]]
                 rivals |= {*ModelFile.__struct_fields__}
             if rival := min(rivals & keys.keys(), default=None):
                 raise InputError(f"{path}: arms.{name}: give either {key} or {rival}, not both.")
-            taken[name] = {key: TARGETS[key].read(keys[key], path.parent, f"{path}: arms.{name}.{key}")}
-            data["arms"][name] = {other: value for other, value in keys.items() if other != key}
+            own = {each: keys[each] for each in (key, *TARGETS[key].beside) if each in keys}
+            given = own if TARGETS[key].beside else own[key]
+            taken[name] = {key: TARGETS[key].read(given, path.parent, f"{path}: arms.{name}.{key}")}
+            data["arms"][name] = {other: value for other, value in keys.items() if other not in own}
     return taken
 
 

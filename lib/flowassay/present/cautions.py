@@ -41,7 +41,7 @@ def unclear(run: Details) -> list[str]:
 
 def cut_offs(run: Details) -> list[str]:
     """Count the answers that ran into a token limit, and say whose limit that was."""
-    models = {arm.name: arm.model for arm in run.study.arms}
+    models = {arm.name: None if arm.nodes else arm.model for arm in run.study.arms}
 
     def whose(arm: str) -> str:
         if not (model := models[arm]):

@@ -7,12 +7,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from html import escape
+from itertools import chain
 from typing import Any
 
 from flowassay.errors import quote
 from flowassay.present.display import paragraph, shortened, show_markup, trials_link, wrapped
 from flowassay.present.words import amount, number
-from flowassay.records import Message, Metric, Step, Trial
+from flowassay.prices import dollars
+from flowassay.records import Message, Metric, NodeRuns, Step, Trial
 from flowassay.runs.results import Results
 from flowassay.targets.model.embedding import EMBEDDED
 
@@ -54,6 +56,7 @@ class TrialView:
     """A trial made ready to read.
 
     All is plain text except `drawing`, which is SVG. `prompt` is set where it is not the arm's.
+    For a workflow, `nodes` is a table of what each one took, with its heading first.
     """
 
     title: str
@@ -63,6 +66,7 @@ class TrialView:
     steps: list[StepView]
     drawing: str | None
     prompt: str | None
+    nodes: list[list[str]]
 
     def __repr__(self) -> str:
         return "\n".join([self.title, self.headline, *map(" ".join, self.findings)])
@@ -83,7 +87,9 @@ class TrialView:
         head = (
             f"<p><b>{escape(self.title)}</b></p>{paragraph(self.headline)}{folded('All scores', self.scores)}"
         )
-        return wrapped(f"{head}{self.drawing or ''}<ul>{findings}</ul>{steps}")
+        rows = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in self.nodes)
+        nodes = f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>" if self.nodes else ""
+        return wrapped(f"{head}{self.drawing or ''}<ul>{findings}</ul>{nodes}{steps}")
 
 
 class TrialViews:
@@ -105,6 +111,8 @@ class TrialViews:
         # An agent's last turn has the prompt with all that it remembered.
         messages = trial.steps[-1].request.get("messages", messages) if trial.steps else []
         system = next((as_text(each["content"]) for each in messages if each.get("role") == "system"), None)
+        if nodes := _node_table(trial.steps):
+            system = ""  # Each node has its own.
         return TrialView(
             title=f"{trial.arm} on {trial.case}, repeat {trial.repeat}",
             headline=" · ".join(filter(None, [(trial.ending or "").replace("_", " "), *headline])),
@@ -120,6 +128,7 @@ class TrialViews:
             steps=list(_steps(trial, results.cases[trial.case].input)),
             drawing=results.scorer.draw(trial.output, findings) if results.scorer and assessment else None,
             prompt=None if system == self.prompts[trial.arm] else system,
+            nodes=nodes,
         )
 
 
@@ -135,22 +144,66 @@ def _steps(trial: Trial, request: str) -> Iterator[StepView]:
         elif EMBEDDED in step.request:
             texts = [("Embedded", "\n".join(step.request[EMBEDDED])), ("Provider error", step.error)]
             title = "Memory"
+        elif step.nodes is not None:
+            texts = [(f"{each.node} gave", each.gave) for each in step.nodes]
+            texts += [(f"{each.node} failed", each.error) for each in step.nodes]
+            texts += [("Reply", step.reply), ("Error", step.error)]
+            title = _TITLES.get(step.role, "Answer")
+        elif step.node:
+            chat = (f"{each['role']}: {message_text(each)}" for each in step.request.get("messages", ()))
+            texts, title = [("Sent", "\n\n".join(chat)), *_received(step)], f"Node: {step.node}"
         else:
             last = (step.request.get("messages") or [{}])[-1]
             said = message_text(last) if last.get("role") == "user" else None
-            calls = "\n".join(f"{call.name}({call.arguments})" for call in step.tool_calls)
-            texts = [
-                ("Sent", said if said != shortened(request, LONGEST_TEXT) else None),
-                ("Reasoning", step.reasoning),
-            ]
-            texts += [("Tool calls", calls), ("Reply", step.answer), ("Provider error", step.error)]
+            texts = [("Sent", said if said != shortened(request, LONGEST_TEXT) else None), *_received(step)]
             title = _TITLES.get(step.role, step.role)
         if shown := [(label, as_text(text)) for label, text in texts if text]:
-            yield StepView(title, _measures(step), shown)
+            yield StepView(title, _measures(step) if step.nodes is None else "", shown)
     if trial.output and all(step.answer != trial.output for step in trial.steps):
         yield StepView(
             "Output", _measures(trial.steps[-1]) if trial.steps else "", [("Reply", as_text(trial.output))]
         )
+
+
+def _received(step: Step) -> list[tuple[str, str | None]]:
+    calls = "\n".join(f"{call.name}({call.arguments})" for call in step.tool_calls)
+    return [
+        ("Reasoning", step.reasoning),
+        ("Tool calls", calls),
+        ("Reply", step.answer),
+        ("Provider error", step.error),
+    ]
+
+
+def _node_table(steps: list[Step]) -> list[list[str]]:
+    """Add up each node's runs and calls, in the order in which the nodes started. A sum with a gap is a dash."""
+    runs, calls = [each for step in steps for each in step.nodes or ()], [step for step in steps if step.node]
+
+    def row(title: str, runs: list[NodeRuns], calls: list[Step]) -> list[str]:
+        took = [[step.tokens, step.seconds, step.cost] for step in calls if not step.error or step.tokens]
+        tokens, seconds, cost = (
+            None if None in each else sum(each) for each in zip([0, 0, 0], *took, strict=True)
+        )
+        seconds = None if seconds is None else seconds + sum(each.seconds for each in runs)
+        return [
+            title,
+            str(len(calls)),
+            "–" if tokens is None else f"{tokens:,.0f}",
+            "–" if seconds is None else f"{seconds:,.2f}",
+            "–" if cost is None else dollars(cost),
+        ]
+
+    rows = []
+    for node in dict.fromkeys(each.node for each in chain[NodeRuns | Step](runs, calls)):
+        own = [each for each in runs if each.node == node]
+        times = sum(each.runs for each in own)
+        title = (
+            node
+            + (f" ×{times}" if times > 1 else "")
+            + (" (failed)" if any(each.error for each in own) else "")
+        )
+        rows.append(row(title, own, [step for step in calls if step.node == node]))
+    return [["Node", "Calls", "Tokens", "Seconds", "Cost"], *rows, row("All", runs, calls)] if rows else []
 
 
 def _measures(step: Step) -> str:

@@ -12,6 +12,7 @@ import msgspec
 import pandas as pd
 
 from flowassay.defence import attempts
+from flowassay.endings import CUT_OFF_INSIDE
 from flowassay.inputs.comparison import value_at
 from flowassay.inputs.values import label
 from flowassay.kinds.kind import Assessment
@@ -279,7 +280,9 @@ class Details(Results):
             table["missing"] = table["missing"].where(sampled, untried)
         table["refused_inputs"] = count(~failed & trials["error"].notna())
         table["cut_off"] = (
-            count(trials["finish_reason"] == "length") if trials["finish_reason"].count() else None
+            count(trials["finish_reason"].isin(["length", CUT_OFF_INSIDE]))
+            if trials["finish_reason"].count()
+            else None
         )
         return table.rename_axis("arm").reset_index()
 
@@ -332,8 +335,14 @@ def _shares_of_calls(trial: Trial) -> Iterator[tuple[object, dict[str, Any]]]:
     """Each call of a sampled trial, after something that is the same in every trial that shared it."""
     earlier = 0
     for index, step in enumerate(trial.steps):
-        if trial.origin != "sampled" or step.role == "tool":
+        if trial.origin != "sampled" or not step.is_call:
+            earlier += step.role in ("generate", "repair")
             continue
+        # A workflow's answer stands with its last call.
+        ends = next(
+            (each for each in trial.steps[index + 1 : index + 2] if step.node and each.nodes is not None),
+            step,
+        )
         shared = step.shared > 1 and (trial.arm, trial.repeat, step.seconds, digest(step.request))
         row = {
             **dict(zip(KEY, trial.key, strict=True)),
@@ -343,8 +352,8 @@ def _shares_of_calls(trial: Trial) -> Iterator[tuple[object, dict[str, Any]]]:
             "tokens": step.tokens and step.tokens * step.shared,
             "cost": step.cost and step.cost * step.shared,
             "retries": step.retries + (earlier if step.role != "review" else 0),
-            "fallback": int(step is trial.steps[-1] and trial.termination in ("degraded", "rejected")),
-            "first_pass_valid": not step.violations if step.is_attempt and not earlier else None,
+            "fallback": int(ends is trial.steps[-1] and trial.termination in ("degraded", "rejected")),
+            "first_pass_valid": not ends.violations if ends.is_attempt and not earlier else None,
             "error": step.error,
         }
         yield shared or (trial.key, index), row

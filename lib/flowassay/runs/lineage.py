@@ -15,6 +15,7 @@ _PARTS = {
     "tools": "its tools",
     "procedure": "its code or set-up",
     "target": "what it calls",
+    "nodes": "the model or parameters of a node",
     "revision": "a data file that its code reads, or a variable in its request",
 }
 

@@ -104,6 +104,8 @@ async def _sample(study: Study, folder: Path, progress: bool) -> Sampled:
     callers = {name: runner.endpoints for name, runner in runners.items()}
     callers |= {caller_name(name): [endpoint] for name, endpoint in judging.endpoints.items()}
     _check_cap(study, callers)
+    for runner in runners.values():
+        runner.targets[0].require()
     for note in outcome.notes if progress else ():
         print(note, file=sys.stderr)  # While there is still time to stop.
     store.save_study(folder, study)

@@ -55,9 +55,9 @@ def _facts(trials: list[Trial]) -> pd.DataFrame:
         table["origin"] == "sampled",
         np.array([step.role != "tool" for step in steps], bool),
     )
-    table["calls"] = pd.Series(summed(is_model)).where(is_sampled).astype("Int64")
+    table["calls"] = pd.Series(summed([step.is_call for step in steps])).where(is_sampled).astype("Int64")
     # A total with an unknown part is unknown. A tool takes no tokens, and most errors take nothing.
-    took = np.array([not step.error or bool(step.tokens) for step in steps], bool)
+    took = np.array([not step.error or bool(step.tokens or step.nodes) for step in steps], bool)
     for measure in _TOTALS:
         counts = took if measure == "seconds" else took & is_model
         values = np.array(list(map(attrgetter(measure), steps)), float)
@@ -76,10 +76,11 @@ def _facts(trials: list[Trial]) -> pd.DataFrame:
 def sent_table(study: Study, trials: Iterable[Trial]) -> pd.DataFrame:
     """Count the answered calls to models by the settings that they went out with."""
     models = {(arm.name, each.name): each for arm in study.arms for each in (arm.reviewer, arm.model) if each}
+    nodes = {arm.name: arm.nodes for arm in study.arms}
     calls: Counter[tuple[str, ...]] = Counter()
     for trial in trials:
         for step in trial.steps:
-            model = models.get((trial.arm, step.request.get("model", "")))
+            model = nodes[trial.arm].get(step.node) or models.get((trial.arm, step.request.get("model", "")))
             if model and (step.sent is not None or not step.error):
                 # An older step has only what was handed to litellm.
                 asked = {
@@ -91,7 +92,7 @@ def sent_table(study: Study, trials: Iterable[Trial]) -> pd.DataFrame:
                     else step.sent
                 )
                 settings = ", ".join(f"{key}: {value}" for key, value in sent.items())
-                left_out = ", ".join(name for name in model.defaults if name not in asked)
+                left_out = ", ".join(name for name in model.defaults if name not in step.request)
                 calls[trial.arm, model.name, settings or "none", left_out] += 1
     return pd.DataFrame(
         [(*key, n) for key, n in calls.items()], columns=["arm", "model", "settings", "left_out", "calls"]

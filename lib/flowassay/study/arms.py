@@ -67,8 +67,12 @@ def refuse_secrets(data: Any, path: Path, place: str = "") -> None:
 
 
 def _is_no_key(value: str, place: str) -> bool:
-    """A service's body may name a variable, and a route's keys are tags and patterns."""
-    return ".route." in place or (".http." in place and bool(VARIABLE.search(value)))
+    """A service's body may name a variable, a route's keys are tags and patterns, and a workflow's are titles."""
+    return (
+        ".route." in place
+        or place.endswith((".nodes.", ".tool.", ".knowledge."))
+        or (".http." in place and bool(VARIABLE.search(value)))
+    )
 
 
 def _refuse_secret_headers(headers: dict[str, Any], where: str) -> None:
@@ -89,6 +93,15 @@ def model_of(
     ours: Mapping[str, Any] = SAMPLING,
 ) -> Model | None:
     """Make the model that these keys name, if they name one. Its parameters come before the study's, then ours."""
+    if not (model := model_as_given(file, study, where)):
+        return None
+    made = model.with_defaults(ours)
+    has_limit = "max_tokens" in {*model.params, *made.defaults}
+    return made if has_limit else replace(made, former_limit=former_limit)
+
+
+def model_as_given(file: ModelFile, study: Parameters, where: str) -> Model | None:
+    """Make the model with only the parameters that its keys or the study set, the null ones too."""
     given: dict[str, Any] = {}
     headers: dict[str, str] = {}
     for each in (study, file):
@@ -102,24 +115,19 @@ def model_of(
         headers |= extra | each.headers
     if reserved := sorted(_RESERVED & given.keys()):
         raise InputError(f"{where}: params cannot set {quote(reserved[0])}: flowassay controls it.")
-    if given.get("max_completion_tokens"):
-        ours = {key: value for key, value in ours.items() if key != "max_tokens"}
-    params = {key: value for key, value in {**ours, **given}.items() if value is not None}
     secret = {name: text for name, text in headers.items() if VARIABLE.search(str(text))}
     if plain := {name: text for name, text in headers.items() if name not in secret}:
-        params["extra_headers"] = plain
+        given["extra_headers"] = plain
     if not file.model:
         return None
     return Model(
         file.model,
         file.api_base,
         file.api_key_env,
-        params,
+        given,
         file.price,
-        defaults=tuple(key for key in ours if key not in given),
         headers=secret,
         pdf_as_text=file.pdf == "text",
-        former_limit=None if "max_tokens" in {*given, *ours} else former_limit,
     )
 
 

@@ -98,7 +98,7 @@ def read_cases(
         cases[identifier] = _continuing(case, cases, place) if case.follows else case
     if not cases:
         raise InputError(f"{path}: there are no cases under the header.")
-    return with_tags_spelt_alike(list(cases.values()))
+    return list(cases.values())
 
 
 def _take_follows(sheet: Sheet) -> dict[int, str]:
@@ -136,11 +136,13 @@ def _input_text(cell: Any) -> str:
     return text if is_stray else indent + text
 
 
-def with_tags_spelt_alike(cases: list[Case]) -> list[Case]:
-    """Make Billing and billing one slice, under the spelling that comes first."""
+def with_tags_spelt_alike(cases: list[Case], sent: Collection[str] = ()) -> list[Case]:
+    """Make Billing and billing one slice, under the spelling that comes first. A tag that is `sent` stays as it is."""
     first: dict[tuple[str, str], str] = {}
 
     def spelt(tag: str, value: str) -> str:
+        if tag in sent:
+            return value
         return first.setdefault((tag, unicodedata.normalize("NFKC", value).casefold()), value)
 
     return [

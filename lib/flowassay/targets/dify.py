@@ -12,9 +12,10 @@ import msgspec
 from flowassay.endings import CRASHED, named_ending
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import at, parse_json
-from flowassay.inputs.validation import Strict, convert
+from flowassay.inputs.validation import convert
 from flowassay.records import Arm, FilePart, Step
 from flowassay.targets.calls.failures import RequestError
+from flowassay.targets.difyform import Form, Wiring
 from flowassay.targets.systems import System, input_of
 from flowassay.targets.target import Request
 from flowassay.targets.web import Reply, check_url, fetch
@@ -25,14 +26,9 @@ USER = "flowassay"
 _WRONG_ROUTE = ("not_chat_app", "not_workflow_app", "not_completion_app")
 
 
-class App(Strict, frozen=True, kw_only=True):
-    """`input` names the variable that gets a case's text, and `answer` the output to grade."""
-
+class App(Wiring, frozen=True, kw_only=True):
     url: str
     api_key_env: str
-    input: str = ""
-    inputs: dict[str, Any] = {}
-    answer: str = ""
     version: str | int | float | None = None
 
 
@@ -102,40 +98,18 @@ class DifyEndpoint(System):
         kind = "image" if file.media_type.startswith("image/") else "document"
         return {"type": kind, "transfer_method": "local_file", "upload_file_id": at(stored, "id")}
 
-    def _variables(self, *types: str) -> list[str]:
-        """List the variables of these types that the arm does not set: the required ones, if there are any."""
-        free = {name: each for name, each in (self._form or {}).items() if name not in self.app.inputs}
-        fitting = [name for name, each in free.items() if each["type"] in types]
-        return [name for name in fitting if free[name].get("required")] or fitting
-
     def _body(self, route: str, text: str, files: list[dict[str, Any]]) -> dict[str, Any]:
-        inputs = dict(self.app.inputs)
-        names = (
-            [self.app.input]
-            if self.app.input
-            else []
-            if route == CHAT
-            else self._variables("paragraph", "text-input")
-        )
-        if len(names) > 1 or (self._form and not set(names) <= self._form.keys()):
-            raise RequestError(
-                "SetupError",
-                f"say with input which variable gets the text: {', '.join(self._form or ())}",
-                "permanent",
-            )
+        form = Form(self._form or {}, self.app.inputs)
+        try:
+            name, held = form.text_variable(self.app.input, route == CHAT), form.holding(files)
+        except ValueError as problem:
+            raise RequestError("SetupError", str(problem), "permanent") from None
         # Dify passes over the inputs that an app does not have.
-        inputs |= dict.fromkeys(names or ([] if route == CHAT else ["query", "input"]), text)
-        if files and (holders := self._variables("file", "file-list")):
-            takes_list = at(self._form, holders[0], "type") == "file-list"
-            if len(files) > 1 and not takes_list:
-                raise RequestError(
-                    "SetupError", f"the case has several files, and {holders[0]} takes one", "permanent"
-                )
-            inputs[holders[0]], files = files if takes_list else files[0], []
+        names = [name] if name else [] if route == CHAT else ["query", "input"]
         return {
-            "inputs": inputs,
+            "inputs": self.app.inputs | dict.fromkeys(names, text) | held,
             **({"query": text} if route == CHAT else {}),
-            **({"files": files} if files else {}),
+            **({"files": files} if files and not held else {}),
         }
 
     def _read(self, request: Request, route: str, result: Any, seconds: float) -> Step:
@@ -157,19 +131,11 @@ class DifyEndpoint(System):
             raise _failure(str(at(result, "data", "error")))
         if status not in ("succeeded", "partial-succeeded"):
             raise RequestError("BadReply", f"the workflow did not finish: {quote(result, 200)}", "transient")
-        if self.app.answer and self.app.answer not in outputs:
-            raise RequestError(
-                "BadReply",
-                f"there is no output {quote(self.app.answer)}, but {quote(outputs, 200)}",
-                "refused",
-            )
-        answer = (
-            outputs[self.app.answer]
-            if self.app.answer
-            else next(iter(outputs.values()))
-            if len(outputs) == 1
-            else outputs
-        )
+        try:
+            answer = self.app.answer_in(outputs)
+        except KeyError:
+            message = f"there is no output {quote(self.app.answer)}, but {quote(outputs, 200)}"
+            raise RequestError("BadReply", message, "refused") from None
         return self.step_of(request, answer, seconds, tokens=at(result, "data", "total_tokens"))
 
 

@@ -14,6 +14,7 @@ from flowassay.targets.http import ServiceEndpoint, read_service
 from flowassay.targets.model.endpoint import ModelEndpoint
 from flowassay.targets.own_agent import OwnAgent
 from flowassay.targets.target import Target
+from flowassay.targets.workflow import WorkflowTarget
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,13 @@ class TargetType:
 
     `read` is given the key's value, the study's folder and the place for an error. It returns the JSON that
     `arm.target` keeps under the key, which must change whenever the answers can. `build` makes no call.
+    With keys `beside` its own in an arm, `read` is given all of them together.
     """
 
     read: Callable[[Any, Path, str], Any]
     build: Callable[[Arm], Target]
     takes_model: bool = False
+    beside: tuple[str, ...] = ()
 
 
 # By their keys in a study file. `model` and `agent` have places of their own in an arm.
@@ -34,6 +37,13 @@ TARGETS: dict[str, TargetType] = {
     "function": TargetType(read_function, FunctionEndpoint),
     "http": TargetType(read_service, ServiceEndpoint),
     "dify": TargetType(read_app, DifyEndpoint),
+    # Only a platform can read an export, so `kinds.exports` does that once the cases are known.
+    "workflow": TargetType(
+        lambda keys, folder, where: keys,
+        WorkflowTarget,
+        takes_model=True,
+        beside=("input", "inputs", "answer", "fixtures", "today", "nodes"),
+    ),
 }
 
 

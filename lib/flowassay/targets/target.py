@@ -2,8 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, Literal
 
@@ -28,12 +28,16 @@ class Toolkit:
 
 @dataclass(frozen=True)
 class Request:
-    """What a target is handed. It never holds the case, so nothing expected can reach a target."""
+    """What a target is handed. It never holds the case, so nothing expected can reach a target.
+
+    `columns` has the case's tags that the arm asks for.
+    """
 
     parts: Sequence[Part]
     role: CallRole = "generate"
     tools: Toolkit | None = None
     response_format: dict[str, Any] | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def text(self) -> str:
@@ -65,14 +69,33 @@ def _content(parts: list[Part]) -> Any:
     ]
 
 
+@dataclass(frozen=True)
+class Stage:
+    """The bounds of one node's calls in one run of a workflow. `most_calls` is None if only a run can tell.
+
+    A call has the node's own tokens, the case's input so many times, and so many `values` from other nodes.
+    """
+
+    fewest_calls: int
+    most_calls: int | None
+    fewest_tokens: float
+    most_tokens: float
+    inputs: int
+    values: int
+
+
 Ask = Callable[["Endpoint", Request], Awaitable[Step]]
 
 
 class Target(ABC):
-    """Answers a request. With `runs_tools` it calls the tools itself, and does not ask for them."""
+    """Answers a request. With `runs_tools` it calls the tools itself, and does not ask for them.
+
+    A workflow has `stages`, which say what it would call.
+    """
 
     takes_files = False
     runs_tools = False
+    stages: Sequence[tuple["Endpoint", Stage]] | None = None
 
     @property
     def reads_prompt(self) -> bool:
@@ -86,6 +109,10 @@ class Target(ABC):
     def objection_to(self, file: FilePart) -> str | None:
         """Say why it cannot take this file, as the end of a sentence, if that is so. It makes no call."""
         return None if self.takes_files else "it takes text alone"
+
+    def require(self) -> None:
+        """Raise InputError if this machine lacks something that it needs."""
+        return None
 
     @abstractmethod
     async def respond(self, request: Request, ask: Ask) -> list[Step]:

@@ -45,10 +45,14 @@ class ModelCall:
 
 @dataclass(frozen=True)
 class ModelAnswer:
-    """A model's reply. Each of its `tool_calls` is as OpenAI gives it: {id, function: {name, arguments}}."""
+    """A model's reply. Each of its `tool_calls` is as OpenAI gives it: {id, function: {name, arguments}}.
+
+    With an `error` the call failed, and so does the node.
+    """
 
     text: str
     tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    error: str = ""
 
 
 @dataclass(frozen=True)

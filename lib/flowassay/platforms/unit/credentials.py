@@ -52,10 +52,10 @@ class Hider:
         self._environment = Redactor()
         found = {each for each in _secrets_in(list(sources), nodes) if len(each) >= SHORTEST_SECRET}
         self._declared = sorted({form for each in declared for form in _spellings(each)})
-        self._known = sorted({*found, *self._declared}, key=lambda each: (-len(each), each))
+        self.known = sorted({*found, *self._declared}, key=lambda each: (-len(each), each))
 
     def text(self, text: str) -> str:
-        for secret in self._known:
+        for secret in self.known:
             if secret in text:
                 text = text.replace(secret, self._placeholder(secret))
         for secret in self._declared:  # A message may have cut one short.

@@ -168,6 +168,11 @@ function folded(label, text, open = false) {
   return text && element("details", { open }, element("summary", {}, label), element("pre", {}, text));
 }
 
+function nodeTable([heads, ...rows]) {
+  const row = (cells, tag) => element("tr", {}, cells.map((cell) => element(tag, {}, cell)));
+  return element("table", { class: "nodes" }, element("thead", {}, row(heads, "th")), element("tbody", {}, rows.map((cells) => row(cells, "td"))));
+}
+
 function trialDetails(trial, prompt) {
   const drawing = element("figure", {});
   // Drawn and escaped by flowassay, in workflow/drawing.py.
@@ -182,6 +187,7 @@ function trialDetails(trial, prompt) {
     folded("All scores", trial.scores),
     trial.drawing && drawing,
     element("ul", {}, trial.findings.map(([severity, where, text]) => element("li", { class: `is-${severity}` }, element("b", {}, where), " ", text))),
+    trial.nodes.length > 0 && nodeTable(trial.nodes),
     folded("System prompt", trial.prompt ?? prompt),
     trial.steps.flatMap(step),
   ];

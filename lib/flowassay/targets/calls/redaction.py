@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -46,7 +46,10 @@ class Redactor:
         self._seen = now
 
     def learn(self, variable: str | None) -> None:
-        key = well_formed(os.environ.get(variable or "", "").strip())
+        self.know(os.environ.get(variable or "", ""))
+
+    def know(self, secret: str) -> None:
+        key = well_formed(secret.strip())
         if len(key) >= SHORTEST_SECRET:
             self._keys.add(key)
             self._encoded |= set(_encodings(key)) - {key}
@@ -81,6 +84,26 @@ class Redactor:
         for mask in _MASK.finditer(text) if self._keys else ():
             for key in self._keys:
                 yield from _masked(text, key, *mask.span())
+
+
+class Secrets(Redactor):
+    """Hides these values alone. They are one arm's, so they must change no other arm's answers."""
+
+    def __init__(self, values: Iterable[str]) -> None:
+        super().__init__()
+        for value in values:
+            self.know(value)
+
+    def look_around(self) -> None:
+        return None
+
+    def data(self, value: Any) -> Any:
+        """Copy data that is never scored, with each of its texts cleaned as an error is."""
+        if isinstance(value, dict):
+            return {key: self.data(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self.data(each) for each in value]
+        return self.error(value) if isinstance(value, str) else value
 
 
 def _looks_secret(name: str, value: str) -> bool:

@@ -74,7 +74,8 @@ def inline(messages: Messages, model: Model, blobs: Blobs) -> dict[FilePart, byt
         url = f"data:{file.media_type};base64,{encoded[file].decode()}"
         if file.media_type == PDF:
             return {"type": "file", "file": {"filename": file.name, "file_data": url}}
-        return {"type": "image_url", "image_url": {"url": url}}
+        detail = {"detail": part["detail"]} if "detail" in part else {}  # A workflow's node chooses one.
+        return {"type": "image_url", "image_url": {"url": url, **detail}}
 
     for message in messages:
         if isinstance(message.get("content"), list):

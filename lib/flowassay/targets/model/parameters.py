@@ -54,6 +54,7 @@ def chosen(model: Model) -> tuple[dict[str, Any], list[str]]:
         thinks = any(_is_on(params.get(name)) for name in ("thinking", "reasoning_effort"))
         for name in ours if thinks else ours[: "top_p" in params and "temperature" in params]:
             del params[name]
+    ours += [name for name in model.defaults if name not in (*ours, "max_tokens")]
     entry = listed(model.name)
     longest = entry.get("max_output_tokens")
     if "max_tokens" in model.defaults:

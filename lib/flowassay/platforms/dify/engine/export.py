@@ -22,7 +22,7 @@ LOGIC = (
     "start", "end", "answer", "if-else", "question-classifier", "assigner",
     *CONTAINERS, "iteration-start", "loop-start", "loop-end",
 )  # fmt: skip
-_ON_GRAPHON = {
+ON_GRAPHON = {
     *LOGIC, *MODELS, "code", "template-transform", "http-request", "document-extractor", "list-operator",
     "variable-aggregator",
 }  # fmt: skip
@@ -123,7 +123,7 @@ class Export:
 
     def _runnable(self, node: Data, is_pinned: bool, is_live: bool) -> Data:
         kind = node["type"]
-        if kind in _ON_GRAPHON and is_live and not is_pinned:
+        if kind in ON_GRAPHON and is_live and not is_pinned:
             return node
         roles = (
             {"human-input": "branch"}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time
 from functools import cached_property
+from typing import Any
 
 from flowassay.errors import InputError, quote, suggest
 from flowassay.inputs.jsontext import strings_in
@@ -57,6 +58,12 @@ class Job:
                 pinned[name] = content
         return pinned
 
+    def fixtures_of(self, name: str) -> list[Any]:
+        """Give what the test says that a node gives, the most particular first."""
+        service = SERVICES.get(self.export.kind(name), "")
+        held = [self.services.holding(service, each) for each in names_of(name, self.export, self.workflow)]
+        return [content for known, content in [(name in self.pinned, self.pinned.get(name)), *held] if known]
+
     @cached_property
     def message(self) -> Message:
         """Give the job, or raise WorkflowFault where a server would refuse the request."""
@@ -64,7 +71,7 @@ class Job:
             raise WorkflowFault("it has no start node")
         export, given = self.export, self.services.targets("env")
         kept = self.services.targets("conversation")
-        blanks = dict.fromkeys(self._blank_secrets(), "made-up-secret")
+        blanks = dict.fromkeys(self.blank_secrets(), "made-up-secret")
         return {
             "graph": export.graph(frozenset(self.pinned)),
             "root": self.root,
@@ -89,7 +96,7 @@ class Job:
                 yield path, self.root, "the size of its files"
         if self.export.is_chat and not inputs.messages(self.test, self.start):
             yield ("sys", "query"), self.root, "the message, as the test has no query"
-        for name in self._blank_secrets():
+        for name in self.blank_secrets():
             yield ("env", name), "", "a secret that the export leaves out"
 
     def problems(self) -> Iterator[str]:
@@ -132,7 +139,7 @@ class Job:
         turns[0]["files"] = inputs.files_from(files or [], self.services.folder)
         return turns
 
-    def _blank_secrets(self) -> list[str]:
+    def blank_secrets(self) -> list[str]:
         """Dify leaves the values of secrets out of an export, unless it is asked not to."""
         given = self.services.targets("env")
         return [

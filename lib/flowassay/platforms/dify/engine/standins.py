@@ -68,16 +68,6 @@ class StandIns:
             self.cut = problem
             return None
 
-    def fixtures_of(self, name: str) -> list[Any]:
-        """Give what the test says that a node gives, the most particular first."""
-        service = SERVICES.get(self.export.kind(name), "")
-        held = [self.services.holding(service, each) for each in names_of(name, self.export, self.workflow)]
-        return [
-            content
-            for known, content in [(name in self.job.pinned, self.job.pinned.get(name)), *held]
-            if known
-        ]
-
     def _script(self, call: Message) -> Message:
         if sum(self._script_times) > ALL_SCRIPTS_SECONDS:
             raise Unserved(f"the run's scripts take more than {ALL_SCRIPTS_SECONDS} s in all")
@@ -128,7 +118,7 @@ class StandIns:
     def _node(self, call: Message) -> Message:
         name, kind = self.node, self.export.kind(self.node)
         service, names = SERVICES.get(kind), names_of(name, self.export, self.workflow)
-        given = self.fixtures_of(name)
+        given = self.job.fixtures_of(name)
         if kind in TRIGGERS:
             given = given or [self.services.test.input]
         if service:
@@ -222,7 +212,7 @@ def _model_call(call: Message) -> ModelCall:
 
 def _model_reply(answer: ModelAnswer) -> Message:
     calls = [{"id": "call_1", "type": "function"} | each for each in answer.tool_calls]
-    return {"text": answer.text, "tool_calls": calls}
+    return {"error": answer.error} if answer.error else {"text": answer.text, "tool_calls": calls}
 
 
 def _refuse(call: Message) -> None:

@@ -139,7 +139,7 @@ class Tracer:
             prompt = "\n".join(strings_in(node.get("prompt_template")))
             replies = [each.text for each in unheard if prompt and each.when in prompt]
             yield from ((text, False) for text in strings_in([node.get("answer"), node.get("template")]))
-            yield from ((text, True) for text in strings_in([replies, self.standins.fixtures_of(name)]))
+            yield from ((text, True) for text in strings_in([replies, self.job.fixtures_of(name)]))
 
 
 def _never_returns_key(node: Data, reason: str) -> bool:

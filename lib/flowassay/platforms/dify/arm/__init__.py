@@ -1,0 +1,1 @@
+"""A Dify export as an arm of a study."""

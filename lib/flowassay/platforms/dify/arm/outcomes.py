@@ -1,0 +1,85 @@
+"""Reading an export's trace as a trial's outcome: its answer or whose failure it was, and what each node did."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from flowassay.endings import CRASHED
+from flowassay.errors import quote
+from flowassay.platforms.dify.arm.wiring import answer_in
+from flowassay.platforms.dify.engine.export import CONTAINERS
+from flowassay.platforms.dify.engine.running import DifyEngine
+from flowassay.platforms.testing.engine import Step, Stop, Trace
+from flowassay.platforms.testing.values import as_text
+from flowassay.platforms.unit.credentials import Hider
+from flowassay.records import NodeRuns
+from flowassay.targets.difyform import Wiring
+from flowassay.targets.workflow import Outcome
+
+LONGEST_TEXT = 600
+
+
+@dataclass(frozen=True)
+class TraceReader:
+    """`titles` are the nodes' by id, and `asking` are those that call a model."""
+
+    engine: DifyEngine
+    titles: Mapping[str, str]
+    asking: Collection[str]
+    hider: Hider
+
+    def outcome(self, trace: Trace, wiring: Wiring, fields: Collection[str]) -> Outcome:
+        steps: dict[str, list[Step]] = {name: [] for name in trace.ran}
+        for step in trace.steps:
+            steps[step.node].append(step)
+        nodes = [
+            self._runs(own) for name, own in steps.items() if own and not self._kind(name).endswith("-start")
+        ]
+        if gap := self._gap(trace):
+            return Outcome(nodes, error=f"SetupError: {self.hider.text(gap)}")
+        if trace.stops:
+            stop = trace.stops[0]
+            error = f"{CRASHED}: {self._who(stop)} failed: {self.hider.text(stop.reason)}"
+            return Outcome(nodes, error=error, failed_node=self.titles.get(stop.node, ""))
+        outputs = {name: value for name, value in trace.outputs.items() if name}
+        wanted = ["answer"] if self.engine.export.is_chat else wiring.answers
+        if outputs.keys().isdisjoint(wanted or outputs):
+            lacking = f"the output {' or '.join(map(quote, wanted))}" if wanted else "an output"
+            return Outcome(
+                nodes, error=f"{CRASHED}: the workflow ended at {quote(nodes[-1].node)} without {lacking}"
+            )
+        return Outcome(
+            nodes, outputs["answer"] if self.engine.export.is_chat else answer_in(outputs, wiring, fields)
+        )
+
+    def _gap(self, trace: Trace) -> str | None:
+        """Say why the run proves nothing, if it could not go on or any node read made-up data."""
+        if stop := trace.unserved:
+            advice = "Add a fixture, or the node's outputs under fixtures.nodes."
+            return f"{self._who(stop)} cannot run here: {stop.reason}. {advice}"
+        doubts = trace.doubts
+        if found := [*doubts.inputs.values(), *doubts.route.values(), *doubts.outputs.values()]:
+            return f"the run rests on {doubts.described(found[0], self.engine.workflow)}. Add a fixture."
+        return None
+
+    def _kind(self, name: str) -> str:
+        return self.engine.export.kind(name)
+
+    def _who(self, stop: Stop) -> str:
+        return f"the node {quote(self.titles[stop.node])}" if stop.node in self.titles else "the workflow"
+
+    def _runs(self, steps: list[Step]) -> NodeRuns:
+        name, outputs = steps[-1].node, steps[-1].outputs
+        # A model's time is its calls' own, with no waiting in line, and a container's is its nodes'.
+        is_timed = name not in self.asking and self._kind(name) not in CONTAINERS
+        is_shown = outputs and self._kind(name) not in ("llm", "end", "answer")
+        return NodeRuns(
+            self.titles[name],
+            len(steps),
+            round(sum(step.seconds for step in steps), 4) if is_timed else 0,
+            self._shown(as_text(outputs)) if is_shown else "",
+            self._shown(next((step.error for step in reversed(steps) if step.error), "")),
+        )
+
+    def _shown(self, text: str) -> str:
+        text = self.hider.text(text)
+        return text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]}…"

@@ -1,0 +1,145 @@
+"""Filling an export's variables and fixtures from a case, and finding its answer. What is unclear is refused."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from flowassay.errors import InputError, quote, refuse_unknown
+from flowassay.inputs.jsontext import at, find_json, parse_json, strings_in
+from flowassay.inputs.sheets import column_key
+from flowassay.platforms.dify.engine.export import Data, Export
+from flowassay.platforms.dify.engine.inputs import declared_inputs
+from flowassay.platforms.reading import as_list
+from flowassay.platforms.testing.values import as_text
+from flowassay.targets.difyform import ALL_OUTPUTS, Form, Wiring
+
+INPUT = "input"
+_PLACEHOLDER = re.compile(r"\{\{([^{}#]+)\}\}")
+_FILES = ("file", "file-list")
+
+
+def column_in(value: Any) -> str | None:
+    """Give the column that a value stands for, if it is written as {{column}}."""
+    found = _PLACEHOLDER.fullmatch(value) if isinstance(value, str) else None
+    return column_key(found[1]) if found else None
+
+
+def columns_in(value: Any) -> list[str]:
+    return list(filter(None, map(column_in, strings_in(value))))
+
+
+def filled(value: Any, cells: Mapping[str, str]) -> Any:
+    """Copy a value with the cells in their places. One that holds a JSON list or object becomes that."""
+    if isinstance(value, dict):
+        return {key: filled(each, cells) for key, each in value.items()}
+    if isinstance(value, list):
+        return [filled(each, cells) for each in value]
+    if not (column := column_in(value)):
+        return value
+    with suppress(ValueError):
+        if (cell := cells.get(column)) and cell[0] in "[{":
+            return parse_json(cell)
+    return cell
+
+
+class Inputs:
+    """Where each of the start node's variables gets its value. `given` has a fixed value or a {{column}} for each."""
+
+    def __init__(
+        self,
+        wiring: Wiring,
+        start: Data,
+        is_chat: bool,
+        columns: Collection[str],
+        has_files: bool,
+        where: str,
+    ) -> None:
+        self.variables = declared_inputs(start)
+        for name in [*wiring.inputs, *filter(None, [wiring.input])]:
+            refuse_unknown(name, self.variables, f"{where}: the workflow has no variable {quote(name)}.")
+        plain = [name for name, each in self.variables.items() if each.get("type") not in _FILES]
+        self.given: Data = {
+            name: f"{{{{{column_key(name)}}}}}" for name in plain if column_key(name) in columns
+        }
+        self.given |= wiring.inputs
+        self.form = Form(self.variables, set(self.given))
+        is_placed = not wiring.input and INPUT in columns_in(self.given)
+        try:
+            if not is_placed and (holder := self.form.text_variable(wiring.input, is_chat)):
+                self.given[holder] = f"{{{{{INPUT}}}}}"
+        except ValueError as problem:
+            raise InputError(
+                f"{where}: {problem}. Give the others in columns of their names, or in inputs."
+            ) from None
+        for name in self.given.keys() - set(plain):
+            if columns_in(self.given[name]):
+                raise InputError(f'{where}: {name} takes a file. Name a case\'s file in the column "file".')
+        if len(self.form.file_variables) > 1 and has_files:
+            names = ", ".join(self.form.file_variables)
+            raise InputError(
+                f"{where}: a case's files could go to any of {names}. Set all but one in inputs."
+            )
+
+    @property
+    def text_variables(self) -> list[str]:
+        return [name for name, value in self.given.items() if column_in(value) == INPUT]
+
+    def values(self, cells: Mapping[str, str], files: Sequence[Data], folder: Path) -> Data:
+        """Give the variables for one case. Raise ValueError if its files do not fit. Fixed files are in `folder`."""
+        values: Data = {}
+        for name, given in self.given.items():
+            kind = self.variables[name].get("type")
+            if kind in _FILES:
+                paths = [str(folder.resolve() / each) for each in strings_in(given)]
+                values[name] = paths[0] if kind == "file" and paths else paths or None
+            elif kind == "json_object":
+                values[name] = filled(given, cells)
+            else:
+                value = cells.get(column) if (column := column_in(given)) else given
+                values[name] = value if value is None or kind in ("number", "checkbox") else as_text(value)
+        return values | (self.form.holding(files) or ({"sys.files": list(files)} if files else {}))
+
+    def describe(self) -> Iterator[str]:
+        for name, value in self.given.items():
+            column = column_in(value)
+            source = (
+                "the input" if column == INPUT else f"the column {column}" if column else quote(value, 40)
+            )
+            yield f"{name}: {source}"
+
+
+def refuse_unclear_answer(
+    wiring: Wiring, export: Export, live: Collection[str], fields: Any, where: str
+) -> None:
+    """`fields` are those of the study's record, which several outputs can make up. It is None for a text."""
+    ends = [
+        [
+            name
+            for each in as_list(export.nodes[end].get("outputs"))
+            if (name := str(at(each, "variable") or ""))
+        ]
+        for end in export.of_kind("end")
+        if end in live
+    ]
+    outputs = ["answer"] if export.is_chat else list(dict.fromkeys(name for end in ends for name in end))
+    if not outputs:
+        raise InputError(f"{where}: the workflow has no output, so there is nothing to grade.")
+    for name in wiring.answers:
+        refuse_unknown(name, outputs, f"{where}.answer: the workflow has no output {quote(name)}.")
+    for names in () if wiring.answer or export.is_chat else ends:
+        if len(names) > 1 and not set(names) & set(fields or ()):
+            raise InputError(
+                f"{where}: say with answer which output to grade: {', '.join(names)}. A list takes the first "
+                f"that has a value, and {quote(ALL_OUTPUTS)} all of them as one object."
+            )
+
+
+def answer_in(outputs: Data, wiring: Wiring, fields: Collection[str]) -> Any:
+    """Pick the answer. An only output that is named as a field is that field, unless it holds a whole record."""
+    answer = wiring.answer_in(outputs)
+    if wiring.answer or len(outputs) != 1 or (name := next(iter(outputs))) not in fields:
+        return answer
+    held = find_json(answer).value if isinstance(answer, str) else answer
+    return answer if isinstance(held, dict) and name in held else outputs

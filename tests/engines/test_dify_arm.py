@@ -1,0 +1,337 @@
+"""A Dify export as an arm, on the engine, with a model on loopback."""
+
+import asyncio
+import base64
+import json
+import shutil
+import threading
+import time
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+import flowassay
+from apps import asking, chain, code, search, study_of, two_steps
+from exports import MODEL, block, bound, condition, dify, end, if_else, llm, start
+from flowassay.estimates import estimate
+from flowassay.targets.calls import client
+from folders import text_in
+from samples import document, picture
+from scripted import completion, failure
+
+PRICE = {"input": 1000, "output": 2000}
+A_CALL = 0.025
+
+
+def said(request):
+    return request["messages"][-1]["content"]
+
+
+def solving(request):
+    return "a" + said(request)[-1]
+
+
+@pytest.fixture
+def run(tmp_path, server, monkeypatch):
+    """Samples the export, and gives the run, with what the command would print as `printed`."""
+    monkeypatch.setattr(client, "FIRST_WAIT_SECONDS", 0.001)
+    server.reply = solving
+
+    def sampled(export, arm=None, cases=2, **keys):
+        arm = server.arm(price=PRICE) | (arm or {})
+        study = flowassay.load_study(study_of(tmp_path, export, arm, cases, **keys))
+        printed = str(asyncio.run(flowassay.sample(study, tmp_path / "run", progress=False)))
+        results = flowassay.load(tmp_path / "run")
+        results.printed = printed
+        return results
+
+    return sampled
+
+
+def outputs(results):
+    return [trial.output for trial in results.run.trials]
+
+
+def scores(results, metric="correct"):
+    return results.scores.query("metric == @metric")["value"].tolist()
+
+
+def with_default(node):
+    default = [{"key": "text", "type": "string", "value": "a0"}]
+    return node | {"data": node["data"] | {"error_strategy": "default-value", "default_value": default}}
+
+
+def test_each_nodes_calls_are_made_counted_and_reused(run, server):
+    results = run(
+        two_steps(temperature=0.7, stop=["END"]),
+        {"nodes": {"Check": server.arm("big", price=PRICE)}},
+        repeats=2,
+    )
+    assert scores(results) == [1] * 4
+    sent = {
+        (each["model"], said(each), each.get("temperature"), str(each.get("stop")))
+        for each in server.requests
+    }
+    assert {each for each in sent if "0" in each[1]} == {
+        ("m", "draft q0", 0.7, "['END']"),
+        ("big", "check a0", None, "None"),
+    }
+    assert not any("top_p" in each for each in server.requests)
+    assert results.trials[["calls", "tokens", "cost"]].drop_duplicates().to_numpy().tolist() == [
+        [2, 36, 2 * A_CALL]
+    ]
+    assert (len(results.calls), results.calls["first_pass_valid"].sum()) == (8, 4)
+    assert results.sent[["model", "calls"]].to_numpy().tolist() == [["openai/m", 4], ["openai/big", 4]]
+    run(two_steps(temperature=0.7, stop=["END"]), {"nodes": {"Check": server.arm("big")}}, repeats=2)
+    assert len(server.requests) == 8
+
+
+def test_calls_of_different_trials_overlap(run, server):
+    together = threading.Barrier(4, timeout=20)
+
+    def reply(request):
+        if len(server.requests) > 2:  # A model gets two calls at once until it has answered.
+            together.wait()
+        return solving(request)
+
+    server.reply = reply
+    assert scores(run(chain(asking("ask", "{{#start.text#}}")), cases=6, concurrency=4)) == [1] * 6
+    assert not together.broken
+
+
+def test_a_parameter_of_the_export_gives_way_and_one_of_the_arm_does_not(run, server):
+    server.reply = lambda request: (
+        failure(400, "Unrecognized argument: top_k") if "top_k" in request else solving(request)
+    )
+    results = run(two_steps(top_k=50))
+    assert (scores(results), set(results.sent["left_out"])) == ([1, 1], {"top_k", ""})
+    assert 'remove "top_k" in the arm' in run(two_steps(), {"params": {"top_k": 50}}).printed
+
+
+def test_an_outage_is_no_answer_even_with_a_default_and_nothing_is_paid_twice(run, server):
+    export = chain(
+        asking("draft", "draft {{#start.text#}}"), with_default(asking("check", "check {{#draft.text#}}"))
+    )
+    server.reply = lambda request: failure(503) if "check" in said(request) else solving(request)
+    results = run(export, cases=1)
+    assert results.trials[["termination", "cost"]].to_numpy().tolist() == [["provider_error", A_CALL]]
+    server.reply, server.requests[:] = solving, []
+    results = run(export, cases=1)
+    assert ([said(each) for each in server.requests], scores(results)) == (["check a0"], [1])
+    assert "$0.05" in results.printed
+
+
+def test_a_models_own_failure_is_the_nodes_to_handle(run, server):
+    server.reply = lambda request: failure(400, "maximum context length exceeded")
+    ask = asking("ask", "{{#start.text#}}")
+    assert scores(run(chain(with_default(ask)))) == [1, 0]
+    results = run(chain(ask))
+    assert (scores(results), set(results.findings["code"])) == ([0, 0], {"refused-input"})
+    assert 'in the node "Ask"' in results.findings["message"][0]
+
+
+def test_a_failing_node_is_the_arms_failure_whatever_its_error_says(run):
+    parse = code("parse", "raise ValueError('rate limit, timed out')", x="ask.text")
+    results = run(chain(asking("ask", "{{#start.text#}}"), parse, answer="parse.result"))
+    assert (scores(results), set(results.findings["code"])) == ([0, 0], {"crashed"})
+    assert 'the node "Parse" failed' in results.findings["message"][0]
+    assert results.trials["cost"].tolist() == [A_CALL] * 2
+
+
+def test_a_branch_that_gives_no_output_fails(run):
+    nodes = [
+        start(text="paragraph"),
+        asking("ask", "{{#start.text#}}"),
+        if_else("gate", condition("ask.text", "is", "a0")),
+    ]
+    results = run(dify([*nodes, end("ask.text")], "start ask gate:true end"))
+    assert (scores(results), results.findings["code"].tolist()) == ([1, 0], ["crashed"])
+
+
+def test_fixtures_answer_by_case_and_a_gap_leaves_the_trial_missing(run, server):
+    fetch = block(
+        "fetch", "http-request", method="get", url="http://shop.invalid/{{#start.text#}}", headers="", params="",
+        authorization={"type": "no-auth"}, body={"type": "none", "data": []},
+    )  # fmt: skip
+    context = {"enabled": True, "variable_selector": ["search", "result"]}
+    export = chain(search(), fetch, llm("ask", "{{#context#}} {{#fetch.body#}}", context=context))
+    fixtures = {"knowledge": {"Search": "{{passages}}"}, "http": {"http://shop.invalid/q0": "stock 0"}}
+    results = run(export, {"fixtures": fixtures}, [{"passages": ["one", "two"]}, {"passages": "three"}])
+    assert [said(each).split() for each in server.requests] == [["one", "two", "stock", "0"]]
+    assert results.trials["termination"].tolist() == ["first_pass", "provider_error"]
+    assert "Fetch" in results.printed and "shop.invalid/q1" in results.printed
+
+
+def test_columns_fill_variables_as_they_are_written(run, server):
+    first = start(text="paragraph", Tone="text-input", count="number", lang="text-input")
+    export = chain(
+        asking("ask", "{{#start.Tone#}} {{#start.count#}} {{#start.lang#}} {{#start.text#}}"), first=first
+    )
+    run(export, {"inputs": {"lang": "fr"}}, [{"tone": "Dry", "count": 2}, {"tone": "dry", "count": 3}])
+    assert sorted(map(said, server.requests)) == ["Dry 2 fr q0", "dry 3 fr q1"]
+
+
+def test_a_chatflow_with_a_classifier_and_the_repair_loop(run, server):
+    classes = [{"id": "1", "name": "money"}, {"id": "2", "name": "other"}]
+    sort = block(
+        "sort",
+        "question-classifier",
+        model=MODEL,
+        classes=classes,
+        query_variable_selector=["start", "sys.query"],
+    )
+    answers = [block("yes", "answer", answer="a0"), block("no", "answer", answer="no idea")]
+    export = dify([start(), sort, *answers], "start sort:1 yes", "sort:2 no", mode="advanced-chat")
+    server.reply = lambda request: json.dumps(
+        {
+            "category_id": "1" if "breaks these rules" in str(request["messages"]) else "2",
+            "category_name": "x",
+        }
+    )
+    results = run(export, {"repairs": 1}, 1, choices=["a0", "a1"])
+    assert results.trials[["termination", "calls"]].to_numpy().tolist() == [["repaired", 2]]
+    assert [step.reply for step in results.run.trials[0].attempts] == ["no idea", "a0"]
+
+
+def test_an_extractors_outputs_are_the_record(run, server, tmp_path):
+    (tmp_path / "schema.json").write_text(
+        json.dumps({"type": "object", "properties": {"total": {"type": "number"}}})
+    )
+    parameters = [{"name": "total", "type": "number", "description": "the total", "required": True}]
+    pull = block(
+        "pull",
+        "parameter-extractor",
+        model=MODEL,
+        query=["start", "text"],
+        parameters=parameters,
+        reasoning_mode="function_call",
+    )
+    export = dify(
+        [start(text="paragraph"), pull, block("end", "end", outputs=bound(total="pull.total"))],
+        "start pull end",
+    )
+
+    def reply(request):
+        function = {"name": request["tools"][0]["function"]["name"], "arguments": '{"total": 12}'}
+        return completion(
+            None, "tool_calls", tool_calls=[{"id": "1", "type": "function", "function": function}]
+        )
+
+    server.reply = reply
+    cases = [{"expected": {"total": 12}}, {"expected": {"total": 13}}]
+    assert scores(run(export, cases=cases, kind="extraction", schema="schema.json"), "usable") == [1, 0]
+
+
+@pytest.mark.parametrize("takes_schemas", [True, False])
+def test_structured_output_reaches_any_model(run, server, takes_schemas):
+    schema = {"type": "object", "properties": {"verdict": {"type": "string"}}, "required": ["verdict"]}
+    ask = llm("ask", "{{#start.text#}}", structured_output_enabled=True, structured_output={"schema": schema})
+
+    def reply(request):
+        if "response_format" in request and not takes_schemas:
+            return failure(400, "response_format is not supported")
+        return json.dumps({"verdict": solving(request)} if "verdict" in str(request) else {})
+
+    server.reply = reply
+    assert scores(run(chain(ask, answer="ask.structured_output.verdict"))) == [1, 1]
+
+
+def test_files_reach_a_model_and_a_document_extractor(run, server, tmp_path):
+    (tmp_path / "scan").write_bytes(picture())
+    (tmp_path / "bill.pdf").write_bytes(document("Total 12"))
+    vision = {"enabled": True, "configs": {"detail": "low", "variable_selector": ["start", "scan"]}}
+    server.reply = lambda request: "a0"
+    run(chain(llm("ask", "read", vision=vision), first=start(scan="file")), cases=[{"file": "scan"}])
+    encoded = base64.b64encode(picture()).decode()
+    assert {"url": f"data:image/png;base64,{encoded}", "detail": "low"} in [
+        each.get("image_url") for each in said(server.requests[0])
+    ]
+    assert encoded not in (tmp_path / "run/trials.jsonl").read_text()
+    read = block("read", "document-extractor", variable_selector=["start", "bill"])
+    run(chain(read, asking("ask", "{{#read.text#}}"), first=start(bill="file")), cases=[{"file": "bill.pdf"}])
+    assert "Total 12" in said(server.requests[1])
+
+
+def test_secrets_work_and_stay_out_of_the_run(run, server, tmp_path):
+    secrets = "open sesame please", "sk-4f9Ab72Cd81Ef63Gh05", "tk9"
+    variables = [
+        {"name": "word", "value_type": "secret", "value": secrets[0]},
+        {"name": "pin", "value_type": "secret", "value": secrets[2]},
+    ]
+    sign = code("sign", f"key = '{secrets[1]}'; return {{'result': key + ' ' + x}}", x="env.word")
+    ask = asking("ask", "{{#env.pin#}} {{#sign.result#}} {{#start.text#}}")
+    check = code("check", "assert 'q0' in x, x; return {'result': x}", x="ask.text")
+    server.reply = lambda request: said(request)[4:]
+    results = run(chain(sign, ask, check, answer="check.result", environment_variables=variables))
+    assert all(each in said(server.requests[0]) for each in secrets)
+    assert results.trials["termination"].tolist() == ["first_pass", "rejected"]
+    assert [each for each in secrets if each in text_in(tmp_path / "run")] == []
+
+
+def test_the_cap_stops_a_workflow_between_its_nodes(run, server):
+    results = run(two_steps(max_tokens=7), cases=4, max_cost=2.5 * A_CALL, concurrency=1)
+    assert (len(server.requests), scores(results)) == (3, [1])
+    assert "Stopped at the spending cap" in results.printed
+    assert (scores(run(two_steps(max_tokens=7), cases=4)), len(server.requests)) == ([1] * 4, 8)
+
+
+def test_an_interrupt_leaves_no_run_waiting(tmp_path, server):
+    server.reply = lambda request: time.sleep(3) or "late"
+    study = flowassay.load_study(study_of(tmp_path, two_steps(), server.arm()))
+
+    async def interrupted():
+        sampling = asyncio.create_task(flowassay.sample(study, tmp_path / "run", progress=False))
+        while len(server.requests) < 2 and not sampling.done():
+            await asyncio.sleep(0.01)
+        running = [each for each in threading.enumerate() if each.name.endswith("(work)")]
+        sampling.cancel()
+        await asyncio.wait([sampling])
+        return running
+
+    running = asyncio.run(interrupted())
+    for thread in running:
+        thread.join(2)
+    assert [each.is_alive() for each in running] == [False, False]
+
+
+def test_a_reply_that_is_cut_off_on_the_way_is_counted_and_spoils_no_answer(run, server):
+    whole = "It took me quite a long time to think this through, and in the end the answer is a0"
+    server.reply = lambda request: completion("hm", "length") if "draft" in said(request) else whole
+    results = run(two_steps(max_tokens=7), cases=1)
+    assert (scores(results), results.coverage["cut_off"].tolist()) == ([1], [1])
+
+
+def test_an_iteration_is_estimated_from_stored_trials(run, server, tmp_path):
+    split = code("split", "return {'result': [x, x, x]}", x="start.text")
+    split["data"]["outputs"]["result"]["type"] = "array[string]"
+    each = block(
+        "each",
+        "iteration",
+        iterator_selector=["split", "result"],
+        output_selector=["ask", "text"],
+        start_node_id="ask",
+    )
+    export = chain(split, each, answer="each.output")
+    export["workflow"]["graph"]["nodes"].append(asking("ask", "{{#each.item#}}") | {"parentId": "each"})
+    study = flowassay.load_study(study_of(tmp_path, export, server.arm(price=PRICE), 3))
+    assert "each item of a list" in str(estimate(study))
+    assert outputs(run(export, cases=1)) == ['["a0", "a0", "a0"]']
+    assert estimate(study, tmp_path / "run").calls == (6, 6)
+
+
+def test_the_report_compares_two_models_and_shows_each_node(run, server, cli, tmp_path, monkeypatch):
+    server.reply = lambda request: solving(request) if request["model"] == "m" else "b"
+    export = two_steps()
+    export["workflow"]["graph"]["nodes"][1]["data"]["title"] = "<img src=x>"
+    run(export, cases=12, arms={"cheap": server.arm("cheap", workflow="app.yml")})
+    (tmp_path / "app.yml").unlink()
+    monkeypatch.setenv("FLOWASSAY_ENGINES", str(tmp_path / "none"))
+    cli("report", tmp_path / "run", "--out", tmp_path / "out")
+    assert "ship,app,correct" in (tmp_path / "out/tables/decision.csv").read_text()
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.goto(f"{(tmp_path / 'out/index.html').as_uri()}#trials?case=c0")
+        priced, unpriced = (page.locator("table.nodes").nth(n).locator("tr") for n in range(2))
+        expect(priced.locator("td:first-child")).to_have_text(["Start", "<img src=x>", "Check", "End", "All"])
+        expect(priced.locator("td:last-child")).to_have_text(["$0.00", "$0.025", "$0.025", "$0.00", "$0.05"])
+        expect(unpriced.last.locator("td:last-child")).to_have_text("–")

@@ -1,0 +1,190 @@
+"""A Dify export as an arm, as far as that needs no engine: what is refused, what is reused, and what it would cost."""
+
+import copy
+
+import pytest
+import yaml
+
+import flowassay
+from apps import asking, chain, code, search, study_of, two_steps
+from exports import block, bound, condition, dify, end, if_else, llm, n8n, start
+from flowassay.errors import InputError
+from flowassay.estimates import estimate
+from flowassay.records import fingerprints
+from samples import picture
+
+ARM = {"model": "openai/m", "price": {"input": 1, "output": 2}}
+ASK = asking("ask", "{{#start.text#}}")
+FETCH = block("fetch", "http-request", method="get", url="http://shop.invalid/x")
+BLANK = [{"name": "rules", "value_type": "secret", "value": ""}]
+
+
+@pytest.fixture
+def load(tmp_path):
+    def loaded(export, arm=ARM, cases=2, **keys):
+        return flowassay.load_study(study_of(tmp_path, export, arm, cases, **keys))
+
+    return loaded
+
+
+def form(*variables):
+    return block(
+        "start", "start", variables=[{"type": "paragraph", "required": True} | each for each in variables]
+    )
+
+
+def both_outputs():
+    return dify(
+        [start(text="paragraph"), ASK, block("end", "end", outputs=bound(a="ask.text", b="start.text"))],
+        "start ask end",
+    )
+
+
+@pytest.mark.parametrize(
+    ("export", "keys", "message"),
+    [
+        (
+            chain(ASK, first=start(text="paragraph", more="paragraph")),
+            {},
+            "say with input which variable.*text, more",
+        ),
+        (chain(ASK), {"input": "txet"}, 'no variable "txet". Did you mean "text"'),
+        (chain(ASK), {"inputs": {"text": "{{tone}}"}}, 'the cases have no column "tone"'),
+        (chain(ASK), {"inputs": {"text": "fixed"}}, "no case would reach it"),
+        (
+            chain(ASK, first=form({"variable": "text"}, {"variable": "n", "type": "number"})),
+            {},
+            "n is required",
+        ),
+        (
+            chain(ASK, first=form({"variable": "text", "max_length": 1})),
+            {},
+            'case "c0".*at most 1 characters',
+        ),
+        (both_outputs(), {}, "say with answer which output to grade: a, b"),
+        (both_outputs(), {"answer": "c"}, 'no output "c"'),
+        (chain(search(), asking("ask", "{{#search.result#}}")), {}, 'knowledge-retrieval node "Search"'),
+        (
+            chain(block("get", "tool"), asking("ask", "{{#get.pages#}}")),
+            {"fixtures": {"tool": {"Get": "x"}}},
+            'output "pages" of "Get"',
+        ),
+        (chain(FETCH, asking("ask", "{{#fetch.body#}}")), {}, 'the reply to "Fetch"'),
+        (chain(block("wait", "human-input"), ASK), {}, 'human-input node "Wait"'),
+        (chain(asking("ask", "{{#env.rules#}}"), environment_variables=BLANK), {}, 'the secret "rules"'),
+        (chain(ASK), {"fixtures": {"knowlege": {}}}, 'Did you mean "knowledge"'),
+        (chain(ASK), {"nodes": {"Aks": "openai/b"}}, 'no node "Aks" calls a model'),
+        (chain(ASK), {"model": None}, '"model" is missing.*"Ask"'),
+        (chain(ASK), {"today": "tomorrow"}, "today"),
+        (chain(ASK), {"prompt": "app.yml"}, "prompt would not reach"),
+        (
+            chain(code("echo", "return {'result': x}", x="start.text"), answer="echo.result"),
+            {},
+            "Leave model out",
+        ),
+        (n8n([]), {}, "only a Dify export"),
+    ],
+)
+def test_what_is_unclear_or_would_be_made_up_is_refused(load, export, keys, message):
+    with pytest.raises(InputError, match=message):
+        load(export, ARM | keys)
+
+
+def test_files_need_a_variable(load, tmp_path):
+    (tmp_path / "a.png").write_bytes(picture())
+    with pytest.raises(InputError, match="no variable for them"):
+        load(chain(ASK), cases=[{"file": "a.png"}])
+
+
+def test_other_kinds_of_study_take_no_export(write_study):
+    with pytest.raises(InputError, match="only in a text or extraction study"):
+        flowassay.load_study(write_study(arms={"a": {"workflow": "app.yml"} | ARM}))
+
+
+def test_a_call_that_nothing_reads_needs_no_fixture(load):
+    assert load(chain(ASK, FETCH, answer="ask.text")).arms[0].nodes.keys() == {"Ask"}
+
+
+def test_only_what_can_change_an_answer_samples_again(load, tmp_path):
+    export = chain(
+        search(),
+        asking("ask", "{{#search.result#}} {{#start.tone#}}"),
+        first=start(text="paragraph", tone="paragraph"),
+    )
+    cases = [{"tone": "dry", "team": "x"}, {"tone": "Dry", "team": "x"}]
+    (tmp_path / "held.yaml").write_text("knowledge: {Search: [one]}")
+
+    def prints(export=export, cases=cases, **keys):
+        study = load(export, ARM | {"fixtures": "held.yaml"} | keys, cases)
+        return [fingerprints(study)[case.id, "app"] for case in study.cases]
+
+    first, moved, edited = prints(), copy.deepcopy(export), copy.deepcopy(export)
+    graph = moved["workflow"]["graph"]
+    for node in graph["nodes"]:
+        node |= {"position": {"x": 5, "y": 9}, "selected": True, "height": 90}
+        node["data"] |= {"selected": True, "desc": "a remark", "_connectedSourceHandleIds": ["source"]}
+    graph["nodes"] = [
+        {"id": "note", "type": "custom-note", "data": {"type": "", "text": "hi"}},
+        *graph["nodes"][::-1],
+    ]
+    graph["viewport"], moved["app"]["name"] = {"zoom": 2}, "renamed"
+    (tmp_path / "app (1).yml").write_text(yaml.safe_dump(moved))
+    assert prints(workflow="app (1).yml", price={"input": 5, "output": 5}, api_key_env="OTHER") == first
+    assert prints(cases=[each | {"team": "y"} for each in cases]) == first
+
+    other_column = prints(cases=[cases[0], cases[0]])
+    assert (other_column[0], other_column[1] != first[1]) == (first[0], True)
+    edited["workflow"]["graph"]["nodes"][2]["data"]["prompt_template"][0]["text"] += "!"
+    changes = [
+        prints(edited),
+        prints(temperature=0),
+        prints(nodes={"Ask": "openai/b"}),
+        prints(today="2030-01-01"),
+    ]
+    (tmp_path / "held.yaml").write_text("knowledge: {Search: [two]}")
+    assert all(set(each).isdisjoint(first) for each in [*changes, prints()])
+
+
+def test_parameters_come_from_the_named_node_the_arm_the_study_and_the_export(load):
+    export = two_steps(
+        temperature=0.7, top_p=0.5, max_new_tokens=40, seed=3, api_base="http://x.invalid", stop=[]
+    )
+    own = {"api_base": "http://127.0.0.1:1/v1", "api_key_env": "OURS", "top_p": None, "params": {"seed": 4}}
+    arm = load(export, ARM | own | {"max_tokens": 9, "nodes": {"Check": "openai/big"}}, temperature=0.1).arms[
+        0
+    ]
+    draft, check = arm.nodes["Draft"], arm.nodes["Check"]
+    assert draft.params == {"temperature": 0.1, "max_tokens": 9, "seed": 4}
+    assert (check.params, check.api_base, check.api_key_env) == (
+        {"temperature": 0.1, "max_tokens": 9},
+        None,
+        None,
+    )
+    assert arm.description["not sent"] == "api_base"
+    arm = load(export, ARM | {"nodes": {"Check": {"temperature": 0}}}).arms[0]
+    assert arm.nodes["Draft"].params == {"temperature": 0.7, "top_p": 0.5, "max_tokens": 40, "seed": 3}
+    assert (arm.nodes["Check"].name, arm.nodes["Check"].params) == ("openai/m", {"temperature": 0})
+
+
+def test_an_estimate_counts_the_nodes_that_must_and_may_run(load):
+    nodes = [
+        start(text="paragraph"),
+        ASK,
+        if_else("long", condition("ask.text", "empty")),
+        llm("again", "x"),
+        end("ask.text"),
+    ]
+    export = dify(nodes, "start ask long:true again end", "long:false end")
+    plan = estimate(load(export, ARM | {"max_tokens": 10}, 5))
+    assert (plan.calls, plan.arms[0].output_tokens) == ((5, 10), (5, 100))
+    assert 0 < plan.cost.low < plan.cost.high
+    assert estimate(load(export, ARM | {"repairs": 1}, 5)).calls == (5, 20)
+    assert estimate(load(export, ARM | {"review": ARM}, 5)).calls == (10, 15)
+
+
+def test_without_the_engine_a_run_stops_before_any_arm_calls(tmp_path, cli, server, monkeypatch):
+    monkeypatch.setenv("FLOWASSAY_ENGINES", str(tmp_path / "none"))
+    study = study_of(tmp_path, chain(ASK), server.arm(), arms={"bare": server.arm()})
+    assert "calls needed: 4" in cli("run", study, "--run", tmp_path / "run", "--dry-run")
+    assert "flowassay engine install dify" in cli("run", study, "--run", tmp_path / "run", exit=2)
+    assert not server.requests
