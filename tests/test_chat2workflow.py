@@ -83,6 +83,19 @@ def test_defects(old, new, code):
     assert code in codes(assess(json.dumps(ANSWER).replace(old, new), TASK, "chat2workflow"), "error")
 
 
+@pytest.mark.parametrize(
+    ("imports", "severity"),
+    [("import pandas", "error"), ("try:\n\timport pandas\nexcept Exception:\n\tpass", "warning")],
+)
+def test_an_answer_cannot_add_a_package_to_the_sandbox(imports, severity):
+    code = {"variables": [], "outputs": [], "code": f"{imports}\ndef main():\n\treturn {{}}"}
+    answer = {
+        "nodes_info": [*ANSWER["nodes_info"], {"id": "9", "type": "code", "param": code}],
+        "edges": [*ANSWER["edges"], ["1", 0, "9"]],
+    }
+    assert "script-sandbox" in codes(assess(answer, TASK, "chat2workflow"), severity)
+
+
 def test_findings_speak_of_what_the_answer_wrote():
     answer = json.dumps(ANSWER).replace('["3", 1, "5"]', '["1", 0, "5"]').replace("#6.output#", "#2-2.txet#")
     messages = {

@@ -323,6 +323,9 @@ SAME_TEST_TWICE = dify(
     "start big:true bulk again:true reader end",
     "big:false again:false end",
 )
+SPLIT = code("def main(x):\n    return {'out': x.split()}", {"out": "array[string]"}, x="get.body")[
+    "workflow"
+]["graph"]["nodes"][1]
 DOUBTFUL = [
     (
         "skipped-variable",
@@ -343,6 +346,11 @@ DOUBTFUL = [
     ("orphan-node", "spare", dify([START, llm("spare", "{{#gone.text#}}"), end("start.name")], "start end")),
     ("shadowed-variable", "reader", line(BULK, JOIN, result="reader.output")),
     ("undefined-name", "work", code("def spare():\n    return re.escape('x')\n" + RETURNS)),
+    (
+        "long-list",
+        "work",
+        line(fetching("https://shop.example")["workflow"]["graph"]["nodes"][1], SPLIT, result="work.out"),
+    ),
     ("script-sandbox", "work", code("import subprocess\nsubprocess.run('ls')\n" + RETURNS)),
     (
         "unknown-branch",

@@ -3,8 +3,8 @@
 name: Chat2Workflow
 dialect: chat2workflow
 
-# Dify ignores keys that it does not know. An answer cannot add anything to the sandbox.
-severity: {unknown-parameter: warning, script-sandbox: error}
+# Dify ignores keys that it does not know.
+severity: {unknown-parameter: warning}
 
 operators:
   "=": {means: equal, types: [number]}

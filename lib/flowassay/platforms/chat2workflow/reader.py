@@ -44,7 +44,7 @@ def read(data: Any, reading: Reading) -> Workflow | None:
             node.outputs_known, node.scripts = False, []
     reading.findings += _listed_too_late(reading.nodes)
     link(converted.nodes, converted.edges, reading)
-    settings = {"mode": "workflow", "export": converted.export()}
+    settings = {"mode": "workflow", "fixed_sandbox": True, "export": converted.export()}
     workflow = Workflow(reading.catalogue, reading.nodes, list(reading.edges), ON_DIFY, settings=settings)
     for name, raw in converted.nodes.items():
         if "filter_by" in raw["data"]:

@@ -14,17 +14,25 @@ from flowassay.platforms.rules import Findings, error, error_if
 _ID = str | int
 
 
-def link(raws: Mapping[str, Any], edges: list[Any], reading: Reading, notes: Collection[str] = ()) -> None:
-    """Place and connect the nodes that have been read. `raws` has each of them as the export does."""
-    nodes = reading.nodes
+def parents(raws: Mapping[str, Any], containers: Collection[str]) -> dict[str, str]:
+    """Give the container of each node that names one."""
     # A node that was dragged out of its container can keep that id in its data, so the editor's key comes first.
     drawn = any(raw.get("parentId") for raw in raws.values())
-    containers = [name for name, node in nodes.items() if node.action == "loop"]
+    found = {}
     for name, raw in raws.items() if containers else ():
         in_data = at(raw, "data", "iteration_id") or at(raw, "data", "loop_id")
         parent = str(raw.get("parentId") if drawn else in_data)
         if parent in containers and parent != name:
-            nodes[name].parent = parent
+            found[name] = parent
+    return found
+
+
+def link(raws: Mapping[str, Any], edges: list[Any], reading: Reading, notes: Collection[str] = ()) -> None:
+    """Place and connect the nodes that have been read. `raws` has each of them as the export does."""
+    nodes = reading.nodes
+    containers = [name for name, node in nodes.items() if node.action == "loop"]
+    for name, parent in parents(raws, containers).items():
+        nodes[name].parent = parent
     for name in containers:
         # No edge enters a body: the container names its first node.
         first = nodes.get(str(at(raws[name], "data", "start_node_id")))

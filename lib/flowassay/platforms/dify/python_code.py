@@ -23,7 +23,7 @@ _LISTS_NAMES = ("locals", "globals", "vars", "dir")
 
 @rule("script-syntax", STRUCTURE, "Embedded code, an expression or a template does not parse.")
 @rule("script-inputs", STRUCTURE, "There is no main, or its arguments are not the declared inputs.")
-def check_python(node: str, script: Script, types: Mapping[str, str]) -> Findings:
+def check_python(node: str, script: Script, types: Mapping[str, str], can_install: bool) -> Findings:
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(script.text)
@@ -51,7 +51,7 @@ def check_python(node: str, script: Script, types: Mapping[str, str]) -> Finding
         yield from _arguments(node, main.args, script)
         yield from _results(node, body, script, types)
         yield from misused_inputs(node, main, script.text, types)
-    yield from _imports(node, [*top, *body], script.text)
+    yield from _imports(node, [*top, *body], script.text, can_install)
     if not any(isinstance(each, ast.ImportFrom) and each.names[0].name == "*" for each in top):
         yield from _undefined(node, symbols, module)
 
@@ -110,16 +110,22 @@ def _faults_of(
 
 
 @rule("script-sandbox", STRUCTURE, "Code needs something that Dify's sandbox lacks by default.")
-def _imports(node: str, body: list[ast.stmt], text: str) -> Findings:
-    tries = [each for each in body if isinstance(each, ast.Try) and _catches(each, *_IMPORT_ERRORS)]
-    optional = {inner for each in tries for inner in statements(each.body)}
-    body = [each for each in body if each not in optional]
-    modules = [alias.name for each in body if isinstance(each, ast.Import) for alias in each.names]
-    modules += [each.module for each in body if isinstance(each, ast.ImportFrom) and each.module]
-    for package in dict.fromkeys(name.partition(".")[0] for name in modules):
+def _imports(node: str, body: list[ast.stmt], text: str, can_install: bool) -> Findings:
+    tries = [each for each in body if isinstance(each, ast.Try)]
+    around = {inner: each for each in tries for inner in statements(each.body)}
+    is_needed: dict[str, bool] = {}
+    for each in body:
+        if isinstance(each, ast.Import | ast.ImportFrom):
+            if each in around and _catches(around[each], *_IMPORT_ERRORS):
+                continue
+            names = [alias.name for alias in each.names] if isinstance(each, ast.Import) else [each.module]
+            for package in (name.partition(".")[0] for name in names if name):
+                is_needed[package] = is_needed.get(package) or each not in around
+    for package, needed in is_needed.items():
         if package not in _IN_SANDBOX:
             message = f"The code imports {quote(package)}, which Dify's sandbox does not have by default."
-            yield warning("script-sandbox", node, message, "Do without it, or add it to the sandbox.")
+            fix = "Add it to the sandbox's requirements." if can_install else "Use the standard library."
+            yield error_if(needed and not can_install, "script-sandbox", node, message, fix)
         elif package in _STARTS_PROCESSES and f"{package}." in text:
             message = f"The code uses {quote(package)}, and Dify's sandbox lets it start no process."
             yield warning("script-sandbox", node, message, "Do without it.")

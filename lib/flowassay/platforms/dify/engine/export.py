@@ -6,6 +6,7 @@ from typing import Any
 
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.catalogue import branch_name
+from flowassay.platforms.dify.edges import parents
 from flowassay.platforms.dify.reader import graph_in
 from flowassay.platforms.graph import closure
 from flowassay.platforms.reading import as_dict, as_list
@@ -42,12 +43,9 @@ class Export:
         self.nodes = {
             name: _repaired(as_dict(raw.get("data"))) for name, raw in raws.items() if name not in notes
         }
-        is_drawn = any(raw.get("parentId") for raw in raws.values())
+        owners = parents(raws, self.of_kind(*CONTAINERS))
         for name, node in self.nodes.items():
-            owner = str(
-                raws[name].get("parentId") if is_drawn else node.get("iteration_id") or node.get("loop_id")
-            )
-            node["container_id"] = owner if owner != name and self.kind(owner) in CONTAINERS else ""
+            node["container_id"] = owners.get(name, "")
         self.edges = [
             (str(at(raw, "source")), branch_name(at(raw, "sourceHandle")) or "source", str(at(raw, "target")))
             for raw in as_list(at(graph, "edges"))
