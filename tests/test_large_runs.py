@@ -48,6 +48,16 @@ def test_trials_on_disk_and_in_batches_give_the_same_run(tmp_path, monkeypatch):
         pd.testing.assert_frame_equal(getattr(fetched, name), getattr(held, name))
 
 
+def test_a_prompt_around_the_inputs_is_stored_once(tmp_path):
+    rules, other, closing = "Follow the rules. " * 100, "Other é rules. " * 100, " Be brief." * 100
+    inputs = [f"{rules}{number}{closing}" for number in range(20)]
+    inputs += [f"{other}a", f"{other}b{closing}", rules + rules + "alone", "short", closing.strip()]
+    table = pd.DataFrame({"case": range(len(inputs)), "arm": "a", "input": inputs, "correct": 1})
+    run = flowassay.import_results(table, tmp_path / "run")
+    assert [case.input for case in run.study.cases] == inputs
+    assert (tmp_path / "run/study.json").stat().st_size < sum(map(len, inputs)) / 4
+
+
 @pytest.mark.parametrize("items", [[], [1], [{"b": 1, "a": "é"}, None]])
 def test_a_list_has_one_digest_however_it_is_read(items):
     assert digest_items(iter(items)) == digest(items)

@@ -1,5 +1,6 @@
-"""The report's speed: against notebooks that only import the libraries, and as a run grows tenfold."""
+"""The report's speed: against notebooks that only import the libraries, and as a run grows to a million trials."""
 
+import asyncio
 import json
 import os
 import random
@@ -16,7 +17,9 @@ import nbformat
 import psutil
 from playwright.sync_api import sync_playwright
 
+from flowassay import load_study, sample
 from flowassay.report.stages import find_stages
+from scripted import ScriptedServer
 
 CHAT2WORKFLOW = Path(__file__).parents[3] / "shared/data/chat2workflow"
 LIBRARIES = (
@@ -27,6 +30,9 @@ import sys, papermill
 for _ in range(int(sys.argv[2])):
     papermill.execute_notebook(sys.argv[1], None, progress_bar=False, kernel_name="python3")
 """
+LEADERBOARD = "import sys, flowassay; flowassay.load(sys.argv[1]).leaderboard()"
+PANDAS = "import sys, pandas; pandas.read_parquet(sys.argv[1]).groupby(['metric', 'arm'])['value'].mean()"
+PROMPT = random.Random(0).randbytes(2048).hex()
 
 
 def measured(*arguments):
@@ -42,7 +48,7 @@ def measured(*arguments):
             )
         except psutil.Error:
             continue
-        time.sleep(0.1)
+        time.sleep(0.05)
     assert process.returncode == 0, process.stderr.read().decode()
     return time.perf_counter() - started, peak / 1e6
 
@@ -113,7 +119,7 @@ def opening(page_path):
 
 def tenfold(folder):
     seconds = []
-    for trials in (10_000, 100_000):
+    for trials in (100_000, 1_000_000):
         table, run, out = (folder / f"{trials}{suffix}" for suffix in (".jsonl", "-run", "-out"))
         write_table(table, trials)
         steps = (
@@ -126,10 +132,60 @@ def tenfold(folder):
             f"{trials:,} trials of 20 arms: {seconds[-1]:.0f} s, at most {max(step[1] for step in steps):,.0f} MB. "
             f"The page has {page.stat().st_size / 1e6:.1f} MB, {opening(page)}."
         )
-    print(f"  ratio {seconds[1] / seconds[0]:.1f} (target: at most 11, under 2,000 MB).")
+    print(f"  ratio {seconds[1] / seconds[0]:.1f} (target: at most 6, under 2,000 MB).")
+    return run
+
+
+def second_load(run):
+    first, _ = measured("-c", LEADERBOARD, run)
+    [scores] = run.glob("derived/tables-*/scores.parquet")
+    ours, bare = (
+        min(measured("-c", code, path)[0] for _ in range(3))
+        for code, path in ((LEADERBOARD, run), (PANDAS, scores))
+    )
+    print(
+        f"Loading them for a leaderboard: {first:.1f} s, then {ours:.1f} s; pandas, to read and group: {bare:.1f} s."
+    )
+    print(f"  ratio {ours / bare:.1f} (target: at most 3).")
+
+
+def shared_prompt(folder, cases=10_000):
+    """Two arms, sampled with the prompt as their system message, and imported with it in each row's input."""
+    questions = {f"case-{number}": f"What is {number} + 1?" for number in range(cases)}
+    lines = (json.dumps({"id": case, "input": text, "expected": "1"}) for case, text in questions.items())
+    (folder / "cases.jsonl").write_text("\n".join(lines))
+    (folder / "prompt.md").write_text(PROMPT)
+    with ScriptedServer() as server:
+        server.reply = lambda request: "1"
+        study = {
+            "kind": "text",
+            "cases": "cases.jsonl",
+            "prompt": "prompt.md",
+            "repeats": 1,
+            "concurrency": 32,
+        }
+        study["arms"] = {name: server.arm(name) for name in "ab"}
+        (folder / "study.yaml").write_text(json.dumps(study))
+        assert not asyncio.run(
+            sample(load_study(folder / "study.yaml"), folder / "sampled", progress=False)
+        ).missing
+    rows = (
+        {"case": case, "arm": arm, "input": f"{PROMPT}\n{text}", "output": "1", "correct": len(case) % 2}
+        for case, text in questions.items()
+        for arm in "ab"
+    )
+    (folder / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    flowassay("import", folder / "rows.jsonl", "--format", "table", "--run", folder / "imported")
+    for name in ("sampled", "imported"):
+        measured("-c", LEADERBOARD, folder / name)
+        size = sum(path.stat().st_blocks * 512 for path in (folder / name).rglob("*"))
+        print(
+            f"{2 * cases:,} {name} trials that share a 4 KB prompt: {size / 1e6:.1f} MB (target: at most 30)."
+        )
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
         against_imports(Path(folder))
-        tenfold(Path(folder))
+        second_load(tenfold(Path(folder)))
+        shared_prompt(Path(folder))

@@ -37,6 +37,7 @@ from flowassay.storage.durable import (
     write_lines,
 )
 from flowassay.storage.scores import SCORES, ScoreLog, read_score_log, subject_of
+from flowassay.storage.snapshots import Snapshot, snapshot_of, study_in
 from flowassay.storage.trials import TrialFiles, Trials
 
 FORMAT = 2
@@ -110,7 +111,7 @@ def is_run(folder: Path) -> bool:
 def read_snapshot(folder: Path) -> Study:
     """Read the study as it was last run."""
     _read_manifest(folder)
-    return read_record(folder / SNAPSHOT, Study)
+    return study_in(read_record(folder / SNAPSHOT, Snapshot))
 
 
 def _read_manifest(folder: Path) -> Manifest:
@@ -233,7 +234,7 @@ def save_study(folder: Path, study: Study, manifest: Manifest | None = None) -> 
     """Write the snapshot, and the `manifest` of the run that this is a copy of, or else a first one."""
     if is_run(folder):
         migrate(folder)
-    snapshot, content = folder / SNAPSHOT, _pretty(study)
+    snapshot, content = folder / SNAPSHOT, _pretty(snapshot_of(study))
     if not snapshot.exists() or snapshot.read_bytes() != content:
         write_atomically(snapshot, content)
     if manifest:
