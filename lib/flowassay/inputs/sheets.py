@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 HEADER_WITHIN_ROWS = 50
+# Each key of a JSON row is a column, with a place for every row.
+MOST_KEYS = 5000
 
 _FENCE = re.compile(r"(```+|~~~+) ?\w*")
 
@@ -342,6 +344,10 @@ def _from_objects(
                 keys = _keys(item, names)
                 sheet.headings.update(zip(keys, item, strict=True))
                 sheet.columns[:] = sheet.headings
+                if len(sheet.columns) > MOST_KEYS:
+                    raise InputError(
+                        f"{sheet.place(number)}: the rows have over {MOST_KEYS:,} different keys."
+                    )
                 layouts[layout] = list(map(sheet.columns.index, keys))
             cells = [None] * len(sheet.columns)
             for place, cell in zip(layouts[layout], item.values(), strict=True):
