@@ -15,6 +15,7 @@ from flowassay.platforms.catalogue import bundled
 from flowassay.platforms.graph import Node, Workflow
 from flowassay.platforms.n8n import reader
 from flowassay.platforms.n8n.descriptions import Description, installed_descriptions
+from flowassay.platforms.n8n.files import file_findings
 from flowassay.platforms.n8n.nodes import short_type
 from flowassay.platforms.n8n.parameters import parameter_findings
 from flowassay.platforms.n8n.scheduling import is_attachment
@@ -42,6 +43,7 @@ def described_findings(data: Any) -> list[Finding] | None:
     workflow = reader.read(data, reading)
     if workflow is None:
         return []
+    workflow.settings["export"] = data
     unversioned = {str(at(raw, "name")) for raw in data["nodes"] if at(raw, "typeVersion") is None}
     running = workflow.reachable or workflow.nodes
     findings = []
@@ -74,6 +76,7 @@ def _node_findings(workflow: Workflow, node: Node, index: Index, unversioned: bo
     else:
         description = by_version[node.version]
         yield from parameter_findings(node, description.properties, node.type.endswith("Tool"))
+        yield from file_findings(workflow, node, description.properties)
         yield from _attachments(workflow, node, description, is_derived)
 
 

@@ -9,7 +9,16 @@ from typing import Any, NamedTuple
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import strings_in
 from flowassay.platforms.graph import Node, Reference
-from flowassay.platforms.n8n.javascript import chain, parse, parts, places, syntax_fault, text, unwrapped
+from flowassay.platforms.n8n.javascript import (
+    Syntax,
+    chain,
+    parse,
+    parts,
+    places,
+    syntax_fault,
+    text,
+    unwrapped,
+)
 from flowassay.platforms.n8n.nodes import is_expression
 from flowassay.platforms.n8n.scripts import MAX_SCRIPT, SCRIPT_PARAMS
 from flowassay.platforms.n8n.variables import misused_names, reference, references
@@ -108,14 +117,19 @@ def _fault(code: str) -> str | None:
     return "it starts with a statement, where a value is needed" if is_statement else None
 
 
-def whole_read(value: Any) -> Reference | None:
-    """Give the field, if the value is one expression that reads it and does nothing else."""
+def sole_expression(value: Any) -> Syntax | None:
+    """Give the code of a value that is one expression, with no text around it."""
     if not (is_expression(value) and len(value) <= MAX_SCRIPT and with_expressions_as(value, "x") == "=x"):
         return None
     statements = [each for found in expressions_in(value) for each in parts(parse(found.code))]
-    if len(statements) != 1:
+    return unwrapped(statements[0]) if len(statements) == 1 else None
+
+
+def whole_read(value: Any) -> Reference | None:
+    """Give the field, if the value is one expression that reads it and does nothing else."""
+    if (expression := sole_expression(value)) is None:
         return None
-    start, steps = chain(unwrapped(statements[0]))
+    start, steps = chain(expression)
     read = reference(text(start), steps)
     # The field is the last step if the chain names none without that step.
     shorter = reference(text(start), steps[:-1])

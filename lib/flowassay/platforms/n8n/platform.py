@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.graph import Workflow
-from flowassay.platforms.n8n import described, flow, reader, reads, samples, throws
+from flowassay.platforms.n8n import described, flow, literals, reader, reads, samples, throws
 from flowassay.platforms.platform import Platform
 from flowassay.platforms.reading import Reading, as_list
 from flowassay.platforms.rules import checks_in
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 class N8n(Platform):
     envelope = reader.ENVELOPE
-    checks = checks_in(flow, reads, throws, described)
+    checks = checks_in(flow, reads, throws, literals, described)
     has_editor = True
     wrappers = (("workflow", "workflow"), ("workflow",), ("data",))  # From its templates and its API.
 

@@ -10,7 +10,7 @@ from flowassay.errors import quote, suggest
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.checks.references import MAX_REFERENCES
 from flowassay.platforms.graph import Node, Reference, Workflow, closure, type_of_value
-from flowassay.platforms.n8n.expressions import whole_read
+from flowassay.platforms.n8n.expressions import whole_read, with_expressions_as
 from flowassay.platforms.n8n.nodes import joins_inputs, short_type
 from flowassay.platforms.n8n.scheduling import is_attachment, main_edges
 from flowassay.platforms.n8n.variables import INPUT
@@ -213,6 +213,8 @@ def _condition_findings(workflow: Workflow, node: Node, condition: Any, strict: 
 
 def _type_of(workflow: Workflow, node: Node, value: Any) -> str:
     if isinstance(value, str) and value.startswith("="):
+        if with_expressions_as(value, "") != "=":
+            return "string"  # Any text beside an expression, even a space, makes the whole of it text.
         read = whole_read(value)
         return workflow.type_of(_resolved(workflow, node, read)) if read else "any"
     return type_of_value(value)

@@ -10,8 +10,8 @@ from flowassay.platforms.graph import IfMissing, Node, Reference
 from flowassay.platforms.n8n import javascript
 from flowassay.platforms.n8n.javascript import Place, Step, Syntax, parts, text
 from flowassay.platforms.n8n.nodes import is_expression, short_type
-from flowassay.platforms.n8n.variables import INPUT, ITEM_KEYS, misused_names, references
-from flowassay.platforms.rules import STRUCTURE, Findings, error, error_if, rule
+from flowassay.platforms.n8n.variables import INPUT, ITEM_KEYS, VARIABLES, misused_names, references
+from flowassay.platforms.rules import STRUCTURE, Findings, error, error_if, rule, warning
 
 MAX_SCRIPT = 200_000
 SCRIPT_PARAMS = ("jsCode", "functionCode", "pythonCode", "code")
@@ -27,6 +27,10 @@ _GIVEN = (
     "setInterval", "setImmediate", "clearTimeout", "clearInterval", "clearImmediate", "TextDecoder", "TextEncoder",
     "TextDecoderStream", "TextEncoderStream", "$getWorkflowStaticData",
 )  # fmt: skip
+_ALLOWED_MODULES = (
+    "crypto",
+    "moment",
+)  # On n8n's cloud. A server of one's own allows none until it is told to.
 _ONLY_FOR_ALL_ITEMS = ("first", "last", "all", "itemMatching")
 _LITERALS = {
     "string": "text", "template_string": "text", "number": "a number", "true": "a boolean", "false": "a boolean",
@@ -66,6 +70,7 @@ def _code_node(node: Node, script: list[Place]) -> Findings:
         if name == "$input" and steps and steps[0].name in _ONLY_FOR_ALL_ITEMS:
             message = f"n8n refuses $input.{steps[0].name}() in code that runs once for each item."
             yield error("refused-setting", node.id, message, "Use $json, or set mode to runOnceForAllItems.")
+    yield from _statement_faults(node, script)
     own = [each for each in script if not each.in_function]
     returns = [each for each in own if each.syntax.type == "return_statement"]
     if not returns and not any(
@@ -83,6 +88,42 @@ def _code_node(node: Node, script: list[Place]) -> Findings:
             message = f"In line {place.syntax.start_point.row + 1} the code returns {fault[0]}."
             is_sure = all(faults) or place.parent == script[0].syntax
             yield error_if(is_sure, "wrong-return", node.id, message, fault[1])
+
+
+def _statement_faults(node: Node, script: list[Place]) -> Findings:
+    """Report a constant that is assigned, and a module that a server does not offer by default."""
+    constants = _constants(script)
+    others = {
+        text(each.syntax)
+        for each in script
+        if each.parent
+        and (
+            each.parent.type.endswith(("parameters", "pattern", "_clause"))
+            or each.parent.type in ("arrow_function", "for_in_statement")
+        )
+        and each.parent.child_by_field_name("right") != each.syntax
+    }
+    for place in script:
+        syntax, line = place.syntax, place.syntax.start_point.row + 1
+        if syntax.type in ("assignment_expression", "augmented_assignment_expression", "update_expression"):
+            name = text(parts(syntax)[0])
+            if name in constants and name not in others and _is_within(syntax, constants[name]):
+                message = f"In line {line} the code assigns to the constant {quote(name)}."
+                yield error_if(not place.caught, "script-syntax", node.id, message, "Declare it with let.")
+        elif syntax.type == "call_expression" and text(syntax.children[0]) == "require" and not place.caught:
+            module = javascript.chain(syntax)[1][0].name
+            if module and module.removeprefix("node:") not in _ALLOWED_MODULES:
+                message = (
+                    f"It requires {quote(module)}, which n8n refuses unless the server is set to allow it."
+                )
+                yield warning("refused-setting", node.id, message, "Use a node for that job.")
+
+
+def _is_within(syntax: Syntax, value: Syntax) -> bool:
+    """Tell whether a piece of code is in the block that declares a constant with this value."""
+    declaration = value.parent and value.parent.parent
+    block = declaration and declaration.parent
+    return bool(block and block.start_byte <= syntax.start_byte < block.end_byte)
 
 
 def _runs_off_the_end(program: Syntax) -> bool:
@@ -182,6 +223,7 @@ def _python(node: Node, code: str) -> Findings:
     except (ValueError, RecursionError, MemoryError):
         return
     everything = list(ast.walk(tree))
+    yield from _python_names(node, everything)
     guarded = "isExecuted" in code or any(isinstance(each, ast.Try) for each in everything)
     branches = any(isinstance(each, ast.If | ast.IfExp | ast.BoolOp) for each in everything)
     for each in everything:
@@ -191,3 +233,17 @@ def _python(node: Node, code: str) -> Findings:
             ):
                 if_missing: IfMissing = "ignored" if guarded else "may fail" if branches else "fails"
                 node.references.append(Reference(name, "", param="pythonCode", if_missing=if_missing))
+
+
+def _python_names(node: Node, everything: list[ast.AST]) -> Findings:
+    """Since n8n 2, Python is given its input and none of the other variables."""
+    given = "_item" if node.params.get("mode") == "runOnceForEachItem" else "_items"
+    names = [each for each in everything if isinstance(each, ast.Name)]
+    own = {each.id for each in names if not isinstance(each.ctx, ast.Load)}
+    own |= {each.arg for each in everything if isinstance(each, ast.arg)}
+    variables = {"_" + each[1:] for each in VARIABLES if each.startswith("$")}
+    if node.type == "n8n-nodes-base.code":
+        for name in sorted({each.id for each in names} & variables - own - {given}):
+            message = f"In pythonCode it uses {quote(name)}, which n8n 2 does not define in this mode."
+            is_sure = node.params.get("language") == "pythonNative"
+            yield error_if(is_sure, "undefined-name", node.id, message, f"Read the input from {given}.")

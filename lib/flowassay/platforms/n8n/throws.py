@@ -38,7 +38,9 @@ def nodes_accept_their_settings(workflow: Workflow) -> Findings:
                 yield from node_check(workflow, node)
 
 
-def _of(*kinds: str) -> Callable[[NodeCheck], NodeCheck]:
+def of(*kinds: str) -> Callable[[NodeCheck], NodeCheck]:
+    """Run a check on each node of these types."""
+
     def register(function: NodeCheck) -> NodeCheck:
         for kind in kinds:
             _BY_TYPE.setdefault(kind, []).append(function)
@@ -63,14 +65,14 @@ def _needs(node: Node, param: str, fix: str = "Fill it in.") -> Findings:
         )
 
 
-@_of(*_NEEDED)
+@of(*_NEEDED)
 def _has_something_to_do(_: Workflow, node: Node) -> Findings:
     when, param = _NEEDED[short_type(node)]
     if all(node.params.get(name) in values for name, values in when.items()):
         yield from _needs(node, param)
 
 
-@_of("webhook", "formTrigger")
+@of("webhook", "formTrigger")
 def _responder_is_awaited(workflow: Workflow, node: Node) -> Findings:
     mode, is_form = plain(node.params.get("responseMode")), short_type(node) == "formTrigger"
     waits = {
@@ -90,7 +92,7 @@ def _responder_is_awaited(workflow: Workflow, node: Node) -> Findings:
             yield error_if(not is_expression(mode), "refused-setting", node.id, message, fix)
 
 
-@_of("respondToWebhook")
+@of("respondToWebhook")
 def _responder(workflow: Workflow, node: Node) -> Findings:
     if node.version >= 1.1 and _kinds_before(workflow, node).isdisjoint(
         ("webhook", "formTrigger", "chatTrigger", "wait")
@@ -101,7 +103,7 @@ def _responder(workflow: Workflow, node: Node) -> Findings:
         yield from _json(node, "responseBody")
 
 
-@_of("form")
+@of("form")
 def _form_page(workflow: Workflow, node: Node) -> Findings:
     if "formTrigger" not in _kinds_before(workflow, node):
         yield error("refused-setting", node.id, "No Form Trigger comes before it.", "Start with one.")
@@ -110,7 +112,7 @@ def _form_page(workflow: Workflow, node: Node) -> Findings:
         yield error("refused-setting", node.id, message, "Make it the last Form node.")
 
 
-@_of("httpRequest")
+@of("httpRequest")
 def _request(_: Workflow, node: Node) -> Findings:
     if node.version < 3 and node.type.endswith("httpRequest"):
         return
@@ -131,7 +133,7 @@ def _request(_: Workflow, node: Node) -> Findings:
             yield from _json(node, f"json{part}")
 
 
-@_of("outputParserStructured", "informationExtractor")
+@of("outputParserStructured", "informationExtractor")
 def _schema(_: Workflow, node: Node) -> Findings:
     default = "fromJson" if short_type(node) == "outputParserStructured" else None
     param = {"fromJson": "jsonSchemaExample", "manual": "inputSchema"}.get(
@@ -158,34 +160,7 @@ def _json(node: Node, param: str) -> Findings:
         return
 
 
-@_of("set")
-def _values_convert(_: Workflow, node: Node) -> Findings:
-    if node.params.get("mode") == "raw" or at(node.params, "options", "ignoreConversionErrors"):
-        return
-    for each in as_list(at(node.params, "assignments", "assignments")):
-        kind, value = at(each, "type"), at(each, "value")
-        if (
-            isinstance(value, str)
-            and value
-            and not is_expression(value)
-            and not _converts(value.strip(), kind)
-        ):
-            message = f"The field {quote(each.get('name'))} is of type {kind}, which {quote(value)} is not."
-            fix = "Change the type or the value."
-            yield error_if(not is_placeholder(value), "refused-setting", node.id, message, fix)
-
-
-def _converts(text: str, kind: Any) -> bool:
-    if "{{" in text:  # Reported as an expression that lacks its "=".
-        return True
-    if kind == "boolean":
-        return text.lower() in ("true", "false", "0", "1")
-    if kind in ("array", "object"):
-        return text.startswith("[" if kind == "array" else "{")
-    return kind != "number" or is_number(text or 0) or text.lower().startswith(("0x", "0b", "0o", "infinity"))
-
-
-@_of("merge")
+@of("merge")
 def _fields_to_match(_: Workflow, node: Node) -> Findings:
     params, fix = node.params, "Name the fields to match, or combine by position."
     if params.get("mode") != "combine":
@@ -198,7 +173,7 @@ def _fields_to_match(_: Workflow, node: Node) -> Findings:
         yield from _needs(node, "mergeByFields.values", fix)
 
 
-@_of("splitOut")
+@of("splitOut")
 def _destinations(_: Workflow, node: Node) -> Findings:
     names = [node.params.get("fieldToSplitOut"), at(node.params, "options", "destinationFieldName")]
     counts = [
@@ -209,7 +184,7 @@ def _destinations(_: Workflow, node: Node) -> Findings:
         yield error("refused-setting", node.id, message, "Give one destination for each field.")
 
 
-@_of("googleSheets")
+@of("googleSheets")
 def _sheet(_: Workflow, node: Node) -> Findings:
     if (node.version < 3 and node.type.endswith("googleSheets")) or node.params.get("resource") not in (
         None,
@@ -238,7 +213,7 @@ def _sheet(_: Workflow, node: Node) -> Findings:
         yield from _needs(node, "columns.schema", 'List the sheet\'s columns, as in [{"id": "name"}].')
 
 
-@_of("lmChatOpenAi", "lmChatAnthropic")
+@of("lmChatOpenAi", "lmChatAnthropic")
 def _model(_: Workflow, node: Node) -> Findings:
     if node.version >= (1.2 if short_type(node) == "lmChatOpenAi" else 1.3):
         yield from _locator(node, "model")
@@ -252,7 +227,7 @@ def _locator(node: Node, param: str) -> Findings:
         yield error("parameter-type", node.id, message)
 
 
-@_of("scheduleTrigger")
+@of("scheduleTrigger")
 def _schedule(_: Workflow, node: Node) -> Findings:
     for interval in map(as_dict, as_list(at(node.params, "rule", "interval"))):
         cron = interval.get("expression")
@@ -274,14 +249,14 @@ def _is_cron(expression: str) -> bool:
     return expression.startswith("@") or is_cron(expression)
 
 
-@_of("wait")
+@of("wait")
 def _wait(_: Workflow, node: Node) -> Findings:
     resume, amount = node.params.get("resume"), node.params.get("amount", 0)
     if resume in (None, "timeInterval") and is_number(amount) and float(amount) < 0:
         yield error("refused-setting", node.id, f"It cannot wait for {amount}.", "Give 0 or more.")
 
 
-@_of("agent", "chainLlm")
+@of("agent", "chainLlm")
 def _asks_a_model(workflow: Workflow, node: Node) -> Findings:
     if node.version < 1.4:
         return
@@ -298,7 +273,7 @@ def _asks_a_model(workflow: Workflow, node: Node) -> Findings:
         yield error("missing-input", node.id, message, "Attach one, or turn it off.")
 
 
-@_of("agent", "chainLlm")
+@of("agent", "chainLlm")
 def _chat_fields_arrive(workflow: Workflow, node: Node) -> Findings:
     """By default the prompt and the session's id are fields that a chat trigger sets."""
     has_chat = any(short_type(each).lower().endswith("chattrigger") for each in workflow.triggers)
