@@ -67,7 +67,7 @@ SOUND = {
     "a name in a string or a comment": script(
         "// $('gone')\nconst s = \"$('gone')\".replace(/'/g, ''); return $('a').all();"
     ),
-    "cheerio's dollar": script("const $ = require('cheerio').load($json.page); return $('div');"),
+    "cheerio's dollar": script("const $ = $json.cheerio.load($json.page); return $('div');"),
     "a guarded read": reading(
         "={{ $('a').isExecuted ? $('a').item.json.x : 0 }}", "go if a read", "if:1 read", nodes=[if_node()]
     ),

@@ -91,7 +91,7 @@ def test_broken_expressions(code, text):
         ("if (typeof fetch === 'undefined') return [];\nreturn [{a: 1, b: 2}]", {}),
         ("throw new Error('stop')", {}),
         ("// $input.all()\nif (!item.json.a) return null;\nreturn {json: $json, extra: 1}", EACH),
-        ("", {"language": "python", "pythonCode": "# _('gone')\nreturn _('a').all()"}),
+        ("", {"language": "python", "pythonCode": "# _('gone')\nreturn [each for each in _items]"}),
     ],
 )
 def test_sound_code(text, keys):
@@ -131,6 +131,13 @@ def test_a_fault_that_only_some_runs_meet_is_a_warning():
         ("warning", "wrong-return", "read")
     }
     assert found(script("try { axios.get() } catch {} return []")) == {("warning", "undefined-name", "read")}
+
+
+def test_what_depends_on_the_server_is_a_warning():
+    assert found(script("return require('axios').get()")) == {("warning", "refused-setting", "read")}
+    for language, severity in (("python", "warning"), ("pythonNative", "error")):
+        export = script("", language=language, pythonCode="return _input.all()")
+        assert found(export) == {(severity, "undefined-name", "read")}
 
 
 def test_a_syntax_error_names_its_line():

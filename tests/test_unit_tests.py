@@ -259,6 +259,9 @@ def test_a_draft_hides_what_a_node_uses_as_a_credential(draft):
     [
         (250, "100-250", "Total -250"),
         (250, "101,250", "1,250"),
+        (250, "250,300", "250,000"),
+        ("A-17", "A-17 - B", "A-17-B"),
+        ("x@a.example", "<x@a.example>", "jim.x@a.example"),
         (1250, "$1,250.00", "11,250"),
         ("A-17", "(a-17)", "A-170"),
         ("paid", "Paid.", "unpaid"),
@@ -273,6 +276,8 @@ def test_a_near_miss_is_no_mention(run, fact, right, wrong):
 
 def test_a_failure_that_no_call_meets_proves_nothing_and_an_absent_output_is_not_null(run):
     assert "was not tested" in run(SMALL | {"fail": [{"service": "http"}]}, exit=3)
+    assert "the rejection of approval" in run(SMALL | {"rejects": [{}]}, exit=3)
+    assert "any reply under ai" in run(SMALL | {"ai": [{"text": "Yes"}]}, exit=3)
     assert "a is missing" in run(SMALL | {"outputs": {"a": None}}, exit=1)
 
 

@@ -29,11 +29,12 @@ def test_an_invented_operation():
     assert finding.code == "unknown-enum-value" and "post" in finding.fix
 
 
-def test_a_node_with_only_its_defaults_lacks_parameters_at_most():
+def test_a_node_with_only_its_defaults_lacks_parameters_or_a_file_at_most():
     for kind, descriptions in installed_descriptions().items():
         for version in {version for each in descriptions for version in each.versions}:
             findings = described_findings(n8n([step("it", kind, version)], "go it"))
-            assert {each.code for each in findings} <= {"missing-parameter"}, (kind, version)
+            codes = {each.code for each in findings if "do not carry" not in each.message}
+            assert codes <= {"missing-parameter"}, (kind, version)
 
 
 def test_real_exports_get_no_error_from_the_descriptions(outside):

@@ -92,3 +92,51 @@ def test_a_webhook_returns_the_items_that_it_is_set_to(run, sent, exit):
     tests = "tests: [{name: a, status: 200, outputs: [{a: 1}, {a: 2}]}]"
     printed = run(flow([hook, code("return [{ a: 1 }, { a: 2 }]", "two")]), tests, exit=exit)
     assert ("the number of items is 1" in printed) == bool(exit)
+
+
+def hook(mode):
+    return step("hook", "webhook", 2, httpMethod="POST", path="p", responseMode=mode)
+
+
+@pytest.mark.parametrize(("mode", "exit"), [("lastNode", 0), ("responseNode", 1), ("onReceived", 1)])
+def test_only_what_the_caller_gets_is_the_response(run, mode, exit):
+    skipped = [step("reply", "respondToWebhook", 1.4)] * (mode == "responseNode")
+    nodes = [hook(mode), code("return [{ a: 1 }]", "one"), when("if", "true"), *skipped]
+    workflow = flow(nodes, "hook > one > if", *["if:1 > reply"] * len(skipped))
+    printed = run(workflow, "tests: [{name: a, status: 200, outputs: {a: 1}}]", exit=exit)
+    assert ("a is missing" in printed) == bool(exit)
+
+
+def test_what_a_filter_discards_is_not_returned_and_a_disabled_node_does_not_run(run):
+    discard = when("keep", "false") | {"type": "n8n-nodes-base.filter"}
+    assert "passed: 1" in run(flow([code("return [{ a: 1 }]"), discard]), "tests: [{name: a, outputs: []}]")
+    assert "did not run" in run(
+        flow([step("off", beside={"disabled": True})]), 'tests: [{name: a, runs: ["off"]}]', exit=1
+    )
+
+
+def test_a_file_is_returned_as_its_text(run):
+    reply = step("reply", "respondToWebhook", 1.4, respondWith="binary")
+    workflow = flow(
+        [hook("responseNode"), code("return [{ id: 'A-2' }]"), step("csv", "convertToFile", 1.1), reply]
+    )
+    assert "passed: 1" in run(workflow, "tests: [{name: a, outputs: {body: {mentions: [A-2]}}}]")
+
+
+@pytest.mark.parametrize(
+    ("links", "said"), [(["Lookup:ai_tool > Agent"], '"Lookup" failed'), ([], "no tool Lookup")]
+)
+def test_an_agents_broken_or_missing_tool_fails(run, links, said):
+    agent = step("Agent", ".agent", 1.7, promptType="define", text="Where is it?")
+    nodes = [agent, MODEL, step("Lookup", "httpRequestTool", 4.2, url="shop.example")]
+    workflow = flow(nodes, "go > Agent", "model:ai_languageModel > Agent", *links)
+    assert said in run(workflow, "tests: [{name: a, ai: [{tools: {Lookup: {}}}], expect: []}]", exit=1)
+
+
+def test_a_body_cannot_speak_for_its_request(run):
+    body = {"sendBody": True, "specifyBody": "json", "jsonBody": '{"method": "POST"}'}
+    workflow = flow([step("call", "httpRequest", 4.2, url="https://a.example", method="PUT", **body)])
+    tests = "tests: [{name: a, expect: [{service: http, target: 'https://a.example', values: VALUES}]}]"
+    assert "passed: 1" in run(workflow, tests.replace("VALUES", "{method: PUT, body: {method: POST}}"))
+    assert 'method is "PUT"' in run(workflow, tests.replace("VALUES", "{method: POST}"), exit=1)
+    assert "owner is missing" in run(workflow, tests.replace("VALUES", "{owner: null}"), exit=1)

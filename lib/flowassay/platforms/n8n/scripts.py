@@ -31,6 +31,10 @@ _ALLOWED_MODULES = (
     "crypto",
     "moment",
 )  # On n8n's cloud. A server of one's own allows none until it is told to.
+_BRING_NAMES = (
+    "formal_parameters", "arrow_function", "assignment_pattern", "array_pattern", "object_pattern", "pair_pattern",
+    "rest_pattern", "for_in_statement", "catch_clause",
+)  # fmt: skip
 _ONLY_FOR_ALL_ITEMS = ("first", "last", "all", "itemMatching")
 _LITERALS = {
     "string": "text", "template_string": "text", "number": "a number", "true": "a boolean", "false": "a boolean",
@@ -93,16 +97,8 @@ def _code_node(node: Node, script: list[Place]) -> Findings:
 def _statement_faults(node: Node, script: list[Place]) -> Findings:
     """Report a constant that is assigned, and a module that a server does not offer by default."""
     constants = _constants(script)
-    others = {
-        text(each.syntax)
-        for each in script
-        if each.parent
-        and (
-            each.parent.type.endswith(("parameters", "pattern", "_clause"))
-            or each.parent.type in ("arrow_function", "for_in_statement")
-        )
-        and each.parent.child_by_field_name("right") != each.syntax
-    }
+    # A parameter or a loop's variable may hide a constant of the same name.
+    others = {text(each.syntax) for each in script if each.parent and each.parent.type in _BRING_NAMES}
     for place in script:
         syntax, line = place.syntax, place.syntax.start_point.row + 1
         if syntax.type in ("assignment_expression", "augmented_assignment_expression", "update_expression"):

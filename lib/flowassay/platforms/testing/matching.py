@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import networkx as nx
@@ -95,7 +96,7 @@ def _describe(effect: Effect) -> str:
 def _differences(expected: ExpectedEffect, effect: Effect) -> Iterator[str]:
     if expected.change != effect.change:
         yield f"expected a row to be {expected.change}"
-    yield from _value_differences(expected.values, effect.values, "")
+    yield from _value_differences(expected.values, effect.values, "", needs_keys=effect.service == "http")
     for column in sorted(effect.altered - expected.values.keys()):
         yield f"{column[:80]} was changed too"
     text = "\n".join([effect.text, *map(as_text, effect.values.values())])
@@ -115,8 +116,17 @@ def _value_differences(
             yield from _text_differences(name, as_text(value), mentions, ai_from)
         elif wanted and isinstance(wanted, dict) and isinstance(value, dict):
             yield from _value_differences(wanted, value, f"{name}.", needs_keys)
-        elif not same(wanted, value) or (needs_keys and key not in actual):
+        elif not (same(wanted, value) or _same_moment(wanted, value)) or (needs_keys and key not in actual):
             yield f"{name} is {quote(value) if key in actual else 'missing'}; expected {quote(wanted)}"
+
+
+def _same_moment(first: Any, second: Any) -> bool:
+    """Tell whether two texts spell one time in one zone, as Z and +00:00 do."""
+    try:
+        moments = [datetime.fromisoformat(each) for each in (first, second)]
+    except (TypeError, ValueError):
+        return False
+    return len({(each, each.utcoffset()) for each in moments}) == 1 and moments[0].tzinfo is not None
 
 
 def _text_differences(name: str, text: str, mentions: Iterable[Any], ai_from: Iterable[Any]) -> Iterator[str]:
@@ -140,11 +150,14 @@ def _mentions(text: str, fact: Any) -> bool:
     # 1,250 is one number, while 101,250 may be a list as JavaScript writes it.
     before += r"(?<!\b\d,)(?<!\b\d\d,)" if re.match(r"\d{3}(?!\d)", digits) else ""
     either = "|".join(map(re.escape, spellings))
-    return bool(re.search(rf"{before}(?:{either})(?:\.0+)?(?!\.?\d)", text))
+    return bool(re.search(rf"{before}(?:{either})(?:\.0+)?(?!\.?\d|,0\d)", text))
 
 
 def _alone(fact: str) -> str:
     """Give the pattern of a text that starts a word. It may be a stem, unless it is an id or an address."""
+    if re.search(r"\w@\w+\.", fact):
+        return rf"(?:(?<![a-z0-9.+_-])|(?<=\\[nt])){re.escape(fact)}(?!\.?[a-z])"
     before = r"(?:(?<![a-z0-9])|(?<=\\[nt]))" if re.match("[a-z0-9]", fact) else ""
-    after = r"(?!\d)" if fact[-1:].isdecimal() else r"(?!\.?[a-z])" if re.search(r"\w@\w+\.", fact) else ""
+    is_id = re.fullmatch(r"[a-z]+-[\w-]*\d", fact)
+    after = r"(?!-?[a-z0-9])" if is_id else r"(?!\d)" if fact[-1:].isdecimal() else ""
     return before + re.escape(fact) + after

@@ -31,7 +31,9 @@ class Model:
 
     def replies(self, prompt: str) -> list[ModelReply]:
         escaped = [(each, quote(each.when, 10**6)[1:-1]) for each in self.services.test.ai]
-        return [each for each, in_json in escaped if each.when in prompt or in_json in prompt]
+        fitting = [each for each, in_json in escaped if each.when in prompt or in_json in prompt]
+        self.services.has_replied |= bool(fitting)
+        return fitting
 
     def answer(self, prompt: str, schema: dict[str, Any] | None = None) -> str:
         """Give the reply's text, which is JSON if there is a schema or the prompt asks for it."""

@@ -61,6 +61,7 @@ class Services:
     folder: Path | None = None
     sent: list[Effect] = field(default_factory=list)
     struck: list[Calls] = field(default_factory=list)
+    has_replied: bool = False
     tables: dict[tuple[str, str], tuple[str, list[Slot]]] = field(default_factory=dict)
 
     def holding(self, service: str, target: Any) -> tuple[bool, Any]:
@@ -89,7 +90,7 @@ class Services:
         return next((content for content in contents if "columns" in as_dict(content)), {})
 
     def listed(self, calls: list[Calls], service: str, target: Any, params: Any) -> Calls | None:
-        """Find the entry of `calls` that describes this call."""
+        """Find the entry of `calls` that describes this call, and note that it has `struck`."""
         fitting = (
             call
             for call in calls
@@ -97,12 +98,13 @@ class Services:
             and (not call.target or address(call.target) == address(target))
             and call.when in as_text(params)
         )
-        return next(fitting, None)
+        if call := next(fitting, None):
+            self.struck.append(call)
+        return call
 
     def reach(self, service: str, target: Any, params: Any) -> None:
         """Raise Outage if the test makes this call fail."""
         if call := self.listed(self.test.fail, service, target, params):
-            self.struck.append(call)
             raise Outage(f"{service} is unavailable", call.status)
 
     def lacks(self, what: str) -> Exception:
@@ -148,6 +150,7 @@ class Services:
     def generate(self, prompt: str, choices: list[Any], fields: Row) -> tuple[str, Row]:
         """The reply's text and fields. Free text carries its prompt, so tests can see what it was made from."""
         replies = [reply for reply in self.test.ai if reply.when in prompt]
+        self.has_replied |= bool(replies)
         labels = [reply.choice for reply in replies if reply.choice]
         extracted = {name: value for reply in replies for name, value in reply.fields.items()}
         free_text = f"{AI_OPENS}{prompt}{AI_CLOSES}"

@@ -8,7 +8,7 @@ from flowassay.platforms.catalogue import Catalogue
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.testing.doubting import SENT, Undecided, judged
 from flowassay.platforms.testing.engine import Doubt, Engine, Trace
-from flowassay.platforms.testing.fixtures import STORES, Calls, Data, Test
+from flowassay.platforms.testing.fixtures import STORES, Data, Test
 from flowassay.platforms.testing.matching import Mismatch
 from flowassay.platforms.testing.services import Services
 from flowassay.platforms.testing.values import address
@@ -18,7 +18,7 @@ from flowassay.platforms.testing.values import address
 class TestResult:
     """A test has passed, has failed or is inconclusive. An inconclusive one lists no differences.
 
-    `idle_failures` are the entries of the test's `fail` that no call met. `undecided` are the expectations that
+    `idle` has, in words, what the test sets up and no call met. `undecided` are the expectations that
     rest on made-up data. They make the test inconclusive, unless it fails without them.
     """
 
@@ -26,7 +26,7 @@ class TestResult:
     trace: Trace
     mismatches: list[Mismatch]
     wrong_outputs: list[str] = field(default_factory=list)
-    idle_failures: list[Calls] = field(default_factory=list)
+    idle: list[str] = field(default_factory=list)
     undecided: list[Undecided] = field(default_factory=list)
 
     @property
@@ -40,6 +40,15 @@ class TestResult:
     @property
     def passed(self) -> bool:
         return not (self.failed or self.inconclusive)
+
+
+def _idle(services: Services) -> Iterator[str]:
+    test = services.test
+    for what, calls in (("failure", test.fail), ("rejection", test.rejects)):
+        unmet = (call for call in calls if call not in services.struck)
+        yield from (f"the {what} of {call.service} {call.target}".strip() for call in unmet)
+    if test.ai and not services.has_replied:
+        yield "any reply under ai"
 
 
 def without_effects(result: TestResult) -> TestResult:
@@ -88,5 +97,4 @@ class Suite:
                 yield TestResult(test, trace, [])
             else:
                 differences, wrong, undecided = judged(test, trace)
-                idle = [call for call in test.fail if call not in services.struck]
-                yield TestResult(test, trace, differences, wrong, idle, undecided)
+                yield TestResult(test, trace, differences, wrong, list(_idle(services)), undecided)

@@ -66,7 +66,9 @@ def serve(services: Services, request: Request) -> Any:
             raise services.lacks(f"URL {request.url[:200]}")
         return reply
     text = "" if isinstance(request.body, dict) else request.content.decode(errors="replace")
-    values = {"method": request.method} | as_dict(request.body)
+    values = as_dict(request.body) | {"method": request.method}
+    if isinstance(request.body, list) or "method" in as_dict(request.body):
+        values["body"] = request.body
     services.sent.append(Effect("http", request.url, values, request.node, text))
     return reply if known else {}
 

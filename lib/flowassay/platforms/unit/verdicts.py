@@ -63,11 +63,10 @@ def verdict_of(test: UnitTest, result: TestResult, workflow: Workflow, seconds: 
         status = "inconclusive"
         reasons = _first([f"{each.what} rests on {described(each.doubt, workflow)}." for each in undecided])
         reasons.append("Give that under ai or fixtures.")
-    elif result.idle_failures:
-        places = (f"{each.service} {each.target}".strip() for each in result.idle_failures)
+    elif result.idle:
         status, reasons = (
             "inconclusive",
-            [f"No call met the failure of {each}, so it was not tested." for each in places],
+            [f"No call met {each}, so it was not tested." for each in result.idle],
         )
     elif test.expects_something:
         status = "passed"
@@ -83,7 +82,8 @@ def _failures(test: UnitTest, result: TestResult, workflow: Workflow) -> Iterato
     stops = [stop for stop in trace.stops if not _is_expected(stop, test, workflow)]
     yield from (_stopped(stop, workflow) for stop in stops)
     yield from (_differing(each, workflow) for each in result.mismatches if each.actual)
-    ran, open_route = set(trace.ran) - trace.doubts.route.keys(), trace.doubts.route.keys()
+    open_route = trace.doubts.route.keys()
+    ran = set(trace.ran) - open_route - {name for name, node in workflow.nodes.items() if node.disabled}
     for name in test.skips:
         if meant := _meant(name, workflow) & ran:
             yield f"{quote(name)} ran, and should be skipped.{_decisions(meant, trace, workflow)}"

@@ -13,18 +13,21 @@ from flowassay.platforms.testing.web import Request
 
 # An agent with an output parser gives its answer by calling this tool.
 _FINAL_TOOL = "format_final_json_response"
+# Their instructions name every label, so only the text to judge may pick a test's reply.
+_LIST_THEIR_LABELS = ("textClassifier",)
 _FORMAT_INSTRUCTIONS = re.compile(
     r"(?s)You must format your output as a JSON value.*?```json\s*(\{.*?\})\s*```"
 )
 
 
-def chat(model: Model, messages: list[Any], tools: list[Any]) -> dict[str, Any]:
-    """Give the `text` and the tool `calls` with which a model answers these messages."""
+def chat(model: Model, messages: list[Any], tools: list[Any], caller: str) -> dict[str, Any]:
+    """Give the `text` and the tool `calls` with which a model answers the messages of a `caller`, a node's type."""
     prompt = prompt_of(messages)
     offered = {
         str(at(each, "function", "name")): as_dict(at(each, "function", "parameters")) for each in tools
     }
-    wanted = [call for reply in model.replies(prompt) for call in reply.tools.items()] if offered else []
+    may_call = offered or caller == "agent"
+    wanted = [call for reply in model.replies(prompt) for call in reply.tools.items()] if may_call else []
     if wanted and not any(at(each, "role") == "tool" for each in messages):
         model.services.reach("llm", "", prompt)
         calls = [(_tool_name(name, offered), arguments) for name, arguments in wanted]
@@ -43,6 +46,8 @@ def chat(model: Model, messages: list[Any], tools: list[Any]) -> dict[str, Any]:
         if instructions := _FORMAT_INSTRUCTIONS.search(prompt):
             with suppress(ValueError):
                 schema, prompt = json.loads(instructions[1]), prompt.replace(instructions[0], "")
+        if caller in _LIST_THEIR_LABELS:
+            prompt = prompt_of([each for each in messages if at(each, "role") != "system"])
         return {"text": model.answer(prompt, schema), "calls": []}
     made = [
         {"id": f"call_{number}", "name": name, "args": given} for number, (name, given) in enumerate(calls)
@@ -82,4 +87,4 @@ def _tool_name(name: str, offered: dict[str, Any]) -> str:
     for each in offered:
         if re.sub(r"[\W_]", "", each).casefold() == re.sub(r"[\W_]", "", name).casefold():
             return each
-    raise WorkflowFault(f"its agent has no tool {name}, only {', '.join(offered)}")
+    raise WorkflowFault(f"its agent has no tool {name}" + (f", only {', '.join(offered)}" if offered else ""))

@@ -176,9 +176,10 @@ class N8nEngine(Engine):
                 )
         elif (last := result.get("last")) and not result.get("stop"):
             trace.returned_by = last["node"]
-            trace.returned, trace.status = triggers.reply_of(
-                triggers.chosen(self.workflow, services.test), last["items"]
-            )
+            # A Filter hands on what it discards too, by an output that it does not show.
+            shown = last["outputs"][: len(self.workflow.nodes[last["node"]].ports) or None]
+            trigger = triggers.chosen(self.workflow, services.test)
+            trace.returned, trace.status = triggers.reply_of(trigger, shown, services.test.status is not None)
         trace.returned = model.spelled_out(trace.returned)
         first = trace.returned[0] if trace.returned and isinstance(trace.returned, list) else trace.returned
         trace.outputs = first if isinstance(first, dict) else {} if first in (None, []) else {"body": first}
@@ -189,13 +190,22 @@ class N8nEngine(Engine):
         elif unserved := result.get("unserved"):
             trace.unserved = Stop(unserved["node"], unserved["reason"])
         elif stop := result.get("stop"):
-            reason = " ".join(str(stop["reason"]).split())[:400].rstrip(".")
-            ended = Stop(stop["node"], reason, stop["node"] in standins.struck, stop.get("value"))
-            if _NOT_INSTALLED.search(reason) or (_SERVER_SETTING.search(reason) and not services.complete):
-                trace.unserved = ended
-            else:
-                trace.stops.append(ended)
+            _note(stop, trace, standins)
+        # An agent is told of its tool's error, and goes on. That handles only an outage.
+        for stop in result.get("brokenTools", [])[:1]:
+            if not (trace.unserved or trace.stops or stop["node"] in standins.struck):
+                _note(stop, trace, standins)
         return trace
+
+
+def _note(stop: Message, trace: Trace, standins: StandIns) -> None:
+    """Put a node's error in the trace, as the workflow's fault or as our own lack."""
+    reason = " ".join(str(stop["reason"]).split())[:400].rstrip(".")
+    ended = Stop(stop["node"], reason, stop["node"] in standins.struck, stop.get("value"))
+    if _NOT_INSTALLED.search(reason) or (_SERVER_SETTING.search(reason) and not standins.services.complete):
+        trace.unserved = ended
+    else:
+        trace.stops.append(ended)
 
 
 def _runnable(raw: dict[str, Any], node: Node) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from flowassay.platforms.graph import Workflow
 from flowassay.platforms.n8n.engine import airtable, database, people, prompts
 from flowassay.platforms.n8n.engine.messages import Messages
 from flowassay.platforms.n8n.engine.sheets import Sheets
+from flowassay.platforms.n8n.nodes import short_type
 from flowassay.platforms.reading import as_dict
 from flowassay.platforms.testing import web
 from flowassay.platforms.testing.models import Model
@@ -53,9 +54,9 @@ class StandIns:
             if isinstance(failure, Outage):
                 self.struck.add(call["node"])
             if call["call"] == "http":
-                return _response(
-                    {"error": {"message": str(failure)}, "message": str(failure)}, failure.status
-                )
+                # n8n takes an item that has only the first two keys for an error of its own.
+                body = {"error": {"message": str(failure)}, "message": str(failure), "status": failure.status}
+                return _response(body, failure.status)
             return {"error": str(failure)}
         except WorkflowFault as fault:
             return {"end": {"stop": {"node": call["node"], "reason": str(fault)}}}
@@ -90,7 +91,9 @@ class StandIns:
         return self.messages.mail(call["node"], base64.b64decode(call["raw"]))
 
     def _on_model(self, call: Message) -> dict[str, Any]:
-        return prompts.chat(self.model, call["messages"], call["tools"])
+        return prompts.chat(
+            self.model, call["messages"], call["tools"], short_type(self.workflow.nodes[call["node"]])
+        )
 
     def _on_sql(self, call: Message) -> None:
         database.reach(self.services, call["text"])

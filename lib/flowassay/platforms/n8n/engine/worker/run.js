@@ -1,7 +1,8 @@
 // One run of one workflow: from its trigger, through each wait, to its end.
 const { Socket } = require("node:net");
 const { PassThrough } = require("node:stream");
-const { ExecutionLifecycleHooks, WebhookContext, WorkflowExecute } = require("n8n-core");
+const { Container } = require("@n8n/di");
+const { BinaryDataService, ExecutionLifecycleHooks, WebhookContext, WorkflowExecute } = require("n8n-core");
 const { Workflow, createRunExecutionData, isNodeClassInstance } = require("n8n-workflow");
 const { tell } = require("./channel");
 const { clock } = require("./clock");
@@ -108,6 +109,7 @@ async function execute(workflow, test, trace) {
   const hooks = new ExecutionLifecycleHooks("webhook", "1", test.workflow);
   const additionalData = surroundings(hooks, test);
   const isSubNode = (name) => Object.keys(workflow.connectionsBySourceNode[name] ?? {}).some((kind) => kind !== "main");
+  const isTool = (name) => "ai_tool" in (workflow.connectionsBySourceNode[name] ?? {});
   let step;
   hooks.addHandler("nodeExecuteBefore", async (name) => {
     state.node = name;
@@ -117,15 +119,17 @@ async function execute(workflow, test, trace) {
       await cutShort({ stop: { node: name, reason: `the run takes more than ${test.steps} steps` } });
     }
   });
-  hooks.addHandler("nodeExecuteAfter", async (name, { data }, { waitTill }) => {
+  hooks.addHandler("nodeExecuteAfter", async (name, { data, error }, { waitTill }) => {
     await postgres.report();
     state.node = step;
+    if (error && isTool(name)) trace.brokenTools.push({ ...failure(error), node: name });
     if (!data?.main || (waitTill && !workflow.getNode(name).type.endsWith(".form"))) return;
     for (const [output, items] of data.main.entries()) if (items?.length) trace.taken.push([name, output]);
-    trace.last = { node: name, items: (data.main.find((items) => items?.length) ?? []).map(({ json }) => json) };
+    trace.last = { node: name, outputs: data.main.map((items) => (items ?? []).map(({ json }) => json)) };
   });
-  hooks.addHandler("sendResponse", ({ body, statusCode }) => {
-    trace.response ??= { node: state.node, body, status: statusCode };
+  hooks.addHandler("sendResponse", async ({ body, statusCode }) => {
+    const file = body?.binaryData?.id && (await Container.get(BinaryDataService).getAsBuffer(body.binaryData));
+    trace.response ??= { node: state.node, body: file ? file.toString() : body, status: statusCode };
   });
 
   const node = workflow.getNode(test.trigger);
@@ -152,7 +156,7 @@ async function execute(workflow, test, trace) {
 
 /** Run a test, and say what happened. `cut` means that it was ended midway, with work still pending. */
 async function run(test) {
-  const trace = { steps: 0, taken: [] };
+  const trace = { steps: 0, taken: [], brokenTools: [] };
   Object.assign(clock, { now: test.now, seed: 1 });
   postgres.reset(test.tables);
   process.env = { ...ENVIRONMENT, ...test.environment, N8N_BLOCK_ENV_ACCESS_IN_NODE: `${!test.environment}` };
