@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from math import nan
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from flowassay.analysis.decision import Level, Policy
 from flowassay.analysis.grid import has_unmeasured
@@ -47,19 +49,24 @@ def planned_scores(results: Results, scores: pd.DataFrame, policy: Policy) -> pd
     measures = [name for name in names if name in MEASURES and name not in results.metrics]
     spent = trials.melt([*KEY, "cluster", "source"], measures, var_name="metric")
     scores = pd.concat([scores, spent]) if measures else scores
+    arms, cases = pd.Index(results.arms), pd.Index(list(results.clusters))
+    lacking = np.ones(
+        (len(arms) + 1, len(cases) + 1), bool
+    )  # The last places take what the run does not name.
     scored = trials[trials["arm"].isin(scores["arm"].unique())]
-    tried = set(zip(scored["case"].tolist(), scored["arm"].tolist(), strict=True))
-    untried = [
-        (case, arm, 1, name, nan, OUTAGE, cluster)
-        for arm in results.arms
-        for case, cluster in results.clusters.items()
-        if (case, arm) not in tried
-        for name in names
-    ]
-    columns = ["case", "arm", "repeat", "metric", "value", "source", "cluster"]
-    return pd.concat(
-        [scores, pd.DataFrame(untried, columns=columns).astype(scores[columns].dtypes)], ignore_index=True
+    lacking[_places(arms, scored["arm"]), _places(cases, scored["case"])] = False
+    arm, case = (np.repeat(places, len(names)) for places in np.nonzero(lacking[:-1, :-1]))
+    untried = pd.DataFrame({"case": cases[case], "arm": arms[arm], "metric": np.resize(names, len(arm))})
+    untried = untried.assign(
+        repeat=1, value=nan, source=OUTAGE, cluster=untried["case"].map(results.clusters)
     )
+    return pd.concat([scores, untried.astype(scores[untried.columns].dtypes)], ignore_index=True)
+
+
+def _places(index: pd.Index, names: pd.Series) -> NDArray[np.intp]:
+    """Look each distinct name up once."""
+    codes, distinct = pd.factorize(names)
+    return np.asarray(index.get_indexer(distinct)[codes])
 
 
 def prices(trials: pd.DataFrame, arms: Sequence[str]) -> pd.Series:

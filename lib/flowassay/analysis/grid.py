@@ -26,6 +26,16 @@ def rows_of(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
     return scores if own.all() else scores[own]
 
 
+class Cells:
+    """Where in a table of scores each metric's rows for each arm are."""
+
+    def __init__(self, scores: pd.DataFrame) -> None:
+        self._places = scores.groupby(["metric", "arm"]).indices
+
+    def places(self, metric: Metric, arm: str) -> NDArray[np.intp]:
+        return self._places.get((metric.name, arm), np.zeros(0, np.intp))
+
+
 def is_unmeasured(scores: pd.DataFrame) -> pd.Series:
     """Mark the rows of answers in which no fault was found, but which no check could pass either."""
     return scores["value"].isna() & (scores["source"] == UNMEASURED)
@@ -94,9 +104,12 @@ class Grid:
 
     def __init__(self, scores: pd.DataFrame, metric: Metric) -> None:
         rows = applicable(scores, metric)
-        rows = at_best(rows.assign(unmeasured=is_unmeasured(rows)), metric)
-        if metric.is_occasional:
-            rows = rows.dropna(subset="value")
+        unmeasured = np.isnan(rows["value"].to_numpy(float))
+        if unmeasured.any():
+            unmeasured, rows = is_unmeasured(rows).to_numpy(), at_best(rows, metric)
+            if metric.is_occasional:
+                kept = rows["value"].notna().to_numpy()
+                unmeasured, rows = unmeasured[kept], rows[kept]
         (case, self.cases), (arm, arms) = pd.factorize(rows["case"]), pd.factorize(rows["arm"])
         self.metric, self.arms, self.shape = metric, list(arms), (len(self.cases), len(arms))
         self.least, self.most = extremes(rows["value"], metric)
@@ -107,7 +120,7 @@ class Grid:
         self.judged: dict[int, Judged] = {}
         self._doubts: dict[int, Doubt] = {}
         unchecked = np.zeros(len(rows), bool)
-        if is_judged(rows).any():
+        if "lean" in rows and is_judged(rows).any():
             values, unchecked = self._correct(rows, case, arm, cluster)
         self._cell, self._values, self._repeat = (
             cell[scored],
@@ -119,7 +132,6 @@ class Grid:
         self.lost = self._totals(cell[~scored])
         if not metric.is_occasional:
             self.lost[self.counts + self.lost == 0] = 1
-        unmeasured = rows["unmeasured"].to_numpy(bool)
         self.unmeasured = self._totals(cell[unmeasured])
         self.unchecked, guessed = self._totals(cell[unchecked]), unmeasured | unchecked
         self._known_sums = self._sums - self._totals(cell[guessed], values[guessed])

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from flowassay.analysis.differences import Paired
-from flowassay.analysis.grid import Columns, Grid, at_best, is_corrected, rows_of, uncorrected
+from flowassay.analysis.grid import Cells, Columns, Grid, at_best, is_corrected, rows_of, uncorrected
 from flowassay.records import Metric
 from flowassay.stats import ALPHA
 from flowassay.stats.corrections import holm_factors, leader_factors
@@ -24,13 +24,6 @@ EFFECT = {
     **dict.fromkeys(["cases", "dropped", "clusters", "differing"], int),
     **dict.fromkeys(["family", "spread", "alpha"], float),
 }
-
-
-def _table(parts: Sequence[dict[str, Any]], labels: Sequence[str]) -> pd.DataFrame:
-    """A table of parts that each hold some `labels` and the `effects` of a Paired."""
-    columns = [*labels, *EFFECT]
-    tables = [pd.DataFrame(part, columns=columns) for part in parts if len(part["p"])]
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=columns).astype(EFFECT)
 
 
 def comparisons(
@@ -52,11 +45,14 @@ def comparisons(
     it was multiplied by `family`. Of the `clusters`, so many are `differing`, which allows no p under `min_p`.
     `cases` were compared and `dropped` were not, and `spread` is a case's standard deviation.
     """
-    parts = []
+    columns, parts = ["metric", "arm_a", "arm_b", *EFFECT], []
     for metric in metrics:
         tests, families, wanted = _tested(Grid(scores, metric), pairs, planned, test)
-        parts.append(_labels(tests, wanted) | tests.effects(wanted, families, alpha))
-    return _table(parts, ["metric", "arm_a", "arm_b"])
+        if len(wanted):
+            parts.append(
+                pd.DataFrame(_labels(tests, wanted) | tests.effects(wanted, families, alpha))[columns]
+            )
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=columns).astype(EFFECT)
 
 
 def verdicts(grid: Grid, planned: Sequence[Pair], alpha: float, test: PairedTest) -> pd.DataFrame:
@@ -118,23 +114,28 @@ def changes(
     people's labels only if both arms have enough of them, and otherwise compares the judge's own scores.
     """
     rows, tests, only = [], [], np.array([0])
+    olds, news = Cells(before := before.dropna(subset="value")), Cells(after)
+    runs = pd.concat([before.assign(arm=0), after.assign(arm=1)], ignore_index=True)
+    # Rows of numbers are far quicker to pick out than rows of text.
+    runs = runs.filter(["arm", "repeat", "value", "people", "lean"]).assign(
+        **{name: pd.factorize(runs[name])[0] for name in ("case", "cluster")},
+        **{name: pd.Categorical(runs[name]) for name in ("metric", "source")},
+    )
+    case = runs["case"].to_numpy()
     for metric in metrics:
-        olds, news = (dict(iter(rows_of(scores, metric).groupby("arm"))) for scores in (before, after))
         for a, b in pairs:
-            if a not in olds or b not in news:
-                continue
-            old = olds[a].dropna(subset="value")
-            new = news[b][news[b]["case"].isin(old["case"])]
-            grid = Grid(both := pd.concat([old.assign(arm="old"), new.assign(arm="new")]), metric)
+            old, new = olds.places(metric, a), news.places(metric, b) + len(before)
+            grid = Grid(both := runs.take(np.append(old, new[np.isin(case[new], case[old])])), metric)
             if grid.judged and (len(grid.judged) < 2 or grid.unchecked.any()):
                 grid = Grid(uncorrected(both), metric)
             if len(grid.arms) == 2 and (cases := grid.cases_of(0, 1)).any():
                 labels = {"metric": metric.name, "arm_a": a, "arm_b": b, "corrected": bool(grid.judged)}
-                rows.append(labels | {name: grid.mean(arm, cases) for arm, name in enumerate(grid.arms)})
+                rows.append(labels | {"old": grid.mean(0, cases), "new": grid.mean(1, cases)})
                 tests.append(Paired(grid, only, only + 1, sign_flip_p))
     for row, paired, family in zip(rows, tests, holm_factors([each.p[0] for each in tests]), strict=True):
-        row |= paired.effects(only, np.array([family]), alpha)
-    return _table(rows, ["metric", "arm_a", "arm_b", "old", "new", "corrected"])
+        row |= {name: values[0] for name, values in paired.effects(only, np.array([family]), alpha).items()}
+    columns = ["metric", "arm_a", "arm_b", "old", "new", "corrected", *EFFECT]
+    return pd.DataFrame(rows, columns=columns).astype(EFFECT)
 
 
 def pick(tests: pd.DataFrame, pairs: Iterable[Pair]) -> pd.DataFrame:

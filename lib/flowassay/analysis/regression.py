@@ -1,13 +1,16 @@
 """After a change: whether a new run is really worse than an old one."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from math import nan
 
+import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from flowassay.analysis.grid import at_best, extremes, is_unmeasured
+from flowassay.analysis.grid import Cells, at_best, extremes, has_unmeasured, is_unmeasured
 from flowassay.analysis.pairs import Pair, changes
 from flowassay.analysis.ranking import case_means, measured
 from flowassay.errors import InputError, quote
@@ -65,12 +68,13 @@ def check_for_regression(
     lost = before[before["case"].isin(absent if new.study.sources else ())]
     before, after = (scores[scores["case"].isin(same)] for scores in (before, new.automatic_scores))
     before, after = _as_far_as_checked(before, after, chosen, paired)
+    gaps = _Gaps(old, new, before, after)
+    # A scorer or a judge is not run again, so it has no value for the old answers under the new labels.
+    users = set(after["metric"][after["source"].isin([USERS, JUDGE])].unique())
     for metric in chosen:
-        # A scorer or a judge is not run again, so it has no value for the old answers under the new labels.
-        is_users = after["source"][after["metric"] == metric.name].isin([USERS, JUDGE]).any()
-        excused = regraded if is_users and 2 * len(regraded) <= len(same) else set()
+        excused = regraded if metric.name in users and 2 * len(regraded) <= len(same) else set()
         for pair in paired:
-            _refuse_gaps(old, new, before, after, metric, pair, excused)
+            gaps.refuse(metric, pair, excused)
     table = _with_verdicts(changes(before, after, chosen, paired), chosen)
     if table.empty:
         raise InputError(f"{old.folder} and {new.folder} have no scored case in common.")
@@ -117,7 +121,7 @@ def _as_far_as_checked(
 
     What only the new run could not measure stays empty, and is treated as missing.
     """
-    for metric in metrics:
+    for metric in metrics if has_unmeasured(before, metrics) else ():
         unmeasured = before[(before["metric"] == metric.name) & is_unmeasured(before)]
         for a, b in paired if len(unmeasured) else ():
             cases = unmeasured["case"][unmeasured["arm"] == a]
@@ -187,8 +191,10 @@ def _on_other_scales(old: Results, new: Results, name: str) -> bool:
     maximums = {each.metrics[name].maximum for each in (old, new)}
     # A count of faults has no maximum, whatever one run's values suggest.
     is_scaled = old.metrics[name].higher_is_better or all(name in each.study.scales for each in (old, new))
+    if not is_scaled or len(maximums) == 1:
+        return False
     highest = max(measured(each.scores, each.metrics[name])["value"].max() for each in (old, new))
-    return is_scaled and len(maximums) > 1 and (None not in maximums or highest > min(filter(None, maximums)))
+    return bool(None not in maximums or highest > min(filter(None, maximums)))
 
 
 def _label(case: Case) -> object:
@@ -229,43 +235,58 @@ def _regraded(old: Results, new: Results, same: set[str]) -> Results:
     return regraded
 
 
-def _refuse_gaps(
-    old: Results,
-    new: Results,
-    before: pd.DataFrame,
-    after: pd.DataFrame,
-    metric: Metric,
-    pair: Pair,
-    excused: set[str],
-) -> None:
-    def scored(scores: pd.DataFrame, arm: str) -> set[str]:
-        rows = scores[(scores["arm"] == arm) & (scores["metric"] == metric.name)]
-        return set(rows["case"][rows["source"] != OUTAGE if metric.is_occasional else rows["value"].notna()])
+def _cases_by_arm(rows: pd.DataFrame) -> dict[str, set[str]]:
+    codes, names = pd.factorize(rows["case"])
+    cases = np.asarray(names, object)
+    return defaultdict(set, {arm: set(cases[codes[own]]) for arm, own in rows.groupby("arm").indices.items()})
 
-    # Cases that the old run should have had count too, or an outage there would shrink the check unseen.
-    answered = old.trials[(old.trials["arm"] == pair[0]) & (old.trials["termination"] != "provider_error")]
-    unanswered = (old.cases.keys() & new.cases.keys()) - set(answered["case"])
-    wanted = (
-        scored(old.automatic_scores, pair[0])
-        | scored(before, pair[0])
-        | (scored(after, pair[1]) - scored(before, pair[0]))
-        | unanswered
-    )
-    left_out = wanted - excused - (scored(before, pair[0]) & scored(after, pair[1]))
-    if len(left_out) <= MOST_LEFT_OUT * len(wanted):
-        return
-    comparable = set(after["case"]) | set(before["case"])
-    causes = {
-        f"are not in {new.folder}": left_out - new.cases.keys(),
-        "have another input or label": (left_out & new.cases.keys()) - comparable,
-        f"have no score in {new.folder}": (left_out & comparable) - scored(after, pair[1]),
-        f"have no score in {old.folder}": (left_out & scored(after, pair[1])),
-    }
-    reasons = ", ".join(f"{len(cases):,} {cause}" for cause, cases in causes.items() if cases)
-    raise InputError(
-        f"{quote(pair[1])} cannot be compared on {quote(metric.name)} for {len(left_out):,} of {len(wanted):,} "
-        f"cases, so a regression could hide there: {reasons}. Fill them in, or make a new baseline."
-    )
+
+class _Scored:
+    """The cases on which an arm has a score, or had no occasion for one."""
+
+    def __init__(self, scores: pd.DataFrame) -> None:
+        codes, names = pd.factorize(scores["case"])
+        self._cells, self._cases = Cells(scores), np.asarray(names, object)[codes]
+        self._answered, self._valued = (
+            (scores["source"] != OUTAGE).to_numpy(),
+            scores["value"].notna().to_numpy(),
+        )
+
+    def __call__(self, metric: Metric, arm: str) -> set[str]:
+        places = self._cells.places(metric, arm)
+        return set(self._cases[places[(self._answered if metric.is_occasional else self._valued)[places]]])
+
+
+class _Gaps:
+    """The cases that cannot be compared, given the scores from `before` and `after` on those that are the same."""
+
+    def __init__(self, old: Results, new: Results, before: pd.DataFrame, after: pd.DataFrame) -> None:
+        self.old, self.new = old, new
+        self.originally, self.before, self.after = map(_Scored, (old.automatic_scores, before, after))
+        self.comparable = {case for scores in (before, after) for case in scores["case"].unique().tolist()}
+        # Cases that the old run should have had count too, or an outage there would shrink the check unseen.
+        self.shared = old.cases.keys() & new.cases.keys()
+        self.answered = _cases_by_arm(old.trials[old.trials["termination"] != "provider_error"])
+
+    def refuse(self, metric: Metric, pair: Pair, excused: set[str]) -> None:
+        """Refuse if they are so many that a regression could hide among them."""
+        old, new = self.old, self.new
+        before, after = self.before(metric, pair[0]), self.after(metric, pair[1])
+        wanted = self.originally(metric, pair[0]) | before | after | (self.shared - self.answered[pair[0]])
+        left_out = wanted - excused - (before & after)
+        if len(left_out) <= MOST_LEFT_OUT * len(wanted):
+            return
+        causes = {
+            f"are not in {new.folder}": left_out - new.cases.keys(),
+            "have another input or label": (left_out & new.cases.keys()) - self.comparable,
+            f"have no score in {new.folder}": (left_out & self.comparable) - after,
+            f"have no score in {old.folder}": left_out & after,
+        }
+        reasons = ", ".join(f"{len(cases):,} {cause}" for cause, cases in causes.items() if cases)
+        raise InputError(
+            f"{quote(pair[1])} cannot be compared on {quote(metric.name)} for {len(left_out):,} of {len(wanted):,} "
+            f"cases, so a regression could hide there: {reasons}. Fill them in, or make a new baseline."
+        )
 
 
 def _with_verdicts(table: pd.DataFrame, metrics: list[Metric]) -> pd.DataFrame:
@@ -281,23 +302,32 @@ def _refuse_if_gaps_matter(
     new: Results, before: pd.DataFrame, after: pd.DataFrame, metrics: list[Metric], paired: list[Pair]
 ) -> None:
     """Refuse if there would be a regression, had the new run's missing answers all been failures."""
-    filled, missing = [], 0
-    for metric in metrics:
-        values = pd.concat([measured(before, metric)["value"], measured(after, metric)["value"]])
-        worst = extremes(values, metric)[:: metric.sign][0]
-        for a, b in paired:
-            had = measured(before[before["arm"] == a], metric)
-            rows = after[(after["arm"] == b) & (after["metric"] == metric.name)]
-            if metric.is_occasional:
-                rows = rows[rows["value"].notna() | (rows["source"] == OUTAGE)]
-            untried = had[~had["case"].isin(after["case"][after["arm"] == b])].assign(
-                arm=b, value=None, source=OUTAGE
-            )
-            rows = pd.concat([rows[rows["case"].isin(had["case"])], untried.astype({"value": float})])
-            missing = max(missing, int(rows["value"].isna().sum()))
-            filled.append(rows.fillna({"value": worst}))
-    if missing:
-        table = _with_verdicts(changes(before, pd.concat(filled), metrics, paired), metrics)
+    had = before.dropna(subset="value")
+    asked, tried = _cases_by_arm(had), _cases_by_arm(after)
+    if after["value"].notna().all() and all(asked[a] <= tried[b] for a, b in paired):
+        return
+    olds, news = (dict(iter(scores.groupby("arm"))) for scores in (had, after))
+    seen = (
+        pd.concat([had, after])
+        .groupby("metric")["value"]
+        .agg(["min", "max"])
+        .reindex([each.name for each in metrics])
+    )
+    worst = {
+        each.name: extremes(row, each)[:: each.sign][0]
+        for each, (_, row) in zip(metrics, seen.iterrows(), strict=True)
+    }
+    occasional, parts = [each.name for each in metrics if each.is_occasional], []
+    for a, b in paired:
+        old, rows = olds.get(a, had[:0]), news.get(b, after[:0])
+        old = old[old["metric"].isin(list(worst))]
+        untried = old[~old["case"].isin(rows["case"].unique())].assign(arm=b, value=nan, source=OUTAGE)
+        rows = rows[~rows["metric"].isin(occasional) | rows["value"].notna() | (rows["source"] == OUTAGE)]
+        parts += [rows.merge(old[["metric", "case"]].drop_duplicates()), untried]
+    filled = pd.concat(parts, ignore_index=True)
+    if filled["value"].isna().any():
+        filled = filled.fillna({"value": filled["metric"].map(worst)})
+        table = _with_verdicts(changes(before, filled, metrics, paired), metrics)
         for row in table[table["verdict"] == "worse"].itertuples():
             raise InputError(
                 f"{new.folder}: the missing answers of {quote(row.arm)} could hide a regression on "

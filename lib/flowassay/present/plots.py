@@ -70,7 +70,7 @@ def drawn_metrics(metrics: Sequence[Metric], arms: Sequence[str]) -> list[Metric
 
 def axes(rows: int = 8, title: str = "") -> Axes:
     """Start a figure as tall as so many `rows` need, and return its axes."""
-    _, ax = plt.subplots(figsize=(8.4, 1.1 + 0.3 * rows))
+    _, ax = plt.subplots(figsize=(8.4, 1.1 + 0.3 * min(rows, 16) + 0.16 * max(rows - 16, 0)))
     ax.set_title(title)
     return ax
 

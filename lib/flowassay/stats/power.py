@@ -14,6 +14,7 @@ from flowassay.stats.paired import sign_flip_p
 STUDIES = 1_000
 MOST_CLUSTERS = 20_000
 _MOST_TESTED_EXACTLY = 16
+_DRAWN_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
@@ -58,17 +59,12 @@ def truth_with(pilot: Pilot, gain: float) -> Truth:
     real = (1 - chance / variance) / (1 - 0.5 / repeats) if variance else 0
     half = sqrt(min(max(real, 0), 1)) * (seen - seen.mean()) / 2
     first, second = np.clip(middle - half, 0, 1), np.clip(middle + half, 0, 1)
-
-    def parted(by: float) -> tuple[Floats, Floats]:
-        """The two move apart, each by a share of the room that it has, so any gain below 1 can be reached."""
-        if by < 0:
-            return first - by * (1 - first), second * (1 + by)
-        return first * (1 - by), second + by * (1 - second)
-
-    from scipy.optimize import brentq
-
-    by = brentq(lambda by: float(np.subtract(*parted(by)[::-1]).mean()) - gain, -1, 1)
-    return Truth(clusters, *parted(by), None)
+    # The two move apart, each by a share of the room that it has, so any gain below 1 can be reached.
+    if gain < (lead := float((second - first).mean())):
+        share = (lead - gain) / (1 + lead)
+        return Truth(clusters, first + share * (1 - first), second * (1 - share), None)
+    share = (gain - lead) / (1 - lead)
+    return Truth(clusters, first * (1 - share), second + share * (1 - second), None)
 
 
 def power(truth: Truth, clusters: int, repeats: int, alpha: float = ALPHA, seed: int = 0) -> float:
@@ -81,18 +77,23 @@ def power(truth: Truth, clusters: int, repeats: int, alpha: float = ALPHA, seed:
         differences = (passes[1] - passes[0]).astype(float)
     else:
         differences = random.normal(truth.second - truth.first, np.sqrt(2 * truth.noise / repeats), shape)
-    pool = np.concatenate([np.bincount(members, row) for row in differences])
+    pool = np.bincount(
+        (np.arange(shape[0])[:, None] * (members.max() + 1) + members).ravel(), differences.ravel()
+    )
     step = float(truth.noise is None)
-    return float(np.mean([_finds(random.choice(pool, clusters), alpha, step) for _ in range(STUDIES)]))
+    batches = np.array_split(np.arange(STUDIES), min(STUDIES, 1 + STUDIES * clusters // _DRAWN_AT_ONCE))
+    return (
+        sum(_finding(random.choice(pool, (len(each), clusters)), alpha, step) for each in batches) / STUDIES
+    )
 
 
-def _finds(sums: Floats, alpha: float, step: float) -> bool:
-    """With many differences the test's distribution is close to normal, which is far quicker."""
-    if sums.sum() <= 0:
-        return False
-    if np.count_nonzero(sums) <= _MOST_TESTED_EXACTLY:
-        return sign_flip_p(sums) < alpha
-    return bool(2 * ndtr((step - sums.sum()) / sqrt(sums @ sums)) < alpha)
+def _finding(studies: Floats, alpha: float, step: float) -> int:
+    """Count the rows that show the gain. With many differences the test is close to normal, which is far quicker."""
+    studies = studies[studies.sum(axis=1) > 0]
+    few = np.count_nonzero(studies, axis=1) <= _MOST_TESTED_EXACTLY
+    p = 2 * ndtr((step - studies.sum(axis=1)) / np.sqrt(np.vecdot(studies, studies)))
+    p[few] = [sign_flip_p(sums) for sums in studies[few]]
+    return int((p < alpha).sum())
 
 
 def clusters_for(truth: Truth, repeats: int, wanted: float, alpha: float = ALPHA) -> tuple[int, float] | None:

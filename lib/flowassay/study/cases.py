@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
+from heapq import heappop, heappush
 from pathlib import Path
 from typing import Any
 
@@ -158,23 +160,34 @@ def draw_subset(cases: list[Case], subset: Subset, where: Path) -> list[Case]:
     tags = dict.fromkeys(tag for case in cases for tag in case.tags)
     for tag in subset.by:
         refuse_unknown(tag, tags, f"{where}: subset.by names {quote(tag)}, which no case has.")
-    strata = {}
-    for case in cases:
-        values = [(tag, case.tags.get(tag)) for tag in subset.by]
-        strata[case.id] = [*values, tuple(values)]
-    sizes = Counter(stratum for each in strata.values() for stratum in each)
+    pool = sorted(cases, key=lambda case: digest([subset.seed, case.id]))
+    values = [tuple((tag, case.tags.get(tag)) for tag in subset.by) for case in pool]
+    sizes = Counter(stratum for each in values for stratum in (*each, each))
     taken: Counter[object] = Counter()
-    pool = sorted(strata, key=lambda identifier: digest([subset.seed, identifier]))
-    clusters, open_cluster = {case.id: case.cluster for case in cases}, None
-    follows = {case.id: case.follows for case in cases if case.follows}
+    # Cases go by their places in the pool. Of those with the same values, only the first that is ready can be next.
+    queues: dict[object, list[int]] = defaultdict(list)
+    in_cluster: dict[str | None, set[int]] = defaultdict(set)
+    followers: dict[str | None, list[int]] = defaultdict(list)
+    left, open_cluster = {case.id for case in cases}, None
+    for place, case in enumerate(pool):
+        followers[case.follows if case.follows in left else None].append(place)
+
+    def merit(drawn: int, place: int) -> tuple[int, int]:
+        strata = (*values[place], values[place])
+        return sum(sizes[each] * drawn - taken[each] * len(cases) for each in strata), -place
+
+    ready = followers[None]
     for drawn in range(1, min(subset.size, len(cases)) + 1):
-        lag = {stratum: size * drawn - taken[stratum] * len(cases) for stratum, size in sizes.items()}
-        waiting = set(pool) if follows else set()
-        ready = [identifier for identifier in pool if follows.get(identifier) not in waiting]
-        choices = [identifier for identifier in ready if clusters[identifier] == open_cluster] or ready
-        chosen = max(choices, key=lambda identifier: sum(lag[stratum] for stratum in strata[identifier]))
-        pool.remove(chosen)
-        taken.update(strata[chosen])
-        open_cluster = clusters[chosen]
-    left = set(pool)
+        for place in ready:
+            heappush(queues[values[place]], place)
+            in_cluster[pool[place].cluster].add(place)
+        choices = in_cluster[open_cluster] or [queue[0] for queue in queues.values() if queue]
+        chosen = max(choices, key=partial(merit, drawn))
+        case, queue = pool[chosen], queues[values[chosen]]
+        left.remove(case.id)
+        in_cluster[open_cluster := case.cluster].remove(chosen)
+        while queue and pool[queue[0]].id not in left:
+            heappop(queue)
+        taken.update([*values[chosen], values[chosen]])
+        ready = followers[case.id]
     return [case for case in cases if case.id not in left]

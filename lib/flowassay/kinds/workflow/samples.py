@@ -1,6 +1,5 @@
 """Running an answer on a request's sample inputs, which expect only that the right kind of output comes."""
 
-
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import at
 from flowassay.kinds.workflow.grading import failure
