@@ -46,18 +46,24 @@ test: setup
 test-install: .venv/.ready
 	.venv/bin/pytest tests/install
 
-# Installs the n8n engine for this user, which accepts its licence. It gets Node 24 from conda-forge if it must.
+# Installs both engines for this user, which accepts n8n's licence. It gets Node 24 and Python 3.12 from conda-forge if it must.
 test-engines: setup
-	@set -e; node=$${FLOWASSAY_NODE:-$$(command -v node || true)}; \
+	@set -e; cache=$${XDG_CACHE_HOME:-$$HOME/.cache}/flowassay; \
+	from_conda() { \
+		conda=$$(command -v micromamba || command -v mamba || command -v conda) || { echo "This needs $$2, or conda to get it." >&2; exit 1; }; \
+		"$$conda" create --quiet --yes --prefix "$$cache/$$1" --channel conda-forge "$$2"; \
+	}; \
+	node=$${FLOWASSAY_NODE:-$$(command -v node || true)}; \
 	if ! "$$node" --version 2>/dev/null | grep -q '^v24\.'; then \
-		folder=$${XDG_CACHE_HOME:-$$HOME/.cache}/flowassay/node24; node=$$folder/bin/node; \
-		conda=$$(command -v micromamba || command -v mamba || command -v conda || true); \
-		[ -x "$$node" ] || [ -n "$$conda" ] || { echo "This needs Node 24, or conda to get it." >&2; exit 1; }; \
-		[ -x "$$node" ] || "$$conda" create --quiet --yes --prefix "$$folder" --channel conda-forge nodejs=24; \
+		node=$$cache/node24/bin/node; [ -x "$$node" ] || from_conda node24 nodejs=24; \
 	fi; \
 	export FLOWASSAY_NODE="$$node" PATH="$$(dirname "$$node"):$$PATH"; \
 	(cd $(WORKER) && npx --yes @biomejs/biome@$(BIOME_VERSION) ci .); \
 	"$(BIN)/flowassay" engine install n8n --yes; \
+	if ! "$(BIN)/flowassay" engine install dify; then \
+		python=$$cache/python312/bin/python; [ -x "$$python" ] || from_conda python312 python=3.12; \
+		"$(BIN)/flowassay" engine install dify --python "$$python"; \
+	fi; \
 	"$(BIN)/pytest" --numprocesses 2 tests/engines
 
 lint: setup

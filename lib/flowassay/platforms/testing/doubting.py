@@ -40,7 +40,7 @@ def judged(test: Test, trace: Trace) -> tuple[list[Mismatch], list[str], list[Un
 def _sure_outputs(
     expected: dict[str, Any], actual: dict[str, Any], within: str, trace: Trace, undecided: list[Undecided]
 ) -> dict[str, Any]:
-    sure = {}
+    sure: dict[str, Any] = {}
     for key, wanted in expected.items():
         name, value = within + key, actual.get(key)
         doubt = trace.doubts.outputs.get(name)

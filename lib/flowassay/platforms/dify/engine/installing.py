@@ -67,7 +67,7 @@ def install(progress: Callable[[str], None], python: Path | None) -> None:
 
     def build(folder: Path) -> None:
         progress(
-            f"Downloading graphon (Apache-2.0) and its packages for {record['python']}. They take 200 MB."
+            f"Downloading graphon (Apache-2.0) and its packages for {record['python']}. They take 230 MB."
         )
         options = ["--no-deps", "--only-binary", ":all:", "--compile-bytecode", "--link-mode", "copy"]
         target = ["--python", record["python"], "--target", folder / "packages", "--requirements", _PINS]

@@ -100,7 +100,8 @@ class StandIns:
     def _http(self, call: Message) -> Message:
         content = base64.b64decode(call["content"])
         request = web.Request(self.node, call["method"], call["url"], call["headers"], content)
-        body, is_real = None, self.services.complete or web.fixture_for(self.services, request)[0]
+        body: Any = None
+        is_real = self.services.complete or web.fixture_for(self.services, request)[0]
         with suppress(Unserved):
             body = web.serve(self.services, request)
         reads = (each.node for node in self.workflow.nodes.values() for each in node.references)

@@ -1,5 +1,4 @@
 // Prepares QuickJS for a script that was written for Node: a fixed clock, seeded chance, and notice of what it lacks.
-// biome-ignore lint/correctness/noUnusedVariables: scripts.py calls it.
 function prepare(now, seed) {
   const RealDate = Date;
   RealDate.now = () => now;
