@@ -61,7 +61,9 @@ def test_time_and_chance_repeat():
     python = """
         import datetime, random, secrets, time, uuid
         time.sleep(3600)
-        chance = random.random(), uuid.uuid4(), secrets.token_hex(), set('abcdef')
+        began = time.time()
+        while time.time() < began + 1: pass
+        chance = random.random(), uuid.uuid4(), secrets.token_hex(), time.ctime()[-4:] == "2030" or 1 / 0, set('abcdef')
         return {'out': f"{datetime.datetime.now()} {chance}"}
     """
     java = "const main = () => ({out: `${new Date().toISOString()} ${Date.now()} ${Math.random()}`})"

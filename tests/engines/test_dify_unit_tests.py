@@ -269,6 +269,7 @@ def test_files_are_named_from_the_test_file(tmp_path):
     assert (
         status({"file": "bill.pdf", "text": None}, "made-up") == status("talk.pptx", "Hi") == "inconclusive"
     )
+    assert status({"file": "photo.png", "text": None}, 40) == "failed"
     with pytest.raises(InputError, match=r"absent\.pdf"):
         status("absent.pdf", 40)
 

@@ -123,6 +123,9 @@ def _workers(folder: Path, record: Record) -> Workers:
     few = {f"/packages/{path.name}": path for pattern in _FOR_SCRIPTS for path in packages.glob(pattern)}
     environment = {
         "LD_LIBRARY_PATH": "/libraries",
+        "LD_ORIGIN_PATH": str(
+            Path(record["python"]).parent
+        ),  # Some builds name libpython from their own folder.
         "PYTHONHOME": "/python",
         "PYTHONPATH": "/python/library:/python/modules:/packages:/engine",
         "PYTHONHASHSEED": "0",

@@ -110,6 +110,9 @@ class Job:
             (isinstance(test.query, dict) and test.query) or not export.is_chat
         ):
             yield "only a chatflow takes a query or a history. A query is a message, or a list of them."
+        for key in ("headers", "status", "rejects"):
+            if getattr(test, key):
+                yield f"{key}: a Dify app has no use for this."
         for service, variables in (("env", export.environment), ("conversation", export.conversation)):
             for name in sorted(targets(service).keys() - variables.keys()):
                 yield f"{service}: the app has no variable {quote(name)}. {suggest(name, variables)}"

@@ -39,7 +39,7 @@ def _value(declared: Data, is_json: bool) -> Any:
     kind, default = declared.get("type"), declared.get("default")
     if kind in ("file", "file-list"):
         known = [
-            _EXTENSIONS[each] for each in as_list(declared.get("allowed_file_types")) if each in _EXTENSIONS
+            each for kind, each in _EXTENSIONS.items() if kind in as_list(declared.get("allowed_file_types"))
         ]
         extension = [*known, *as_list(declared.get("allowed_file_extensions")), "txt"][0]
         file = {"file": f"example.{str(extension).lstrip('.')}", "text": None}

@@ -96,15 +96,17 @@ class Tracer:
         name, reason, doubts = step["node"], _one_line(step["error"]), self.trace.doubts
         if isinstance(self.standins.cut, Unserved) or _NOT_INSTALLED.search(reason):
             self.trace.unserved = Stop(name, reason)
-        elif doubt and (name in doubts.route or not self._is_foreseen(name, reason)):
+        elif doubt and (name in doubts.route or not self._is_foreseen(name, reason, doubt)):
             cause = doubts.described(doubt, self.workflow)
             self.trace.unserved = Stop(name, f"its failure, {quote(reason, 300)}, may be due to {cause}")
         else:
             value = self.standins.model.spelled_out(step["inputs"]) or None
             self.trace.stops.append(Stop(name, reason, step["is_outage"], value))
 
-    def _is_foreseen(self, name: str, reason: str) -> bool:
-        """Tell whether a script would fail so whatever it was given, as when it returns another key."""
+    def _is_foreseen(self, name: str, reason: str, doubt: Doubt) -> bool:
+        """Tell whether a node would fail so whatever was made up, as when its script returns another key."""
+        if reason.startswith("Unsupported Extension") and doubt.source == self.job.root:
+            return True  # The test gave the file's name.
         if name in self.standins.unloadable or _never_returns_key(self.export.nodes[name], reason):
             return True
         findings = (each for check in checks_in(scripts) for each in check(self.workflow))

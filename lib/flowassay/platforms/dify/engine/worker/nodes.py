@@ -174,7 +174,7 @@ class Factory:
                 kind.validate_node_data(data),
                 NodeExecutionType(data.get("role") or kind.execution_type),
             )
-        except (ValueError, TypeError) as error:
+        except Exception as error:
             raise Unusable(config["id"], complaint(error)) from None
 
     def _services(self, name: str, data: Any) -> Message:
@@ -211,7 +211,7 @@ class Factory:
 def complaint(error: Exception) -> str:
     """Give pydantic's first complaint in one line, or any other error as it is."""
     if not hasattr(error, "errors"):
-        return str(error)
+        return f"Dify refuses it: {error}"
     first = error.errors()[0]
     given = "" if first["type"] == "missing" else f", not {json.dumps(first['input'], default=str)[:80]}"
     return f"Dify refuses its setting {'.'.join(map(str, first['loc']))}: {first['msg']}{given}"

@@ -17,6 +17,7 @@ import uuid  # noqa: F401 (Scripts often import it, and it is slow to load.)
 import warnings
 from base64 import b64decode
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -69,7 +70,15 @@ def _isolate(parent: Parent) -> None:
 
 def _fix_time_and_chance(job: Message) -> None:
     clock = time_machine.travel(job["now"], tick=False).start()
-    time.sleep = clock.shift
+    now, readings, asctime = time.time, count(), time.asctime
+
+    def read() -> float:
+        if next(readings) > 1000:  # The script is waiting for the time to pass.
+            clock.shift(0.001)
+        return now()
+
+    stopped = {"time": read, "sleep": clock.shift, "ctime": lambda at=None: asctime(time.localtime(at))}
+    vars(time).update(stopped, asctime=lambda parts=None: asctime(parts or time.localtime()))
     random.seed(job["seed"])
     os.urandom = random._urandom = random.Random(job["seed"]).randbytes  # type: ignore[attr-defined]
 
@@ -90,6 +99,7 @@ def _python(job: Message, lacks: Lacks) -> Loaded:
 
     scope: dict[str, Any] = {
         "__name__": "__main__",
+        "__file__": _FILE,
         "__builtins__": vars(builtins) | {"__import__": importing},
     }
     program = compile(job["code"], _FILE, "exec")

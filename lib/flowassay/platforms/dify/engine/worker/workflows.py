@@ -59,8 +59,12 @@ class Conversation:
                 self.turns.append(turn)
                 try:
                     engine = self._engine(inputs, system)
-                except Exception as error:
-                    turn["stop"] = {"node": getattr(error, "node", ""), "reason": complaint(error)}
+                except (Unusable, ValueError) as error:
+                    node = getattr(error, "node", None)
+                    turn["stop"] = {
+                        "node": node or "",
+                        "reason": complaint(error) if node is None else str(error),
+                    }
                     break
                 self._drive(engine, turn)
                 turn["outputs"] = as_json(engine.runtime_state.outputs)
