@@ -1,11 +1,18 @@
 """Code and templates inside nodes. They are parsed, and never run."""
 
 import re
+from functools import lru_cache
+from typing import Any
+
+from msgspec.structs import replace
 
 from flowassay.errors import quote
 from flowassay.platforms.dify.python_code import check_python
-from flowassay.platforms.graph import Workflow
+from flowassay.platforms.graph import Script, Workflow
 from flowassay.platforms.rules import STRUCTURE, Findings, check, error, rule, warning
+from flowassay.records import Finding
+
+Typed = tuple[tuple[str, str], ...]
 
 MAX_SCRIPT_CHARS = 200_000
 MOST_ITEMS = 30  # Of texts or objects in a code node's output, by default.
@@ -15,24 +22,36 @@ _JAVASCRIPT_MAIN = re.compile(r"\bfunction\s+main\b|\bmain\s*=")
 
 @check
 def scripts_fit(workflow: Workflow) -> Findings:
+    can_install = not workflow.settings.get("fixed_sandbox")
     for node in workflow.nodes.values():
         for script in node.scripts:
             if len(script.text) > MAX_SCRIPT_CHARS:
                 message = f"Its code is over {MAX_SCRIPT_CHARS:,} characters long, and was not checked."
                 yield warning("too-large", node.id, message)
-            elif script.language == "python3":
-                types = {
-                    name: workflow.type_of(each) if each else "any" for name, each in script.inputs.items()
-                }
-                yield from check_python(node.id, script, types, not workflow.settings.get("fixed_sandbox"))
-            elif script.language == "jinja2":
-                # Most workflows have no template, and need not wait for Jinja's import.
-                from flowassay.platforms.dify.jinja_template import check_template
+            else:
+                inputs = tuple(
+                    (name, workflow.type_of(each) if each else "any") for name, each in script.inputs.items()
+                )
+                found = _faults(
+                    script.language, script.text, inputs, tuple(script.outputs.items()), can_install
+                )
+                yield from (replace(each, node=node.id) for each in found)
 
-                yield from check_template(node.id, script)
-            elif not _JAVASCRIPT_MAIN.search(script.text):
-                message = "The code defines no function main."
-                yield error("script-inputs", node.id, message, "Dify calls main.")
+
+@lru_cache(maxsize=32)
+def _faults(language: Any, text: str, inputs: Typed, outputs: Typed, can_install: bool) -> list[Finding]:
+    """Parsing is slow, and a repair or a later round of a request leaves most scripts as they were."""
+    script = Script(language, text, {name: None for name, _ in inputs}, dict(outputs))
+    if language == "python3":
+        return list(check_python("", script, dict(inputs), can_install))
+    if language == "jinja2":
+        # Most workflows have no template, and need not wait for Jinja's import.
+        from flowassay.platforms.dify.jinja_template import check_template
+
+        return list(check_template("", script))
+    if _JAVASCRIPT_MAIN.search(text):
+        return []
+    return [error("script-inputs", "", "The code defines no function main.", "Dify calls main.")]
 
 
 @rule("long-list", STRUCTURE, "Code may return a longer list than Dify allows.")
