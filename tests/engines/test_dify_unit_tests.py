@@ -127,6 +127,31 @@ LISTED = dify(
 )
 
 
+def looping(rounds, *body):
+    """A loop that asks a model until it says that it is done."""
+    counter = {"label": "n", "var_type": "number", "value_type": "constant", "value": 0}
+    settings = {"break_conditions": [condition("ask.text", "is", "done")], "logical_operator": "and"}
+    add = {"variable_selector": ["again", "n"], "operation": "+=", "input_type": "constant", "value": 1}
+    nodes = [
+        block(
+            "again", "loop", start_node_id="first", loop_count=rounds, loop_variables=[counter], **settings
+        ),
+        block("first", "loop-start", "again"),
+        ASK | {"parentId": "again"},
+        block("keep", "assigner", "again", items=[add]),
+        *body,
+    ]
+    return dify([TEXT, *nodes, end("again.n")], "start again end", " ".join(each["id"] for each in nodes[1:]))
+
+
+SECOND_FAILS = script("return {'out': 1 / (2 - n)}", "number", parent="again", n="again.n")
+COPES = script("import importlib\nimportlib.import_module('pandas')")
+COPES["data"] |= {
+    "error_strategy": "default-value",
+    "default_value": [{"key": "out", "type": "string", "value": "x"}],
+}
+
+
 def posted(**values):
     return {"expect": [{"service": "http", "target": "https://a.example/", "values": values}]}
 
@@ -215,6 +240,12 @@ def posted(**values):
             {"input": {}, "outputs": {"answer": ""}},
             "inconclusive",
         ),
+        (looping(3), {"outputs": {"out": 3}}, "inconclusive"),
+        (looping(3), {"ai": [{"text": "done"}], "outputs": {"out": 1}}, "passed"),
+        (looping(3, SECOND_FAILS), {"runs": ["End"]}, "inconclusive"),
+        (looping(3, SECOND_FAILS), {"ai": [{"text": "more"}], "runs": ["End"]}, "failed"),
+        (looping(400), {"runs": ["End"]}, "inconclusive"),
+        (chain(TEXT, COPES, end("code.out")), {"outputs": {"out": "x"}}, "inconclusive"),
         (LISTED, {"runs": ["End"]}, "failed"),
     ],
 )
@@ -299,7 +330,7 @@ def test_a_guessed_branch_is_not_covered(tmp_path):
 
 
 @pytest.mark.parametrize("secret", ["correcthorse", 'a "quoted" wörd/+', "long" + "qwertyuiop" * 90])
-def test_no_secret_reaches_junit_or_a_draft(tmp_path, secret):
+def test_no_secret_reaches_junit_or_a_draft(tmp_path, secret, capsys):
     variable = {"variable": "q", "type": "paragraph", "default": secret}
     app = chain(
         inputs(variable),
@@ -312,8 +343,8 @@ def test_no_secret_reaches_junit_or_a_draft(tmp_path, secret):
     command = ["test", str(tmp_path / "app.json"), "--tests"]
     assert main([*command, str(tmp_path / "tests.json"), "--junit", str(tmp_path / "junit.xml")]) == 1
     assert main([*command, str(tmp_path / "draft.yaml"), "--draft"]) == 0
-    for name in ("junit.xml", "draft.yaml"):
-        text = (tmp_path / name).read_text()
+    files = [(tmp_path / name).read_text() for name in ("junit.xml", "draft.yaml")]
+    for text in (*files, capsys.readouterr().out):
         assert not any(piece in text for piece in ("correct", "quoted", "qwerty")), text
 
 
@@ -353,3 +384,21 @@ def test_swapping_the_branches_of_a_real_export_fails(outside, tmp_path):
     assert judge(tmp_path, app, **test)
     verdict = judge(tmp_path, swapped(app), **test)
     assert verdict.status == "failed" and check["title"] in verdict.reasons[0]
+
+
+def test_renaming_a_key_in_a_real_export_fails(outside, tmp_path):
+    app = yaml.safe_load((outside / "dify" / "sv-book-translation.yml").read_text())
+    node = next(each["data"] for each in app["workflow"]["graph"]["nodes"] if each["data"]["type"] == "code")
+    test = {
+        "input": {"input_text": "Hello"},
+        "ai": [{"text": "你好"}],
+        "outputs": {"final": {"mentions": ["你好"]}},
+    }
+    assert judge(tmp_path, app, **test)
+    (key,) = node["outputs"]
+    node["code"] = node["code"].replace(f'"{key}"', '"other"')
+    assert (
+        judge(tmp_path, app, **test)
+        .reasons[0]
+        .startswith(f'"{node["title"]}" failed: Output {key} is missing')
+    )

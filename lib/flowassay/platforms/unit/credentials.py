@@ -51,23 +51,33 @@ class Hider:
         self.placeholders: dict[str, str] = {}
         self._environment = Redactor()
         found = {each for each in _secrets_in(list(sources), nodes) if len(each) >= SHORTEST_SECRET}
-        self._declared = sorted({form for each in declared for form in _spellings(each)})
+        self._declared = sorted(
+            {form for each in declared for form in _spellings(each)}, key=lambda each: (-len(each), each)
+        )
         self.known = sorted({*found, *self._declared}, key=lambda each: (-len(each), each))
 
     def text(self, text: str) -> str:
         for secret in self.known:
             if secret in text:
                 text = text.replace(secret, self._placeholder(secret))
-        for secret in self._declared:  # A message may have cut one short.
+        text = self.without_declared(text)
+        for form in _FORMS:
+            text = form.sub(self._without_group, text)
+        return self._environment.answer(text) or ""
+
+    def without_declared(self, text: str) -> str:
+        """Hide only what is declared to be secret, whole or cut short."""
+        for secret in self._declared:
+            if secret in text:
+                text = text.replace(secret, self._placeholder(secret))
+        for secret in self._declared:
             while (
                 len(secret.strip("…")) > _SHORTEST_PIECE
                 and (start := text.find(secret[:_SHORTEST_PIECE])) >= 0
             ):
                 piece = commonprefix([secret, text[start : start + len(secret)]])  # noqa: RUF071
                 text = f"{text[:start]}…{text[start + len(piece) :]}"
-        for form in _FORMS:
-            text = form.sub(self._without_group, text)
-        return self._environment.answer(text) or ""
+        return text
 
     def data(self, value: Any, is_secret: bool = False) -> Any:
         """Copy data without its credentials. A long word that looks random goes too, as it could be one."""

@@ -97,22 +97,19 @@ def run_tests(
     suite = Suite(
         [*runnable], file.fixtures, graph.catalogue, engine, complete=False, folder=folder_of(tests)
     )
-    verdicts = []
+    hider, verdicts = hider_for(graph, [file.fixtures, *(test.data for test in file.tests)]), []
     for test, as_run in zip(file.tests, runnable, strict=True):
         if not chosen or test.name in chosen:
             start = time.perf_counter()
             result = next(suite.run(graph, [as_run]))
             if test.expect is None and engine.asks_by_post:
                 result = without_effects(result)
-            verdicts.append(verdict_of(test, result, graph, time.perf_counter() - start))
+            verdict = verdict_of(test, result, graph, time.perf_counter() - start)
+            for lines in (verdict.reasons, verdict.observed):
+                lines[:] = map(hider.without_declared, lines)
+            verdicts.append(verdict)
             if progress:
                 progress(verdicts[-1])
     coverage = coverage_of(graph, [each.trace for each in verdicts if each.status != "inconclusive"])
-    errors = str(check).splitlines() if check.findings else []
-    return Results(
-        Path(workflow),
-        verdicts,
-        coverage,
-        errors,
-        hider_for(graph, [file.fixtures, *(test.data for test in file.tests)]),
-    )
+    errors = hider.without_declared(str(check)).splitlines() if check.findings else []
+    return Results(Path(workflow), verdicts, coverage, errors, hider)

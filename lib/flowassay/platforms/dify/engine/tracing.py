@@ -60,7 +60,9 @@ class Tracer:
             doubt = self.follower.take(step)
             if step["node"] in self.workflow.nodes:
                 self._add_step(step, number in fatal, began[step["node"]])
-            if number in fatal[-1:]:
+            if step["status"] == "failed" and _NOT_INSTALLED.search(step["error"]):  # Even if it was handled.
+                self.trace.unserved = self.trace.unserved or Stop(step["node"], _one_line(step["error"]))
+            elif number in fatal[-1:] and not self.trace.unserved:
                 self._end_at(step, doubt)
 
     def _chain_of_failure(self, steps: list[Data], last: int) -> list[int]:
@@ -94,7 +96,7 @@ class Tracer:
 
     def _end_at(self, step: Data, doubt: Doubt | None) -> None:
         name, reason, doubts = step["node"], _one_line(step["error"]), self.trace.doubts
-        if isinstance(self.standins.cut, Unserved) or _NOT_INSTALLED.search(reason):
+        if isinstance(self.standins.cut, Unserved):
             self.trace.unserved = Stop(name, reason)
         elif doubt and (name in doubts.route or not self._is_foreseen(name, reason, doubt)):
             cause = doubts.described(doubt, self.workflow)
