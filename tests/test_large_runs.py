@@ -72,6 +72,18 @@ def test_a_second_leaderboard_is_read_and_one_of_edited_scores_is_not(tmp_path, 
     pd.testing.assert_frame_equal(flowassay.load(tmp_path / "run").leaderboard(), first)
 
 
+def test_later_stages_read_the_scores_that_were_kept(tmp_path):
+    run = flowassay.import_results(FRAME, tmp_path / "run")
+    for kept in (run.scores, run.scores.assign(value=0.5)):
+        shutil.rmtree(tmp_path / "out", ignore_errors=True)
+        flowassay.Tables(run, tmp_path / "out").keep(scores=kept)
+        later = flowassay.Tables(flowassay.load(run.folder), tmp_path / "out")
+        pd.testing.assert_frame_equal(later.read("scores", "02_scoring"), kept)
+    flowassay.Tables(run, tmp_path / "before").keep(scores=run.scores)
+    grown = flowassay.import_results(FRAME.assign(arm=list("vvvwww")), run.folder)
+    pd.testing.assert_frame_equal(flowassay.Tables(grown, tmp_path / "before").read("scores", ""), run.scores)
+
+
 def test_the_documented_query_runs_in_duckdb(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     flowassay.import_results(FRAME, "data/runs/results")

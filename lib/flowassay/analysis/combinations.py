@@ -64,7 +64,7 @@ def contract_failures(run: Results) -> pd.DataFrame:
     keys = set(broken[KEY].itertuples(index=False, name=None))
     if "structured_report" in run.metrics:
         keys |= {trial.key for trial in run.run.trials if _gives_up(trial)}
-    is_listed = pd.MultiIndex.from_frame(trials[KEY]).isin(keys)
+    is_listed = pd.MultiIndex.from_frame(trials[KEY]).isin(keys) if keys else False
     return trials.assign(broke_contract=trials["termination"].isin(["rejected", "degraded"]) | is_listed)
 
 

@@ -135,7 +135,7 @@ def _decoder(not_a_number: object, repeated: list[str] | None = None) -> json.JS
     return json.JSONDecoder(
         parse_constant=constant,
         parse_float=finite,
-        parse_int=lambda digits: int(digits) if finite(digits) else 0,
+        parse_int=lambda digits: int(digits) if len(digits) < 300 or finite(digits) else 0,
         object_pairs_hook=None if repeated is None else pairs,
     )
 

@@ -6,6 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from math import isnan
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ class _ByCase:
         ranks = cases.get_indexer(names)[codes]
         self.order = np.argsort(ranks, kind="stable")
         self.starts = np.searchsorted(ranks[self.order], np.arange(len(cases) + 1))
-        coded = (table[name].factorize() for name in columns)
+        coded = (table[name].factorize(use_na_sentinel=False) for name in columns)
         self._columns = [(own.astype("int32"), distinct.to_numpy(object)) for own, distinct in coded]
 
     def positions(self, cases: range) -> Any:
@@ -60,7 +61,7 @@ class _Parts:
         cases, marks = results.tags.index, _marks(results)
         self._mark_numbers = {mark: number for number, mark in enumerate(sorted(marks["mark"].unique()))}
         self._trials = _ByCase(results.trials, [], cases)
-        self._values = _ByCase(results.scores.dropna(subset="value"), [*KEY, "metric", "value"], cases)
+        self._values = _ByCase(results.scores, [*KEY, "metric", "value"], cases)
         self._marks = _ByCase(marks, [*KEY, "mark"], cases)
         self._listed: list[msgspec.Raw] = []
 
@@ -76,7 +77,8 @@ class _Parts:
     def part(self, number: int, cases: range) -> bytes:
         values: dict[TrialKey, dict[str, float]] = defaultdict(dict)
         for case, arm, repeat, metric, value in self._values.rows(cases):
-            values[case, arm, repeat][metric] = value
+            if not isnan(value):
+                values[case, arm, repeat][metric] = value
         marks: dict[TrialKey, set[int]] = defaultdict(set)
         for case, arm, repeat, mark in self._marks.rows(cases):
             marks[case, arm, repeat].add(self._mark_numbers[mark])
@@ -85,7 +87,7 @@ class _Parts:
             case, rows, views = self._results.study.cases[rank], [], []
             for position in self._trials.positions(range(rank, rank + 1)).tolist():
                 trial = stored[position]
-                own, found = values[trial.key], sorted(marks.get(trial.key, ()))
+                own, found = values[key := trial.key], sorted(marks.get(key, ()))
                 rows.append([self._arms[trial.arm], trial.repeat, found, *map(own.get, names)])
                 views.append(self._views.of(trial, own))
             listed = {"id": case.id, "request": _opening(case), "tags": case.tags, "part": str(number)}
@@ -143,7 +145,7 @@ def _put_beside(folder: Path, name: str, text: str) -> None:
 
 def _packed(content: bytes) -> str:
     """Base64 cannot close a tag, whatever an answer holds."""
-    return base64.b64encode(gzip.compress(content, 5, mtime=0)).decode()
+    return base64.b64encode(gzip.compress(content, 3, mtime=0)).decode()
 
 
 def _marks(results: Details) -> pd.DataFrame:

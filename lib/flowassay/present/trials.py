@@ -4,11 +4,12 @@ import difflib
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from html import escape
 from itertools import chain
 from typing import Any
+
+from msgspec import Struct
 
 from flowassay.errors import quote
 from flowassay.present.display import paragraph, shortened, show_markup, trials_link, wrapped
@@ -21,6 +22,8 @@ from flowassay.targets.model.embedding import EMBEDDED
 __all__ = ["show_attempts"]
 
 LONGEST_TEXT = 50_000
+# Steps repeat their figures, and writing one takes longer than looking it up.
+_number = lru_cache(2**14)(number)
 _TITLES = {
     "generate": "Answer",
     "review": "Review",
@@ -44,15 +47,13 @@ def message_text(message: Message) -> str:
     return "\n".join(as_text(each) for each in (content, message.get("tool_calls")) if each)
 
 
-@dataclass(frozen=True)
-class StepView:
+class StepView(Struct, frozen=True):
     title: str
     note: str
     texts: list[tuple[str, str]]
 
 
-@dataclass(frozen=True, repr=False)
-class TrialView:
+class TrialView(Struct, frozen=True):
     """A trial made ready to read.
 
     All is plain text except `drawing`, which is SVG. `prompt` is set where it is not the arm's.
@@ -107,10 +108,7 @@ class TrialViews:
         findings = assessment.findings if assessment else []
         shown = {name: self._shown(name, value) for name, value in values.items()}
         headline = [shown[metric.name] for metric in self.main[:4] if metric.name in shown]
-        messages = trial.steps[0].request.get("messages", []) if trial.steps else []
-        # An agent's last turn has the prompt with all that it remembered.
-        messages = trial.steps[-1].request.get("messages", messages) if trial.steps else []
-        system = next((as_text(each["content"]) for each in messages if each.get("role") == "system"), None)
+        system = _system_prompt(trial.steps)
         if nodes := _node_table(trial.steps):
             system = ""  # Each node has its own.
         return TrialView(
@@ -130,6 +128,14 @@ class TrialViews:
             prompt=None if system == self.prompts[trial.arm] else system,
             nodes=nodes,
         )
+
+
+def _system_prompt(steps: list[Step]) -> str | None:
+    # An agent's last turn has the prompt with all that it remembered.
+    for message in steps[-1].request.get("messages", steps[0].request.get("messages", ())) if steps else ():
+        if message.get("role") == "system":
+            return as_text(message["content"])
+    return None
 
 
 def _value(value: float, metric: Metric) -> str:
@@ -166,7 +172,7 @@ def _steps(trial: Trial, request: str) -> Iterator[StepView]:
 
 
 def _received(step: Step) -> list[tuple[str, str | None]]:
-    calls = "\n".join(f"{call.name}({call.arguments})" for call in step.tool_calls)
+    calls = "\n".join(f"{call.name}({call.arguments})" for call in step.tool_calls) if step.tool_calls else ""
     return [
         ("Reasoning", step.reasoning),
         ("Tool calls", calls),
@@ -178,6 +184,8 @@ def _received(step: Step) -> list[tuple[str, str | None]]:
 def _node_table(steps: list[Step]) -> list[list[str]]:
     """Add up each node's runs and calls, in the order in which the nodes started. A sum with a gap is a dash."""
     runs, calls = [each for step in steps for each in step.nodes or ()], [step for step in steps if step.node]
+    if not (runs or calls):
+        return []
 
     def row(title: str, runs: list[NodeRuns], calls: list[Step]) -> list[str]:
         took = [[step.tokens, step.seconds, step.cost] for step in calls if not step.error or step.tokens]
@@ -203,20 +211,20 @@ def _node_table(steps: list[Step]) -> list[list[str]]:
             + (" (failed)" if any(each.error for each in own) else "")
         )
         rows.append(row(title, own, [step for step in calls if step.node == node]))
-    return [["Node", "Calls", "Tokens", "Seconds", "Cost"], *rows, row("All", runs, calls)] if rows else []
+    return [["Node", "Calls", "Tokens", "Seconds", "Cost"], *rows, row("All", runs, calls)]
 
 
 def _measures(step: Step) -> str:
     notes = [
-        step.tokens is not None and f"{number(step.tokens)} tokens",
-        step.seconds is not None and f"{number(step.seconds)} s",
-        step.cost is not None and f"${number(step.cost)}",
+        step.tokens is not None and f"{_number(step.tokens)} tokens",
+        step.seconds is not None and f"{_number(step.seconds)} s",
+        step.cost is not None and f"${_number(step.cost)}",
         step.finish_reason == "length" and "cut off",
         step.shared > 1 and f"one of {step.shared} records in the call",
         step.delay > 0 and f"delayed {number(step.delay)} s",
         step.fault,
     ]
-    return " · ".join(note for note in notes if isinstance(note, str))
+    return " · ".join([note for note in notes if isinstance(note, str)])
 
 
 def marked_changes(before: str, after: str) -> str:

@@ -17,6 +17,8 @@ from flowassay.storage.durable import write_atomically
 from flowassay.storage.tables import file_states, read_table
 
 HANDOVER = ".stages"
+# Names the version of the run whose own scores a table is, so that later stages need not hold a second copy.
+_OWN = ".own"
 # Programs look for these, so they are published even with no rows.
 ALWAYS = {"decision", "trials", "scores", "findings", "deductions", "leaderboard", "comparisons", "stability"}
 ALWAYS |= {"pass_k", "tool_calls", "reviews"}
@@ -31,7 +33,7 @@ class Tables:
 
     def __init__(self, run: Results, out: str | Path = "") -> None:
         self._parameters = {"RUN": str(run.folder.resolve()), "METRIC": run.chosen_metric}
-        self._in_a_report = bool(out)
+        self._run, self._in_a_report = run, bool(out)
         self._names: dict[str, str] = {}
         state = digest([self._parameters, file_states(run.folder), package_version()])
         self.folder = Path(out or f".flowassay/tables/{state}").resolve()
@@ -50,7 +52,11 @@ class Tables:
     def keep(self, **tables: pd.DataFrame) -> None:
         """Store tables under their names, for later stages to read. One that is taken gets a number."""
         for name, table in tables.items():
-            write_atomically(self._path(self._free_name(name)), _plain(table).to_parquet(index=False))
+            path, table = self._path(self._free_name(name)), _plain(table)
+            path.with_suffix(_OWN).unlink(missing_ok=True)
+            write_atomically(path, table.to_parquet(index=False))
+            if name == "scores" and table.equals(self._run.unedited_scores):
+                path.with_suffix(_OWN).write_text(self._run.version)
 
     def write(self, **tables: pd.DataFrame) -> None:
         """Store tables as `keep` does, and publish those that have rows as CSV files of the report."""
@@ -71,6 +77,8 @@ class Tables:
             raise InputError(
                 f"{stage} has stored no table {name}. Put that back, or use the bundled notebook."
             )
+        if (own := path.with_suffix(_OWN)).exists() and own.read_text() == self._run.version:
+            return self._run.unedited_scores.copy(deep=False)
         return read_table(path)
 
 

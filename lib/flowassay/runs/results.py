@@ -52,6 +52,7 @@ class Results:
         self._tables = TableCache(
             folder, self._files, [package_version(), self.study], may_store=study is None
         )
+        self.version = self._tables.version
         self._derived: dict[str, pd.DataFrame] = {}
         self.chosen_metric = metric
 
@@ -77,7 +78,7 @@ class Results:
         """Do as `derived` does for a table that is made from the `scores`, unless those may have been edited."""
         if "scores" in vars(self):
             return build(self.scores)
-        return self.derived(name, lambda: build(self._unedited_scores)).copy()
+        return self.derived(name, lambda: build(self.unedited_scores)).copy()
 
     @cached_property
     def ratings(self) -> pd.DataFrame:
@@ -119,10 +120,11 @@ class Results:
     @cached_property
     def scores(self) -> pd.DataFrame:
         """A row for each trial and metric, in which an arbitrated value stands."""
-        return self._unedited_scores.copy(deep=False)
+        return self.unedited_scores.copy(deep=False)
 
     @cached_property
-    def _unedited_scores(self) -> pd.DataFrame:
+    def unedited_scores(self) -> pd.DataFrame:
+        """The `scores` of this `version` of the run, whatever a notebook has done to those."""
         scores = self._stored_scores()
         if self.ratings["arbitrated"].any():
             scores = scoretables.with_arbitration(scores, self.ratings)
@@ -134,7 +136,7 @@ class Results:
 
         def build() -> pd.DataFrame:
             users = {name: scorer.higher_is_better for name, scorer in stored_metrics(self.run).items()}
-            return metrics_table(self.study, self._unedited_scores, users)
+            return metrics_table(self.study, self.unedited_scores, users)
 
         return {
             fields["name"]: Metric(**fields) for fields in self.derived("metrics", build).to_dict("records")

@@ -97,8 +97,10 @@ def _scores_frame(groups: Iterable[tuple[list[Row], int]]) -> pd.DataFrame:
     for own, position in groups:
         rows += own
         positions += [position] * len(own)
-    types = {"metric": "str", "value": float, "source": "str", "reason": "str"}
-    return pd.DataFrame(rows, columns=list(types)).astype(types).assign(trial=np.array(positions, int))
+    metric, value, source, reason = ([row[place] for row in rows] for place in range(4))
+    texts = pd.DataFrame({"metric": metric, "source": source, "reason": reason}, dtype="str")
+    texts.insert(1, "value", np.array(value, float))
+    return texts.assign(trial=np.array(positions, int))
 
 
 def _with_errors(study: Study, trials: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from flowassay.storage.store import DERIVED
 
 # Lists the columns of Python objects, which are kept as JSON: Parquet has no mixed types or lone surrogates.
 _AS_JSON = "flowassay:json"
+_ROWS_CHECKED = 10_000
 _UNUSABLE = OSError, ValueError, TypeError, pa.ArrowException
 
 
@@ -38,7 +39,8 @@ class TableCache:
         self, run: Path, states: dict[str, tuple[int, int]], context: object, may_store: bool
     ) -> None:
         self._run, self._states, self.may_store = run, states, may_store
-        self._folder = run / DERIVED / f"tables-{digest([states, context])}"
+        self.version = digest([states, context])
+        self._folder = run / DERIVED / f"tables-{self.version}"
         self._held: dict[str, bytes] = {}
 
     def _path(self, name: str) -> Path:
@@ -66,8 +68,11 @@ class TableCache:
         for other in set(self._folder.parent.glob("tables-*")) - {self._folder}:
             shutil.rmtree(other, ignore_errors=True)
         content = _encoded(table)
-        # A table that Parquet would change is built each time.
-        if (again := read_table(content)).equals(table) and again.dtypes.equals(table.dtypes):
+        # A table that Parquet would change is built each time. Any rows show that, unless they hold Python objects.
+        is_typed = len(table) > _ROWS_CHECKED and not (table.dtypes == "object").any()
+        tried = table[:_ROWS_CHECKED] if is_typed else table
+        again = read_table(_encoded(tried) if is_typed else content)
+        if again.equals(tried) and again.dtypes.equals(tried.dtypes):
             write_atomically(path, content)
 
 
