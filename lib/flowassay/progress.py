@@ -16,19 +16,27 @@ def is_watched() -> bool:
     return sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
 
 
-def progress(items: Iterable[T], doing: str, unit: str, total: int | None = None) -> Iterable[T]:
-    """Give the items back, and show on standard error how many have been taken."""
+def progress(
+    items: Iterable[T], doing: str, unit: str, total: int | None = None, slow: bool = False
+) -> Iterable[T]:
+    """Give the items back, and show on standard error how many have been taken.
+
+    If one item can be `slow`, that shows from the start.
+    """
     total = len(items) if isinstance(items, Sized) else total
     if not is_watched():
-        return _with_lines(items, doing, unit if total is None else f"of {total:,} {unit}")
+        return _with_lines(items, doing, unit if total is None else f"of {total:,} {unit}", slow)
     from tqdm import tqdm
 
-    return tqdm(items, doing, total, leave=False, unit=f" {unit}", delay=BAR_AFTER_SECONDS)
+    pace = {"miniters": 1, "mininterval": 0} if slow else {"delay": BAR_AFTER_SECONDS}
+    return tqdm(items, doing, total, leave=False, unit=f" {unit}", **pace)
 
 
-def _with_lines(items: Iterable[T], doing: str, of: str) -> Iterator[T]:
+def _with_lines(items: Iterable[T], doing: str, of: str, slow: bool) -> Iterator[T]:
     """Write a line each time that the work has gone on twice as long."""
     began, due = monotonic(), float(LINE_AFTER_SECONDS)
+    if slow:
+        print(f"{doing}: 0 {of}.", file=sys.stderr, flush=True)
     for done, item in enumerate(items, 1):
         yield item
         if (seconds := monotonic() - began) >= due:

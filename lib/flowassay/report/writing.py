@@ -68,7 +68,7 @@ def _build(run: Path, metric: str, notebooks: list[Path], folder: Path) -> Recei
         (folder / "executed").mkdir()
         parameters = {"RUN": str(run.resolve()), "METRIC": metric, "OUT": str(folder / "tables")}
         executed = {}
-        for notebook in progress(notebooks, "Running the notebooks", "stages"):
+        for notebook in progress(notebooks, "Running the notebooks", "stages", slow=True):
             copy = folder / "executed" / notebook.name
             executed[notebook.name] = execute(notebook, copy, parameters, notebook.resolve().parent)
     results = Details(run, metric)
