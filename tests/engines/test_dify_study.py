@@ -20,6 +20,12 @@ STUDY, (CASE,) = (
 START = start(message="paragraph", amount="number")
 
 
+def values_of(run):
+    """The measured scores of the run's one trial."""
+    assert len(run.trials) == 1
+    return run.scores.dropna(subset="value").set_index("metric")["value"].to_dict()
+
+
 def refund(decider=None, ports=("true", "false"), summary="summarize.text", write=None):
     nodes = [
         START,
@@ -138,16 +144,14 @@ def test_a_repaired_answer_in_yaml_is_run_and_drawn(run_arms, server):
     run = run_arms(["a"], repairs=1)
     (trial,) = run.run.trials
     assert trial.termination == "repaired"
-    assert run.scores_of[trial.key]["total"] == 100
+    assert values_of(run)["total"] == 100
     assert "Escalate" in run.scorer.draw(trial.output, [])
 
 
 def test_an_echo_fails_unless_the_tests_ask_for_exactly_that(run_arms):
     def executable(outputs, folder):
         test = {"name": "one", "input": {"message": "Hello", "amount": 1}, "outputs": outputs}
-        return run_arms(["echo"], folder, CASE | {"tests": [test]}).scores_of["refund", "echo", 1][
-            "executable"
-        ]
+        return values_of(run_arms(["echo"], folder, CASE | {"tests": [test]}))["executable"]
 
     assert executable({"summary": {"mentions": ["Hello"]}}, "weak") == 0
     assert executable({"summary": "Hello"}, "exact") == 1
@@ -176,7 +180,7 @@ def test_a_tests_file_is_read_beside_the_cases_or_else_made_up(run_arms, server,
         if content:
             (tmp_path / "note.txt").write_text(content)
         run = run_arms(["a"], case=CASE | {"tests": [test]})
-        assert run.scores_of["refund", "a", 1].get("executable") == executable
+        assert values_of(run).get("executable") == executable
     assert len(server.requests) == 1
 
 
