@@ -75,6 +75,7 @@ def both_outputs():
         (chain(ASK), {"fixtures": {"knowlege": {}}}, 'Did you mean "knowledge"'),
         (chain(ASK), {"nodes": {"Aks": "openai/b"}}, 'no node "Aks" calls a model'),
         (chain(ASK), {"model": None}, '"model" is missing.*"Ask"'),
+        (chain(ASK), {"fixture": "x.yaml"}, 'Did you mean "fixtures"'),
         (chain(ASK), {"today": "tomorrow"}, "today"),
         (chain(ASK), {"prompt": "app.yml"}, "prompt would not reach"),
         (
@@ -88,6 +89,17 @@ def both_outputs():
 def test_what_is_unclear_or_would_be_made_up_is_refused(load, export, keys, message):
     with pytest.raises(InputError, match=message):
         load(export, ARM | keys)
+
+
+def test_a_tag_does_not_take_the_place_of_the_input_unnoticed(load):
+    export = chain(ASK, first=form({"variable": "text"}, {"variable": "notes", "required": False}))
+    with pytest.raises(InputError, match=r'the column "text" would fill.*Write input: text'):
+        load(export, cases=[{"text": "long"}])
+    assert (
+        load(export, ARM | {"input": "text"}, [{"text": "long"}]).arms[0].settings["inputs"]
+        == "text: the input"
+    )
+    assert load(export, cases=[{"text": "q0"}]).arms[0].settings["inputs"] == "text: the input"
 
 
 def test_files_need_a_variable(load, tmp_path):

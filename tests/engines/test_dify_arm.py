@@ -268,6 +268,18 @@ def test_secrets_work_and_stay_out_of_the_run(run, server, tmp_path):
     assert [each for each in secrets if each in text_in(tmp_path / "run")] == []
 
 
+def test_what_a_script_makes_of_a_secret_is_not_kept(run, tmp_path):
+    variables = [{"name": "word", "value_type": "secret", "value": "open sesame please"}]
+    sign = code("sign", "return {'result': x.encode().hex()}", x="env.word")
+    relay = code("relay", "return {'result': x[::-1]}", x="sign.result")
+    plain = code("plain", "return {'result': x.upper()}", x="start.text")
+    results = run(
+        chain(sign, relay, plain, asking("ask", "{{#start.text#}}"), environment_variables=variables), cases=1
+    )
+    gave = {each.node: each.gave for each in results.run.trials[0].steps[-1].nodes}
+    assert [gave["Sign"], gave["Relay"], gave["Plain"]] == ["", "", '{"result": "Q0"}']
+
+
 def test_the_cap_stops_a_workflow_between_its_nodes(run, server):
     results = run(two_steps(max_tokens=7), cases=4, max_cost=2.5 * A_CALL, concurrency=1)
     assert (len(server.requests), scores(results)) == (3, [1])

@@ -19,7 +19,7 @@ from flowassay.study.arms import refuse_secrets
 from flowassay.study.cases import draw_subset, read_cases, with_tags_spelt_alike
 from flowassay.study.judges import read_judge
 from flowassay.study.routes import read_route
-from flowassay.study.studyfile import ModelFile, StudyFile
+from flowassay.study.studyfile import DefendedArmFile, ModelFile, StudyFile
 from flowassay.targets.table import TARGETS, targets_of
 
 
@@ -111,6 +111,11 @@ def _take_targets(data: dict[str, Any], path: Path) -> dict[str, dict[str, Any]]
                 rivals |= {*ModelFile.__struct_fields__}
             if rival := min(rivals & keys.keys(), default=None):
                 raise InputError(f"{path}: arms.{name}: give either {key} or {rival}, not both.")
+            for other in keys.keys() - {key, *TARGETS[key].beside, *DefendedArmFile.__struct_fields__}:
+                if meant := closest(other, TARGETS[key].beside):
+                    raise InputError(
+                        f"{path}: unknown key {quote(other)} in arms.{name}. Did you mean {quote(meant)}?"
+                    )
             own = {each: keys[each] for each in (key, *TARGETS[key].beside) if each in keys}
             given = own if TARGETS[key].beside else own[key]
             taken[name] = {key: TARGETS[key].read(given, path.parent, f"{path}: arms.{name}.{key}")}

@@ -41,10 +41,12 @@ def unclear(run: Details) -> list[str]:
 
 def cut_offs(run: Details) -> list[str]:
     """Count the answers that ran into a token limit, and say whose limit that was."""
-    models = {arm.name: None if arm.nodes else arm.model for arm in run.study.arms}
+    arms = {arm.name: arm for arm in run.study.arms}
 
     def whose(arm: str) -> str:
-        if not (model := models[arm]):
+        if arms[arm].nodes:
+            return " (in one of its nodes)"
+        if not (model := arms[arm].model):
             return ""
         if "max_tokens" in model.defaults:
             return f" (by the benchmark's limit of {model.limit:,} tokens, or the model's own)"

@@ -44,7 +44,7 @@ def origin(results: Details) -> list[str]:
         return [" ".join([text, *credits]).strip()]
     days = results.days
     when = "" if not days else f" on {days[0]}" if len(days) == 1 else f" between {days[0]} and {days[-1]}"
-    roles = ("model", "reviewer", "agent", "function", "http", "dify", "workflow")
+    roles = ("workflow", "model", "reviewer", "agent", "function", "http", "dify")
     models = dict.fromkeys(
         arm.description[role] for arm in study.arms for role in roles if role in arm.description
     )

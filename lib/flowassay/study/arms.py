@@ -23,6 +23,7 @@ _SECRET_HEADER = re.compile(r"auth|key|token|secret|password|cookie|signature|cr
 _SECRET = re.compile(
     r"api[-_]?key|secret|password|authorization|credentials|[-_]token$|^token$", re.IGNORECASE
 )
+_TITLES_IN = re.compile(r"arms\..+\.(nodes|fixtures\.(tool|agent|knowledge))\.")
 # Each of these would answer a trial without one real call of its own, or change who is called.
 _RESERVED = {"model", "messages", "api_base", "base_url", "n", "stream", "cache", "caching", "mock_response"}
 _RESERVED |= {"num_retries", "max_retries", "fallbacks", "drop_params", "timeout"}
@@ -70,7 +71,7 @@ def _is_no_key(value: str, place: str) -> bool:
     """A service's body may name a variable, a route's keys are tags and patterns, and a workflow's are titles."""
     return (
         ".route." in place
-        or place.endswith((".nodes.", ".tool.", ".knowledge."))
+        or bool(_TITLES_IN.fullmatch(place))
         or (".http." in place and bool(VARIABLE.search(value)))
     )
 

@@ -46,9 +46,14 @@ class Form:
         fitting = [name for name, each in free.items() if each.get("type") in types]
         return [name for name in fitting if free[name].get("required")] or fitting
 
+    @property
+    def text_variables(self) -> list[str]:
+        """The variables that could take a case's text."""
+        return self._free("paragraph", "text-input")
+
     def text_variable(self, named: str, is_chat: bool) -> str | None:
         """Find the variable for the text, which a chat takes as its query. Raise ValueError if that is unclear."""
-        names = [named] if named else [] if is_chat else self._free("paragraph", "text-input")
+        names = [named] if named else [] if is_chat else self.text_variables
         if len(names) > 1 or (self.variables and not set(names) <= self.variables.keys()):
             raise ValueError(f"say with input which variable gets the text: {', '.join(self.variables)}")
         return names[0] if names else None

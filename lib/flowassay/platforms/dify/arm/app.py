@@ -16,7 +16,7 @@ from flowassay.inputs.files import read_bytes
 from flowassay.inputs.jsontext import at, strings_in
 from flowassay.platforms.dify.arm import models, wiring
 from flowassay.platforms.dify.arm.fixtures import files_named, read_fixtures, refuse_lacking
-from flowassay.platforms.dify.arm.outcomes import TraceReader
+from flowassay.platforms.dify.arm.outcomes import TraceReader, handling
 from flowassay.platforms.dify.engine.export import MODELS
 from flowassay.platforms.dify.engine.inputs import start_inputs
 from flowassay.platforms.dify.engine.jobs import Job
@@ -85,15 +85,18 @@ class DifyApp(App):
         self._find_models(
             [name for name in self._live if export.kind(name) in MODELS and name not in job.pinned]
         )
+        self._given = [
+            title
+            for name, title in self._titles.items()
+            if job.fixtures_of(name) or export.kind(name) == "http-request"
+        ]
         self._find_secrets(cases)
         self.version = self._version()
 
     def _wire(self, cases: Sequence[Case], where: str) -> None:
         export, has_files = self._engine.export, any(case.files for case in cases)
         tags = list(dict.fromkeys(tag for case in cases for tag in case.tags))
-        self._inputs = wiring.Inputs(
-            self._keys, export.nodes[self._start], export.is_chat, tags, has_files, where
-        )
+        self._inputs = wiring.Inputs(self._keys, export.nodes[self._start], export.is_chat, cases, where)
         read = dict.fromkeys(wiring.columns_in([self._inputs.given, self._fixtures, self._keys.today]))
         for column in read:
             refuse_unknown(
@@ -113,10 +116,8 @@ class DifyApp(App):
 
     def _vet(self, cases: Sequence[Case], where: str) -> Job:
         """Try each case on the start node, as a server would before it ran anything. Give the last one's job."""
-        start, needed = (
-            self._engine.export.nodes[self._start],
-            wiring.columns_in([self._fixtures, self._keys.today]),
-        )
+        start = self._engine.export.nodes[self._start]
+        needed = wiring.columns_in([self._fixtures, self._keys.today])
         for case in cases:
             request = Request([{"role": "system", "content": ""}, *case.parts], columns=case.tags)
             try:
@@ -156,10 +157,12 @@ class DifyApp(App):
     def _find_secrets(self, cases: Sequence[Case]) -> None:
         """What the cases themselves hold is in the run already, and hiding it would spoil the answers."""
         self._hider = hider_for(self._engine.workflow, [self._fixtures])
-        declared = self._engine.secrets(self._fixtures.get("env", {}))
+        given = self._fixtures.get("env", {})
+        declared = self._engine.secrets(given)
         keys = filter(_LIKE_A_KEY.fullmatch, self._hider.known)
         in_cases = "\n".join(strings_in([[case.input, case.expected, case.messages] for case in cases]))
         self.secrets = [each for each in [*declared, *keys] if each not in in_cases]
+        self._private = handling(self.secrets, given, self._engine)
 
     def _version(self) -> str:
         export, keys = self._engine.export, self._keys
@@ -188,12 +191,14 @@ class DifyApp(App):
     @property
     def description(self) -> dict[str, str]:
         """What the report says of the arm."""
+        path = Path(self._keys.workflow)
         unsent = dict.fromkeys(name for each in self._settings.values() for name in each.unsent)
         said = {
-            "workflow": self._keys.workflow,
+            "workflow": path.name if path.is_absolute() else self._keys.workflow,
             "inputs": "; ".join(self._inputs.describe()),
             "answer": ", ".join(self._keys.answers),
             "today": self._keys.today,
+            "from fixtures": ", ".join(self._given),
             "not sent": ", ".join(unsent),
         }
         return {key: text for key, text in said.items() if text}
@@ -227,7 +232,7 @@ class DifyApp(App):
             return models.answer_from(call(self._titles[asked.node], sent))
 
         trace = self._engine.run(self._services(request, contents), model)
-        reader = TraceReader(self._engine, self._titles, self._settings, self._hider)
+        reader = TraceReader(self._engine, self._titles, self._settings, self._private, self._hider)
         return reader.outcome(trace, self._keys, self._fields)
 
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from flowassay.endings import CRASHED
 from flowassay.errors import quote
+from flowassay.inputs.jsontext import strings_in
 from flowassay.platforms.dify.arm.wiring import answer_in
-from flowassay.platforms.dify.engine.export import CONTAINERS
+from flowassay.platforms.dify.engine.export import CONTAINERS, MODELS, SERVICES, Data
 from flowassay.platforms.dify.engine.running import DifyEngine
+from flowassay.platforms.graph import closure
 from flowassay.platforms.testing.engine import Step, Stop, Trace
 from flowassay.platforms.testing.values import as_text
 from flowassay.platforms.unit.credentials import Hider
@@ -18,13 +21,39 @@ from flowassay.targets.workflow import Outcome
 LONGEST_TEXT = 600
 
 
+def handling(secrets: Collection[str], given: Data, engine: DifyEngine) -> set[str]:
+    """Find the nodes whose outputs could hold a secret in some encoding. `given` overrides the environment.
+
+    What a model or a service gives back is its own.
+    """
+    export, nodes = engine.export, engine.workflow.nodes
+
+    def has_secret(value: Any) -> bool:
+        return any(secret in text for text in strings_in(value) for secret in secrets)
+
+    def readers(source: str, fields: Collection[str] = ()) -> list[str]:
+        return [
+            name
+            for name, node in nodes.items()
+            if export.kind(name) not in (*MODELS, *SERVICES, "http-request")
+            and any(each.node == source and (not fields or each.field in fields) for each in node.references)
+        ]
+
+    held = [
+        name for name, each in export.environment.items() if has_secret([each.get("value"), given.get(name)])
+    ]
+    scripted = [name for name, node in nodes.items() if has_secret([each.text for each in node.scripts])]
+    return closure([*scripted, *(readers("env", held) if held else ())], readers)
+
+
 @dataclass(frozen=True)
 class TraceReader:
-    """`titles` are the nodes' by id, and `asking` are those that call a model."""
+    """`titles` are the nodes' by id, `asking` are those that call a model, and the `private` ones handle a secret."""
 
     engine: DifyEngine
     titles: Mapping[str, str]
     asking: Collection[str]
+    private: Collection[str]
     hider: Hider
 
     def outcome(self, trace: Trace, wiring: Wiring, fields: Collection[str]) -> Outcome:
@@ -71,7 +100,7 @@ class TraceReader:
         name, outputs = steps[-1].node, steps[-1].outputs
         # A model's time is its calls' own, with no waiting in line, and a container's is its nodes'.
         is_timed = name not in self.asking and self._kind(name) not in CONTAINERS
-        is_shown = outputs and self._kind(name) not in ("llm", "end", "answer")
+        is_shown = outputs and name not in self.private and self._kind(name) not in ("llm", "end", "answer")
         return NodeRuns(
             self.titles[name],
             len(steps),

@@ -13,11 +13,16 @@ from flowassay.platforms.dify.engine.export import Data, Export
 from flowassay.platforms.dify.engine.inputs import declared_inputs
 from flowassay.platforms.reading import as_list
 from flowassay.platforms.testing.values import as_text
+from flowassay.records import Case
 from flowassay.targets.difyform import ALL_OUTPUTS, Form, Wiring
 
 INPUT = "input"
 _PLACEHOLDER = re.compile(r"\{\{([^{}#]+)\}\}")
 _FILES = ("file", "file-list")
+
+
+def _placeholder(name: str) -> str:
+    return "{{" + column_key(name) + "}}"
 
 
 def column_in(value: Any) -> str | None:
@@ -47,40 +52,45 @@ def filled(value: Any, cells: Mapping[str, str]) -> Any:
 class Inputs:
     """Where each of the start node's variables gets its value. `given` has a fixed value or a {{column}} for each."""
 
-    def __init__(
-        self,
-        wiring: Wiring,
-        start: Data,
-        is_chat: bool,
-        columns: Collection[str],
-        has_files: bool,
-        where: str,
-    ) -> None:
+    def __init__(self, wiring: Wiring, start: Data, is_chat: bool, cases: Sequence[Case], where: str) -> None:
         self.variables = declared_inputs(start)
         for name in [*wiring.inputs, *filter(None, [wiring.input])]:
             refuse_unknown(name, self.variables, f"{where}: the workflow has no variable {quote(name)}.")
         plain = [name for name, each in self.variables.items() if each.get("type") not in _FILES]
-        self.given: Data = {
-            name: f"{{{{{column_key(name)}}}}}" for name in plain if column_key(name) in columns
-        }
+        columns = {tag for case in cases for tag in case.tags}
+        self.given: Data = {name: _placeholder(name) for name in plain if column_key(name) in columns}
         self.given |= wiring.inputs
         self.form = Form(self.variables, set(self.given))
-        is_placed = not wiring.input and INPUT in columns_in(self.given)
         try:
-            if not is_placed and (holder := self.form.text_variable(wiring.input, is_chat)):
-                self.given[holder] = f"{{{{{INPUT}}}}}"
+            if holder := self._holder_of_text(wiring, is_chat, cases):
+                self.given[holder] = _placeholder(INPUT)
         except ValueError as problem:
-            raise InputError(
-                f"{where}: {problem}. Give the others in columns of their names, or in inputs."
-            ) from None
+            advice = "Give the others in columns of their names, or in inputs."
+            raise InputError(f"{where}: {problem}. {advice}") from None
         for name in self.given.keys() - set(plain):
             if columns_in(self.given[name]):
                 raise InputError(f'{where}: {name} takes a file. Name a case\'s file in the column "file".')
-        if len(self.form.file_variables) > 1 and has_files:
+        if len(self.form.file_variables) > 1 and any(case.files for case in cases):
             names = ", ".join(self.form.file_variables)
             raise InputError(
                 f"{where}: a case's files could go to any of {names}. Set all but one in inputs."
             )
+
+    def _holder_of_text(self, wiring: Wiring, is_chat: bool, cases: Sequence[Case]) -> str | None:
+        """A column may be a mere tag with a variable's name, so it must not take the input's place unnoticed."""
+        if wiring.input or is_chat or INPUT in columns_in(self.given):
+            return wiring.input
+        likely = Form(self.variables, wiring.inputs).text_variables
+        copies = (
+            name for name in likely if all(case.tags.get(column_key(name)) == case.input for case in cases)
+        )
+        holder = next(copies, None) or self.form.text_variable("", is_chat)
+        if likely and holder not in likely and any(case.input for case in cases):
+            raise ValueError(
+                f"the column {quote(column_key(likely[0]))} would fill the variable that the cases' input could go to. "
+                f"Write input: {likely[0]}, or else inputs: {{{likely[0]}: {quote(_placeholder(likely[0]))}}}"
+            )
+        return holder
 
     @property
     def text_variables(self) -> list[str]:
