@@ -25,11 +25,11 @@ def outside():
     return folder
 
 
-@pytest.fixture(scope="session", autouse=True)
+@pytest.fixture(scope="module", autouse=True)
 def no_engine(request, tmp_path_factory):
     """Hides the user's engines, except from their own tests, so that no result depends on them."""
     with pytest.MonkeyPatch.context() as patch:
-        if not any(test.path.parent.name == "engines" for test in request.session.items):
+        if request.path.parent.name != "engines":
             patch.setenv("FLOWASSAY_ENGINES", str(tmp_path_factory.mktemp("no engines")))
         yield
 

@@ -115,9 +115,10 @@ def test_a_subset_has_no_round_without_the_one_before(study, seed):
     assert {case.follows for case in cases} <= {"", *(case.id for case in cases)}
 
 
-def test_a_column_that_names_no_case_is_a_tag(study):
+def test_a_column_that_names_no_case_is_a_tag(study, capsys):
     (case,) = load_study(study([CASES[0] | {"follows": "policy"}])).cases
     assert (case.follows, case.tags) == ("", {"follows": "policy"})
+    assert "so it is a tag" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

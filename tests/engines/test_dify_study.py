@@ -7,11 +7,15 @@ from pathlib import Path
 
 import pytest
 import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import flowassay
 from exports import block, bound, condition, dify, if_else, llm, start, template
 from flowassay.present.decision import decision_of
-from flowassay.records import UNMEASURED
+from flowassay.records import UNMEASURED, Trial
+from test_static_checks import damaged
+from workflows import case, codes, scorer
 
 PAGE = (Path(__file__).parents[2] / "docs/tasks.md").read_text().partition("## Tasks for Dify")[2]
 STUDY, (CASE,) = (
@@ -135,7 +139,9 @@ def test_answers_are_graded_by_their_tests_and_the_grades_need_no_engine(
     }
     assert "swaps its two branches" in errors["fix"]["swapped"]
     assert '"Summarize" fails' in errors["message"]["crashes"]
+    assert "only-echoes" in set(errors["code"]["echo"])
     assert not is_form_only(run)
+    assert any("one of their tests was inconclusive" in each for each in decision_of(run).warnings)
 
 
 def test_a_repaired_answer_in_yaml_is_run_and_drawn(run_arms, server):
@@ -195,3 +201,12 @@ def test_validate_runs_the_reference_and_finds_blind_spots(cli, tmp_path):
     assert 'the branch "false" of "Decide"' in said
     assert 'uses "≥" for ">"' in said
     assert "the reference is not executable" in validate(2, reference=ANSWERS["swapped"])
+
+
+@settings(max_examples=40)
+@given(st.data())
+def test_no_damage_crashes_the_grader(data):
+    task = case(tests=CASE["tests"])
+    trial = Trial("c", "a", 1, "", "imported", output=json.dumps(damaged(data, ANSWERS["boundary"])))
+    graded = scorer("dify").on_engine([task]).assess(task, trial)
+    assert (graded.metrics["executable"] == 0) == bool(codes(graded, "error"))

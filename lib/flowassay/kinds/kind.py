@@ -74,7 +74,7 @@ class Kind:
     `take_expected` takes, the `setup_keys` go to the case's setup. `no_target` is the error for an arm with none.
     A user's scorer may take the place of the `replaceable` metrics, and only imported arms have the
     `recorded` ones. `own_cases` reads the cases of a study that names something other than a table for them,
-    and gives None for any other study.
+    and gives None for any other study. `why_unmeasured` ends the sentence "No fault was found in those, but ...".
     """
 
     study_file: type[StudyFile]
@@ -94,4 +94,6 @@ class Kind:
     no_target: str = NO_MODEL
     replaceable: tuple[str, ...] = ()
     recorded: tuple[str, ...] = ()
+    why_unmeasured: str = "they could not be passed either"
+    how_to_measure: str = ""
     own_cases: Callable[[Mapping[str, Any], Path], list[Case] | None] = lambda settings, path: None

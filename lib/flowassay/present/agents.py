@@ -5,11 +5,6 @@ import pandas as pd
 from flowassay.present.words import count, listing
 from flowassay.records import JUDGE
 
-HOW_TO_MEASURE = (
-    "To have them measured, let the agent end with a report: a model calls final_report, and your own agent "
-    'returns {"answer": ..., "status": ..., "values": ...}. Or add a judge with settles: completed.'
-)
-
 
 def trials_by_arm(rows: pd.DataFrame, chosen: pd.Series, first: str | None = None) -> str:
     """Say how many of each arm's rows are `chosen`, starting with the arm `first`."""

@@ -10,6 +10,7 @@ from flowassay.analysis.decision import Level, Policy, decide, gaps, unscored_me
 from flowassay.analysis.defences import FORM_AND_CONTENT, trade_offs
 from flowassay.analysis.grid import at_best, extremes, has_unmeasured, is_corrected, is_unmeasured
 from flowassay.analysis.pairs import comparisons
+from flowassay.kinds.table import kind_of
 from flowassay.present import agents, cautions, judges
 from flowassay.present.display import paragraph, wrapped
 from flowassay.present.words import RATE, amount, count, listing, number, p_is, points, printable, rounded
@@ -221,7 +222,7 @@ class _Story:
             return [
                 "Blocked: trials that were not measured could change the decision.",
                 f"So far, {self.on}, {scores}." if len(self.board) else "",
-                agents.HOW_TO_MEASURE,
+                kind_of(results.study).how_to_measure,
             ]
         if cause == "labels":
             return ["Blocked: answers that people have not labelled could change the decision."]
@@ -352,10 +353,11 @@ class _Story:
             rows = self.scores[self.scores["metric"] == metric.name]
             if (unmeasured := is_unmeasured(rows)).any():
                 trials = agents.trials_by_arm(rows[unmeasured | rows["value"].notna()], unmeasured)
-                advice = "" if self.row["cause"] == "not measured" else f" {agents.HOW_TO_MEASURE}"
+                kind = kind_of(self.results.study)
+                advice = "" if self.row["cause"] == "not measured" else f" {kind.how_to_measure}"
                 texts.append(
-                    f"Warning: “{metric.name}” was not measured in {trials}. No fault was found in those, but only "
-                    "an understanding of their text could pass them. Means count them as passes, and the intervals "
+                    f"Warning: “{metric.name}” was not measured in {trials}. No fault was found in those, but "
+                    f"{kind.why_unmeasured}. Means count them as passes, and the intervals "
                     f"and the decision allow for their being failures.{advice}"
                 )
         return texts

@@ -1,6 +1,7 @@
 """A study's cases: reading them, and drawing a stratified subset."""
 
 import re
+import sys
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
@@ -107,6 +108,8 @@ def _take_follows(sheet: Sheet) -> dict[int, str]:
     """Remove the `follows` column from the rows. If it names no other case, it is a tag."""
     ids = {cell_text(cell) for cell in sheet.cells("id").values()}
     if ids.isdisjoint(map(cell_text, sheet.cells("follows").values())):
+        if sheet.cells("follows"):
+            print(f'{sheet.path}: the column "follows" names no case\'s id, so it is a tag.', file=sys.stderr)
         return {}
     return {number: cell_text(sheet.rows[number].pop("follows")) for number in sheet.cells("follows")}
 

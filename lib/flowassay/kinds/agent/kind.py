@@ -175,6 +175,11 @@ def take_expected(_: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[str, Any
 
 
 AGENT = Kind(
+    why_unmeasured="only an understanding of their text could pass them",
+    how_to_measure=(
+        "To have them measured, let the agent end with a report: a model calls final_report, and your own agent "
+        'returns {"answer": ..., "status": ..., "values": ...}. Or add a judge with settles: completed.'
+    ),
     study_file=AgentStudy,
     repeats=10,
     succeeding="tasks are completed",

@@ -146,4 +146,9 @@ WORKFLOW = Kind(
     scorer=WorkflowScorer,
     recorded=tuple(RECORDED),
     own_cases=own_cases,
+    why_unmeasured="one of their tests was inconclusive",
+    how_to_measure=(
+        "The finding “not-measured” says what each test lacked. Add that to its fixtures or its ai, and run the "
+        "study again, which calls no model."
+    ),
 )

@@ -28,6 +28,7 @@ _PRICES = {
     rules.OVER_DESIGN: ("economy", 20, 20),
     rules.STYLE: ("readability", 20, 20),
 }
+DOES_NOTHING = ("no-result", "no-effect", "only-echoes")
 _ALL_NAMES_VAGUE = 80
 _SURPLUS_NODE = 10
 _FREE_SURPLUS = 1
@@ -38,7 +39,7 @@ def priced(findings: list[Finding], workflow: Workflow | None) -> list[Finding]:
     """Give static findings their points. An answer that is no workflow, or does nothing, loses all."""
 
     def lost(finding: Finding) -> dict[str, float]:
-        if workflow is None or (finding.code in ("no-result", "no-effect") and not finding.node):
+        if workflow is None or (finding.code in DOES_NOTHING and not finding.node):
             return dict.fromkeys(WEIGHTS, 100.0) if finding.severity == "error" else {}
         if finding.code == "vague-name":
             return {"readability": _ALL_NAMES_VAGUE / len(workflow.nodes)}

@@ -92,6 +92,7 @@ def _why_inconclusive(result: TestResult, workflow: Workflow) -> str:
     return f"{result.test.name} is inconclusive. {first.what} rests on {cause}."
 
 
+@rule("only-echoes", UNMET, "The workflow returns its input, and no node works on that.", REQUEST)
 def _asks_for_an_echo(tests: list[Test]) -> bool:
     """Tell whether every test expects nothing but values that it gives, word for word."""
     return bool(tests) and all(
@@ -229,7 +230,7 @@ class WorkflowScorer(Scorer):
         if (
             self.installed
             and _did_nothing(results)
-            and not any(each.code == "no-result" for each in findings)
+            and not any(each.code in rubric.DOES_NOTHING for each in findings)
         ):
             findings.append(
                 error("no-effect", "", "It writes, sends and returns nothing that any test asks for.")

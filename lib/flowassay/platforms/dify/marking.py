@@ -36,7 +36,7 @@ class DifyMarking(Marking):
     def emptiness(self) -> Findings:
         running = [node for node in self.nodes if node.id in self.workflow.reachable]
         if all(map(_only_passes_on, running)) and any(node.references for node in running):
-            yield error("no-result", "", "It only returns its input: no node works on that.")
+            yield error("only-echoes", "", "It only returns its input: no node works on that.")
 
     def style(self) -> Findings:
         for node in self.nodes:
