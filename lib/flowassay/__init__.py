@@ -14,7 +14,7 @@ _HOMES = {
     "list_tests": "platforms.unit.running",
     "Inconclusive": "platforms.unit.running",
     "load_study": "kinds.table",
-    "sample": "runs.sampling",
+    "sample": "present.sampling",
     "run_skill": "skills.job",
     "run_skill_sync": "skills.job",
     "Tables": "report.tables",

@@ -16,6 +16,7 @@ from flowassay.importers.imported import Frame
 from flowassay.present import sentences, statements, words
 from flowassay.present.decision import Decision, decision_of
 from flowassay.present.display import wrapped
+from flowassay.present.race import race_statement
 from flowassay.present.statements import Statement
 from flowassay.present.trials import TrialView, TrialViews
 from flowassay.records import Metric
@@ -103,7 +104,7 @@ class Run(Details):
         said = [f"{sentences.effect(row, chosen)} {finding}", sentences.power(row, self.unit)]
         if tags:
             said.append("This is one slice, so treat it as exploratory.")
-        elif chosen.yes_no:
+        elif chosen.yes_no and not self.study.race:
             said.append(
                 sentences.pooling(row, pairs.two_by_two(scores, chosen, [pair], pooled=True), self.unit)
             )
@@ -144,10 +145,32 @@ class Run(Details):
         return load(self.folder, self.chosen_metric)
 
     def plan(
-        self, gain: float, arms: Sequence[str] = (), power: float = 0.8, comparisons: int = 1
+        self,
+        gain: float | None = None,
+        arms: Sequence[str] = (),
+        power: float = 0.8,
+        comparisons: int = 1,
+        race: bool = False,
     ) -> Statement:
-        """Find the cases and repeats that would detect a gain of so many points, with this run as the pilot."""
-        return statements.plan_statement(planning.plan(self, gain, arms, power, comparisons))
+        """Find the cases and repeats that would detect a gain of so many points, with this run as the pilot.
+
+        `race` adds what a race of all the arms is likely to take, on those cases or else on as many as the run has.
+        """
+        if gain is None:
+            if not race:
+                raise InputError("Planning needs the gain that is worth finding, as in --gain 5, or --race.")
+            return race_statement(self, len(self.cases))
+        plan = planning.plan(self, gain, arms, power, comparisons)
+        said = statements.plan_statement(plan)
+        if race and len(designs := plan.designs):
+            alike = (designs["repeats"] - self.study.repeats).abs().idxmin()
+            said.sentences.extend(race_statement(self, int(designs["cases"][alike])).sentences)
+        return said
+
+    @property
+    def race(self) -> pd.DataFrame:
+        """For a raced run, a row for each arm: whether it is `still_in`, its `cases`, and what it `saved`."""
+        return self.decide().race
 
     def since(self, old: "Run", metrics: Sequence[str] = (), arms: Sequence[str] = ()) -> Statement:
         """Say what really changed from an older run of the same cases."""

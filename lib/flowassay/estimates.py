@@ -72,12 +72,16 @@ class ArmEstimate:
 
 @dataclass(frozen=True)
 class Estimate:
-    """The needs of the arms that lack trials. A total is None if any arm's part of it is unknown."""
+    """The needs of the arms that lack trials. A total is None if any arm's part of it is unknown.
+
+    `race` has lines on what a race would make of them.
+    """
 
     arms: list[ArmEstimate]
     spent: float = 0
     cap: float | None = None
     notes: tuple[str, ...] = ()
+    race: tuple[str, ...] = ()
 
     @property
     def trials(self) -> int:
@@ -105,9 +109,8 @@ class Estimate:
             f"Trials missing: {self.trials:,}; calls needed: {_count(self.calls)}; "
             f"tokens: {_count(self.tokens)}; cost: {cost}."
         )
-        return "\n".join(
-            [*self.notes, *map(str, self.arms), total, *self._about_the_cap(priced), "No call was made."]
-        )
+        after = [*self._about_the_cap(priced), *self.race, "No call was made."]
+        return "\n".join([*self.notes, *map(str, self.arms), total, *after])
 
     def _about_the_cap(self, priced: Range | None) -> Iterator[str]:
         if self.cap is None or not priced:

@@ -467,7 +467,7 @@ class Study(Record, frozen=True):
     `scales` has the lowest and highest possible value of the imported metrics for which they were given.
     `file` is a digest of the study file's path, which helps to tell an edited study from another one.
     Each of the `judges` gives the metric of its name. `truths` names, for an imported metric that a judge gave,
-    the value that trials have `recorded` with people's label for it.
+    the value that trials have `recorded` with people's label for it. `race` says that it was last run as one.
     """
 
     name: str
@@ -493,6 +493,7 @@ class Study(Record, frozen=True):
     scales: dict[str, tuple[float, float]] = {}
     judges: dict[str, Judge] = {}
     truths: dict[str, str] = {}
+    race: bool = False
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from flowassay.analysis.decision import Level, Policy
 from flowassay.analysis.grid import has_unmeasured
+from flowassay.analysis.stopped import is_raced, looked_at
 from flowassay.errors import InputError
 from flowassay.records import MEASURES, OUTAGE, Metric, policy_problem
 from flowassay.runs.results import KEY, Results
@@ -48,7 +49,7 @@ def planned_scores(results: Results, scores: pd.DataFrame, policy: Policy) -> pd
     )
     measures = [name for name in names if name in MEASURES and name not in results.metrics]
     spent = trials.melt([*KEY, "cluster", "source"], measures, var_name="metric")
-    scores = pd.concat([scores, spent]) if measures else scores
+    scores = pd.concat([scores, results.marked(spent)]) if measures else scores
     arms, cases = pd.Index(results.arms), pd.Index(list(results.clusters))
     lacking = np.ones(
         (len(arms) + 1, len(cases) + 1), bool
@@ -73,7 +74,9 @@ def prices(trials: pd.DataFrame, arms: Sequence[str]) -> pd.Series:
     """Find what an answer takes in each of these arms, on the cases for which all of them have a figure.
 
     The result is named after the first of cost, tokens and seconds that they have for half of the cases.
+    Where a race has marked the `trials`, each is for the cases of the arms that went furthest.
     """
+    trials = looked_at(trials)
     answered = trials[trials["arm"].isin(arms) & (trials["termination"] != "provider_error")]
     taken = answered[list(MEASURES)]
     # An error has no figure, and stands at its arm's mean. Its case stays in, as it may be a dear one for the others.
@@ -83,5 +86,15 @@ def prices(trials: pd.DataFrame, arms: Sequence[str]) -> pd.Series:
     for measure in MEASURES:
         known = by_case[measure].unstack().reindex(columns=list(arms)).dropna()
         if 2 * len(known) >= common and known.any(axis=None):
-            return known.mean().rename(measure)
+            taken = _scaled_up(by_case[measure].unstack()) if is_raced(trials) else known.mean()
+            return taken.rename(measure)
     return pd.Series(dtype=float)
+
+
+def _scaled_up(spent: pd.DataFrame) -> pd.Series:
+    """Each column's mean, corrected for how dear its own cases were in the fullest columns."""
+    counts = spent.count()
+    usual = spent.loc[:, counts == counts.max()].mean(axis=1)
+    dearness = spent.notna().mul(usual, axis=0).sum() / counts / usual.mean()
+    # Rounded, so that equal prices tie.
+    return (spent.mean() / dearness.where(dearness > 0, 1)).map(lambda price: float(f"{price:.10g}"))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import ceil, inf, isfinite, nan
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
@@ -17,8 +18,10 @@ from flowassay.analysis.grid import (
     is_judged,
     is_unmeasured,
 )
+from flowassay.analysis.leaving import beaten_by, entrants, is_over
 from flowassay.analysis.pairs import Pair, comparisons, pick
 from flowassay.analysis.ranking import leaderboard
+from flowassay.analysis.stopped import is_raced, last_looks, looked_at
 from flowassay.records import OUTAGE, Metric
 from flowassay.stats import ALPHA
 from flowassay.stats.paired import PairedTest, differences_needed, sign_flip_p
@@ -59,37 +62,70 @@ class Policy:
         return list(dict.fromkeys([self.metric, *(level.metric for level in self.bar)]))
 
 
-def candidates(scores: pd.DataFrame, tests: pd.DataFrame, policy: Policy) -> pd.DataFrame:
+def candidates(
+    scores: pd.DataFrame, tests: pd.DataFrame, policy: Policy, prices: Mapping[str, float] | None = None
+) -> pd.DataFrame:
     """List the ranked arms, best first, with what the decision needs to know of each.
 
-    `tests` are the metric's `comparisons` of all pairs. `clears_bar` goes by the arm's means. `bar_doubt` is
-    under 1 if the arm is shown to miss the bar on another metric, which takes it out of the running. An arm is
-    `good_enough` if it clears the bar and is shown to lose less than the margin to every arm in the running.
+    `tests` are the metric's `comparisons` of all pairs. `clears_bar` goes by the arm's means, and is `settled` if
+    its intervals agree. `bar_doubt` is under 1 if the arm is shown to miss the bar on another metric, which it then
+    `misses`. That takes it out of the `running`, and so does being `beaten_by` another arm in a race. An arm is
+    `good_enough` if it clears the bar and has no `rivals`: arms in the running to which it could lose the margin.
     """
     metric = policy.metric
     boards = leaderboard(scores, policy.metrics, policy.alpha)
-    arms = boards[boards["metric"] == metric.name].dropna(subset="mean")
-    # An arm that never scores is no use, whatever the bar.
-    arms["clears_bar"] = arms["mean"] > metric.minimum if metric.scale and metric.higher_is_better else True
-    arms["bar_doubt"] = inf
-    for level in policy.bar:
-        board = boards[boards["metric"] == level.metric.name].set_index("arm").reindex(arms["arm"])
-        board = board.set_axis(arms.index)
-        arms["clears_bar"] &= level.is_met(board["mean"])
-        if level.metric != metric:
-            reach = board["high" if level.metric.higher_is_better else "low"] - board["mean"]
-            doubt = (reach / (level.value - board["mean"])).abs().mask(level.is_met(board["mean"]))
-            arms["bar_doubt"] = arms["bar_doubt"].clip(upper=doubt.fillna(inf))
-    running = arms["arm"][arms["bar_doubt"] >= 1]
-    worst = tests["low"] if metric.higher_is_better else -tests["high"]
-    best = tests["high"] if metric.higher_is_better else -tests["low"]
-    at_least = dict(zip(zip(tests["arm_b"], tests["arm_a"], strict=True), worst, strict=True))
-    at_least |= zip(zip(tests["arm_a"], tests["arm_b"], strict=True), -best, strict=True)
-    within = [
-        all(at_least.get((arm, rival), nan) > -policy.margin for rival in running if rival != arm)
+    board = boards[(boards["metric"] == metric.name) & boards["mean"].notna()]
+    arms = {name: column.to_numpy() for name, column in board.items()} | _against_the_bar(
+        board, boards, policy
+    )
+    arms["price"] = np.array([(prices or {}).get(arm, 0) for arm in arms["arm"]], float)
+    worst, best = metric.sign * tests[["low", "high"][:: metric.sign]].to_numpy(float).T
+    firsts, seconds = tests["arm_a"].tolist(), tests["arm_b"].tolist()
+    at_least = dict(zip(zip(seconds, firsts, strict=True), worst, strict=True))
+    at_least |= zip(zip(firsts, seconds, strict=True), -best, strict=True)
+    arms["running"] = arms["bar_doubt"] >= 1
+    if is_raced(scores):
+        arms["beaten_by"] = beaten_by(arms, at_least, policy.margin)
+        arms["running"] &= pd.isna(arms["beaten_by"])
+        arms["clears_bar"] = arms["clears_bar"] & arms["running"]
+        arms["settled"] |= arms["look"] == 1
+    running = arms["arm"][arms["running"]]
+    rivals = [
+        [rival for rival in running if rival != arm and not at_least.get((arm, rival), nan) > -policy.margin]
         for arm in arms["arm"]
     ]
-    return arms.assign(good_enough=arms["clears_bar"] & pd.Series(within, arms.index, bool))
+    arms["good_enough"] = arms["clears_bar"] & np.array([not each for each in rivals], bool)
+    return pd.DataFrame(arms | {"rivals": pd.Series(rivals, dtype=object)})
+
+
+def _against_the_bar(arms: pd.DataFrame, boards: pd.DataFrame, policy: Policy) -> dict[str, Any]:
+    """The columns of `candidates` that are about the bar. An arm is `fit` if it clears that on the other metrics."""
+    metric, everyone = policy.metric, np.ones(len(arms), bool)
+    # An arm that never scores is no use, whatever the bar.
+    clears = (
+        arms["mean"].to_numpy(float) > metric.minimum
+        if metric.scale and metric.higher_is_better
+        else everyone
+    )
+    fit, surely, surely_not = everyone, clears, ~everyone
+    doubt, misses = np.full(len(arms), inf), np.full(len(arms), None)
+    for level in policy.bar:
+        board = boards[boards["metric"] == level.metric.name].set_index("arm").reindex(arms["arm"])
+        worst, mean, best = board[["low", "mean", "high"][:: level.metric.sign]].to_numpy(float).T
+        clears, surely = clears & level.is_met(mean), surely & level.is_met(worst)
+        surely_not = surely_not | ~(level.is_met(best) | np.isnan(best + mean))
+        if level.metric != metric:
+            fit = fit & level.is_met(mean)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                own = np.where(level.is_met(mean), inf, np.abs((best - mean) / (level.value - mean)))
+            doubt, misses = np.fmin(doubt, own), np.where(own < 1, level.metric.name, misses)
+    return {
+        "clears_bar": clears,
+        "fit": fit,
+        "settled": surely | surely_not,
+        "bar_doubt": doubt,
+        "misses": misses,
+    }
 
 
 def decide(
@@ -107,11 +143,10 @@ def decide(
     if unscored := unscored_metrics(scores, policy):
         row: dict[str, Any] = {"decision": "blocked", "cause": "no scores"}
     else:
-        arms = candidates(scores, tests, policy)
-        row = _on_shared_cases(arms, tests, scores, policy, prices or {})
+        row = _on_shared_cases(candidates(scores, tests, policy, prices), tests, scores, policy)
         if row["cause"] == "close" and has_unmeasured(scores, policy.metrics):
             row, scores = _if_the_lead_stands(row, scores, policy) or (row, scores)
-        if row["decision"] != "blocked" and _could_change(row, scores, policy):
+        if row["decision"] != "blocked" and _could_change(row, scores, policy, prices):
             row = {"decision": "blocked", "cause": "missing", "leader": row["leader"]}
             if _unchecked(scores, policy).any():
                 row["cause"] = "labels"
@@ -119,9 +154,9 @@ def decide(
     # Outages are named first, as running again cures them.
     if (
         row["decision"] == "blocked"
-        and row["cause"] != "labels"
+        and row["cause"] not in ("labels", "race")
         and has_unmeasured(scores, lacking)
-        and not (scores["source"] == OUTAGE).any()
+        and not (looked_at(scores)["source"] == OUTAGE).any()
     ):
         row["cause"] = "not measured"
     return pd.DataFrame([row | {"metric": policy.metric.name}], columns=COLUMNS)
@@ -139,7 +174,7 @@ def _if_the_lead_stands(
     filled = scores.assign(value=scores["value"].mask(is_unmeasured(scores), against))
     tests = comparisons(filled, [policy.metric], None, policy.planned, policy.alpha, policy.test)
     arms = candidates(filled, tests, policy)
-    then = _on_shared_cases(arms, tests, filled, policy, {})
+    then = _on_shared_cases(arms, tests, filled, policy)
     means = arms["mean"][arms["clears_bar"]].round(12)
     leads = (
         then["cause"] == "close" and then["leader"] == row["leader"] and (means == means.iloc[0]).sum() == 1
@@ -160,6 +195,9 @@ def _ends(rows: pd.DataFrame, policy: Policy) -> tuple[pd.Series, pd.Series]:
 
 def unscored_metrics(scores: pd.DataFrame, policy: Policy) -> list[str]:
     """List the metrics of the policy that no arm has a value for, or that an arm which answered lacks."""
+    if is_raced(scores):  # An arm that left early may have had no occasion for one.
+        looks = last_looks(scores)
+        scores = scores[scores["arm"].isin(looks.index[looks == looks.max()])]
     arms = scores[scores["value"].notna()].groupby("metric")["arm"].nunique()
     answering = arms.get(policy.metric.name, 0)
     return [
@@ -170,8 +208,10 @@ def unscored_metrics(scores: pd.DataFrame, policy: Policy) -> list[str]:
 
 
 def _on_shared_cases(
-    arms: pd.DataFrame, tests: pd.DataFrame, scores: pd.DataFrame, policy: Policy, prices: Mapping[str, float]
+    arms: pd.DataFrame, tests: pd.DataFrame, scores: pd.DataFrame, policy: Policy
 ) -> dict[str, Any]:
+    if is_raced(scores) and not is_over(entrants(arms, last_looks(scores))):
+        return {"decision": "blocked", "cause": "race"}
     if arms.empty:
         return {"decision": "blocked", "cause": "no shared cases"}
     if not arms["clears_bar"].any():
@@ -180,10 +220,9 @@ def _on_shared_cases(
     alone = scores["arm"].nunique() == 1
     if alone and not policy.bar:
         return {"decision": "undecided", "arm": leader, "cause": "alone", "leader": leader}
-    if good := list(arms["arm"][arms["good_enough"]]):
-        arm = min(good, key=lambda arm: prices.get(arm, 0))
-        running = arms["arm"][arms["bar_doubt"] >= 1]
-        own = pick(tests, [(rival, arm) for rival in running])
+    if arms["good_enough"].any():
+        arm = arms["arm"][arms["price"][arms["good_enough"]].idxmin()]
+        own = pick(tests, [(rival, arm) for rival in arms["arm"][arms["running"]]])
         best = (own["real"] & (policy.metric.sign * own["difference"] > 0)).all()
         cause = "alone" if alone else "best" if best else "margin"
         return {"decision": "ship", "arm": arm, "cause": cause, "leader": leader}
@@ -197,7 +236,7 @@ def _study_needed(
     """The rivals, and the size at which the last of them would fall behind or be shown to miss the bar."""
     metric = policy.metric
     least, most = extremes(applicable(scores, metric)["value"], metric)
-    others = arms[(arms["arm"] != leader) & (arms["bar_doubt"] >= 1)].set_index("arm")
+    others = arms[(arms["arm"] != leader) & arms["running"]].set_index("arm")
     own = pick(tests, [(rival, leader) for rival in others.index]).set_index("arm_a")
     own = own[~(own["real"] & (metric.sign * own["difference"] > 0))]
     sizes = []
@@ -221,7 +260,11 @@ def _study_needed(
 
 
 def gaps(scores: pd.DataFrame, metrics: Sequence[Metric]) -> pd.DataFrame:
-    """Take the rows that have a value or ought to, and add an empty one for each case that an arm lacks."""
+    """Take the rows that have a value or ought to, and add an empty one for each case that an arm lacks.
+
+    In a race, an arm ought to have the cases up to its last look.
+    """
+    scores = looked_at(scores)
     arms = pd.DataFrame({"arm": scores["arm"].unique()})
     parts = []
     for metric in metrics:
@@ -230,6 +273,8 @@ def gaps(scores: pd.DataFrame, metrics: Sequence[Metric]) -> pd.DataFrame:
             cells = rows.drop_duplicates("case").drop(columns="arm").merge(arms, "cross")
             have = pd.MultiIndex.from_frame(rows[["case", "arm"]])
             lacking = cells[~pd.MultiIndex.from_frame(cells[["case", "arm"]]).isin(have)]
+            if is_raced(scores):
+                lacking = lacking[lacking["look"] <= lacking["arm"].map(last_looks(scores)).astype(float)]
             parts.append(lacking.assign(value=nan, source=OUTAGE))
     return pd.concat(parts, ignore_index=True)
 
@@ -243,7 +288,9 @@ def _unchecked(scores: pd.DataFrame, policy: Policy) -> pd.Series:
     return marks & is_judged(scores)
 
 
-def _could_change(row: Mapping[str, Any], scores: pd.DataFrame, policy: Policy) -> bool:
+def _could_change(
+    row: Mapping[str, Any], scores: pd.DataFrame, policy: Policy, prices: Mapping[str, float] | None
+) -> bool:
     """Whether some values of the missing answers would give another decision."""
     rows = gaps(scores, policy.metrics)
     unchecked = _unchecked(rows, policy)
@@ -259,7 +306,7 @@ def _could_change(row: Mapping[str, Any], scores: pd.DataFrame, policy: Policy) 
         """The candidates, if the missing answers of these rows were the best possible and the others the worst."""
         filled = rows.assign(value=rows["value"].fillna(best.where(lucky, worst)))
         tests = comparisons(filled, [policy.metric], None, policy.planned, policy.alpha, policy.test)
-        return candidates(filled, tests, policy).set_index("arm")
+        return candidates(filled, tests, policy, prices).set_index("arm")
 
     if row["decision"] == "ship":
         return not supposing(rows["arm"] != row["arm"]).loc[row["arm"], "good_enough"]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from flowassay.analysis.differences import Paired
 from flowassay.analysis.grid import Cells, Columns, Grid, at_best, is_corrected, rows_of, uncorrected
+from flowassay.analysis.stopped import at_shared_look, is_raced, looked_at, stopped_effects
 from flowassay.records import Metric
 from flowassay.stats import ALPHA
 from flowassay.stats.corrections import holm_factors, leader_factors
@@ -44,8 +45,15 @@ def comparisons(
     is b less a. `real`, `p_holm`, `low` and `high` agree at the level `alpha`, and `p` is the pair's value before
     it was multiplied by `family`. Of the `clusters`, so many are `differing`, which allows no p under `min_p`.
     `cases` were compared and `dropped` were not, and `spread` is a case's standard deviation.
+    A raced run has a test and families of its own, which allow for the stopping.
     """
     columns, parts = ["metric", "arm_a", "arm_b", *EFFECT], []
+    if is_raced(scores):
+        found = [row for metric in metrics for row in stopped_effects(scores, metric, alpha)]
+        table = (
+            pd.DataFrame(found, columns=columns) if found else pd.DataFrame(columns=columns).astype(EFFECT)
+        )
+        return table if pairs is None else pick(table, pairs)
     for metric in metrics:
         tests, families, wanted = _tested(Grid(scores, metric), pairs, planned, test)
         if len(wanted):
@@ -154,14 +162,14 @@ def pick(tests: pd.DataFrame, pairs: Iterable[Pair]) -> pd.DataFrame:
 
 def paired_levels(scores: pd.DataFrame, metric: Metric, pair: Pair) -> dict[str, float]:
     """Give the two arms' means over the cases on which they are compared."""
-    grid = Grid(scores, metric)
+    grid = Grid(at_shared_look(scores, pair), metric)
     columns = [grid.arms.index(arm) for arm in pair]
     return {grid.arms[arm]: grid.mean(arm, grid.cases_of(*columns)) for arm in columns}
 
 
 def paired_means(scores: pd.DataFrame, metric: Metric, pair: Pair) -> pd.DataFrame:
     """Give the two arms' means, with a row for each case on which they are compared. A judge's are its own."""
-    grid = Grid(uncorrected(scores), metric)
+    grid = Grid(uncorrected(at_shared_look(scores, pair)), metric)
     columns = [grid.arms.index(arm) for arm in pair]
     means = pd.DataFrame(grid.means[:, columns], pd.Index(grid.cases, name="case"), list(pair))
     return means[grid.cases_of(*columns)]
@@ -179,7 +187,7 @@ def two_by_two(
     columns = ["metric", "arm_a", "arm_b", "both", "only_a", "only_b", "neither"]
     if not len(pairs) or is_corrected(scores, metric):
         return pd.DataFrame(columns=columns)
-    rows = at_best(rows_of(scores, metric), metric).dropna(subset="value")
+    rows = at_best(looked_at(rows_of(scores, metric)), metric).dropna(subset="value")
     table = rows.groupby(["case", "repeat", "arm"] if pooled else ["case", "arm"])["value"].min().unstack()
     present = _present(pairs, {arm: column for column, arm in enumerate(table.columns)})
     a, b = np.array(present, int).reshape(-1, 2).T

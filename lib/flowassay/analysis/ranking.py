@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from flowassay.analysis.grid import Columns, Grid, at_best, rows_of
-from flowassay.analysis.pairs import Pair, verdicts
+from flowassay.analysis.pairs import Pair, comparisons, verdicts
+from flowassay.analysis.stopped import is_raced, stopped_leaderboard
 from flowassay.records import Metric
 from flowassay.stats import ALPHA
 from flowassay.stats.clusters import Clusters
@@ -41,7 +42,10 @@ def leaderboard(scores: pd.DataFrame, metrics: Iterable[Metric], alpha: float = 
     An answer that was not measured counts at its best in the mean, and at any value in the interval.
     People's labels correct a judge's scores.
     An arm with too few cases to be ranked comes last, and has no mean.
+    In a raced run each arm has its mean at its last `look`, and the intervals allow for the stopping.
     """
+    if is_raced(scores):
+        return stopped_leaderboard(scores, metrics, alpha)
     return pd.DataFrame(
         [row for metric in metrics for row in _standings(Grid(scores, metric), alpha)], columns=BOARD
     )
@@ -88,6 +92,8 @@ def tiered_leaderboard(
     test: PairedTest = sign_flip_p,
 ) -> pd.DataFrame:
     """Give one metric's `leaderboard` with its `tiers`, whose tests are at the level `alpha`."""
+    if is_raced(scores):
+        return tiers(leaderboard(scores, [metric]), comparisons(scores, [metric], alpha=alpha), metric)
     grid = Grid(scores, metric)
     return tiers(pd.DataFrame(_standings(grid), columns=BOARD), verdicts(grid, planned, alpha, test), metric)
 
@@ -108,9 +114,13 @@ def tiers(board: pd.DataFrame, tests: pd.DataFrame, metric: Metric) -> pd.DataFr
     left = list(board["arm"][board["mean"].notna()])
     while left:
         number = max(tier.values(), default=0) + 1
-        tier |= {arm: number for arm in left if (left[0], arm) not in beats}
+        # In a race, an arm may have left for one that was overtaken later.
+        ahead = left if is_raced(board) else left[:1]
+        unbeaten = [arm for arm in left if not any((other, arm) in beats for other in ahead)]
+        tier |= dict.fromkeys(unbeaten or left, number)
         left = [arm for arm in left if arm not in tier]
-    return board.assign(tier=board["arm"].map(tier))
+    board = board.assign(tier=board["arm"].map(tier))
+    return board.sort_values("tier", kind="stable") if is_raced(board) else board
 
 
 def by_tag(scores: pd.DataFrame, metrics: Sequence[Metric], tags: pd.DataFrame) -> pd.DataFrame:

@@ -51,6 +51,8 @@ def check_for_regression(
     """
     unchecked = [] if metrics else _added_by_hand(old, new)
     paired = _pairs(old, new, arms)
+    _refuse_stopped(old, [a for a, _ in paired])
+    _refuse_stopped(new, [b for _, b in paired])
     left_out = {*unchecked, *_only_imported(old, new, paired)}
     chosen = _metrics(
         old, new, metrics or [each.name for each in old.group("main") if each.name not in left_out]
@@ -99,6 +101,17 @@ def _refuse_other_grading(old: Results, new: Results, metrics: list[Metric]) -> 
             "only checked, or were run on other tests. Where the engine is installed, run or import "
             f"{checked.folder} again, with the same cases as the other."
         )
+
+
+def _refuse_stopped(run: Results, arms: list[str]) -> None:
+    """Refuse an arm that a race stopped, which it did because of the very scores that would be compared."""
+    for arm in arms if run.study.race else ():
+        if (share := run.reached[arm]) < 1:
+            raise InputError(
+                f"{run.folder}: a race stopped {quote(arm)} after {share * len(run.cases):,.0f} of "
+                f"{len(run.cases):,} cases, so a regression could hide in the others. Run the study without --race "
+                "to fill it in, or name arms that ran to the end with --arm."
+            )
 
 
 def _refuse_other_judges(old: Results, new: Results, table: pd.DataFrame) -> None:

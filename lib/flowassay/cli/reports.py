@@ -57,16 +57,19 @@ def _score(run: Path, scorers: list[str], remove: bool) -> int:
 
 
 @command("plan", "RUN")
-@argument("--gain", "5 is from 70%% to 75%%", required=True, type=float, metavar="POINTS")
+@argument("--gain", "5 is from 70%% to 75%%", type=float, metavar="POINTS")
 @argument("--metric", "the default is the run's headline", default="")
 @argument("--arm", "once or twice; the default is the two best", action="append", default=[])
 @argument("--power", "how often the gain must be found (0.8)", type=float, default=0.8)
 @argument("--comparisons", "how many pairs the study will test (1)", type=int, default=1)
-def _plan(run: Path, gain: float, metric: str, arm: list[str], power: float, comparisons: int) -> None:
+@argument("--race", "also say what a race of all the arms is likely to take", action="store_true")
+def _plan(
+    run: Path, gain: float | None, metric: str, arm: list[str], power: float, comparisons: int, race: bool
+) -> None:
     """From a pilot run, find the cases and repeats that would detect a gain, and their cost."""
     from flowassay.api import load
 
-    print(load(run, metric).plan(gain, arm, power, comparisons))
+    print(load(run, metric).plan(gain, arm, power, comparisons, race))
 
 
 @command("compare", "OLD", "NEW")

@@ -22,28 +22,37 @@ def _dollars(text: str) -> float:
 @RUN_FOLDER
 @argument("--dry-run", "estimate calls, tokens and cost, and make no call", action="store_true")
 @argument(
+    "--race", "stop sampling the arms that cannot win, and stop once it is decided", action="store_true"
+)
+@argument(
     "--max-cost",
     "stop once this run folder has cost so much in all; overrides the study's max_cost",
     type=_dollars,
     metavar="DOLLARS",
 )
-def _run(study: Path, run: Path, dry_run: bool, max_cost: float | None) -> int:
+def _run(study: Path, run: Path, dry_run: bool, race: bool, max_cost: float | None) -> int:
     """Sample the trials that the run lacks, and say what to ship."""
     import asyncio
+    import dataclasses
 
     from msgspec.structs import replace
 
     from flowassay.estimates import estimate
     from flowassay.kinds.table import load_study
-    from flowassay.runs.sampling import sample
+    from flowassay.present.sampling import sample
 
     loaded = load_study(study)
     if max_cost:
         loaded = replace(loaded, max_cost=max_cost)
     if dry_run:
-        print(estimate(loaded, run))
+        found = estimate(loaded, run)
+        if race:
+            from flowassay.present.race import race_estimate
+
+            found = dataclasses.replace(found, race=tuple(race_estimate(loaded, run)))
+        print(found)
         return 0
-    outcome = asyncio.run(sample(loaded, run))
+    outcome = asyncio.run(sample(loaded, run, race=race))
     print(outcome, file=sys.stderr if outcome.missing else sys.stdout)
 
     from flowassay.api import load

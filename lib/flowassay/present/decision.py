@@ -1,7 +1,7 @@
 """The decision in a manager's words, with its cost, and the warnings that bear on it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -9,9 +9,11 @@ from flowassay.analysis import choice, ranking
 from flowassay.analysis.decision import Level, Policy, decide, gaps, unscored_metrics
 from flowassay.analysis.defences import FORM_AND_CONTENT, trade_offs
 from flowassay.analysis.grid import at_best, extremes, has_unmeasured, is_corrected, is_unmeasured
-from flowassay.analysis.pairs import comparisons
+from flowassay.analysis.pairs import comparisons, paired_levels
+from flowassay.analysis.race import RACE_TABLE, Race
+from flowassay.analysis.stopped import is_raced
 from flowassay.kinds.table import kind_of
-from flowassay.present import agents, cautions, judges
+from flowassay.present import agents, cautions, judges, race
 from flowassay.present.display import paragraph, wrapped
 from flowassay.present.words import RATE, amount, count, listing, number, p_is, points, printable, rounded
 from flowassay.records import Metric
@@ -27,6 +29,7 @@ class Decision:
     """What to ship. `decision` is ship, undecided, none or blocked, and `reason` says it in words.
 
     `arm` is the one to ship, or the one that leads so far. `cases_needed` would settle an undecided study.
+    `race` has a row for each arm of a raced run.
     """
 
     decision: str
@@ -35,6 +38,7 @@ class Decision:
     reason: str
     cases_needed: int | None
     warnings: list[str]
+    race: pd.DataFrame = field(default_factory=pd.DataFrame, compare=False)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -93,6 +97,7 @@ def decision_of(
             *cautions.of_run(story.results, story.arm),
             *story.unscored(),
         ],
+        story.race,
     )
 
 
@@ -104,8 +109,13 @@ class _Story:
         self.scores = choice.planned_scores(results, scores, policy)
         self.boards = ranking.leaderboard(self.scores, policy.metrics, policy.alpha).dropna(subset="mean")
         self.board = self.board_of(self.metric)
-        self.prices = choice.prices(results.trials, list(self.board.index))
-        headline = tests[tests["metric"] == self.metric.name]
+        headline, self.is_raced = tests[tests["metric"] == self.metric.name], is_raced(scores)
+        if self.is_raced:
+            raced = Race(results, policy, self.scores, headline)
+            self.race, self.prices = raced.table, raced.prices
+        else:
+            self.race = pd.DataFrame(columns=RACE_TABLE)
+            self.prices = choice.prices(results.trials, list(self.board.index))
         self.row = decide(self.scores, headline, policy, self.prices.to_dict()).iloc[0]
         self.arm = None if pd.isna(self.row["arm"]) else str(self.row["arm"])
         self.on = f"on “{self.metric.name}”" + ("" if self.metric.higher_is_better else " (lower is better)")
@@ -136,7 +146,7 @@ class _Story:
         )
         if others.empty:
             return [f"{ship}: it clears the bar, with {self.score(arm)} {self.on}.", self.cost(arm)]
-        other = others[0]
+        other = self.runner_up(arm) if self.is_raced else others[0]
         if cause == "margin":
             chosen = "it is" if self.prices.empty else "it is the cheapest arm that is"
             claim = f"{chosen} shown to be within {points(self.policy.margin, self.metric)} of the best"
@@ -144,8 +154,24 @@ class _Story:
             claim = "it is the best" if self.board.index[0] == arm else "it is the best that clears the bar"
             if (missed := self.missed(other)) and missed.metric != self.metric:
                 claim = "it is the best that clears the bar"
-        text = f"{ship}: {claim} {self.on}, with {self.score(arm)} against {self.score(other)} for {other}."
+        text = f"{ship}: {claim} {self.on}, with {self.against(arm, other)}."
         return [text, self.shortfall(other), self.cost(arm, other)]
+
+    def runner_up(self, arm: str) -> str:
+        """The best of the other arms that went furthest in the race."""
+        return str(self.board["look"].drop(arm).idxmax())
+
+    def against(self, arm: str, other: str) -> str:
+        if not self.is_raced or self.board.loc[arm, "look"] == self.board.loc[other, "look"]:
+            return f"{self.score(arm)} against {self.score(other)} for {other}"
+        own, theirs = (
+            amount(each, self.metric)
+            for each in paired_levels(self.scores, self.metric, (arm, other)).values()
+        )
+        shared = count(self.board.loc[[arm, other], "cases"].min(), "case")
+        return (
+            f"{self.score(arm)}. On the {shared} that it shares with {other}, it has {own} against {theirs}"
+        )
 
     def undecided(self) -> list[str]:
         arm, row = self.row["arm"], self.row
@@ -174,7 +200,7 @@ class _Story:
         if pd.isna(row["cases_needed"]):
             return "They score the same on every case, so only other cases could part them."
         cases = rounded(row["cases_needed"])
-        text = f"About {count(cases, 'case')}, in place of {self.board['cases'].iloc[0]:,}, would settle it"
+        text = f"About {count(cases, 'case')}, in place of {self.board.loc[row['arm'], 'cases']:,}, would settle it"
         if self.prices.name == "cost":
             trials = cases * self.results.study.repeats
             text += f" for about ${number(trials * self.prices[[row['arm'], *row['rivals']]].sum())}"
@@ -188,6 +214,11 @@ class _Story:
 
     def none(self) -> list[str]:
         success, leader = self.results.success, self.row["leader"]
+        if self.is_raced:
+            # On its few cases, an arm that was beaten may seem to clear the bar.
+            beaten = self.race["arm"][self.race["beaten_by"].notna()]
+            self.boards = self.boards[~self.boards["arm"].isin(beaten)]
+            leader = self.board_of(self.metric).index[0]
         level = next((each for each in self.policy.bar if not self.met(each).any()), None)
         if (
             success
@@ -224,6 +255,8 @@ class _Story:
                 f"So far, {self.on}, {scores}." if len(self.board) else "",
                 kind_of(results.study).how_to_measure,
             ]
+        if cause == "race":
+            return race.unfinished(self.race)
         if cause == "labels":
             return ["Blocked: answers that people have not labelled could change the decision."]
         if cause == "no shared cases":
@@ -267,6 +300,8 @@ class _Story:
 
     def basis(self) -> str:
         """Say so if the figures leave out cases that some arm has."""
+        if self.is_raced and self.row["decision"] != "blocked":
+            return race.basis(self.race)
         if self.row["decision"] == "blocked" or self.metric.is_occasional:
             return ""
         means = ranking.case_means(self.scores, self.metric)
@@ -364,7 +399,7 @@ class _Story:
 
     def unscored(self) -> list[str]:
         """Cases that have no score in any arm are no part of the decision."""
-        cases = len(self.results.cases)
+        cases = self.results.trials["case"].nunique() if self.is_raced else len(self.results.cases)
         scored = ranking.counted(self.scores, self.metric)["case"].nunique()
         if self.row["decision"] == "blocked" or scored == cases:
             return []

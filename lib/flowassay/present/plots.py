@@ -18,6 +18,7 @@ from scipy.spatial.distance import squareform
 
 from flowassay.present.colours import COLOURS, INK, MUTED, OUTCOMES, arm_colours
 from flowassay.present.display import show_shaded, trials_url
+from flowassay.present.race import why_it_left
 from flowassay.present.words import RATE, percent, signed
 from flowassay.records import Metric
 
@@ -33,6 +34,7 @@ __all__ = [
     "intervals",
     "leaderboard",
     "overview",
+    "race",
     "stacked",
     "use_style",
     "waterfall",
@@ -136,6 +138,22 @@ def effects(table: pd.DataFrame, label: str, metric: Metric, ax: Axes) -> Axes:
     ax.axvline(0, color=INK, linewidth=0.8)
     if metric.maximum == 1:
         ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}"))
+    return ax
+
+
+def race(table: pd.DataFrame, looks: Sequence[float], arms: Sequence[str], ax: Axes) -> Axes:
+    """Draw how many cases each arm of a run's `race` reached, and why it left, with a line at each of the `looks`."""
+    rows, left = np.arange(len(table)), ~table["still_in"].to_numpy(bool)
+    ax.barh(rows, table["cases"], 0.6, color=list(table["arm"].map(arm_colours(arms))), zorder=2)
+    ax.scatter(table["cases"][left], rows[left], marker="x", color=INK, zorder=3, clip_on=False)
+    ax.vlines(looks, -0.5, len(table) - 0.5, colors="#d5dbe1", linewidth=0.6, zorder=1)
+    for row, arm in zip(rows, table.to_dict("records"), strict=True):
+        why = why_it_left(arm)
+        text = f"left after {arm['cases']:,}: {why}" if why else f"still in after {arm['cases']:,}"
+        ax.annotate(text, (arm["cases"], row), (7, 0), textcoords="offset points", va="center")
+    ax.set_yticks(rows, table["arm"])
+    ax.set(xlim=(0, looks[-1]), ylim=(len(table) - 0.5, -0.5))
+    ax.grid(False)
     return ax
 
 

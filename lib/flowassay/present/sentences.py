@@ -55,13 +55,19 @@ def origin(results: Details) -> list[str]:
 def missing_answers(coverage: pd.DataFrame) -> str:
     """Say how many answers a run's `coverage` lacks, and how that is allowed for. It is empty if none."""
     totals = coverage[["provider_errors", "missing"]].sum()
+    raced = ""
+    if "not_raced" in coverage and (spared := coverage["not_raced"].sum()):
+        raced = (
+            f"The race has left out {count(spared, 'trial')}. Two arms are compared on the cases that both reached, "
+            "and the leaderboards and comparisons allow for the stopping. Other figures describe each arm's own trials."
+        )
     if not totals.any():
-        return ""
+        return raced
     return (
         f"{count(totals['provider_errors'], 'trial')} ended in an outage, and {totals['missing']:,} are missing. "
         "Neither counts as a wrong answer. Arms are ranked and tested on the cases that they share, and the "
         "intervals allow for whatever the missing answers would have been."
-    )
+    ) + (raced and f" {raced}")
 
 
 def standing(tiers: pd.DataFrame, metric: Metric) -> str:

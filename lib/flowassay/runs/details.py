@@ -278,6 +278,11 @@ class Details(Results):
             sampled = table.index.isin([arm.name for arm in self.study.arms if arm.is_sampled])
             untried = len(self.cases) - trials.groupby("arm")["case"].nunique()
             table["missing"] = table["missing"].where(sampled, untried)
+        if self.study.race:
+            # Each arm has been tried on all the cases up to its last look, and has no need of the others.
+            stopped = table.index.map(self.reached) < 1
+            table["not_raced"] = table["missing"].where(stopped, 0)
+            table["missing"] -= table["not_raced"]
         table["refused_inputs"] = count(~failed & trials["error"].notna())
         table["cut_off"] = (
             count(trials["finish_reason"].isin(["length", CUT_OFF_INSIDE]))

@@ -1,6 +1,8 @@
 """Grades that need an installed engine. They are stored with the run, so that opening it needs none."""
 
+import asyncio
 from collections.abc import Generator
+from contextlib import closing, nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +19,7 @@ from flowassay.storage.scores import ENGINE, SCORES, Applied
 
 
 def run_on_engine(
-    folder: Path, study: Study, notes: list[str], progress: bool = True
+    folder: Path, study: Study, notes: list[str], progress: bool = True, has_lock: bool = False
 ) -> Generator[None, None, None]:
     """Store the engine's grades that the run lacks, pausing after each, and add to the `notes` for the user."""
     kind = kind_of(study) if study.kind else None
@@ -25,7 +27,7 @@ def run_on_engine(
         return
     version = f"{digest(study.settings)}-{source_version(('platforms', f'kinds/{study.kind}'))}"
     scorer = TrialScorer(ENGINE, version, partial(grade_trial, grader, kind.metrics[0].name))
-    with store.locked(folder):
+    with nullcontext() if has_lock else store.locked(folder):
         store.migrate(folder)
         run, log = store.open_run(folder), store.read_scores(folder)
         known, subjects = log.grades(ENGINE, version), set(run.subjects.values())
@@ -43,3 +45,12 @@ def run_on_engine(
             if log.applied.get(ENGINE) != Applied(ENGINE, version):
                 append([Applied(ENGINE, version)])
         notes += failures_in(known[subject] for subject in subjects)
+
+
+async def apply_engine(folder: Path, study: Study, progress: bool, has_lock: bool = False) -> list[str]:
+    """Do all of `run_on_engine` and give its notes, so that cancelling the caller stops the pass."""
+    notes: list[str] = []
+    with closing(run_on_engine(folder, study, notes, progress, has_lock)) as grades:
+        for _ in grades:
+            await asyncio.sleep(0)
+    return notes

@@ -17,6 +17,7 @@ from flowassay.kinds.table import KINDS
 from flowassay.records import Metric, Study, Trial, TrialKey
 from flowassay.runs import labels, scoretables, trialtables
 from flowassay.runs.grading import engine_grades, grade_run
+from flowassay.runs.looks import Looks
 from flowassay.runs.metrics import metrics_table
 from flowassay.runs.trialtables import KEY, TRIAL_COLUMNS
 from flowassay.runs.userscores import stored_metrics
@@ -128,7 +129,20 @@ class Results:
         scores = self._stored_scores()
         if self.ratings["arbitrated"].any():
             scores = scoretables.with_arbitration(scores, self.ratings)
-        return scores
+        return self.marked(scores)
+
+    @cached_property
+    def looks(self) -> Looks:
+        return Looks(self.study)
+
+    @cached_property
+    def reached(self) -> dict[str, float]:
+        """Each arm's last look in a race, as a share of the cases."""
+        return self.looks.reached(self.trials)
+
+    def marked(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Mark rows of trials or scores with their looks if the run was raced, so that the analysis allows for it."""
+        return self.looks.marked(rows, self.reached) if self.study.race else rows
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -51,10 +51,12 @@ def _scorer(function: UserScorer, version: str) -> TrialScorer:
     return TrialScorer(name, version, function, not getattr(function, "lower_is_better", False))
 
 
-def _apply(folder: Path, scorers: Sequence[TrialScorer], failures: list[str]) -> Generator[None, None, None]:
+def _apply(
+    folder: Path, scorers: Sequence[TrialScorer], failures: list[str], has_lock: bool = False
+) -> Generator[None, None, None]:
     """Store the scores that the run lacks, pausing after each, and add to the lines about `failures`."""
     store.read_snapshot(folder)
-    with store.locked(folder):
+    with nullcontext() if has_lock else store.locked(folder):
         store.migrate(folder)
         run = store.open_run(folder)
         kind = kind_of(run.study) if run.study.kind else None
@@ -111,11 +113,11 @@ def named_scorers(handles: Sequence[str]) -> list[TrialScorer]:
     return [_scorer(usercode.function(handle), handle) for handle in handles]
 
 
-async def apply_study_scorers(folder: Path, handles: Sequence[str]) -> list[str]:
+async def apply_study_scorers(folder: Path, handles: Sequence[str], has_lock: bool = False) -> list[str]:
     """Do as `add_scores` does for a study's `scorers`, so that cancelling the caller stops the pass."""
     failures: list[str] = []
     if handles:
-        with closing(_apply(folder, named_scorers(handles), failures)) as scores:
+        with closing(_apply(folder, named_scorers(handles), failures, has_lock)) as scores:
             for _ in scores:
                 await asyncio.sleep(0)
     return failures
