@@ -90,7 +90,7 @@ def test_calls_of_different_trials_overlap(run, server):
     together = threading.Barrier(4, timeout=20)
 
     def reply(request):
-        if len(server.requests) > 2:  # A model gets two calls at once until it has answered.
+        if server.requests.index(request) >= 2:  # A model gets two calls at once until it has answered.
             together.wait()
         return solving(request)
 
@@ -160,6 +160,19 @@ def test_fixtures_answer_by_case_and_a_gap_leaves_the_trial_missing(run, server)
     assert [said(each).split() for each in server.requests] == [["one", "two", "stock", "0"]]
     assert results.trials["termination"].tolist() == ["first_pass", "provider_error"]
     assert "Fetch" in results.printed and "shop.invalid/q1" in results.printed
+
+
+def test_a_script_that_needs_the_network_decides_nothing_even_if_it_carries_on(run, server):
+    lines = [
+        "import urllib.request",
+        f"try: urllib.request.urlopen('{server.arm()['api_base']}')",
+        "except Exception: pass",
+        "return {'result': x}",
+    ]
+    look = code("look", "\n    ".join(lines), x="ask.text")
+    results = run(chain(asking("ask", "{{#start.text#}}"), look, answer="look.result"), cases=1)
+    assert results.trials["termination"].tolist() == ["provider_error"]
+    assert 'the node "Look" cannot run here' in results.printed
 
 
 def test_columns_fill_variables_as_they_are_written(run, server):
