@@ -135,7 +135,7 @@ class _Block:
             "low": np.where(np.isinf(low), nan, low),
             "high": np.where(np.isinf(high), nan, high),
             "clusters": np.count_nonzero(self.plain.sizes, axis=0),
-            "spread": np.sqrt(np.vecdot(residuals, residuals, axis=0) / self.count),
+            "spread": np.sqrt(np.vecdot(residuals.T, residuals.T) / self.count),
         }
 
     def _nearest_to_zero(self, pair: int, alpha: float) -> float:

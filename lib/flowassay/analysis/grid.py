@@ -245,10 +245,9 @@ class Grid:
 
     def order(self) -> list[int]:
         """The ranked arms, best first."""
-        means = {
-            arm: self.means[self.cases_of(arm), arm].mean() for arm in np.flatnonzero(self.ranked).tolist()
-        }
-        return sorted(means, key=lambda arm: -self.metric.sign * round(means[arm], 12))
+        arms = np.flatnonzero(self.ranked)
+        means = self.means[:, arms].mean(axis=0, where=self.cases_of_pairs(arms, arms)) if len(arms) else arms
+        return list(arms[np.argsort(-self.metric.sign * means.round(12), kind="stable")].tolist())
 
     @cached_property
     def _running_sums(self) -> tuple[Floats, NDArray[np.intp]]:

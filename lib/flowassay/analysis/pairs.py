@@ -1,5 +1,6 @@
 """Paired comparisons. A pair has one verdict, and the interval and p-value beside it agree with it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import Any
@@ -148,16 +149,28 @@ def changes(
 
 def pick(tests: pd.DataFrame, pairs: Iterable[Pair]) -> pd.DataFrame:
     """Take the rows of a table of `comparisons` for these pairs, each turned to read as its second less its first."""
-    turned = tests.assign(
-        arm_a=tests["arm_b"],
-        arm_b=tests["arm_a"],
-        difference=0 - tests["difference"],
-        low=0 - tests["high"],
-        high=0 - tests["low"],
+    wanted: dict[Pair, list[int]] = defaultdict(list)
+    for place, (first, second) in enumerate(pairs):
+        wanted[first, second].append(place)
+    sides = zip(
+        pd.factorize(tests["metric"])[0].tolist(),
+        tests["arm_a"].tolist(),
+        tests["arm_b"].tolist(),
+        strict=True,
     )
-    metrics = tests[["metric"]].drop_duplicates()
-    wanted = metrics.merge(pd.DataFrame(list(pairs), columns=["arm_a", "arm_b"], dtype="str"), "cross")
-    return wanted.merge(pd.concat([tests, turned]).astype(wanted.dtypes))[tests.columns]
+    found = sorted(
+        (metric, place, is_turned, row)
+        for row, (metric, a, b) in enumerate(sides)
+        for is_turned, pair in enumerate([(a, b), (b, a)])
+        for place in wanted.get(pair, ())
+    )
+    rows = tests.take([each[3] for each in found]).reset_index(drop=True)
+    is_turned = np.array([each[2] for each in found], bool)
+    if not is_turned.any():
+        return rows
+    turned = {"arm_a": rows["arm_b"], "arm_b": rows["arm_a"], "difference": 0 - rows["difference"]}
+    turned |= {"low": 0 - rows["high"], "high": 0 - rows["low"]}
+    return rows.assign(**{name: rows[name].mask(is_turned, values) for name, values in turned.items()})
 
 
 def paired_levels(scores: pd.DataFrame, metric: Metric, pair: Pair) -> dict[str, float]:

@@ -129,13 +129,15 @@ def by_tag(scores: pd.DataFrame, metrics: Sequence[Metric], tags: pd.DataFrame) 
     `tags` has a row for each case and a column for each tag. The result has the columns of `leaderboard`, and
     `tag` and `level`.
     """
-    boards = [
-        leaderboard(part, [metric]).assign(tag=tag, level=level)
-        for metric in metrics
-        for tag in tags
-        for level, part in _parts(rows_of(scores, metric), tags[tag])
-    ]
-    return pd.concat(boards or [leaderboard(scores, []).assign(tag="", level="")], ignore_index=True)
+    boards, labels = [], []
+    for metric in metrics:
+        rows = rows_of(scores, metric)
+        for tag in tags:
+            for level, part in _parts(rows, tags[tag]):
+                boards.append(board := leaderboard(part, [metric]))
+                labels += [(tag, level)] * len(board)
+    table = pd.concat(boards or [leaderboard(scores, [])], ignore_index=True)
+    return table.join(pd.DataFrame(labels, columns=["tag", "level"]))
 
 
 def tiers_by_tag(

@@ -92,7 +92,8 @@ def kernel() -> Iterator[Execute]:
         )
         quiet = ["--IPKernelApp.log_level=CRITICAL", "--HistoryManager.enabled=False"]
         # The kernel imports while this process does.
-        warm = "import seaborn, flowassay.api"
+        # What that leaves stays for good, so the garbage collector need not look through it again and again.
+        warm = "import gc, seaborn, flowassay.api; gc.freeze()"
         watch = (
             f"import flowassay.report.stages; flowassay.report.stages.end_with({os.getpid()}, {private!r})"
         )

@@ -51,9 +51,9 @@ def _with_doubts(sums: Floats, sizes: Floats, doubts: Sequence[Doubt]) -> tuple[
     cases, present = sizes.sum(axis=0), sizes > 0
     weights, means = sizes / cases, sums / np.where(present, sizes, 1)
     own = ((weights * (means - sums.sum(axis=0) / cases)) ** 2 / (1 - weights)).sum(axis=0)
-    shared = means.var(axis=0, ddof=1, where=present) * np.vecdot(weights, weights, axis=0)
+    shared = means.var(axis=0, ddof=1, where=present) * np.vecdot(weights.T, weights.T)
     variance = np.maximum(own, shared) + sum(each.hidden for each in doubts)
-    freedom = np.maximum(cases**2 / np.vecdot(sizes, sizes, axis=0) - 1, 1)
+    freedom = np.maximum(cases**2 / np.vecdot(sizes.T, sizes.T) - 1, 1)
     if not doubts or not variance.all():
         return variance, freedom
     part = np.minimum(sum(each.variance for each in doubts) / variance, 1)
@@ -110,7 +110,7 @@ def mean_bounds(
         return ends
     mean = sums.sum(axis=0) / sizes.sum(axis=0)
     # Kish's count: clusters of unequal size are worth fewer of equal size.
-    count = sizes.sum(axis=0) ** 2 / np.vecdot(sizes, sizes, axis=0)
+    count = sizes.sum(axis=0) ** 2 / np.vecdot(sizes.T, sizes.T)
     variance, freedom = _with_doubts(sums, sizes, doubts)
     t = stdtrit(freedom, 1 - alpha / 2)
     fewest = np.minimum(count, min((each.count for each in doubts), default=inf))
@@ -150,10 +150,10 @@ def difference_bounds(
     """Give the ends of `difference_interval` for each column. A cluster of size 0 is no part of its column."""
     cases, z2 = sizes.sum(axis=0), ndtri(alpha / 2) ** 2
     estimate = sums.sum(axis=0) / cases
-    residuals, squares = sums - estimate * sizes, np.vecdot(sizes, sizes, axis=0)
-    spread = np.vecdot(residuals, residuals, axis=0) + unseen**2 * squares / np.count_nonzero(sizes, axis=0)
+    residuals, squares = sums - estimate * sizes, np.vecdot(sizes.T, sizes.T)
+    spread = np.vecdot(residuals.T, residuals.T) + unseen**2 * squares / np.count_nonzero(sizes, axis=0)
     # The shifts d from the estimate with (d × cases)² ≤ z² × Σ (residual − d × size)².
-    a, b = cases**2 - z2 * squares, z2 * np.vecdot(residuals, sizes, axis=0)
+    a, b = cases**2 - z2 * squares, z2 * np.vecdot(residuals.T, sizes.T)
     is_bounded, a = a > 0, np.where(a > 0, a, 1)
     root = np.where(is_bounded, np.sqrt(b**2 + a * z2 * spread), inf)
     return estimate - (b + root) / a, estimate + (root - b) / a
