@@ -150,7 +150,8 @@ class Grid:
         elif not self.shared.any():
             self.ranked[:] = False
         self.on_shared = self.ranked & (not metric.is_occasional)
-        self._has_lost, self._has_guessed = self.lost.any(axis=0), (self.unknown > self.lost).any(axis=0)
+        self._has_lost = np.count_nonzero(self.lost, axis=0) > 0
+        self._has_guessed = np.count_nonzero(self.unmeasured + self.unchecked, axis=0) > 0
         self.is_certain = ~self._has_lost & ~self._has_guessed
 
     def _correct(

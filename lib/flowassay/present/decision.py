@@ -15,7 +15,18 @@ from flowassay.analysis.stopped import is_raced
 from flowassay.kinds.table import kind_of
 from flowassay.present import agents, cautions, judges, race
 from flowassay.present.display import paragraph, wrapped
-from flowassay.present.words import RATE, amount, count, listing, number, p_is, points, printable, rounded
+from flowassay.present.words import (
+    RATE,
+    amount,
+    count,
+    listing,
+    number,
+    p_is,
+    points,
+    printable,
+    rounded,
+    some_arms,
+)
 from flowassay.records import Metric
 from flowassay.runs.details import Details
 from flowassay.stats import ALPHA
@@ -187,7 +198,7 @@ class _Story:
         leads = "shares the lead" if level else "leads"
         among = "" if self.board.index[0] == arm else " among the arms that clear the bar"
         text = f"Undecided: {arm} {leads}{among} {self.on} with {self.score(arm)}, "
-        text += f"but {listing(named, 'or')} could still be best."
+        text += f"but {some_arms(named)} could still be best."
         return [
             text,
             self.shortfall(rivals[0]) if among else "",

@@ -8,7 +8,7 @@ import pandas as pd
 from flowassay.analysis.pairs import Pair, pick
 from flowassay.present.decision import decision_of
 from flowassay.present.judges import standing_of_judges
-from flowassay.present.words import amount, count, listing, p_is, points, signed
+from flowassay.present.words import MOST_NAMED, amount, count, listing, p_is, points, signed, some_arms
 from flowassay.records import Metric
 from flowassay.runs.details import Details
 from flowassay.stats.paired import differences_needed, mcnemar_p
@@ -23,8 +23,6 @@ __all__ = [
     "standing",
     "standing_of_judges",
 ]
-
-MOST_NAMED = 8
 
 
 def origin(results: Details) -> list[str]:
@@ -106,14 +104,7 @@ def _lead(board: pd.DataFrame, metric: Metric) -> str:
     if len(behind) > MOST_NAMED and close:
         over = count(len(behind), "arm")
     text += f". {whose} over {over} is real."
-    return text + (f" The data cannot separate {best['arm']} from {_some(close)}." if close else "")
-
-
-def _some(arms: list[str]) -> str:
-    """Name the first arms, and count the rest."""
-    if len(arms) <= MOST_NAMED + 1:
-        return listing(arms, "or")
-    return listing([*arms[:MOST_NAMED], count(len(arms) - MOST_NAMED, "other arm")], "or")
+    return text + (f" The data cannot separate {best['arm']} from {some_arms(close)}." if close else "")
 
 
 def explain(

@@ -1,6 +1,6 @@
 """Numbers and lists as a reader wants them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import ceil
 
 import pandas as pd
@@ -10,6 +10,7 @@ from flowassay.stats import ALPHA
 
 NOT_RECORDED = "not recorded"
 RATE = Metric("rate")
+MOST_NAMED = 8
 
 
 def number(value: float) -> str:
@@ -77,6 +78,13 @@ def listing(names: Iterable[str], last: str = "and") -> str:
     """Join names as in "a, b and c", with the word `last` before the final one."""
     *first, final = list(names) or ["none"]
     return f"{', '.join(first)} {last} {final}" if first else final
+
+
+def some_arms(names: Sequence[str]) -> str:
+    """Join arms as in "a, b or c", and of many name the first and count the rest."""
+    if len(names) > MOST_NAMED + 1:
+        names = [*names[:MOST_NAMED], count(len(names) - MOST_NAMED, "other arm")]
+    return listing(names, "or")
 
 
 def printable(text: str) -> str:
