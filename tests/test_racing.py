@@ -72,7 +72,7 @@ def test_a_race_ships_the_best_for_fewer_calls_and_a_plain_run_fills_it_in(
     assert calls(server)["m10"] < calls(server)["m60"] < 120 and made < 200
     assert f"Out after {table['cases']['m10']} of 120 cases: m10 (behind m95)" in said
     assert f"The race is over. Still in: m95. Saved: {360 - made} of 360 trials" in said
-    assert f"or about ${360 - made}." in said and said.count("Still in") == 3
+    assert f"or about ${360 - made}." in said and said.count("Still in") == 3 and "\r" not in said
 
     # The early leaver takes no case from the others, and is no missing answer.
     board = raced.leaderboard()

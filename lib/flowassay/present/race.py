@@ -16,6 +16,7 @@ from flowassay.errors import InputError
 from flowassay.kinds.table import kind_of
 from flowassay.present.statements import Statement
 from flowassay.present.words import count, listing, number, printable
+from flowassay.prices import dollars
 from flowassay.records import Study
 from flowassay.runs.cells import Cell, needs_of
 from flowassay.runs.looks import Looks
@@ -44,7 +45,7 @@ def why_it_left(row: Mapping[str, object]) -> str:
 def saving(rows: pd.DataFrame, whole: int) -> str:
     """Say how many of the `whole` study's trials these rows of a race's table were spared, and their cost."""
     saved, cost = rows["saved"].sum(), rows["saved_cost"].sum(skipna=False)
-    money = f", or about ${number(cost)}" if cost > 0 else ""
+    money = f", or about {dollars(cost)}" if cost > 0 else ""
     return f"{saved:,} of {count(whole, 'trial')} ({saved / max(whole, 1):.0%}){money}"
 
 
@@ -80,7 +81,8 @@ class Referee:
         race = Race(run)
         table, is_over, unscored = race.table, leaving.is_over(race.arms), unscored_arms(race.scores)
         running, gone = list(table["arm"][table["still_in"]]), table[~table["still_in"]]
-        saved = saving(table if is_over else gone, whole_study(table))
+        spared = table if is_over else gone
+        saved = saving(spared, whole_study(table))
         standing = f"Still in: {some_of(running)}. Saved{'' if is_over else ' so far'}: {saved}."
         changes = self._changes(gone, len(run.cases))
         return Ruling(
@@ -89,7 +91,7 @@ class Referee:
             lambda stuck: leaving.wanted(race.arms, stuck | unscored),
             is_over,
             printable(f"{changes} {standing}") if changes else "",
-            printable(f"in: {some_of(running, 4)}; saved {gone['saved'].sum():,}"),
+            printable(f"in: {some_of(running, 4)}; saved {spared['saved'].sum():,}"),
             printable(f"The race is {'over' if is_over else 'not over'}. {standing}"),
         )
 
@@ -111,7 +113,7 @@ def _likely(found: Forecast, run: Results, cases: int, trials: pd.DataFrame, who
     """Say what a race is likely to take, from the `trials` of each arm in each simulated one."""
     totals, price = trials.sum(axis=1), run.trials.groupby("arm", observed=True)["cost"].mean()
     cost = (trials.mean() * price.reindex(trials.columns)).sum(skipna=False)
-    money = f", for about ${number(cost)}" if cost > 0 else ""
+    money = f", for about {dollars(cost)}" if cost > 0 else ""
     return printable(
         f"A race of {some_of(list(found.shares))} on {count(cases, 'case')} is likely to take about "
         f"{count(round(totals.mean()), noun)}, in place of {whole:,}{money}. "

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from time import monotonic
 
 from tqdm import tqdm
 
@@ -18,6 +19,8 @@ from flowassay.runs.engines import apply_engine
 from flowassay.runs.sampler import Sampler, batches_of
 from flowassay.runs.userscores import apply_study_scorers
 from flowassay.storage import store
+
+QUIET_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -67,10 +70,13 @@ def _engine_grader(study: Study) -> Scorer | None:
 class Racing:
     """Takes the wanted arms from look to look, through the `cells` that the run lacks."""
 
-    def __init__(self, sampler: Sampler, cells: list[Cell], referee: Referee, bar: tqdm) -> None:
+    def __init__(
+        self, sampler: Sampler, cells: list[Cell], referee: Referee, bar: tqdm, progress: bool
+    ) -> None:
         from flowassay.runs.looks import Looks
 
         self._sampler, self._referee, self._bar = sampler, referee, bar
+        self._progress, self._last_line = progress, monotonic()
         self._study = study = sampler.study
         self._looks = Looks(study)
         self._routes = {arm.name: arm.route for arm in study.arms if arm.route}
@@ -110,21 +116,30 @@ class Racing:
 
     async def _look(self) -> Ruling:
         """Score what has come in, and have the referee rule on it."""
-        sampler, bar = self._sampler, self._bar
+        sampler = self._sampler
         sampler.route()
         if self._study.judges:
             await sampler.judge(progress=False)
         if self._scores_here:
-            await apply_engine(sampler.folder, self._study, not bar.disable, has_lock=True)
+            await apply_engine(sampler.folder, self._study, self._progress, has_lock=True)
             await apply_study_scorers(sampler.folder, self._study.scorers, has_lock=True)
         ruling = await asyncio.to_thread(self._referee, sampler.folder)
+        if self._progress:
+            self._show(ruling)
+        return ruling
+
+    def _show(self, ruling: Ruling) -> None:
+        """Say who has left. A log has no bar, so it also gets a line for a look after a long silence."""
+        bar, line = self._bar, ruling.news
         if not bar.disable:
             at_most = self._needed(dict.fromkeys(ruling.running, 1), self._untried)
             bar.total = bar.n + len(self._tasks) + len(at_most)
             bar.set_postfix_str(ruling.status, refresh=False)
-            if ruling.news:
-                bar.write(ruling.news, file=sys.stderr)
-        return ruling
+        elif not line and monotonic() - self._last_line > QUIET_SECONDS:
+            line = f"Trials sampled: {len(self._sampler.answered):,}; {ruling.status}."
+        if line:
+            bar.write(line, file=sys.stderr)
+            self._last_line = monotonic()
 
     def _next_looks(self, ruling: Ruling, arms: Iterable[str]) -> dict[str, float]:
         return {arm: self._looks.after(ruling.reached[arm]) for arm in arms}

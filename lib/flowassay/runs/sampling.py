@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from flowassay.errors import InputError, quote
 from flowassay.prices import dollars
+from flowassay.progress import is_watched
 from flowassay.records import Study
 from flowassay.runs.cells import needs_of
 from flowassay.runs.conversations import Conversations
@@ -86,13 +87,13 @@ async def _sample(study: Study, folder: Path, progress: bool, referee: Referee |
         append = stack.enter_context(appending_trials(folder, in_background=True))
         if study.judges:
             judging.begin(stack.enter_context(store.appending(folder / SCORES, in_background=True)))
-        is_shown = progress and cells
+        is_shown = progress and cells and (is_watched() or not study.race)
         with progress_bar(total=len(cells), desc=study.name, unit="trial", disable=not is_shown) as bar:
             sampler = Sampler(
                 study, folder, runners, talks, judging, client, ledger, outcome, append, bar.update
             )
             if referee and study.race:
-                await Racing(sampler, cells, referee, bar).run()
+                await Racing(sampler, cells, referee, bar, progress).run()
             else:
                 await sampler.answer_all(batches)
         await sampler.finish(progress)
