@@ -1,10 +1,11 @@
 """The test that a race rests on, and its rules, in seeded studies with a known truth."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import beta, binom, norm
 
-from flowassay.analysis import comparisons, leaderboard, tiers
+from flowassay.analysis import comparisons, leaderboard, tiers, tiers_by_tag
 from flowassay.analysis.decision import Policy
 from flowassay.analysis.forecast import race_through
 from flowassay.stats.sequential import LeastMean, looks_factor, planned_looks
@@ -79,3 +80,26 @@ def test_an_arm_stays_out_when_the_one_that_it_left_for_is_overtaken():
 def test_identical_answers_are_within_a_margin_only_once_a_rare_loss_is_ruled_out():
     found = outcome(np.ones((1000, 2)), policy=Policy(SCORE, margin=0.05))
     assert found["ship"] and 0.95 ** (1000 * found["calls"]) < 0.005 and found["calls"] < 0.2
+
+
+def test_an_early_leaver_does_not_lead_a_slice_on_its_few_cases():
+    raced = race_through(scores_of(np.tile([0, 1, 1], (100, 1))), Policy(SCORE))
+    late = raced["look"] == 1
+    raced = raced.assign(value=np.where(late, raced["case"].astype(int) % 2, 1.0))
+    assert list(leaderboard(raced, [SCORE])["arm"]) == ["1", "2", "0"]
+    ranks = tiers_by_tag(raced, SCORE, pd.Series("all", raced["case"].unique()))
+    assert list(ranks["arm"][ranks["rank"] == 1]) == ["1", "2"]
+
+
+def test_peoples_labels_overrule_a_judge_that_a_race_went_by():
+    random = np.random.default_rng(0)
+    people = random.random((400, 2)) < 0.5
+    judged = np.column_stack([people[:, 0], people[:, 1] | (random.random(400) < 0.4)])
+    raced = race_through(scores_of(judged), Policy(SCORE))
+    labels = scores_of(people)["value"][raced.index].where(raced["case"].astype(int) % 3 > 0)
+    by_judge, corrected = (
+        comparisons(each, [SCORE]).iloc[0] for each in (raced, raced.assign(people=labels, lean=0.1))
+    )
+    assert by_judge["real"] and not corrected["real"] and -1 < corrected["low"] < 0 < corrected["high"] < 1
+    board = leaderboard(raced.assign(people=labels, lean=0.1), [SCORE])
+    assert ((board["low"] < 0.5) & (board["high"] > 0.5)).all()

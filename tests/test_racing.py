@@ -12,6 +12,7 @@ from random import Random
 import pandas as pd
 import pytest
 
+import agents
 import flowassay
 from flowassay.runs.looks import Looks
 from scripted import completion, failure
@@ -353,3 +354,12 @@ def test_a_race_that_needs_an_engine_is_refused_without_it(write_study, race, se
     path = write_study(arms={"a": server.arm()}, platform="n8n")
     path.with_name("cases.jsonl").write_bytes((folder / "cases.jsonl").read_bytes())
     assert "flowassay engine install n8n" in race(path, exit=2) and not server.requests
+
+
+def test_agents_race_on_their_clusters(write_study, race, tmp_path):
+    names = ("correct", "careless", "gives_up")
+    arms = {name: {"agent": f"{Path(agents.__file__)}:{name}"} for name in names}
+    assert "Ship correct" in race(write_study(agents.CASES, kind="agent", arms=arms, repeats=1))
+    run = flowassay.load(tmp_path / "run")
+    assert len(run.trials) < 900 and run.unit == "cluster"
+    assert set(run.leaderboard("interception")["arm"]) == set(names)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from math import comb
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from flowassay.runs.results import Results
 
 FEWEST_CLUSTERS = 5
 # Races are simulated until they have had about so many rows of scores, within these limits.
-ROWS, FEWEST_RACES, MOST_RACES = 400_000, 3, 12
+ROWS, ROWS_A_PAIR, FEWEST_RACES, MOST_RACES = 400_000, 300, 3, 12
 
 
 def race_through(
@@ -68,7 +69,8 @@ def forecast(run: Results, cases: int, arms: list[str] | None = None) -> Forecas
         return None
     prices = (Race(run).prices if run.study.race else choice.prices(run.trials, arms)).to_dict()
     draw = _drawing(pilot, max(1, round(cases * clusters / len(means))), _real_share(means, clusters))
-    races = int(np.clip(ROWS * len(means) // (len(pilot) * cases), FEWEST_RACES, MOST_RACES))
+    work = len(pilot) * cases / len(means) + ROWS_A_PAIR * comb(len(arms), 2)
+    races = int(np.clip(ROWS / work, FEWEST_RACES, MOST_RACES))
     ends = [race_through(draw(), policy, prices).groupby("arm")["look"].max() for _ in range(races)]
     return Forecast(pd.DataFrame(ends)[arms].reset_index(drop=True), len(means))
 

@@ -156,8 +156,12 @@ def tiers_by_tag(
     boards = []
     for level, part in _parts(rows_of(scores, metric), levels) or [("", scores[:0])]:
         board = tiered_leaderboard(part, metric, planned, alpha / max(1, shares), test).dropna(subset="mean")
-        rank = board["mean"].astype(float).round(12).rank(method="min", ascending=not metric.higher_is_better)
-        boards.append(board.assign(level=level, rank=rank))
+        means = board["mean"].astype(float).round(12)
+        if is_raced(board):  # Only means on the same cases can be ranked.
+            means = means.where(board["look"] == board["look"][board["tier"] == 1].max())
+        rank = means.rank(method="min", ascending=not metric.higher_is_better, na_option="bottom")
+        board = board.assign(level=level, rank=rank)
+        boards.append(board.sort_values(["tier", "rank"], kind="stable") if is_raced(board) else board)
     return pd.concat(boards, ignore_index=True)
 
 

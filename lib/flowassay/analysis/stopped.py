@@ -112,11 +112,14 @@ def stopped_leaderboard(scores: pd.DataFrame, metrics: Iterable[Metric], alpha: 
 def _standings(scores: pd.DataFrame, metric: Metric, alpha: float) -> list[dict[str, Any]]:
     placed = []
     for look in _looks(scores, metric):
-        best = max((look.merit(arm) for arm in look.scored if look.grid.ranked[arm]), default=0)
-        placed += [
-            (best - look.merit(arm) if look.grid.ranked[arm] else inf, look.standing(arm, alpha))
-            for arm in look.stopped
-        ]
+        merits = {arm: look.merit(arm) for arm in look.scored if look.grid.ranked[arm]}
+        further = max((merits[arm] for arm in merits if arm not in look.stopped), default=inf)
+        for arm in look.stopped:
+            behind = max(merits.values()) - merits[arm] if arm in merits else inf
+            # An arm that is only level with one that went further comes after it.
+            placed.append(
+                ((behind, merits.get(arm, -inf) <= further, -look.share), look.standing(arm, alpha))
+            )
     return [row for _, row in sorted(placed, key=lambda each: each[0])]
 
 

@@ -92,7 +92,8 @@ def _lead(board: pd.DataFrame, metric: Metric) -> str:
     )
     close = [arm for arm in others["arm"][others["tier"] == 1] if arm not in tied]
     behind = list(others["arm"][others["tier"] > 1])
-    if len(board) == 2:
+    # In a race, the two means may be for different cases.
+    if len(board) == 2 and ("look" not in board or board["look"].nunique() == 1):
         text += f", against {amount(others['mean'].iloc[0], metric)} for {others['arm'].iloc[0]}"
         return f"{text}. " + (
             "The difference is real." if behind else "The data do not show that the difference is real."
