@@ -29,7 +29,7 @@ from flowassay.platforms.testing.worker import Copy, Worker
 from flowassay.platforms.unit.testfile import read_workflow
 
 sys.path.append(str(Path(__file__).parents[1] / "engines"))
-from apps import chain, run, script
+from dify_building import chain, run, script
 
 ROUNDS = 20
 EXPORTS = Path(__file__).parents[3] / "shared" / "data" / "dify"

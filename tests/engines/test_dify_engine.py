@@ -6,8 +6,20 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from dify_building import (
+    answer,
+    assign,
+    chain,
+    classifier,
+    extractor,
+    inputs,
+    iteration,
+    request,
+    run,
+    script,
+    tool,
+)
 
-from apps import answer, assign, chain, classifier, extractor, inputs, iteration, request, run, script, tool
 from exports import MODEL, block, bound, condition, dify, end, if_else, llm, start, template
 from flowassay.platforms.testing.engine import ModelAnswer
 

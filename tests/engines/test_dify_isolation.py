@@ -8,8 +8,8 @@ import struct
 import sys
 
 import pytest
+from dify_building import chain, request, run, script
 
-from apps import chain, request, run, script
 from exports import end, start, template
 from flowassay.cli import main
 from flowassay.platforms.dify.engine import installing, running

@@ -5,9 +5,21 @@ import json
 
 import pytest
 import yaml
+from dify_building import (
+    answer,
+    assign,
+    chain,
+    classifier,
+    extractor,
+    inputs,
+    iteration,
+    judge,
+    request,
+    script,
+    tool,
+)
 
 import flowassay
-from apps import answer, assign, chain, classifier, extractor, inputs, iteration, judge, request, script, tool
 from exports import block, bound, condition, dify, end, if_else, llm, start, template
 from flowassay.cli import main
 from flowassay.errors import InputError
