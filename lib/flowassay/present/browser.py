@@ -3,9 +3,12 @@
 import base64
 import gzip
 import os
+import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import takewhile
 from math import isnan
 from pathlib import Path
 from typing import Any
@@ -63,6 +66,8 @@ class _Parts:
         self._trials = _ByCase(results.trials, [], cases)
         self._values = _ByCase(results.scores, [*KEY, "metric", "value"], cases)
         self._marks = _ByCase(marks, [*KEY, "mark"], cases)
+        self._stored = results.run.trials
+        self._tags = {tag: sorted(results.tags[tag].dropna().unique()) for tag in results.slices}
         self._listed: list[msgspec.Raw] = []
 
     def ranges(self) -> Iterator[range]:
@@ -82,7 +87,7 @@ class _Parts:
         marks: dict[TrialKey, set[int]] = defaultdict(set)
         for case, arm, repeat, mark in self._marks.rows(cases):
             marks[case, arm, repeat].add(self._mark_numbers[mark])
-        details, names, stored = {}, [metric.name for metric in self._metrics], self._results.run.trials
+        details, names, stored = {}, [metric.name for metric in self._metrics], self._stored
         for rank in cases:
             case, rows, views = self._results.study.cases[rank], [], []
             for position in self._trials.positions(range(rank, rank + 1)).tolist():
@@ -110,19 +115,36 @@ class _Parts:
                 "prompts": [arm.prompt for arm in results.study.arms],
                 "metrics": self._metrics,
                 "marks": list(self._mark_numbers),
-                "tags": {tag: sorted(results.tags[tag].dropna().unique()) for tag in results.slices},
+                "tags": self._tags,
                 "cases": self._listed,
             }
         )
 
 
-def write_data(results: Details, folder: Path) -> dict[str, str]:
-    """Pack the trials, and return the parts to put in the page.
+@contextmanager
+def writing_data(results: Details, folder: Path) -> Iterator[Future[dict[str, str]]]:
+    """Pack the trials while the caller does other work. The result is the parts to put in the page.
 
     Those of a large run go to `folder`/trials, and load when wanted. The cases' files go to `folder`/files.
     """
-    parts, cores = _Parts(results, folder), os.cpu_count() or 1
+    parts, is_left = _Parts(results, folder), threading.Event()
+    results.release_tables()
     ranges = progress(list(parts.ranges()), "Writing the trial browser", "parts")
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            yield thread.submit(_write, parts, takewhile(lambda _: not is_left.is_set(), ranges), folder)
+        finally:
+            is_left.set()
+
+
+def write_data(results: Details, folder: Path) -> dict[str, str]:
+    """Do as `writing_data` does, and wait for the parts."""
+    with writing_data(results, folder) as parts:
+        return parts.result()
+
+
+def _write(parts: _Parts, ranges: Iterable[range], folder: Path) -> dict[str, str]:
+    cores = os.cpu_count() or 1
     in_page: dict[str, str] = {}
     size = 0
     # Compressing needs no lock, so it goes on beside the making of the next part.

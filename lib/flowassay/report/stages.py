@@ -19,6 +19,8 @@ from flowassay.report.bundled import bundled
 CELL_SECONDS = 1800
 START_SECONDS = 120
 FIRST, LAST = "00_start_here.ipynb", "08_summary.ipynb"
+# A bar of progress would only fill the executed notebooks. With one allocator, NumPy reuses what Arrow has freed.
+_SETTINGS = {"TQDM_DISABLE": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
 
 Execute = Callable[[Path, Path, dict[str, str], Path], Any]
 
@@ -135,9 +137,9 @@ def kernel() -> Iterator[Execute]:
                     clients.pop().stop_channels()
 
         try:
-            # A bar of progress would only fill the executed notebooks.
-            quietly = os.environ | {"TQDM_DISABLE": "1"}
-            run_sync(manager.start_kernel)(extra_arguments=arguments, independent=True, env=quietly)
+            run_sync(manager.start_kernel)(
+                extra_arguments=arguments, independent=True, env=_SETTINGS | os.environ
+            )
             yield execute
         finally:
             if manager.has_kernel:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -60,7 +61,7 @@ def write_report(
 
 
 def _build(run: Path, metric: str, notebooks: list[Path], folder: Path) -> Receipt:
-    with stages.kernel() as execute:
+    with stages.kernel() as execute, ExitStack() as beside:
         from flowassay.present import browser, page, sentences
         from flowassay.report.tables import HANDOVER, Tables
         from flowassay.runs.details import Details
@@ -68,16 +69,23 @@ def _build(run: Path, metric: str, notebooks: list[Path], folder: Path) -> Recei
         (folder / "executed").mkdir()
         parameters = {"RUN": str(run.resolve()), "METRIC": metric, "OUT": str(folder / "tables")}
         executed = {}
+        # Grading shows its progress here, and this process would only wait while the notebooks run.
+        before = Details(run, metric).grade()
+        writing = beside.enter_context(browser.writing_data(before, folder))
         for notebook in progress(notebooks, "Running the notebooks", "stages", slow=True):
             copy = folder / "executed" / notebook.name
             executed[notebook.name] = execute(notebook, copy, parameters, notebook.resolve().parent)
+        parts = writing.result()
     results = Details(run, metric)
+    if results.version != before.version:  # A stage has added a scorer, or more has been sampled.
+        shutil.rmtree(folder / "trials", ignore_errors=True)
+        parts = browser.write_data(results, folder)
     tables = Tables(results, folder / "tables")
     verdict, warnings = (list(tables.read(name, "04_mcnemar")["reason"]) for name in ("decision", "warnings"))
     shutil.rmtree(tables.folder / HANDOVER)
     names = sorted(path.name for path in tables.folder.iterdir())
     chapters = {stages.LAST: executed[stages.LAST]} | executed
-    markup = page.render_page(results, chapters, names, browser.write_data(results, folder))
+    markup = page.render_page(results, chapters, names, parts)
     (folder / PAGE).write_text(markup, encoding="utf-8")
     return Receipt(
         name=results.study.name, verdict=verdict, warnings=warnings, origin=sentences.origin(results)[0]

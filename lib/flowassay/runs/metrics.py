@@ -32,7 +32,7 @@ def undeclared_metrics(
     """Describe the metrics that the kind does not, with the scale that was given or that their values show."""
     users = users or {}
     declared = _declared(study, users)
-    values = scores.dropna(subset="value").groupby("metric", sort=False)["value"]
+    values = scores[["metric", "value"]].dropna().groupby("metric", sort=False)["value"]
     metrics = {}
     for name, (lowest, highest) in values.agg(["min", "max"]).iterrows():
         if name not in declared:

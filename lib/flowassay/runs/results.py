@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from msgspec.structs import replace
 
 from flowassay.errors import InputError, quote, refuse_unknown
@@ -74,6 +75,13 @@ class Results:
         if name not in self._derived:
             self._derived[name] = self._tables.get(name, build)
         return self._derived[name]
+
+    def release_tables(self) -> None:
+        """Free the memory that the tables take. Each is read again when it is next asked for."""
+        self._derived.clear()
+        for name in [name for name, value in vars(self).items() if isinstance(value, pd.DataFrame)]:
+            delattr(self, name)
+        pa.default_memory_pool().release_unused()
 
     def from_scores(self, name: str, build: Callable[[pd.DataFrame], pd.DataFrame]) -> pd.DataFrame:
         """Do as `derived` does for a table that is made from the `scores`, unless those may have been edited."""
