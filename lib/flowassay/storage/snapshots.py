@@ -26,7 +26,7 @@ def snapshot_of(study: Study) -> Snapshot:
     cases = [
         replace(case, input=backwards[case.id][::-1]) if case.id in inputs else case for case in study.cases
     ]
-    return Snapshot(**asdict(study) | {"cases": cases}, openings=openings, endings=endings)
+    return Snapshot(**asdict(replace(study, cases=cases)), openings=openings, endings=endings)
 
 
 def _cut_openings(texts: dict[str, str]) -> dict[str, list[str]]:
