@@ -98,7 +98,7 @@ def _convolved(steps: tuple[int, ...], counts: tuple[int, ...], lighter: int) ->
     chances = np.zeros(lighter + 1)
     chances[0] = 1
     for size, count in zip(steps, counts, strict=True):
-        if count > _MOST_ENUMERATED:
+        if count > max(_MOST_ENUMERATED, size):
             # So many steps of one size add a binomial number of them.
             taken = np.arange(min(count, lighter // size) + 1)
             ways = gammaln(count + 1) - gammaln(taken + 1) - gammaln(count - taken + 1)
