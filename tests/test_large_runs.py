@@ -15,11 +15,11 @@ import psutil
 import pytest
 
 import flowassay
-from flowassay import parallel, progress
 from flowassay.records import digest, digest_items
 from flowassay.report import csvfiles
 from flowassay.runs import grading, trialtables
 from flowassay.storage import store, trials
+from flowassay.work import parallel, progress
 
 ROOT = Path(__file__).parents[1]
 FRAME = pd.DataFrame(
@@ -137,7 +137,7 @@ def test_grading_on_all_cores_gives_the_same_grades(monkeypatch):
 def test_workers_need_no_main_guard_and_end_with_a_killed_parent(tmp_path):
     (tmp_path / "script.py").write_text(
         "import os, time\n"
-        "from flowassay import parallel\n"
+        "from flowassay.work import parallel\n"
         "parallel.PAYS_FROM_SECONDS = parallel.TIMED_SECONDS = 0\n"
         "print('started', flush=True)\n"
         "for pid in parallel.spread(lambda: lambda job: [time.sleep(job) or os.getpid()], iter([0, 0, 99, 99]), 4):\n"
@@ -160,7 +160,7 @@ def test_progress_is_a_bar_on_a_terminal_and_a_few_lines_in_a_log(is_terminal, m
     stream, clock = io.StringIO(), [0.0]
     stream.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", stream)
-    for name in ("tqdm.std.time", "flowassay.progress.monotonic"):
+    for name in ("tqdm.std.time", "flowassay.work.progress.monotonic"):
         monkeypatch.setattr(name, lambda: clock[0])
     assert list(progress.progress(range(3), "Quick", "rows")) == [0, 1, 2] and not stream.getvalue()
     for _ in progress.progress(range(1000), "Reading", "rows"):

@@ -13,10 +13,10 @@ from flowassay.importers.options import Options
 from flowassay.importers.tallies import Tally, by_arm, metrics_in, tally_of
 from flowassay.inputs.cells import number_in
 from flowassay.kinds.table import KINDS
-from flowassay.progress import progress
 from flowassay.records import Arm, Case, Source, Study, Trial, digest, fingerprints
 from flowassay.storage.store import StoredRun
 from flowassay.storage.trials import Trials
+from flowassay.work.progress import progress
 
 _ELSEWHERE = "Import into another folder."
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from flowassay.errors import InputError
-from flowassay.progress import progress
 from flowassay.records import Study, Trial
 from flowassay.runs.userscores import add_scores, named_scorers
 from flowassay.storage import store
@@ -13,6 +12,7 @@ from flowassay.storage.blobs import BLOBS
 from flowassay.storage.durable import write_lines
 from flowassay.storage.scores import SCORES, Scored, read_score_log
 from flowassay.storage.trials import PACKED_TRIALS, TRIALS, appending_trials, stored_trials
+from flowassay.work.progress import progress
 
 # The next state of the run is built here. `store.locked` takes a name that starts like the lock's for ours.
 STAGE = f"{store.LOCK}-importing"

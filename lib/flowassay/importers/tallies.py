@@ -8,9 +8,9 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from flowassay.progress import progress
 from flowassay.records import MEASURES, Trial, digest_items
 from flowassay.storage.trials import Trials
+from flowassay.work.progress import progress
 
 
 class Tally:

@@ -20,7 +20,7 @@ from flowassay.errors import InputError, quote, suggest
 from flowassay.inputs.columns import Cells, CellWriter, is_empty
 from flowassay.inputs.files import JSON_SUFFIXES, MAX_FILE_BYTES, opened_text, read_bytes, read_json_rows
 from flowassay.inputs.jsontext import tidy
-from flowassay.progress import progress
+from flowassay.work.progress import progress
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -17,15 +17,15 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from flowassay.parallel import in_order
 from flowassay.present.casefiles import write_files
 from flowassay.present.colours import arm_colours
 from flowassay.present.trials import TrialViews, as_text, message_text
-from flowassay.progress import progress
 from flowassay.records import Case, TrialKey
 from flowassay.runs.details import Details
 from flowassay.runs.results import KEY
 from flowassay.storage.trials import uncollected
+from flowassay.work.parallel import in_order
+from flowassay.work.progress import progress
 
 TRIALS_IN_A_PART = 500
 MOST_BYTES_IN_THE_PAGE = 6_000_000

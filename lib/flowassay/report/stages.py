@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from flowassay.errors import InputError
-from flowassay.parallel import when_orphaned
 from flowassay.report.bundled import bundled
+from flowassay.work.parallel import when_orphaned
 
 CELL_SECONDS = 1800
 START_SECONDS = 120

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from flowassay.errors import InputError
 from flowassay.inputs.files import in_the_way
-from flowassay.progress import progress
 from flowassay.report import publishing, stages
 from flowassay.report.publishing import PAGE, RECEIPT, Receipt, content_digest, read_receipt
 from flowassay.runs.versions import package_version
 from flowassay.storage import store
+from flowassay.work.progress import progress
 
 _SEAL = re.compile(rb"<!-- flowassay index (\w+) -->")
 # The index of flowassay 0.1 has no seal, and is known by its markup.

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from flowassay.errors import InputError
 from flowassay.kinds.table import kind_of
-from flowassay.progress import progress as showing
 from flowassay.records import Study, digest
 from flowassay.runs.grading import grade_trial
 from flowassay.runs.scoring import TrialScorer, failures_in, is_lacking, score_missing
@@ -16,6 +15,7 @@ from flowassay.runs.versions import source_version
 from flowassay.storage import store
 from flowassay.storage.durable import appending
 from flowassay.storage.scores import ENGINE, SCORES, Applied
+from flowassay.work.progress import progress as showing
 
 
 def run_on_engine(

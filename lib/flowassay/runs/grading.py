@@ -11,14 +11,14 @@ from msgspec import structs
 from flowassay.errors import InputError, quote
 from flowassay.kinds.kind import Scorer
 from flowassay.kinds.table import kind_of, unanswered_code
-from flowassay.parallel import spread
-from flowassay.progress import progress
 from flowassay.records import Case, Finding, Study, Trial, TrialKey, digest
 from flowassay.runs.scoring import TrialScorer, failures_in, is_lacking, score_missing
 from flowassay.runs.versions import ABOVE_GRADERS, package_version
 from flowassay.storage.durable import Append, write_lines
 from flowassay.storage.scores import ENGINE, Grade, Scored, read_score_log
 from flowassay.storage.store import DERIVED, StoredRun, appending_shared, read_scores
+from flowassay.work.parallel import spread
+from flowassay.work.progress import progress
 
 # A pass appends to the first, and ends by compressing all that still counts into the second.
 _UNFINISHED, _FINISHED = f"{DERIVED}/grades.jsonl", f"{DERIVED}/grades.jsonl.gz"

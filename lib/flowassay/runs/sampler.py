@@ -15,7 +15,6 @@ from tqdm import tqdm
 from flowassay.defence.loop import Answer
 from flowassay.defence.runner import Runner
 from flowassay.prices import dollars
-from flowassay.progress import is_watched
 from flowassay.records import Case, Study, Trial, TrialKey, fingerprints, now
 from flowassay.runs.cells import Cell
 from flowassay.runs.conversations import Conversations
@@ -25,6 +24,7 @@ from flowassay.runs.routes import routed_trials
 from flowassay.storage import store
 from flowassay.targets.calls.client import Client, run_workers
 from flowassay.targets.calls.failures import NOT_SENT
+from flowassay.work.progress import is_watched
 
 
 @dataclass

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from flowassay.errors import InputError, quote
 from flowassay.prices import dollars
-from flowassay.progress import is_watched
 from flowassay.records import Study
 from flowassay.runs.cells import needs_of
 from flowassay.runs.conversations import Conversations
@@ -28,6 +27,7 @@ from flowassay.study.attachments import store_files
 from flowassay.targets.calls.budget import Budget
 from flowassay.targets.calls.client import Client, unpriced
 from flowassay.targets.target import Endpoint
+from flowassay.work.progress import is_watched
 
 
 async def sample(

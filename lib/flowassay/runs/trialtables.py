@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from flowassay.kinds.kind import Assessment
-from flowassay.progress import progress
 from flowassay.records import Rule, Study, Trial, TrialKey, digest
 from flowassay.storage.trials import uncollected
+from flowassay.work.progress import progress
 
 KEY = ["case", "arm", "repeat"]
 _TOTALS = ["tokens", "input_tokens", "output_tokens", "seconds", "cost"]

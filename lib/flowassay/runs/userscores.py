@@ -9,13 +9,13 @@ from typing import Any
 from flowassay.errors import InputError, quote
 from flowassay.inputs import usercode
 from flowassay.kinds.table import kind_of
-from flowassay.progress import progress
 from flowassay.records import Case, Trial, TrialKey
 from flowassay.runs.scoring import TrialScorer, failures_in, is_lacking, score_missing
 from flowassay.runs.versions import function_version
 from flowassay.storage import store
 from flowassay.storage.durable import appending, write_lines
 from flowassay.storage.scores import ENGINE, SCORES, Applied, Grade
+from flowassay.work.progress import progress
 
 UserScorer = Callable[[Case, Trial], Any]
 # A function that counts or caches its own calls is still the same scorer after a pass.

@@ -15,7 +15,6 @@ import msgspec
 from msgspec.structs import replace
 
 from flowassay.errors import InputError
-from flowassay.progress import progress
 from flowassay.records import (
     RaterScore,
     Record,
@@ -39,6 +38,7 @@ from flowassay.storage.durable import (
 from flowassay.storage.scores import SCORES, ScoreLog, read_score_log, subject_of
 from flowassay.storage.snapshots import Snapshot, snapshot_of, study_in
 from flowassay.storage.trials import TrialFiles, Trials
+from flowassay.work.progress import progress
 
 FORMAT = 2
 MANIFEST, SNAPSHOT, LOCK = "manifest.json", "study.json", ".lock"

@@ -1,0 +1,1 @@
+"""Long work: showing its progress, and spreading it over the cores."""
