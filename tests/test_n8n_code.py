@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exports import CHECKERS, errors, fields, found, n8n, step
-from flowassay.platforms.n8n.javascript import syntax_fault
+from flowassay.platforms.javascript import syntax_fault
 from test_n8n import AGENT, MODEL, A, reading, script
 
 CASES = Path(__file__).with_name("n8n_cases")

@@ -2,11 +2,11 @@
 
 import sys
 from collections import Counter
+from itertools import islice
 from json import dumps
 from pathlib import Path
 
 from flowassay.cli.declaring import argument, command
-from flowassay.errors import InputError
 
 
 @command("check")
@@ -16,29 +16,22 @@ from flowassay.errors import InputError
 @argument("--strict", "exit 1 on warnings too", action="store_true")
 def _check(paths: list[Path], catalogue: Path | None, json: bool, strict: bool) -> int:
     """Check Dify, n8n, Chat2Workflow and reference workflows. Exit 1 if one is broken."""
-    from flowassay.platforms.linter import SUFFIXES, FileCheck, NoWorkflow, check_on
-    from flowassay.platforms.table import own_platform
+    from flowassay.platforms.linter import SUFFIXES, FileCheck, NoWorkflow, check_files
 
-    own = own_platform(catalogue) if catalogue else None
+    files = [_files_in(given, SUFFIXES) if given.is_dir() else [given] for given in paths]
+    results = iter(list(check_files([path for each in files for path in each], catalogue)))
     checks: list[FileCheck] = []
     unusable: list[str] = []
     skipped = 0
-    for given in paths:
-        inside = (
-            each
-            for each in sorted(given.rglob("*"))
-            if each.suffix.lower() in SUFFIXES
-            and not any(part[0] == "." or part == "node_modules" for part in each.relative_to(given).parts)
-        )
+    for given, inside in zip(paths, files, strict=True):
         before = len(checks) + len(unusable)
-        for path in filter(Path.is_file, inside) if given.is_dir() else [given]:
-            try:
-                checks.append(check_on(path, own))
-            except InputError as problem:
-                if given.is_dir() and isinstance(problem, NoWorkflow):
-                    skipped += 1
-                else:
-                    unusable.append(str(problem))
+        for result in islice(results, len(inside)):
+            if isinstance(result, FileCheck):
+                checks.append(result)
+            elif given.is_dir() and isinstance(result, NoWorkflow):
+                skipped += 1
+            else:
+                unusable.append(str(result))
         if len(checks) + len(unusable) == before:
             unusable.append(f"{given}: there is no workflow in this folder.")
     counts = Counter(finding.severity for each in checks for finding in each.findings)
@@ -60,3 +53,13 @@ def _check(paths: list[Path], catalogue: Path | None, json: bool, strict: bool) 
     for message in dict.fromkeys(unusable):
         print(f"flowassay: {message}", file=sys.stderr)
     return 2 if unusable else int(bool(counts["error"] or (strict and counts)))
+
+
+def _files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    return [
+        each
+        for each in sorted(folder.rglob("*"))
+        if each.suffix.lower() in suffixes
+        and not any(part[0] == "." or part == "node_modules" for part in each.relative_to(folder).parts)
+        and each.is_file()
+    ]

@@ -85,6 +85,7 @@ class Node:
     """A step. `spec` is None for an unknown type. `ports` exclude one another, except a loop's two.
 
     `settings` are its `params` as the engine takes them, which differ where a dialect is converted.
+    `lookalikes` are the texts that resemble a reference and are none, with what each seems to read.
     """
 
     id: str
@@ -106,6 +107,7 @@ class Node:
     version: float = 1
     port_titles: dict[str, str] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
+    lookalikes: dict[str, Reference] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.action: str = self.spec.effect.action if self.spec else "unknown"

@@ -1,7 +1,8 @@
 """Checking a workflow file, whichever platform wrote it, with no study and no model."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from flowassay.errors import InputError, Malformed
 from flowassay.inputs.files import json_in, read_text
 from flowassay.inputs.jsontext import Found, at, find_json
 from flowassay.inputs.yamlfiles import export_in
+from flowassay.parallel import spread
 from flowassay.platforms.catalogue import bundled
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.platform import Checked, Platform
@@ -21,6 +23,7 @@ from flowassay.records import Finding
 
 MAX_BYTES = 50_000_000
 SUFFIXES = (".json", ".yml", ".yaml")
+_FILES_IN_A_JOB = 20
 _WORKFLOW_WORDS = ("nodes", "graph:", "kind: app")
 
 
@@ -69,6 +72,27 @@ class FileCheck:
 def check_file(path: str | Path, catalogue: str | Path | None = None) -> FileCheck:
     """Check a Dify, n8n, Chat2Workflow or reference workflow. `catalogue` describes your own platform."""
     return check_on(Path(path), own_platform(Path(catalogue)) if catalogue else None)
+
+
+def check_files(paths: list[Path], catalogue: Path | None) -> Iterator[FileCheck | InputError]:
+    """Give each file's findings, or why it cannot be checked. Many files are checked on all cores."""
+    jobs = [paths[start : start + _FILES_IN_A_JOB] for start in range(0, len(paths), _FILES_IN_A_JOB)]
+    return spread(partial(_checker, catalogue), iter(jobs), len(jobs))
+
+
+def _checker(catalogue: Path | None) -> Callable[[list[Path]], Iterator[FileCheck | InputError]]:
+    own = own_platform(catalogue) if catalogue else None
+
+    def check_each(paths: list[Path]) -> Iterator[FileCheck | InputError]:
+        for path in paths:
+            try:
+                whole = check_on(path, own)
+                # Thousands of graphs would fill the memory, and keep the garbage collector busy.
+                yield FileCheck(path, whole.platform, whole.findings, left_out=whole.left_out)
+            except InputError as problem:
+                yield type(problem)(str(problem))  # Its traceback would keep the file's content alive.
+
+    return check_each
 
 
 def check_on(path: Path, own: Platform | None) -> FileCheck:

@@ -15,7 +15,9 @@ Address = tuple[str, str, tuple[str, ...]]
 Bindings = dict[str, Reference | None]
 
 ID_IN_TEXT = re.compile(r"\w{1,50}", re.ASCII)
-_PLACEHOLDER = re.compile(r"\{\{#([^#{}\n]{1,400})#\}\}")
+PLACEHOLDER = re.compile(r"\{\{#([^#{}\n]{1,400})#\}\}")
+_BRACED = re.compile(r"\{[{#][ #]{0,3}\w[\w .-]{0,200}[ #]{0,3}[#}]\}")
+MOST_LOOKALIKES = 50
 _INTERPOLATED = re.compile(ID_IN_TEXT.pattern + r"(?:\.[a-zA-Z_]\w{0,29}){1,10}", re.ASCII)
 
 
@@ -62,13 +64,18 @@ class NodeReader:
             self.node.outputs |= {name: Derived(source, how) for name, how in outputs.items()}
 
     def text(self, value: Any, param: str, **how: Any) -> None:
-        for inside in matches_in(value, _PLACEHOLDER) if value else ():
+        for inside in matches_in(value, PLACEHOLDER) if value else ():
             if _INTERPOLATED.fullmatch(inside):
                 self.selector(inside.split("."), param, **how)
             elif "." in inside:
                 message = f"{quote('{{#' + inside + '#}}')} in {param} stays as it is written."
                 fix = "Use only ASCII letters, digits and underscores in ids and names, and at most 30 in a name."
                 self.report(error("malformed-reference", self.node.id, message, fix))
+        for written in matches_in(value, _BRACED)[:MOST_LOOKALIKES] if value else ():
+            if not PLACEHOLDER.fullmatch(written):
+                parts = written.strip("{#} ").split(".")
+                node, field, *path = parts if len(parts) > 1 else ["", *parts]
+                self.node.lookalikes[written] = Reference(node, field, tuple(path), param)
 
     def bindings(self, variables: Any, param: str, script: str | None = None, mentions: int = 1) -> Bindings:
         """Record named inputs, which are null where their variable is missing.

@@ -1,5 +1,6 @@
 """What each of Dify's node types reads, and which outputs and branches it has."""
 
+import json
 import re
 from collections.abc import Callable
 from typing import Any
@@ -8,11 +9,11 @@ from msgspec.structs import replace
 
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import at, strings_in
-from flowassay.platforms.dify.node_reader import NodeReader
+from flowassay.platforms.dify.node_reader import PLACEHOLDER, NodeReader
 from flowassay.platforms.dify.semantics import BODY, FILES, variable_type
-from flowassay.platforms.graph import ABSENT, Assignment, Derived, Script
+from flowassay.platforms.graph import ABSENT, Assignment, Derived, Reference, Script
 from flowassay.platforms.reading import as_dict, as_list
-from flowassay.platforms.rules import warning
+from flowassay.platforms.rules import WIRING, error_if, rule, warning
 
 _FIRST_PART = re.compile(r"(\{\{#[^#{}]*#\}\})?(.*)", re.DOTALL)
 _SCHEME = re.compile(r"https?://|h[tps:/]*\{\{#")
@@ -41,7 +42,9 @@ def _llm(read: NodeReader) -> None:
     enabled = bool(at(read.params, "context", "enabled"))
     if enabled:
         source = at(read.params, "context", "variable_selector")
-        read.selector(source, "context", if_missing="null" if "#context#" in written else "ignored")
+        context = read.selector(source, "context", if_missing="null" if "#context#" in written else "ignored")
+        if context and not any("{{#context#}}" in each for each in texts):
+            _unused_context(read, context)
     if prompt is not None and not written.strip() and not read.params.get("memory"):
         read.lacks("The prompt is empty.", "Write a prompt.")
     elif "{{#context#}}" in written and not enabled:
@@ -49,6 +52,17 @@ def _llm(read: NodeReader) -> None:
         read.report(warning("unknown-variable", read.node.id, message, "Choose a context variable."))
     if read.params.get("structured_output_enabled") or read.params.get("structured_output_switch_on"):
         read.node.outputs["structured_output"] = "object"
+
+
+@rule("unused-context", WIRING, "A context is chosen, and the prompt does not use it.")
+def _unused_context(read: NodeReader, context: Reference) -> None:
+    others = (each for each in read.node.references if each is not context)
+    if not any((each.node, each.field) == (context.node, context.field) for each in others):
+        message = (
+            "A context is chosen, and the prompt has no {{#context#}}, so the model never sees its text."
+        )
+        fix = "Put {{#context#}} in a message that is not Jinja, or choose no context."
+        read.report(warning("unused-context", read.node.id, message, fix))
 
 
 def _code(read: NodeReader) -> None:
@@ -117,6 +131,31 @@ def _http(read: NodeReader) -> None:
         for part in as_list(at(read.params, "body", "data")):
             if at(part, "type") == "file":
                 read.selector(at(part, "file"), "body", accepts=FILES)
+        _body(read, at(read.params, "body", "type"), at(read.params, "body", "data"))
+
+
+def _body(read: NodeReader, kind: Any, data: Any) -> None:
+    entries = [{"value": data}] if data and isinstance(data, str) else as_list(data)
+    if kind in ("json", "raw-text", "binary") and len(entries) != 1:
+        message = f"A {kind} body needs exactly one entry, and has {len(entries)}."
+        read.lacks(message, "Write one, or choose no body.", "parameter-type")
+    elif kind == "json" and isinstance(text := at(entries[0], "value") or "", str):
+        # A digit is at home both inside a text and in the place of a value.
+        filled, variables = PLACEHOLDER.subn("1", text)
+        try:
+            json.loads(filled, strict=False)
+        except json.JSONDecodeError as problem:
+            # Dify repairs whatever has a bracket, which a variable may bring.
+            fails = not variables and "{" not in text and "[" not in text
+            outcome = (
+                "The request fails." if fails else "Dify guesses at a repair, and may send something else."
+            )
+            message = f"The body is not JSON, in line {problem.lineno}: {problem.msg}. {outcome}"
+            read.report(
+                error_if(fails, "parameter-type", read.node.id, message, "Correct it, or send raw text.")
+            )
+        except (RecursionError, ValueError):  # Too deep, or too long a number, for us to say.
+            pass
 
 
 def _plugin(read: NodeReader) -> None:
@@ -141,6 +180,10 @@ def _retrieval(read: NodeReader) -> None:
         read.needed("query_variable_selector", "string")
     else:
         read.selector(read.params.get("query_variable_selector"), "query_variable_selector")
+    # Only a warning: a shared or generated workflow leaves the choice to whoever imports it.
+    if read.params.get("dataset_ids") == []:
+        message = "No knowledge base is chosen, so it finds nothing."
+        read.report(warning("missing-parameter", read.node.id, message, "Choose one."))
     if read.params.get("metadata_filtering_mode") == "manual":
         read.text(read.params.get("metadata_filtering_conditions"), "the metadata filter", if_missing="text")
 

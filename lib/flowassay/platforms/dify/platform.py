@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.checks import conditions, economy, wiring
-from flowassay.platforms.dify import flow, lists, reader, reads, scripts, settings, variables
+from flowassay.platforms.dify import flow, lists, reader, reads, scripts, settings, texts, variables
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.platform import Platform
 from flowassay.platforms.reading import as_list
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 class Dify(Platform):
     envelope = reader.ENVELOPE
-    checks = checks_in(flow, wiring, reads, conditions, lists, variables, scripts, economy)
+    checks = checks_in(flow, wiring, reads, conditions, texts, lists, variables, scripts, economy)
     has_editor = True
     read = staticmethod(reader.read)
     find_export = staticmethod(reader.find_yaml)

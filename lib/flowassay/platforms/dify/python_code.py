@@ -5,12 +5,14 @@ import builtins
 import symtable
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
-from flowassay.errors import quote, suggest
+from flowassay.errors import quote
+from flowassay.platforms.dify.main_function import no_main, not_given, results_fit
 from flowassay.platforms.dify.python_inputs import misused_inputs
-from flowassay.platforms.dify.python_types import bound_by, statements, type_of_expression
-from flowassay.platforms.graph import Script, is_a
+from flowassay.platforms.dify.python_results import returns_of
+from flowassay.platforms.dify.python_types import bound_by, statements
+from flowassay.platforms.graph import Script
 from flowassay.platforms.rules import STRUCTURE, WIRING, Findings, error, error_if, rule, warning
 
 # Dify's runner imports these two after the code, in the same module.
@@ -22,7 +24,6 @@ _LISTS_NAMES = ("locals", "globals", "vars", "dir")
 
 
 @rule("script-syntax", STRUCTURE, "Embedded code, an expression or a template does not parse.")
-@rule("script-inputs", STRUCTURE, "There is no main, or its arguments are not the declared inputs.")
 def check_python(node: str, script: Script, types: Mapping[str, str], can_install: bool) -> Findings:
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -43,13 +44,12 @@ def check_python(node: str, script: Script, types: Mapping[str, str], can_instal
     mains = [each for each in top if isinstance(each, ast.FunctionDef) and each.name == "main"]
     if not mains:
         if not ("main" in symbols.get_identifiers() and symbols.lookup("main").is_local()):
-            message = "The code defines no function main."
-            yield error("script-inputs", node, message, "Dify calls main(**inputs).")
+            yield no_main(node, "main(**inputs)")
         return
     main, body = mains[-1], list(statements(mains[-1].body))
     if not main.decorator_list:
         yield from _arguments(node, main.args, script)
-        yield from _results(node, body, script, types)
+        yield from results_fit(node, returns_of(main, types), script)
         yield from misused_inputs(node, main, script.text, types)
     yield from _imports(node, [*top, *body], script.text, can_install)
     if not any(isinstance(each, ast.ImportFrom) and each.names[0].name == "*" for each in top):
@@ -64,49 +64,11 @@ def _arguments(node: str, arguments: ast.arguments, script: Script) -> Findings:
     needed += [each.arg for each, default in keywords if not default]
     for name in needed:
         if name not in script.inputs:
-            message = f"main needs the argument {quote(name)}, which is not a declared input."
-            fix = suggest(name, script.inputs) or "Declare it on the node."
-            yield error("script-inputs", node, message, fix)
+            yield not_given(node, name, script)
     for name in script.inputs if not arguments.kwarg else ():
         if name not in named:
             message = f"The input {quote(name)} is passed to main, which has no such argument."
             yield error("script-inputs", node, message, "Add the argument, or remove the input.")
-
-
-@rule("script-outputs", STRUCTURE, "What main returns is not what the node declares.")
-def _results(node: str, body: list[ast.stmt], script: Script, types: Mapping[str, str]) -> Findings:
-    returns = [each for each in body if isinstance(each, ast.Return)]
-    if not returns:
-        yield error("script-outputs", node, "main returns nothing.", "Return a dict of the declared outputs.")
-    faults = [(each, list(_faults_of(each.value, body, script, types))) for each in returns]
-    # Where the usual way out is right, a wrong one may belong to a case that never arises.
-    all_wrong = all(found for _, found in faults)
-    for each, found in faults:
-        for fault, fix in found:
-            yield error_if(all_wrong, "script-outputs", node, f"The code, line {each.lineno}: {fault}.", fix)
-
-
-def _faults_of(
-    value: ast.expr | None, body: list[ast.stmt], script: Script, types: Mapping[str, str]
-) -> Iterator[tuple[str, str]]:
-    if not isinstance(value, ast.Dict):
-        if not is_a(kind := type_of_expression(value, body, types), "object"):
-            yield f"main returns {kind}, not a dict", "Return a dict of the declared outputs."
-        return
-    items = zip(value.keys, value.values, strict=True)
-    given = {key.value: each for key, each in items if isinstance(key, ast.Constant)}
-    if all(isinstance(key, ast.Constant) for key in value.keys):
-        for name in script.outputs:
-            if name not in given:
-                fix = "Return it, or remove it from the outputs."
-                yield f"the declared output {quote(name)} is not returned", fix
-    for key, expression in given.items():
-        kind, declared = type_of_expression(expression, body, types), script.outputs.get(str(key))
-        if declared is None:
-            yield f"{quote(key)} is returned and not declared", "Declare it as an output, or leave it out."
-        elif kind != "null" and not is_a(kind, declared) and (kind, declared) != ("boolean", "number"):
-            fix = "Change the declared type, or the value."
-            yield f"{quote(key)} is declared as {declared}, and is {kind}", fix
 
 
 @rule("script-sandbox", STRUCTURE, "Code needs something that Dify's sandbox lacks by default.")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from flowassay.errors import quote
 from flowassay.platforms.dify.python_code import check_python
 from flowassay.platforms.graph import Script, Workflow
-from flowassay.platforms.rules import STRUCTURE, Findings, check, error, rule, warning
+from flowassay.platforms.rules import STRUCTURE, Findings, check, rule, warning
 from flowassay.records import Finding
 
 Typed = tuple[tuple[str, str], ...]
@@ -17,7 +17,6 @@ Typed = tuple[tuple[str, str], ...]
 MAX_SCRIPT_CHARS = 200_000
 MOST_ITEMS = 30  # Of texts or objects in a code node's output, by default.
 _CUTS_A_LIST = re.compile(r"\[\w*:\w+\]|slice\(|\bbreak\b")
-_JAVASCRIPT_MAIN = re.compile(r"\bfunction\s+main\b|\bmain\s*=")
 
 
 @check
@@ -44,14 +43,14 @@ def _faults(language: Any, text: str, inputs: Typed, outputs: Typed, can_install
     script = Script(language, text, {name: None for name, _ in inputs}, dict(outputs))
     if language == "python3":
         return list(check_python("", script, dict(inputs), can_install))
+    # Most workflows have no template and no JavaScript, and need not wait for the import of their parsers.
     if language == "jinja2":
-        # Most workflows have no template, and need not wait for Jinja's import.
         from flowassay.platforms.dify.jinja_template import check_template
 
         return list(check_template("", script))
-    if _JAVASCRIPT_MAIN.search(text):
-        return []
-    return [error("script-inputs", "", "The code defines no function main.", "Dify calls main.")]
+    from flowassay.platforms.dify.javascript_code import check_javascript
+
+    return list(check_javascript("", script))
 
 
 @rule("long-list", STRUCTURE, "Code may return a longer list than Dify allows.")

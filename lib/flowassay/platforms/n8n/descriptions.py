@@ -3,7 +3,7 @@
 import operator
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -115,20 +115,21 @@ class Scope:
         return scope
 
     def shows(self, described: Property) -> bool:
-        return not self.obstacles(described)
+        return next(self.obstacles(described), None) is None
 
-    def obstacles(self, described: Property) -> list[str]:
+    def obstacles(self, described: Property) -> Iterator[str]:
         """Name the values that hide a property. n8n drops a hidden parameter before the node sees it."""
-        display = as_dict(described.get("displayOptions"))
-        names: list[str] = []
+        display, is_hidden = as_dict(described.get("displayOptions")), False
         for name, allowed in as_dict(display.get("show")).items():
             values = self._lookup(name)
-            if not names and any(map(is_expression, values)):
-                return []
+            if not is_hidden and any(map(is_expression, values)):
+                return
             if not _meets(values, allowed):
-                names.append(name)
-        hide = as_dict(display.get("hide"))
-        return names + [name for name in hide if _meets(self._lookup(name), hide[name])]
+                is_hidden = True
+                yield name
+        for name, hiding in as_dict(display.get("hide")).items():
+            if _meets(self._lookup(name), hiding):
+                yield name
 
     def _lookup(self, name: str) -> list[Any]:
         if name in ("@version", "@tool"):

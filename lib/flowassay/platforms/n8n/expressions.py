@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import strings_in
 from flowassay.platforms.graph import Node, Reference
-from flowassay.platforms.n8n.javascript import (
+from flowassay.platforms.javascript import (
     Syntax,
     chain,
     parse,

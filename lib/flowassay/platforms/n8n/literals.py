@@ -7,8 +7,8 @@ from typing import Any
 from flowassay.errors import quote, suggest
 from flowassay.inputs.jsontext import at, strings_in
 from flowassay.platforms.graph import Node, Workflow
+from flowassay.platforms.javascript import Syntax, parse, parts, places, string_value, text, unwrapped
 from flowassay.platforms.n8n.expressions import expressions_in, sole_expression, with_expressions_as
-from flowassay.platforms.n8n.javascript import Syntax, parse, parts, places, string_value, text, unwrapped
 from flowassay.platforms.n8n.nodes import is_expression, is_number, is_placeholder, plain
 from flowassay.platforms.n8n.reads import feeding_node
 from flowassay.platforms.n8n.scripts import MAX_SCRIPT

@@ -114,11 +114,11 @@ def _hidden(
         return gate.lstrip("/").partition(".")[0] in (node.params if gate.startswith("/") else given)
 
     def distance(each: Property) -> tuple[bool, int]:
-        obstacles = scope.obstacles(each)
+        obstacles = list(scope.obstacles(each))
         return "@version" in obstacles, len(obstacles)
 
     nearest = min(variants, key=distance)
-    gates = scope.obstacles(nearest)
+    gates = list(scope.obstacles(nearest))
     if "@version" in gates:
         message = f"{_kind(node)} ignores {quote(place)}, which belongs to another version."
         fix = instead

@@ -6,9 +6,9 @@ import warnings
 from collections import Counter
 
 from flowassay.errors import quote
+from flowassay.platforms import javascript
 from flowassay.platforms.graph import IfMissing, Node, Reference
-from flowassay.platforms.n8n import javascript
-from flowassay.platforms.n8n.javascript import Place, Step, Syntax, parts, text
+from flowassay.platforms.javascript import Place, Step, Syntax, parts, text
 from flowassay.platforms.n8n.nodes import is_expression, short_type
 from flowassay.platforms.n8n.variables import INPUT, ITEM_KEYS, VARIABLES, misused_names, references
 from flowassay.platforms.rules import STRUCTURE, Findings, error, error_if, rule, warning

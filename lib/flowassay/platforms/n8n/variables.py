@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from flowassay.errors import closest, quote, suggest
 from flowassay.platforms.graph import IfMissing, Node, Reference
-from flowassay.platforms.n8n.javascript import Place, Step, bound_names, chains, standard_names, text
+from flowassay.platforms.javascript import Place, Step, bound_names, chains, standard_names, text
 from flowassay.platforms.rules import Findings, error_if
 
 INPUT = "$json"

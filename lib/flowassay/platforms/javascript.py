@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import tree_sitter_javascript
-from tree_sitter import Language, Parser
-from tree_sitter import Node as Syntax
+if TYPE_CHECKING:
+    from tree_sitter import Node as Syntax
+else:  # The parsers are imported only for a workflow that has JavaScript.
+    Syntax = object
 
 FUNCTIONS = (
     "arrow_function", "function_expression", "function_declaration", "generator_function",
     "generator_function_declaration", "method_definition",
 )  # fmt: skip
-_LANGUAGE = Language(tree_sitter_javascript.language())
 # For each construct, the parts that a run may skip.
 _SKIPPABLE = {
     "if_statement": ("consequence", "alternative"),
@@ -44,7 +44,7 @@ class Place(NamedTuple):
 
 def syntax_fault(body: str) -> str | None:
     """Say why this is not the body of an async function, or give None if it is."""
-    import quickjs  # Slow to import, and only n8n's workflows need it.
+    import quickjs
 
     context = quickjs.Context()
     context.set_max_stack_size(256 * 1024)
@@ -70,7 +70,10 @@ def standard_names() -> frozenset[str]:
 
 
 def parse(code: str) -> Syntax:
-    return Parser(_LANGUAGE).parse(_encoded(code)).root_node
+    import tree_sitter_javascript
+    from tree_sitter import Language, Parser
+
+    return Parser(Language(tree_sitter_javascript.language())).parse(_encoded(code)).root_node
 
 
 def _encoded(code: str) -> bytes:
