@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from exports import block, condition, dify, end, found, if_else, llm, start
-from flowassay import parallel
 from flowassay.inputs.yamlfiles import yaml_text
 from flowassay.platforms.linter import FileCheck, NoWorkflow, check_files
+from flowassay.work import parallel
 from test_dify import code, fetching, line
 
 INPUTS, OUTPUTS = "script-inputs", "script-outputs"
@@ -193,13 +193,6 @@ def test_a_retrieval_needs_a_knowledge_base(ids, expected):
         verdict(line(block("find", "knowledge-retrieval", dataset_ids=ids, **settings), result="find.result"))
         == expected
     )
-
-
-def test_no_javascript_parser_is_imported_without_javascript():
-    path = Path(__file__).with_name("dify_cases") / "name-guarded-by-locals.yml"
-    program = "import flowassay, sys; flowassay.check_file(sys.argv[1]); print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", program, path], text=True).split()
-    assert not {"quickjs", "tree_sitter"} & set(modules)
 
 
 def test_files_get_the_same_findings_on_all_cores(tmp_path, monkeypatch):

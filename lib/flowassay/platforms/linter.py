@@ -12,7 +12,6 @@ from flowassay.errors import InputError, Malformed
 from flowassay.inputs.files import json_in, read_text
 from flowassay.inputs.jsontext import Found, at, find_json
 from flowassay.inputs.yamlfiles import export_in
-from flowassay.parallel import spread
 from flowassay.platforms.catalogue import bundled
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.platform import Checked, Platform
@@ -20,6 +19,7 @@ from flowassay.platforms.reading import as_dict, distinct
 from flowassay.platforms.rules import INSTALLED_CHECKS, error, has_error
 from flowassay.platforms.table import PLATFORMS, own_platform, platform_for
 from flowassay.records import Finding
+from flowassay.work.parallel import spread
 
 MAX_BYTES = 50_000_000
 SUFFIXES = (".json", ".yml", ".yaml")

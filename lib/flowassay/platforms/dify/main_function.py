@@ -35,7 +35,8 @@ def built_up(starts: Sequence[Returned], writes: Sequence[Write]) -> Returned:
     if not starts or not all(each.complete for each in starts):
         return Returned("any")
     kinds = defaultdict(set)
-    for key, kind, *_ in (*(item for each in starts for item in each.keys.items()), *writes):
+    given = [item for each in starts for item in each.keys.items()]
+    for key, kind in given + [(each.key, each.kind) for each in writes]:
         kinds[key].add(kind)
     certain = set.intersection(*(set(each.keys) for each in starts))
     certain |= {each.key for each in writes if each.certain and len(starts) == 1}
