@@ -144,7 +144,15 @@ def test_findings_come_in_the_files_order_in_every_process(tmp_path):
 
 
 def test_checking_imports_no_engine_and_no_heavy_library(tmp_path):
-    heavy = {"networkx", "jsonschema", "referencing", "jinja2", "flowassay.platforms.testing"}
+    heavy = {
+        "quickjs",
+        "tree_sitter",
+        "networkx",
+        "jsonschema",
+        "referencing",
+        "jinja2",
+        "flowassay.platforms.testing",
+    }
     code = f"import sys, flowassay; assert flowassay.check_file(sys.argv[1]).ok; print(*{heavy} & sys.modules.keys())"
     command = [sys.executable, "-c", code, write(tmp_path / "a.yml", GOOD)]
     assert subprocess.check_output(command, text=True).split() == []

@@ -1,9 +1,5 @@
 """Slips in a Dify export's code and texts, each beside what looks alike and is sound."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
 from exports import block, condition, dify, end, found, if_else, llm, start

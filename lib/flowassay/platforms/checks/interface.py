@@ -1,13 +1,15 @@
 """What a request says about a workflow's outside: its inputs, outputs, node types and files."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowassay.errors import quote
 from flowassay.inputs.validation import Strict
 from flowassay.platforms.graph import Derived, Reference, Workflow, is_a
 from flowassay.platforms.rules import REQUEST, UNMET, Findings, error, rule
-from flowassay.platforms.testing.fixtures import Test
+
+if TYPE_CHECKING:
+    from flowassay.platforms.testing.fixtures import Test
 
 # A platform's `input_check` reports these.
 rule("input-type", UNMET, "An input is declared so that a test's value is refused.", REQUEST)
@@ -27,8 +29,11 @@ class Interface(Strict, frozen=True, kw_only=True):
     samples: list[dict[str, Any]] = []
 
     @property
-    def tests(self) -> list[Test]:
+    def tests(self) -> "list[Test]":
         """The samples, as tests that expect nothing."""
+        # `flowassay check` has no tests, and need not wait for this import.
+        from flowassay.platforms.testing.fixtures import Test
+
         return [
             Test(name=f"sample {number}", input={name: _as_in_tests(value) for name, value in sample.items()})
             for number, sample in enumerate(self.samples, 1)
