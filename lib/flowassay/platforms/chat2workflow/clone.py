@@ -16,7 +16,6 @@ from flowassay.inputs.files import read_json, read_text
 from flowassay.inputs.validation import convert
 from flowassay.platforms.checks.interface import Interface
 from flowassay.platforms.platform import Benchmark
-from flowassay.platforms.testing.testfiles import named_files, noted
 from flowassay.records import Case
 
 PARAMETERS = {"temperature": 0.7, "max_tokens": 32_768}
@@ -77,6 +76,9 @@ def _with_files(case: Case, paths: dict[str, list[Path]]) -> Case:
         )
 
     inputs = [test.input for test in msgspec.convert(case.expected["interface"], Interface).tests]
+    # `flowassay check` reads no clone, and need not wait for this import.
+    from flowassay.platforms.testing.testfiles import named_files, noted
+
     return replace(case, expected=noted(case.expected, named_files(inputs), path_of))
 
 
