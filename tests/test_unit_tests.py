@@ -300,3 +300,17 @@ def test_only_the_host_of_a_url_is_caseless_and_an_empty_object_is_empty(run):
     assert "passed: 1" in posts("https://shop.example/A-17", {"a": {"b": 1}}, 0)
     assert "expected https://shop.example/a-17" in posts("https://shop.example/a-17", {}, 1)
     assert "expected {}" in posts("https://shop.example/A-17", {"a": {}}, 1)
+
+
+def test_each_reply_with_a_when_must_be_taken_and_a_failure_may_name_its_node(run):
+    nodes = [
+        node("hook", "webhook", path="/orders", fields={"id": "string"}),
+        node("ask", "llm", prompt="Describe {{hook.id}}"),
+        node("tell", "message", to="#orders", text="{{ask.text}}"),
+    ]
+    workflow, reply = flow(nodes, "hook ask tell"), {"when": "A-17", "text": "A lamp"}
+    test = LARGE | {"ai": [reply], "expect": [TOLD | {"mentions": ["lamp"], "ai_from": ["A-17"]}]}
+    run(test, workflow=workflow)
+    printed = run(test | {"ai": [reply, {"when": "sofa", "text": "x"}]}, workflow=workflow, exit=3)
+    assert 'No prompt contained "sofa"' in printed and 'asked by "ask"' in printed
+    run(SMALL | {"fail": [{"service": "llm", "target": "ask"}], "stops_at": "ask"}, workflow=workflow)

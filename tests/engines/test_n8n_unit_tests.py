@@ -140,3 +140,19 @@ def test_a_body_cannot_speak_for_its_request(run):
     assert "passed: 1" in run(workflow, tests.replace("VALUES", "{method: PUT, body: {method: POST}}"))
     assert 'method is "PUT"' in run(workflow, tests.replace("VALUES", "{method: POST}"), exit=1)
     assert "owner is missing" in run(workflow, tests.replace("VALUES", "{owner: null}"), exit=1)
+
+
+@pytest.mark.parametrize(
+    ("test", "exit", "said"),
+    [
+        ("ai: [{text: ok}], outputs: {text: {ai_from: [lamp]}}", 0, "passed: 1"),
+        ("ai: [{text: ok}], outputs: {text: {ai_from: [sofa]}}", 1, "no LLM text"),
+        ("ai: [{when: sofa, text: a}, {text: ok}], outputs: {text: ok}", 3, 'No prompt contained "sofa"'),
+        ("fail: [{service: llm, target: Ask}], stops_at: Ask", 0, "passed: 1"),
+        ("fail: [{service: llm, target: go}], stops_at: Ask", 2, "no node that asks a model"),
+    ],
+)
+def test_what_a_test_says_of_a_model_is_held_to(run, test, exit, said):
+    ask = step("Ask", ".chainLlm", 1.5, promptType="define", text="Where is my lamp?")
+    workflow = flow([ask, MODEL], "go > Ask", "model:ai_languageModel > Ask")
+    assert said in run(workflow, f"tests: [{{name: a, {test}}}]", exit=exit)

@@ -48,6 +48,7 @@ class NodeRun:
         return {self.spec.effect.output(role): value for role, value in by_role.items()}
 
     def reach(self, target: Any) -> None:
+        self.services.caller = (self.node,)
         self.services.reach(self.service, target, self.params)
 
     def declared_fields(self) -> dict[str, Any]:
@@ -127,8 +128,10 @@ def approve(call: NodeRun) -> Performed:
 
 
 def generate(call: NodeRun) -> Performed:
-    call.reach("")
     prompt = as_text(call.get("prompt"))
+    call.services.caller = (call.node,)
+    call.services.note_question(prompt)
+    call.reach("")
     text, fields = call.services.generate(prompt, call.get("choices", "array", []), call.declared_fields())
     return call.outputs(text=text) | fields, 0
 

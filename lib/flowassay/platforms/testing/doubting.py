@@ -68,7 +68,7 @@ def _sure_effects(expected: list[ExpectedEffect], trace: Trace, undecided: list[
             open_senders[effect.node] = doubt
         else:
             effects.append(effect)
-    differences = mismatches(expected, effects)
+    differences = mismatches(expected, effects, trace.writings)
     if not open_senders:
         return differences
     undecided.append(Undecided(SENT, next(iter(open_senders.values()))))

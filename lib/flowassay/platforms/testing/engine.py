@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from flowassay.errors import InputError
 from flowassay.platforms.graph import Workflow
+from flowassay.platforms.testing.asking import Writing
 from flowassay.platforms.testing.services import Effect, Services
 
 
@@ -113,6 +114,8 @@ class Trace:
     `returned` is the whole of what the node `returned_by` gave: a response's body, or a list of items.
     `unserved` is the node that needed what no stand-in can give. The run ended there, and proves nothing.
     So it is with a failure that made-up data may have caused. `doubts` says what else rests on such data.
+    `writings` are the texts that the test gave as a model's. `unlisted` has the nodes that called a tool which the
+    test does not expect, and whether each has a fixture.
     """
 
     outputs: dict[str, Any] = field(default_factory=dict)
@@ -126,6 +129,8 @@ class Trace:
     unserved: Stop | None = None
     steps: list[Step] = field(default_factory=list)
     doubts: Doubts = field(default_factory=Doubts)
+    writings: list[Writing] = field(default_factory=list)
+    unlisted: dict[str, bool] = field(default_factory=dict)
 
 
 class Engine(ABC):
@@ -165,6 +170,10 @@ class Engine(ABC):
         """Say what a test names or gives that this workflow cannot take. This needs no install."""
         if services.test.history or not isinstance(services.test.query, dict):
             yield "only a Dify chatflow takes a history, or a message as its query."
+
+    def asking_nodes(self) -> list[str]:
+        """Give the nodes that may call a model."""
+        return [name for name, node in self.workflow.nodes.items() if node.action == "generate"]
 
     def secrets(self, environment: dict[str, Any]) -> list[str]:
         """Give the values of what the workflow declares to be secret, in its export and in a test's `environment`."""

@@ -1,7 +1,7 @@
 """Comparing a run's effects with the expected ones, and saying in words how they differ."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import networkx as nx
 
 from flowassay.errors import quote
+from flowassay.platforms.testing.asking import Writing, prompts_behind
 from flowassay.platforms.testing.engine import Trace
 from flowassay.platforms.testing.fixtures import ExpectedEffect, Test
 from flowassay.platforms.testing.services import AI_CLOSES, AI_OPENS, Effect
@@ -23,6 +24,7 @@ class Mismatch:
 
     expected: ExpectedEffect | None
     actual: Effect | None
+    writings: Sequence[Writing] = ()
 
     @property
     def right_target(self) -> bool:
@@ -33,7 +35,7 @@ class Mismatch:
         if expected and actual:
             if not self.right_target:
                 return f"the {actual.service} went to {actual.target[:80] or 'nobody'}; expected {expected.target}"
-            return f"{_describe(actual)}: {next(_differences(expected, actual))}"
+            return f"{_describe(actual)}: {next(_differences(expected, actual, self.writings))}"
         if actual:
             return f"{_describe(actual)} was not asked for"
         assert expected
@@ -43,12 +45,14 @@ class Mismatch:
         return f"nothing reached {expected.service} {expected.target}{change}{wanted}"
 
 
-def mismatches(expected: list[ExpectedEffect], actual: list[Effect]) -> list[Mismatch]:
+def mismatches(
+    expected: list[ExpectedEffect], actual: list[Effect], writings: Sequence[Writing]
+) -> list[Mismatch]:
     fits = [
         (index, ~other)
         for index, wanted in enumerate(expected)
         for other, effect in enumerate(actual)
-        if _same_place(wanted, effect) and next(_differences(wanted, effect), None) is None
+        if _same_place(wanted, effect) and next(_differences(wanted, effect, writings), None) is None
     ]
     paired = {end for pair in fits for end in pair}
     if len(paired) < 2 * len(fits):
@@ -59,8 +63,8 @@ def mismatches(expected: list[ExpectedEffect], actual: list[Effect]) -> list[Mis
     for alike in (_same_place, lambda wanted, effect: wanted.service == effect.service):
         for wanted in list(missing):
             if near := [effect for effect in extra if alike(wanted, effect)]:
-                nearest = min(near, key=lambda effect: len(list(_differences(wanted, effect))))
-                found.append(Mismatch(wanted, nearest))
+                nearest = min(near, key=lambda effect: len(list(_differences(wanted, effect, writings))))
+                found.append(Mismatch(wanted, nearest, writings))
                 missing.remove(wanted)
                 extra.remove(nearest)
     found += [Mismatch(wanted, None) for wanted in missing]
@@ -72,7 +76,7 @@ def wrong_outputs(test: Test, trace: Trace) -> Iterator[str]:
     if test.status is not None and test.status != trace.status:
         yield f"the status is {trace.status or 'missing'}; expected {test.status}"
     if isinstance(test.outputs, dict):
-        yield from _value_differences(test.outputs, trace.outputs, "", needs_keys=True)
+        yield from _value_differences(test.outputs, trace.outputs, "", trace.writings, needs_keys=True)
     elif test.outputs is not None:
         items = trace.returned if isinstance(trace.returned, list) else [trace.returned]
         if len(items) != len(test.outputs):
@@ -80,7 +84,7 @@ def wrong_outputs(test: Test, trace: Trace) -> Iterator[str]:
             return
         names = [f"item {number + 1}" for number in range(len(items))]
         expected, actual = (dict(zip(names, each, strict=True)) for each in (test.outputs, items))
-        yield from _value_differences(expected, actual, "", needs_keys=True)
+        yield from _value_differences(expected, actual, "", trace.writings, needs_keys=True)
 
 
 def _same_place(expected: ExpectedEffect, effect: Effect) -> bool:
@@ -93,18 +97,24 @@ def _describe(effect: Effect) -> str:
     return f"the {effect.service} to {effect.target[:80] or 'nobody'}"
 
 
-def _differences(expected: ExpectedEffect, effect: Effect) -> Iterator[str]:
+def _differences(expected: ExpectedEffect, effect: Effect, writings: Sequence[Writing]) -> Iterator[str]:
     if expected.change != effect.change:
         yield f"expected a row to be {expected.change}"
-    yield from _value_differences(expected.values, effect.values, "", needs_keys=effect.service == "http")
+    yield from _value_differences(
+        expected.values, effect.values, "", writings, needs_keys=effect.service == "http"
+    )
     for column in sorted(effect.altered - expected.values.keys()):
         yield f"{column[:80]} was changed too"
     text = "\n".join([effect.text, *map(as_text, effect.values.values())])
-    yield from _text_differences("it", text, expected.mentions, expected.ai_from)
+    yield from _text_differences("it", text, expected.mentions, expected.ai_from, writings)
 
 
 def _value_differences(
-    expected: dict[str, Any], actual: dict[str, Any], within: str, needs_keys: bool = False
+    expected: dict[str, Any],
+    actual: dict[str, Any],
+    within: str,
+    writings: Sequence[Writing],
+    needs_keys: bool,
 ) -> Iterator[str]:
     """An absent key meets an expected null, as an empty cell does, unless it `needs_keys`."""
     for key, wanted in expected.items():
@@ -113,9 +123,9 @@ def _value_differences(
             if not as_text(value):
                 yield f"{name} is empty"
             mentions, ai_from = wanted.get("mentions", ()), wanted.get("ai_from", ())
-            yield from _text_differences(name, as_text(value), mentions, ai_from)
+            yield from _text_differences(name, as_text(value), mentions, ai_from, writings)
         elif wanted and isinstance(wanted, dict) and isinstance(value, dict):
-            yield from _value_differences(wanted, value, f"{name}.", needs_keys)
+            yield from _value_differences(wanted, value, f"{name}.", writings, needs_keys)
         elif not (same(wanted, value) or _same_moment(wanted, value)) or (needs_keys and key not in actual):
             yield f"{name} is {quote(value) if key in actual else 'missing'}; expected {quote(wanted)}"
 
@@ -129,13 +139,15 @@ def _same_moment(first: Any, second: Any) -> bool:
     return len({(each, each.utcoffset()) for each in moments}) == 1 and moments[0].tzinfo is not None
 
 
-def _text_differences(name: str, text: str, mentions: Iterable[Any], ai_from: Iterable[Any]) -> Iterator[str]:
+def _text_differences(
+    name: str, text: str, mentions: Iterable[Any], ai_from: Iterable[Any], writings: Sequence[Writing]
+) -> Iterator[str]:
     for fact in mentions:
         if not _mentions(text, fact):
             yield f"{name} does not mention {quote(fact)}"
     generated = text.partition(AI_OPENS)[2].rpartition(AI_CLOSES)[0]
     for source in ai_from:
-        if not _mentions(generated, source):
+        if not any(_mentions(each, source) for each in (generated, *prompts_behind(text, writings))):
             yield f"{name} holds no LLM text made from {quote(source)}"
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.reading import as_dict, as_list
+from flowassay.platforms.testing.asking import fits
 from flowassay.platforms.testing.fixtures import ModelReply
 from flowassay.platforms.testing.services import AI_CLOSES, AI_OPENS, Effect, Services
 from flowassay.platforms.testing.values import Unserved, WorkflowFault, as_text
@@ -30,17 +31,19 @@ class Model:
     prompts: list[str] = field(default_factory=list)
 
     def replies(self, prompt: str) -> list[ModelReply]:
-        escaped = [(each, quote(each.when, 10**6)[1:-1]) for each in self.services.test.ai]
-        fitting = [each for each, in_json in escaped if each.when in prompt or in_json in prompt]
-        self.services.has_replied |= bool(fitting)
-        return fitting
+        return [each for each in self.services.test.ai if fits(each, prompt)]
+
+    def ask(self, prompt: str) -> list[ModelReply]:
+        """Note a call and give the replies that fit it, or raise Outage if the test makes it fail."""
+        self.services.note_question(prompt)
+        self.services.reach("llm", "", prompt)
+        self.prompts.append(prompt)
+        return self.replies(prompt)
 
     def answer(self, prompt: str, schema: dict[str, Any] | None = None) -> str:
         """Give the reply's text, which is JSON if there is a schema or the prompt asks for it."""
         prompt = self.spelled_out(prompt)
-        self.services.reach("llm", "", prompt)
-        replies = self.replies(prompt)
-        self.prompts.append(prompt)
+        replies, asking = self.ask(prompt), self.services.asking
         facts = _Facts(
             prompt,
             f"⟦AI text {len(self.prompts)}⟧",
@@ -50,8 +53,10 @@ class Model:
         )
         scripted = next((each.text for each in replies if each.text is not None), None)
         if scripted is not None and not (schema and (facts.choice or facts.fields)):
-            return scripted
-        return json.dumps(facts.filled(schema), ensure_ascii=False) if schema else facts.unconstrained()
+            return asking.wrote(scripted)
+        text = json.dumps(facts.filled(schema), ensure_ascii=False) if schema else facts.unconstrained()
+        asking.takes_only(lambda each: text != facts.writing and (each.choice or each.fields))
+        return text
 
     def spelled_out(self, value: Any) -> Any:
         """Give a value or an effect with each token of free text replaced by a marker that holds its prompt."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from flowassay.errors import quote
 from flowassay.platforms.reading import as_dict, as_list
+from flowassay.platforms.testing.asking import Asking, Question, fits
 from flowassay.platforms.testing.fixtures import Calls, Data, Test
 from flowassay.platforms.testing.values import (
     NodeFailure,
@@ -52,6 +53,7 @@ class Services:
 
     If `complete`, the fixtures are all that exists, so a call to anything else is the workflow's fault.
     Otherwise such a call lacks a fixture, and the test is inconclusive. The files that a test names are in `folder`.
+    `caller` has the names of the node that is calling, with its id first.
     """
 
     test: Test
@@ -61,7 +63,8 @@ class Services:
     folder: Path | None = None
     sent: list[Effect] = field(default_factory=list)
     struck: list[Calls] = field(default_factory=list)
-    has_replied: bool = False
+    caller: tuple[str, ...] = ("",)
+    asking: Asking = field(default_factory=Asking)
     tables: dict[tuple[str, str], tuple[str, list[Slot]]] = field(default_factory=dict)
 
     def holding(self, service: str, target: Any) -> tuple[bool, Any]:
@@ -91,11 +94,12 @@ class Services:
 
     def listed(self, calls: list[Calls], service: str, target: Any, params: Any) -> Calls | None:
         """Find the entry of `calls` that describes this call, and note that it has `struck`."""
+        names = [target, *self.caller] if service in ("llm", "http") else [target]
         fitting = (
             call
             for call in calls
             if call.service == service
-            and (not call.target or address(call.target) == address(target))
+            and (not call.target or address(call.target) in map(address, names))
             and call.when in as_text(params)
         )
         if call := next(fitting, None):
@@ -106,6 +110,10 @@ class Services:
         """Raise Outage if the test makes this call fail."""
         if call := self.listed(self.test.fail, service, target, params):
             raise Outage(f"{service} is unavailable", call.status)
+
+    def note_question(self, prompt: str) -> None:
+        fitting = [each for each in self.test.ai if fits(each, prompt)]
+        self.asking.questions.append(Question(self.caller[0], prompt, fitting))
 
     def lacks(self, what: str) -> Exception:
         """Give the exception for a call to something that the fixtures do not hold."""
@@ -150,11 +158,15 @@ class Services:
     def generate(self, prompt: str, choices: list[Any], fields: Row) -> tuple[str, Row]:
         """The reply's text and fields. Free text carries its prompt, so tests can see what it was made from."""
         replies = [reply for reply in self.test.ai if reply.when in prompt]
-        self.has_replied |= bool(replies)
         labels = [reply.choice for reply in replies if reply.choice]
         extracted = {name: value for reply in replies for name, value in reply.fields.items()}
         free_text = f"{AI_OPENS}{prompt}{AI_CLOSES}"
-        text = free_text
+        scripted = next((reply.text for reply in replies if reply.text is not None), None)
+        if scripted is None or choices or fields:
+            text = free_text
+            self.asking.takes_only(lambda each: (choices or fields) and (each.choice or each.fields))
+        else:
+            text = self.asking.wrote(scripted)
         if choices:
             offered = {as_text(choice).casefold(): as_text(choice) for choice in choices}
             right = [*labels, *map(as_text, extracted.values())]

@@ -1,11 +1,14 @@
 """Running all of a task's tests on one workflow."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from flowassay.errors import quote
 from flowassay.platforms.catalogue import Catalogue
 from flowassay.platforms.graph import Workflow
+from flowassay.platforms.testing.asking import Question, Writing, fits
 from flowassay.platforms.testing.doubting import SENT, Undecided, judged
 from flowassay.platforms.testing.engine import Doubt, Engine, Trace
 from flowassay.platforms.testing.fixtures import STORES, Data, Test
@@ -18,7 +21,7 @@ from flowassay.platforms.testing.values import address
 class TestResult:
     """A test has passed, has failed or is inconclusive. An inconclusive one lists no differences.
 
-    `idle` has, in words, what the test sets up and no call met. `undecided` are the expectations that
+    `idle` has a sentence for each thing that the test sets up and no call met. `undecided` are the expectations that
     rest on made-up data. They make the test inconclusive, unless it fails without them.
     """
 
@@ -42,13 +45,48 @@ class TestResult:
         return not (self.failed or self.inconclusive)
 
 
-def _idle(services: Services) -> Iterator[str]:
+def _idle(services: Services, workflow: Workflow) -> Iterator[str]:
     test = services.test
     for what, calls in (("failure", test.fail), ("rejection", test.rejects)):
-        unmet = (call for call in calls if call not in services.struck)
-        yield from (f"the {what} of {call.service} {call.target}".strip() for call in unmet)
-    if test.ai and not services.has_replied:
-        yield "any reply under ai"
+        for call in calls:
+            if call not in services.struck:
+                named = f"{call.service} {call.target}".strip()
+                yield f"No call met the {what} of {named}, so it was not tested."
+    yield from _unheard(services, workflow)
+    if not services.asking.questions and any(not each.when for each in test.ai):
+        yield "No call met any reply under ai, so it was not tested."
+
+
+def _unheard(services: Services, workflow: Workflow) -> Iterator[str]:
+    def nodes(questions: list[Question]) -> str:
+        return ", ".join(dict.fromkeys(workflow.named(each.node) for each in questions))
+
+    questions, heard = services.asking.questions, services.asking.heard
+    for reply in services.test.ai:
+        if reply.when and reply not in heard:
+            asked = f"A model was asked by {nodes(questions)}." if questions else "No node asked a model."
+            if unfit := nodes([each for each in questions if fits(reply, each.prompt)]):
+                yield (
+                    f"No prompt contained {quote(reply.when)} except that of {unfit}, "
+                    f"which did not take its reply under ai. {asked}"
+                )
+            else:
+                yield f"No prompt contained {quote(reply.when)}, so its reply under ai was not used. {asked}"
+
+
+def ambiguous_texts(result: TestResult) -> Iterator[str]:
+    """Give each text under `ai` that answered several prompts, where the test would not pass on every one."""
+    alike: dict[str, list[Writing]] = defaultdict(list)
+    for writing in result.trace.writings:
+        alike[writing.text].append(writing)
+
+    def faults(writings: list[Writing]) -> int:
+        return sum(map(len, judged(result.test, replace(result.trace, writings=writings))[:2]))
+
+    for text, writings in alike.items():
+        others = [each for each in result.trace.writings if each.text != text]
+        if writings[1:] and max(faults([*others, each]) for each in writings) > faults(result.trace.writings):
+            yield text
 
 
 def without_effects(result: TestResult) -> TestResult:
@@ -93,8 +131,11 @@ class Suite:
             trace = engine.run(
                 services := Services(test, self.fixtures, self.labels, self.complete, self.folder)
             )
+            trace.writings = services.asking.writings
             if trace.unserved:
-                yield TestResult(test, trace, [])
+                # A reply that was made up for want of a fitting one may be why the run could not go on.
+                guessed = any(each.node in trace.doubts.made_up for each in services.asking.questions)
+                yield TestResult(test, trace, [], idle=list(_unheard(services, workflow)) if guessed else [])
             else:
                 differences, wrong, undecided = judged(test, trace)
-                yield TestResult(test, trace, differences, wrong, list(_idle(services)), undecided)
+                yield TestResult(test, trace, differences, wrong, list(_idle(services, workflow)), undecided)

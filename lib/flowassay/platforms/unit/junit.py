@@ -29,7 +29,9 @@ def junit_xml(results: Results) -> bytes:
         if each.status in _TAGS:
             opening = "Inconclusive: " if each.status == "inconclusive" else ""
             problem = SubElement(case, _TAGS[each.status], message=text(opening + each.reasons[0]))
-            problem.text = text(*each.reasons, *each.observed)
+            problem.text = text(*each.reasons, *each.notes, *each.observed)
+        elif each.notes:
+            SubElement(case, "system-out").text = text(*each.notes)
     SubElement(suite, "system-out").text = text(*results.summary().splitlines())
     indent(root)
     return tostring(root, "utf-8", xml_declaration=True) + b"\n"

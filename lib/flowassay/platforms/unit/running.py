@@ -105,7 +105,7 @@ def run_tests(
             if test.expect is None and engine.asks_by_post:
                 result = without_effects(result)
             verdict = verdict_of(test, result, graph, time.perf_counter() - start)
-            for lines in (verdict.reasons, verdict.observed):
+            for lines in (verdict.reasons, verdict.notes, verdict.observed):
                 lines[:] = map(hider.without_declared, lines)
             verdicts.append(verdict)
             if progress:

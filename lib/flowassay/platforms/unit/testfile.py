@@ -16,7 +16,9 @@ from flowassay.platforms.graph import Workflow
 from flowassay.platforms.linter import FileCheck, check_on
 from flowassay.platforms.table import own_platform, platform_for
 from flowassay.platforms.testing.fixtures import STORES, Calls, Data, ExpectedEffect, Test
+from flowassay.platforms.testing.matching import FREE_TEXT_KEYS
 from flowassay.platforms.testing.services import Services
+from flowassay.platforms.testing.values import address
 
 _CHANGED = (*STORES, "http", "approval", "message", "email", "ticket")
 _ONLY_HELD = ("nodes", "ids", "vars", "env", "conversation")
@@ -93,11 +95,16 @@ def folder_of(source: str | Path | dict[str, Any]) -> Path:
 def _engine_problems(file: TestFile, workflow: Workflow, folder: Path) -> Iterator[str]:
     if kind := platform_for(workflow.catalogue).engine:
         engine = kind(workflow)
+        asking = [each for name in engine.asking_nodes() for each in (workflow.title(name), name)]
         for number, test in enumerate(file.tests):
             services = Services(
                 replace(test, expect=test.expect or []), file.fixtures, frozenset(), False, folder
             )
             yield from (f"tests[{number}]: {problem}" for problem in engine.problems(services))
+            for target in (each.target for each in test.fail if each.service == "llm" and each.target):
+                if address(target) not in map(address, asking):
+                    hint = suggest(target, dict.fromkeys(asking))
+                    yield f"tests[{number}].fail: no node that asks a model is called {quote(target)}. {hint}"
 
 
 def _problems(file: TestFile, workflow: Workflow) -> Iterator[str]:
@@ -133,6 +140,33 @@ def _problems(file: TestFile, workflow: Workflow) -> Iterator[str]:
                 known = ["approval"] if key == "rejects" else services
                 yield from _unknown(each.service, known, "service", f"{place}.{key}[{index}]")
         yield from _fixture_problems(test.data, f"{place}.data", held, nodes)
+        for name, wanted in _parts(test.outputs):
+            yield from _text_problems(wanted, f"{place}.outputs{name}")
+        for index, effect in enumerate(test.expect or []):
+            facts = {key: getattr(effect, key) for key in FREE_TEXT_KEYS if getattr(effect, key)}
+            yield from _text_problems(facts, f"{place}.expect[{index}]")
+            for name, wanted in _parts(effect.values):
+                yield from _text_problems(wanted, f"{place}.expect[{index}].values{name}")
+
+
+def _parts(value: Any) -> list[tuple[str, Any]]:
+    if isinstance(value, list):
+        return [(f"[{index}]", each) for index, each in enumerate(value)]
+    return [(f".{key}", each) for key, each in value.items()] if isinstance(value, dict) else []
+
+
+def _text_problems(wanted: Any, place: str) -> Iterator[str]:
+    """Refuse a `mentions` or an `ai_from` that any text would meet."""
+    if not isinstance(wanted, dict):
+        return
+    if not wanted.keys() <= FREE_TEXT_KEYS:
+        for name, each in _parts(wanted):
+            yield from _text_problems(each, place + name)
+        return
+    for key, facts in wanted.items():
+        is_list = isinstance(facts, list) and all(each is not None and str(each).strip() for each in facts)
+        if not (is_list and any(wanted.values())):
+            yield f"{place}.{key}: {quote(facts)} would check nothing. Give a list of words or numbers."
 
 
 def _fixture_problems(data: Data, place: str, services: list[str], nodes: list[str]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """One test's verdict, with reasons that name the node and the value."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -10,7 +11,7 @@ from flowassay.platforms.testing.doubting import Undecided
 from flowassay.platforms.testing.engine import Stop, Trace
 from flowassay.platforms.testing.matching import Mismatch
 from flowassay.platforms.testing.services import AI_OPENS, Effect
-from flowassay.platforms.testing.suite import TestResult
+from flowassay.platforms.testing.suite import TestResult, ambiguous_texts
 from flowassay.platforms.testing.values import as_text
 from flowassay.platforms.unit.coverage import branches_of
 from flowassay.platforms.unit.testfile import UnitTest
@@ -24,7 +25,10 @@ _WHAT_TO_ADD = "Add what it lacks to the test file, or give the node's items und
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
-    """`reasons` say why a test did not pass, and `observed` what the workflow did. `trace` has that as data."""
+    """`reasons` say why a test did not pass, and `observed` what the workflow did. `trace` has that as data.
+
+    `notes` are what no expectation is about and a reader should know, even of a test that passed.
+    """
 
     name: str
     status: Status
@@ -32,9 +36,10 @@ class Verdict:
     observed: list[str]
     seconds: float
     trace: Trace = field(compare=False)
+    notes: list[str] = field(default_factory=list)
 
     def text(self, verbose: bool = False) -> str:
-        lines = [*self.reasons, *self.observed] if verbose or self.status != "passed" else []
+        lines = [*self.reasons, *self.notes, *(self.observed if verbose or self.status != "passed" else ())]
         label = self.status if self.status == "passed" else self.status.upper()
         return "\n    ".join(map(printable, [f"{label}: {self.name}", *lines]))
 
@@ -54,27 +59,52 @@ def verdict_of(test: UnitTest, result: TestResult, workflow: Workflow, seconds: 
     status: Status
     if lack := result.trace.unserved:
         status, reasons = "inconclusive", [f"{_who(lack.node, workflow)} cannot be run here: {lack.reason}."]
-        if lack.node:
-            reasons.append(_WHAT_TO_ADD)
+        reasons += _first(result.idle) or ([_WHAT_TO_ADD] if lack.node else [])
     elif reasons := _first(list(_failures(test, result, workflow))):
         status = "failed"
-    elif undecided := [*result.undecided, *_undecided_nodes(test, result.trace, workflow)]:
-        described = result.trace.doubts.described
+        reasons += [] if result.trace.stops else _first(result.idle)
+    elif reasons := _first(list(_open_points(test, result, workflow))):
         status = "inconclusive"
-        reasons = _first([f"{each.what} rests on {described(each.doubt, workflow)}." for each in undecided])
-        reasons.append("Give that under ai or fixtures.")
-    elif result.idle:
-        status, reasons = (
-            "inconclusive",
-            [f"No call met {each}, so it was not tested." for each in result.idle],
-        )
     elif test.expects_something:
         status = "passed"
     else:
         status = "inconclusive"
         reasons = ["The test expects nothing. Give it outputs, or `expect: []` if nothing should be sent."]
     observed = list(_observed(result.trace, workflow))
-    return Verdict(test.name, status, reasons, observed, seconds, result.trace)
+    notes = _first(list(_notes(test, result.trace, workflow)))
+    return Verdict(test.name, status, reasons, observed, seconds, result.trace, notes)
+
+
+def _open_points(test: UnitTest, result: TestResult, workflow: Workflow) -> Iterator[str]:
+    """Say why a test that has not failed cannot pass."""
+    trace = result.trace
+    yield from result.idle
+    undecided = [*result.undecided, *_undecided_nodes(test, trace, workflow)]
+    yield from (f"{each.what} rests on {trace.doubts.described(each.doubt, workflow)}." for each in undecided)
+    if undecided and not result.idle:
+        yield "Give that under ai or fixtures."
+    awaited = {node for name in test.runs for node in _meant(name, workflow)} if test.expect is None else ()
+    for name, has_fixture in trace.unlisted.items():
+        if not has_fixture and name not in awaited:
+            yield (
+                f"{workflow.named(name)} made a call that the test does not expect. "
+                "List it under expect, or give it a fixture if it only reads."
+            )
+    for text in ambiguous_texts(result):
+        yield (
+            f"The text {quote(text)} answered several prompts, so ai_from cannot tell which it was made from. "
+            "Give each prompt its own text, with when."
+        )
+
+
+def _notes(test: UnitTest, trace: Trace, workflow: Workflow) -> Iterator[str]:
+    handled = Counter((step.node, step.error) for step in trace.steps if step.status == "handled")
+    for (name, error), count in handled.items():
+        times = f" {count} times" if count > 1 else ""
+        yield f"handled: {workflow.named(name)} failed{times}: {' '.join(error.split())[:_LONGEST_VALUE]}"
+    for name, has_fixture in trace.unlisted.items():
+        if has_fixture and test.expect is not None:
+            yield f"not checked: the call of {workflow.named(name)}, which has a fixture and so counts as a read"
 
 
 def _failures(test: UnitTest, result: TestResult, workflow: Workflow) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """One test of one export, as the job that the worker gets."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time
 from functools import cached_property
 from typing import Any
@@ -9,8 +9,8 @@ from typing import Any
 from flowassay.errors import InputError, quote, suggest
 from flowassay.inputs.jsontext import strings_in
 from flowassay.platforms.dify.engine import inputs
-from flowassay.platforms.dify.engine.export import LOGIC, SERVICES, TRIGGERS, Data, Export
-from flowassay.platforms.graph import Workflow
+from flowassay.platforms.dify.engine.export import LOGIC, ON_GRAPHON, SERVICES, TRIGGERS, Data, Export
+from flowassay.platforms.graph import Workflow, is_a, type_of_value
 from flowassay.platforms.reading import as_list
 from flowassay.platforms.testing.services import Services
 from flowassay.platforms.testing.values import WorkflowFault, address
@@ -29,6 +29,15 @@ def names_of(name: str, export: Export, workflow: Workflow) -> list[str]:
 
 
 _SIZE = re.compile(r"\bsize\b")
+
+
+def _could_be(value: Any, kind: str) -> bool:
+    """A file has several spellings, and a study fills in each {{column}} later."""
+    if value is None or "file" in kind or (isinstance(value, str) and "{{" in value):
+        return True
+    item = kind.partition("[")[2].rstrip("]") or "any"
+    items = value if isinstance(value, list) else []
+    return is_a(type_of_value(value), kind) and all(_could_be(each, item) for each in items)
 
 
 class Job:
@@ -122,12 +131,40 @@ class Job:
             for name in [*targets(service), *failing]:
                 if address(name) not in map(address, known):
                     yield f"{service}: no {service} node is called {quote(name)}. {suggest(name, known)}"
+        yield from self._failures_of_no_call()
         try:
+            yield from self._undeclared_outputs()
             _ = self.message
         except InputError as problem:
             yield str(problem)
         except WorkflowFault:
             pass  # The test may be there to show just that.
+
+    def _failures_of_no_call(self) -> Iterator[str]:
+        def called(nodes: Iterable[str]) -> list[str]:
+            return [each for name in nodes for each in (self.workflow.title(name), name)]
+
+        requests, replaced = called(self.export.of_kind("http-request")), self.services.targets("nodes")
+        silent = called(name for name in self.export.nodes if not replaced.keys().isdisjoint(called([name])))
+        for call in (each for each in self.test.fail if each.target and each.service in ("http", "llm")):
+            target = address(call.target)
+            if target in map(address, silent):
+                yield f"fail: {quote(call.target)} makes no call, as its outputs are given under nodes."
+            elif call.service == "http" and "://" not in target and target not in map(address, requests):
+                yield f"fail: {quote(call.target)} is no URL and no HTTP node. {suggest(call.target, requests)}"
+
+    def _undeclared_outputs(self) -> Iterator[str]:
+        """Find what the fixture `nodes` gives and the node itself never could."""
+        for name, given in self.pinned.items():
+            node, title = self.workflow.nodes.get(name), self.workflow.named(name)
+            if not (node and node.outputs_known and self.export.kind(name) in ON_GRAPHON):
+                continue
+            for key, value in given.items():
+                kind = node.outputs.get(key)
+                if kind is None and key not in node.error_outputs:
+                    yield f"nodes: {title} has no output {quote(key)}. {suggest(key, node.outputs)}"
+                elif isinstance(kind, str) and not _could_be(value, kind):
+                    yield f"nodes: the output {quote(key)} of {title} is of the type {kind}, and {quote(value)} is not."
 
     def _turns(self) -> list[Data]:
         """Give the system's variables for each run. The files come with the first."""

@@ -2,13 +2,14 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.dify.engine.export import Data, Export
 from flowassay.platforms.reading import as_dict, as_list
+from flowassay.platforms.testing.asking import fits
 from flowassay.platforms.testing.engine import ModelAnswer, ModelCall
 from flowassay.platforms.testing.fixtures import ModelReply
 from flowassay.platforms.testing.models import WRITING, Model, plain, prompt_of
@@ -46,31 +47,32 @@ class Scripted(Model):
     """Answers from the test's `ai`, and makes up what that leaves open."""
 
     latest: str = ""
-    heard: list[ModelReply] = field(default_factory=list)
 
     def replies(self, prompt: str) -> list[ModelReply]:
         """Put first the entries that fit the latest message, as a chat's prompt holds the earlier ones too."""
-        fitting = super().replies(prompt)
-        self.heard += [each for each in fitting if each not in self.heard]
-        recent = [each for each in super().replies(self.latest) if each.when]
-        return sorted(fitting, key=lambda each: each not in recent)
+        return sorted(super().replies(prompt), key=lambda each: not (each.when and fits(each, self.latest)))
 
-    def reply(self, call: ModelCall, export: Export) -> tuple[ModelAnswer, Invention | None]:
-        node, prompt = export.nodes[call.node], self.spelled_out(prompt_of(call.messages))
-        own = [each for each in call.messages if each["role"] == "user"][-1:]
-        self.latest = prompt_of(own) if node.get("memory") or node["type"] != "llm" else ""
-        if node["type"] == "llm" and not call.schema:
+    def reply(
+        self, call: ModelCall, material: list[str], export: Export
+    ) -> tuple[ModelAnswer, Invention | None]:
+        """`material` is the question, the instruction and the memory of a classifier or an extractor."""
+        node = export.nodes[call.node]
+        if node["type"] == "llm":
+            own = [each for each in call.messages if each["role"] == "user"][-1:]
+            self.latest, prompt = prompt_of(own) if node.get("memory") else "", prompt_of(call.messages)
+            if call.schema:
+                return self._fields(call.schema, self.ask(self.spelled_out(prompt)), ("structured_output",))
             text = self.answer(prompt)
-            is_open = WRITING.search(text)
-            return ModelAnswer(text), Invention("its model's reply", True) if is_open else None
-        self.services.reach("llm", "", prompt)
-        self.prompts.append(prompt)
+            return ModelAnswer(text), Invention("its model's reply", True) if WRITING.search(text) else None
+        # Dify's own wording and examples, and the names of the classes, are there whatever the question is.
+        parameters = as_list(node.get("parameters"))
+        described = [as_text(at(each, key)) for each in parameters for key in ("name", "description")]
+        self.latest = self.spelled_out(material[0])
+        replies = self.ask(self.spelled_out("\n".join([*material, *described])))
         if node["type"] == "question-classifier":
-            return self._class_of(node, self.replies(prompt), len(export.of_kind("question-classifier")) == 1)
-        if call.schema:
-            return self._fields(call.schema, self.replies(prompt), ("structured_output",))
-        properties = {str(at(each, "name")): _schema_of(each) for each in as_list(node.get("parameters"))}
-        return self._fields({"properties": properties}, self.replies(prompt), ())
+            return self._class_of(node, replies, len(export.of_kind("question-classifier")) == 1)
+        properties = {str(at(each, "name")): _schema_of(each) for each in parameters}
+        return self._fields({"properties": properties}, replies, ())
 
     def _class_of(
         self, node: Data, replies: list[ModelReply], is_alone: bool
@@ -78,14 +80,16 @@ class Scripted(Model):
         def chosen(found: Data) -> ModelAnswer:
             return ModelAnswer(json.dumps({"category_id": found["id"], "category_name": found["name"]}))
 
-        classes = node["classes"]
-        # The prompt lists every class, so an entry that fits the question itself comes first.
-        question = self.latest.partition('"categories"')[0]
-        for reply in sorted(replies, key=lambda each: not (each.when and each.when in question)):
+        def answer_from(reply: ModelReply) -> ModelAnswer | None:
             if found := _class_named(reply.choice or reply.text or "", classes, bool(reply.choice)):
-                return chosen(found), None
-            if "category_id" in (reply.text or ""):
-                return ModelAnswer(str(reply.text)), None
+                return chosen(found)
+            return ModelAnswer(str(reply.text)) if "category_id" in (reply.text or "") else None
+
+        classes = node["classes"]
+        answer = next(filter(None, map(answer_from, replies)), None)
+        self.services.asking.takes_only(lambda each: answer and answer_from(each) == answer)
+        if answer:
+            return answer, None
         choices = [each.choice for each in replies if each.choice]
         if not classes or (choices and is_alone):
             raise WorkflowFault(
@@ -96,25 +100,36 @@ class Scripted(Model):
     def _fields(
         self, schema: Data, replies: list[ModelReply], place: tuple[str, ...]
     ) -> tuple[ModelAnswer, Invention | None]:
-        properties = as_dict(schema.get("properties"))
-        given = {plain(name): value for each in reversed(replies) for name, value in each.fields.items()}
-        known = {name: given[plain(name)] for name in properties if plain(name) in given}
-        for name, each in properties.items():
-            options = {plain(as_text(option)): option for option in as_list(at(each, "enum"))}
-            if fitting := [options[plain(one.choice)] for one in replies if plain(one.choice) in options]:
-                known.setdefault(name, fitting[0])
+        properties, asking = as_dict(schema.get("properties")), self.services.asking
+        known = _values_in(replies, properties)
         texts = [each.text for each in replies if each.text is not None]
         # Plain text that fits any prompt was written for another node.
         meant = [each.text for each in replies if each.text is not None and (each.when or "{" in each.text)]
         if not known and (texts := meant or (texts if place else [])):
-            return ModelAnswer(texts[0]), None
+            return ModelAnswer(asking.wrote(texts[0])), None
+        asking.takes_only(lambda each: _values_in([each], properties))
         whole = as_dict(example(schema, f"⟦AI text {len(self.prompts)}⟧")) | known
         answer = ModelAnswer(json.dumps({k: v for k, v in whole.items() if k not in known or v is not None}))
         if not (open_names := [name for name in properties if name not in known]):
             return answer, None
+        what = f"its model's {', '.join(open_names)}"
+        if spare := [
+            name for each in replies for name in each.fields if plain(name) not in map(plain, known)
+        ]:
+            what += f" (ai gives {', '.join(dict.fromkeys(spare))}, which this node does not ask for)"
         is_writing = all(WRITING.fullmatch(as_text(whole[name])) for name in open_names)
-        sure = tuple((*place, name) for name in known)
-        return answer, Invention(f"its model's {', '.join(open_names)}", is_writing, sure)
+        return answer, Invention(what, is_writing, tuple((*place, name) for name in known))
+
+
+def _values_in(replies: list[ModelReply], properties: Data) -> Data:
+    """Give the properties that the replies settle, by a field or by a choice among a property's options."""
+    given = {plain(name): value for each in reversed(replies) for name, value in each.fields.items()}
+    known = {name: given[plain(name)] for name in properties if plain(name) in given}
+    for name, each in properties.items():
+        options = {plain(as_text(option)): option for option in as_list(at(each, "enum"))}
+        if fitting := [options[plain(one.choice)] for one in replies if plain(one.choice) in options]:
+            known.setdefault(name, fitting[0])
+    return known
 
 
 def _class_named(name: str, classes: list[Data], may_be_part: bool) -> Data | None:

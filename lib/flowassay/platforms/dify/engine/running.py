@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from flowassay.platforms.dify.engine import installing, samples
-from flowassay.platforms.dify.engine.export import SERVICES, Data, Export
+from flowassay.platforms.dify.engine.export import MODELS, SERVICES, Data, Export
 from flowassay.platforms.dify.engine.jobs import Job
 from flowassay.platforms.dify.engine.standins import StandIns
 from flowassay.platforms.dify.engine.tracing import Tracer
@@ -47,6 +47,9 @@ class DifyEngine(Engine):
 
     def secrets(self, environment: Data) -> list[str]:
         return self.export.secrets(environment)
+
+    def asking_nodes(self) -> list[str]:
+        return self.export.of_kind(*MODELS)
 
     def problems(self, services: Services) -> Iterator[str]:
         return Job(self.export, self.workflow, services).problems()

@@ -13,7 +13,7 @@ from typing import Any
 
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import at
-from flowassay.platforms.dify.engine import installing
+from flowassay.platforms.dify.engine import installing, knowledge
 from flowassay.platforms.dify.engine.export import SERVICES, TRIGGERS, Data
 from flowassay.platforms.dify.engine.inputs import file_from, files_from, is_file
 from flowassay.platforms.dify.engine.jobs import Job, names_of
@@ -27,6 +27,10 @@ from flowassay.platforms.testing.worker import Copy, Crashed, Hung, Message
 
 SCRIPT_MEMORY = 1 << 30
 ALL_SCRIPTS_SECONDS = 120
+_NO_DATASET = (
+    "an empty result, as it has no dataset (select one, or if the export has lost its datasets, "
+    "give the passages under fixtures.nodes)"
+)
 _LOOKUP = re.compile(r"""\[(\d+)\]|(?:\[|\.get\()["'](\w+)["'](?:\]|[^()]*\))""")
 
 # A script's time is measured by the clock, so it must not have to share a core with many others.
@@ -36,7 +40,7 @@ _cores = threading.BoundedSemaphore(os.cpu_count() or 1)
 class StandIns:
     """`invented` has, for each node, what was made up in each of its calls. `cut` is why the run was ended.
 
-    `unloadable` are the nodes whose script failed before it was given anything.
+    `unloadable` are the nodes whose script failed before it was given anything. `unlisted` is as in a trace.
     """
 
     def __init__(
@@ -47,6 +51,7 @@ class StandIns:
         self.invented: dict[str, list[Invention | None]] = defaultdict(list)
         self.struck: set[str] = set()
         self.unloadable: set[str] = set()
+        self.unlisted: dict[str, bool] = {}
         self.cut: WorkflowFault | Unserved | None = None
         self.node = ""
         self._script_times: list[float] = []
@@ -54,6 +59,7 @@ class StandIns:
     def answer(self, call: Message) -> Message | None:
         """Give the reply to a call, or None to end the run."""
         self.node = call["node"]
+        self.services.caller = (self.node, self.workflow.title(self.node))
         if call["call"] == "model" and self.real_model:
             return _model_reply(self.real_model(_model_call(call)))
         serve = {"script": self._script, "model": self._model, "http": self._http, "node": self._node}
@@ -93,7 +99,7 @@ class StandIns:
         return {"error": str(result.get("error"))}
 
     def _model(self, call: Message) -> Message:
-        answer, invention = self.model.reply(_model_call(call), self.export)
+        answer, invention = self.model.reply(_model_call(call), call["material"], self.export)
         self.invented[self.node].append(invention)
         return _model_reply(answer)
 
@@ -123,7 +129,9 @@ class StandIns:
         if kind in TRIGGERS:
             given = given or [self.services.test.input]
         if service:
-            self._note_call(service, names, call["inputs"])
+            self._note_call(service, names, call["inputs"], bool(given))
+        if service == "knowledge" and given and name not in self.job.pinned:
+            return {"outputs": {"result": self._search(given)}, "branch": "source"}
         if not given and not service:
             raise Unserved(f"it is of the type {quote(kind)}, which needs a server")
         self.invented[name].append(None if given else Invention(f"the result of this {service} node"))
@@ -133,13 +141,28 @@ class StandIns:
             outputs["files"] = files_from(outputs["files"], self.services.folder if given else None)
         return {"outputs": outputs, "branch": str(outputs.get("__action_id", "source"))}
 
-    def _note_call(self, service: str, names: list[str], inputs: Data) -> None:
+    def _search(self, given: list[Any]) -> list[Data]:
+        """Search the node's own fixture, or else those of all its datasets."""
+        node = self.export.nodes[self.node]
+        has_own = any(self.services.holding("knowledge", each)[0] for each in self.services.caller)
+        found = knowledge.retrieved(node, given[:1] if has_own else given)
+        # A model that writes a workflow knows no dataset's id, and a study's fixture is there to replace one.
+        needs_dataset = not (self.services.complete or self.real_model)
+        if found and needs_dataset and node.get("dataset_ids") == []:
+            self.invented[self.node].append(Invention(_NO_DATASET))
+            return []
+        self.invented[self.node].append(None)
+        return found
+
+    def _note_call(self, service: str, names: list[str], inputs: Data, has_fixture: bool) -> None:
         """Nothing says whether a tool only reads. So its call is an effect only in a test that expects one."""
         for each in names:
             self.services.reach(service, each, inputs)
         expected = {address(each.target) for each in self.services.test.expect if each.service == service}
         if target := next((each for each in names if address(each) in expected), None):
             self.services.sent.append(Effect(service, target, inputs, self.node))
+        elif service != "knowledge" and self.node not in self.job.pinned:
+            self.unlisted[self.node] = has_fixture
 
     def _made_up(self, service: str | None) -> Any:
         text = f"⟦made-up result of {self.workflow.title(self.node)}⟧"
@@ -168,9 +191,7 @@ class StandIns:
     def _outputs(self, service: str | None, content: Any) -> Data:
         """Give a node's outputs from its fixture, which may be only the text or the passages that it finds."""
         if service == "knowledge":
-            found = content.get("result", [content]) if isinstance(content, dict) else content
-            passages = found if isinstance(found, list) else [found]
-            return {"result": [_passage(each, place) for place, each in enumerate(passages, 1)]}
+            return {"result": knowledge.passages_in(content)}
         if not service:
             return dict(content)
         outputs = (
@@ -192,15 +213,6 @@ def _merged(first: Any, second: Any) -> Any:
     return first if isinstance(first, dict | list) else second
 
 
-def _passage(given: Any, position: int) -> Data:
-    passage = given if isinstance(given, dict) else {"content": as_text(given)}
-    title = passage.get("title", "document")
-    metadata = {"_source": "knowledge", "position": position, "score": 1.0, "document_name": title}
-    return (
-        {"content": "", "title": title} | passage | {"metadata": metadata | as_dict(passage.get("metadata"))}
-    )
-
-
 def _response(status: int, body: Any) -> Message:
     media_type, text = web.encoded(body)
     content = base64.b64encode(text.encode()).decode()
@@ -208,7 +220,7 @@ def _response(status: int, body: Any) -> Message:
 
 
 def _model_call(call: Message) -> ModelCall:
-    return ModelCall(**{key: value for key, value in call.items() if key not in ("call", "id")})
+    return ModelCall(**{key: value for key, value in call.items() if key not in ("call", "id", "material")})
 
 
 def _model_reply(answer: ModelAnswer) -> Message:

@@ -32,7 +32,9 @@ class Tracer:
         self.job, self.standins, self.export, self.workflow = job, standins, job.export, job.workflow
         self.follower = Follower(job.export, standins.invented)
         self.trace = Trace(
-            effects=standins.model.spelled_out(job.services.effects()), doubts=self.follower.doubts
+            effects=standins.model.spelled_out(job.services.effects()),
+            doubts=self.follower.doubts,
+            unlisted=standins.unlisted,
         )
 
     def trace_of(self, result: Message) -> Trace:
@@ -137,7 +139,8 @@ class Tracer:
                 yield name
 
     def _withheld(self) -> Iterator[tuple[str, bool]]:
-        unheard = [each for each in self.job.test.ai if each not in self.standins.model.heard]
+        heard = self.job.services.asking.heard
+        unheard = [each for each in self.job.test.ai if each not in heard]
         for name in self.export.nodes.keys() - set(self.trace.ran) - self.trace.doubts.route.keys():
             node = self.export.nodes[name]
             prompt = "\n".join(strings_in(node.get("prompt_template")))

@@ -29,7 +29,8 @@ def chat(model: Model, messages: list[Any], tools: list[Any], caller: str) -> di
     may_call = offered or caller == "agent"
     wanted = [call for reply in model.replies(prompt) for call in reply.tools.items()] if may_call else []
     if wanted and not any(at(each, "role") == "tool" for each in messages):
-        model.services.reach("llm", "", prompt)
+        model.ask(prompt)
+        model.services.asking.takes_only(lambda each: each.tools)
         calls = [(_tool_name(name, offered), arguments) for name, arguments in wanted]
     elif offered.keys() - {_FINAL_TOOL} and not model.replies(prompt):
         raise Unserved(

@@ -11,7 +11,7 @@ from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.inputs.jsontext import parse_json
 from flowassay.platforms.graph import Node, Workflow
 from flowassay.platforms.n8n.engine import database, installing, triggers
-from flowassay.platforms.n8n.engine.standins import StandIns
+from flowassay.platforms.n8n.engine.standins import PLAIN_HTTP, StandIns
 from flowassay.platforms.reading import as_dict, as_list
 from flowassay.platforms.schedules import time_zones
 from flowassay.platforms.testing.engine import Engine, Stop, Trace
@@ -77,6 +77,14 @@ class N8nEngine(Engine):
     @classmethod
     def require(cls) -> None:
         installing.worker().request({"request": "prepare", "nodes": []}, print, _LOADING_SECONDS)
+
+    def asking_nodes(self) -> list[str]:
+        """A plain request may go to OpenAI."""
+        return [
+            name
+            for name, node in self.workflow.nodes.items()
+            if "langchain" in node.type or node.type.endswith((".openAi", *PLAIN_HTTP))
+        ]
 
     def run(self, services: Services) -> Trace:
         trigger, zone = triggers.chosen(self.workflow, services.test), triggers.zone_of(self.workflow)

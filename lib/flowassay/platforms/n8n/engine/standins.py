@@ -19,7 +19,7 @@ from flowassay.platforms.testing.values import NodeFailure, Outage, Unserved, Wo
 from flowassay.platforms.testing.worker import Message
 
 # These send what the workflow spells out. Any other node expects its own product's replies.
-_PLAIN_HTTP = (".httpRequest", ".httpRequestTool", ".toolHttpRequest", ".code", ".toolCode", ".graphql")
+PLAIN_HTTP = (".httpRequest", ".httpRequestTool", ".toolHttpRequest", ".code", ".toolCode", ".graphql")
 
 
 class StandIns:
@@ -45,9 +45,11 @@ class StandIns:
 
     def answer(self, call: Message) -> Any:
         """Give the reply to a call: its result, an `error` for the node to meet, or the `end` of the test."""
+        named = call.get("node", "")
         if call["call"] == "model":
             # An agent asks its model just after its memory or a tool has run, and neither is the caller.
             call["node"] = next((name for name in reversed(self.ran) if self._is_step(name)), call["node"])
+        self.services.caller = (call.get("node", ""), named)
         try:
             return getattr(self, f"_on_{call['call']}")(call) or {}
         except NodeFailure as failure:
@@ -117,7 +119,7 @@ class StandIns:
             return _response(web.serve(self.services, request))
         if product := self._product(request):
             return _response(product(request))
-        if not self.workflow.nodes[request.node].type.endswith(_PLAIN_HTTP):
+        if not self.workflow.nodes[request.node].type.endswith(PLAIN_HTTP):
             raise Unserved(f"no `http` fixture answers its {request.method} {quote(request.url, 200)}")
         return _response(web.serve(self.services, request))
 

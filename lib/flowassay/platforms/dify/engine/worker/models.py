@@ -1,6 +1,6 @@
 """The model and the memory that graphon's nodes are given. Each call goes to the parent, in OpenAI's form."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import json_repair
@@ -30,9 +30,11 @@ _ABLE_TO_DO_ALL = AIModelEntity(
 class Memory:
     def __init__(self, history: list[Message]) -> None:
         self.history = history
+        self.recalled: list[str] = []
 
     def get_history_prompt_messages(self, max_token_limit: int = 0, message_limit: int | None = None) -> Any:
         kept = self.history[-message_limit:] if message_limit else self.history
+        self.recalled = [text for each in kept for text in (each["query"], each["answer"])]
         pairs = [
             (UserPromptMessage(content=each["query"]), AssistantPromptMessage(content=each["answer"]))
             for each in kept
@@ -41,8 +43,10 @@ class Memory:
 
 
 class Model:
-    def __init__(self, parent: Parent, node: str, settings: Any) -> None:
-        self.parent, self.node = parent, node
+    """`material` gives what a node fills into one of Dify's own prompts, with its question first."""
+
+    def __init__(self, parent: Parent, node: str, settings: Any, material: Callable[[], list[str]]) -> None:
+        self.parent, self.node, self.material = parent, node, material
         self.provider, self.model_name = settings.provider, settings.name
         self.parameters = dict(settings.completion_params)
         self.stop = self.parameters.pop("stop", None) or []
@@ -70,6 +74,7 @@ class Model:
             parameters=dict(model_parameters),
             stop=list(stop or ()),
             schema=json_schema,
+            material=self.material(),
             tools=[{"type": "function", "function": each.model_dump()} for each in tools] if tools else None,
         )
         if "error" in reply:

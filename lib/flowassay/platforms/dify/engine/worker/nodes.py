@@ -177,11 +177,21 @@ class Factory:
         except Exception as error:
             raise Unusable(config["id"], complaint(error)) from None
 
+    def _material(self, data: Any, memory: Memory | None) -> list[str]:
+        if data.type == "llm":
+            return []
+        pool = self.runtime_state.variable_pool
+        question = pool.get(
+            data.query if data.type == "parameter-extractor" else data.query_variable_selector
+        )
+        instruction = convert_template(pool, data.instruction or "").text
+        return [question.text if question else "", instruction, *(memory.recalled if memory else ())]
+
     def _services(self, name: str, data: Any) -> Message:
         scripts = Scripts(self.parent, name, data.get("outputs", ()))
         if data.type in ("llm", "question-classifier", "parameter-extractor"):
-            model = Model(self.parent, name, data.model)
             memory = Memory(self.history) if data.memory else None
+            model = Model(self.parent, name, data.model, partial(self._material, data, memory))
             common = {"model_instance": model, "memory": memory, "prompt_message_serializer": model}
         match data.type:
             case "llm":
