@@ -81,7 +81,8 @@ def ambiguous_texts(result: TestResult) -> Iterator[str]:
         alike[writing.text].append(writing)
 
     def faults(writings: list[Writing]) -> int:
-        return sum(map(len, judged(result.test, replace(result.trace, writings=writings))[:2]))
+        differences, wrong, _ = judged(result.test, replace(result.trace, writings=writings))
+        return len(differences) + len(wrong)
 
     for text, writings in alike.items():
         others = [each for each in result.trace.writings if each.text != text]
