@@ -38,11 +38,12 @@ class Checked:
 
 @dataclass(frozen=True)
 class Benchmark:
-    """A published set of tasks, whose `cases` and `prompt` are read from a user's copy.
+    """A published set of tasks, whose `cases` and `prompt` are read from a user's copy. `root` finds its top.
 
     `parameters` are those that its models were sampled with, and `caution` goes with every decision.
     """
 
+    root: Callable[[Path], Path]
     cases: Callable[[Path], list[Case]]
     prompt: Callable[[Path], str]
     parameters: Mapping[str, Any]

@@ -1,4 +1,4 @@
-"""The table of platforms. Nothing else outside a platform's folder names one."""
+"""The table of platforms. Outside a platform's folder, only this and the arm for a Dify export import from it."""
 
 from pathlib import Path
 

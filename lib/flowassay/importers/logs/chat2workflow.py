@@ -11,9 +11,11 @@ import msgspec
 
 from flowassay.errors import InputError, quote
 from flowassay.importers.imported import Imported
+from flowassay.inputs.files import read_json
 from flowassay.inputs.sheets import cell_text
+from flowassay.inputs.validation import convert
 from flowassay.platforms.catalogue import bundled
-from flowassay.platforms.chat2workflow import clone
+from flowassay.platforms.table import PLATFORMS
 from flowassay.records import Case, Source, Trial
 
 ANSWERS = "experiment_run_example"
@@ -49,10 +51,12 @@ class _Answer(msgspec.Struct):
 
 def read(source: Path) -> Imported:
     """Read the clone, a folder of result files inside it, or one such file."""
-    root = clone.root_of(source)
+    clone = PLATFORMS["chat2workflow"].benchmark
+    assert clone
+    root = clone.root(source)
     folder = source / ANSWERS if source.resolve() == root else source
     files = [source] if source.is_file() else sorted(folder.glob("*.json"))
-    cases = {case.id: case for case in clone.read_cases(root)}
+    cases = {case.id: case for case in clone.cases(root)}
     trials = [trial for file in files for trial in _trials(file, cases)]
     origin = Source("chat2workflow", "Chat2Workflow", CREDIT)
     settings = {"catalogue": msgspec.to_builtins(bundled("chat2workflow"))}
@@ -60,7 +64,7 @@ def read(source: Path) -> Imported:
 
 
 def _trials(file: Path, cases: Mapping[str, Case]) -> Iterator[Trial]:
-    for position, answer in enumerate(clone.load(file, list[_Answer]), 1):
+    for position, answer in enumerate(convert(read_json(file), list[_Answer], file), 1):
         name = f"{answer.task}_{answer.round}"
         if name not in cases:
             raise InputError(f"{file}, item {position}: {quote(name)} is not in dataset/query.json.")

@@ -86,18 +86,18 @@ def read_prompt(source: Path) -> str:
     return read_text(root_of(source) / "prompts/builder_prompt.txt").replace("\r\n", "\n")
 
 
-BENCHMARK = Benchmark(read_cases, read_prompt, PARAMETERS, CAUTION)
+BENCHMARK = Benchmark(root_of, read_cases, read_prompt, PARAMETERS, CAUTION)
 
 
-def load(path: Path, shape: Any) -> Any:
+def _load(path: Path, shape: Any) -> Any:
     return convert(read_json(path), shape, path)
 
 
 def _cases(dataset: Path) -> Iterator[Case]:
-    gates = load(dataset / "check_pass_stage.json", dict[str, _Gate])
-    files = load(dataset / "check_resolve_stage.json", dict[str, dict[str, Any]])
+    gates = _load(dataset / "check_pass_stage.json", dict[str, _Gate])
+    files = _load(dataset / "check_resolve_stage.json", dict[str, dict[str, Any]])
     path = dataset / "query.json"
-    for raw in load(path, list[dict[str, Any]]):
+    for raw in _load(path, list[dict[str, Any]]):
         request, before = convert(raw, _Request, path), ""
         for number in sorted(
             (key[5:] for key in raw if re.fullmatch(r"query\d+", key) and raw[key]), key=int
