@@ -245,6 +245,13 @@ def test_a_faulty_arm_is_refused_before_any_call(run, arm, said):
     assert said in run(arm, "def agent(messages, tools): pass", exit=2)[0]
 
 
+WRONG_ROUTES = {
+    "chat-messages": "not_chat_app",
+    "workflows/run": "not_workflow_app",
+    "completion-messages": "app_unavailable",
+}
+
+
 def dify_app(route, result, form=()):
     """A Dify server whose one app answers at this route."""
 
@@ -257,7 +264,7 @@ def dify_app(route, result, form=()):
         if path == "files/upload":
             return 201, {"id": "upload-1"}
         if path != route:
-            return 400, {"code": "not_chat_app" if path == "chat-messages" else "not_workflow_app"}
+            return 400, {"code": WRONG_ROUTES[path]}
         return result(request["body"]) if callable(result) else result
 
     return reply
@@ -416,3 +423,14 @@ def test_a_key_that_a_function_loads_late_is_hidden(run, tmp_path, monkeypatch):
     code = "import os\ndef extract(text):\n key = os.environ['LATE_API_KEY'] = 'late-12345' * 2\n yield key"
     assert run(FUNCTION, code)[1].run.trials[0].output == "[key]"
     assert "late-12345" not in text_in(tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("route", "result", "exit"), [("chat-messages", CHAT, 1), ("workflows/run", workflow_result(), 0)]
+)
+def test_a_dify_chat_app_is_not_asked_a_conversation_as_one_message(run, service, route, result, exit):
+    service.reply = dify_app(route, result)
+    talk = [{"role": role, "content": "1"} for role in ("user", "assistant", "user")]
+    said, _ = run(dify(service), exit=exit, case={"messages": talk})
+    assert ("cannot be given a conversation" in said) == bool(exit)
+    assert "/v1/chat-messages" not in [each["path"] for each in service.requests]

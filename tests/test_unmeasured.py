@@ -157,6 +157,11 @@ def test_no_other_metric_decides_if_nothing_was_measured(run):
     assert (found.decision, found.metric) == ("blocked", "completed") and "not measured" in found.reason
 
 
+def test_an_arm_with_nothing_measured_is_not_named_to_ship(run):
+    found = run("run", 0, 30, a="", b="pays=30").decide()
+    assert found.decision == "blocked" and "arm to ship" not in found.reason
+
+
 @pytest.mark.parametrize(("old", "new", "exit"), [("", "", 0), ("", "pays=10", 1), ("reports=True", "", 2)])
 def test_a_regression_cannot_hide_in_what_was_not_measured(run, cli, old, new, exit):
     cli("compare", run("old", 20, 10, a=old).folder, run("new", 20, 10, a=new).folder, exit=exit)

@@ -1,6 +1,7 @@
 """A Dify export as an arm, as far as that needs no engine: what is refused, what is reused, and what it would cost."""
 
 import copy
+import json
 
 import pytest
 import yaml
@@ -11,6 +12,7 @@ from exports import block, bound, condition, dify, end, if_else, llm, n8n, start
 from flowassay.errors import InputError
 from flowassay.estimates import estimate
 from flowassay.records import fingerprints
+from flowassay.runs.cells import needs_of
 from samples import picture
 
 ARM = {"model": "openai/m", "price": {"input": 1, "output": 2}}
@@ -200,3 +202,95 @@ def test_without_the_engine_a_run_stops_before_any_arm_calls(tmp_path, cli, serv
     assert "calls needed: 4" in cli("run", study, "--run", tmp_path / "run", "--dry-run")
     assert "flowassay engine install dify" in cli("run", study, "--run", tmp_path / "run", exit=2)
     assert not server.requests
+
+
+def chat(kind="string", source="sys.query", **more):
+    item = {
+        "variable_selector": ["conversation", "note"],
+        "operation": "over-write",
+        "input_type": "variable",
+    }
+    keep = block("keep", "assigner", version="2", items=[item | {"value": source.split(".")}])
+    nodes = [start(), keep, asking("ask", "{{#sys.query#}}"), block("say", "answer", answer="{{#ask.text#}}")]
+    variables = [{"name": "note", "value_type": kind, "value": ""}]
+    return dify(nodes, "start keep ask say", mode="advanced-chat", conversation_variables=variables, **more)
+
+
+def said_by(*roles):
+    return [{"messages": [{"role": role, "content": "hi"} for role in roles]}]
+
+
+@pytest.mark.parametrize(
+    ("export", "cases", "message"),
+    [
+        (chat(), said_by("user", "assistant"), 'do not say what the conversation variable "note" holds'),
+        (chat(), said_by("system"), "only pairs.*by system"),
+        (chat("array[file]", "sys.files"), [{}, {"follows": "c0"}], '"note" between them, as it holds files'),
+        (
+            chat(source="env.rules", environment_variables=[BLANK[0] | {"value": "open sesame"}]),
+            [{}, {"follows": "c0"}],
+            "could hold a secret",
+        ),
+    ],
+)
+def test_a_conversation_that_cannot_be_carried_is_refused(load, export, cases, message):
+    with pytest.raises(InputError, match=message):
+        load(export, cases=cases)
+
+
+def test_a_workflow_is_given_a_stand_in_and_no_variable_of_the_environment(load):
+    export = chain(ASK, first=start(text="paragraph", api_key="paragraph"), environment_variables=BLANK)
+    given = ARM | {"inputs": {"api_key": "stand-in"}}
+    assert load(export, given | {"fixtures": {"env": {"rules": "stand-in"}}})
+    with pytest.raises(InputError, match=r"fixtures: \$\{RULES\} is not filled in"):
+        load(export, given | {"fixtures": {"env": {"rules": "Bearer ${RULES}"}}})
+    for value in ("${KEY}", "abc123"):
+        with pytest.raises(InputError, match="write stand-in as the value"):
+            load(export, ARM | {"inputs": {"api_key": value}})
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [("", r"Write \[\] for a search that finds nothing"), ([{"body": "x"}], 'case "c0".*has no content')],
+)
+def test_each_cases_passages_are_checked(load, cell, message):
+    export = chain(search(), asking("ask", "{{#search.result#}}"))
+    with pytest.raises(InputError, match=message):
+        load(
+            export,
+            ARM | {"fixtures": {"knowledge": {"Search": "{{found}}"}}},
+            [{"found": cell}, {"found": "x"}],
+        )
+
+
+def test_a_file_that_a_fixture_names_must_be_there(load):
+    with pytest.raises(InputError, match=r"http.*bill\.pdf"):
+        load(chain(FETCH, ASK), ARM | {"fixtures": {"http": {"http://shop.invalid/x": {"file": "bill.pdf"}}}})
+
+
+def test_a_bare_model_is_not_compared_on_files_that_it_cannot_be_sent(load, tmp_path):
+    (tmp_path / "a.txt").write_text("x")
+    study = load(
+        chain(ASK, first=start(text="paragraph", note="file")), cases=[{"file": "a.txt"}], arms={"raw": ARM}
+    )
+    with pytest.raises(InputError, match=r'"raw".*only PDFs and images'):
+        needs_of(study, None)
+
+
+def test_a_conversation_variables_first_value_must_be_of_its_type(load):
+    with pytest.raises(InputError, match='"note" is of the type array'):
+        load(chat("array[string]"), ARM | {"fixtures": {"conversation": {"note": "hi"}}})
+
+
+def test_a_task_for_generated_workflows_has_its_passages_checked_too(tmp_path):
+    fixtures = {"knowledge": {"Manual": [{"text": "x"}]}}
+    task = {
+        "id": "t",
+        "input": "Answer.",
+        "fixtures": fixtures,
+        "tests": [{"name": "a", "outputs": {"a": 1}}],
+    }
+    (tmp_path / "tasks.json").write_text(json.dumps([task]))
+    (tmp_path / "study.yaml").write_text("{kind: workflow, platform: dify, cases: tasks.json}")
+    with pytest.raises(InputError, match="has no content"):
+        flowassay.load_study(tmp_path / "study.yaml")

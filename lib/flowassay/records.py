@@ -28,6 +28,8 @@ JUDGE = "judge"
 CONTRACT_PARTS: tuple[ContractPart, ...] = ("schema", "rules", "check")
 # An environment variable in a text, as in "Bearer ${TOKEN}".
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+# What a study gives an export in place of a key.
+STAND_IN = "stand-in"
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -305,6 +307,7 @@ class Step(Record, frozen=True):
     of the request as it left, in the provider's own words.
 
     A workflow's run is a `plan` for each call of a `node`, and then a step with the answer and all the `nodes`.
+    A chatflow's has the variables that it has `kept` for the conversation's next turn.
     """
 
     role: Literal["generate", "review", "repair", "plan", "tool", "imported"]
@@ -332,6 +335,7 @@ class Step(Record, frozen=True):
     sent: dict[str, Any] | None = None
     node: str = ""
     nodes: list[NodeRuns] | None = None
+    kept: dict[str, Any] = {}
 
     @property
     def is_call(self) -> bool:
@@ -411,6 +415,11 @@ class Trial(Record, frozen=True):
     @property
     def finish_reason(self) -> str | None:
         return self.steps[-1].finish_reason if self.steps else None
+
+    @property
+    def kept(self) -> dict[str, Any]:
+        """The variables with which a chatflow's next turn starts."""
+        return next((step.kept for step in reversed(self.steps) if step.kept), {})
 
     @property
     def said(self) -> str:
@@ -661,4 +670,5 @@ def fingerprints(study: Study) -> Mapping[tuple[str, str], str]:
 
 def fingerprint_after(own: str, earlier: Trial) -> str:
     """Give the fingerprint of a sampled trial whose case follows another, which ties it to the `earlier` answer."""
-    return f"{own}-{digest([earlier.fingerprint, earlier.said])}"
+    kept = [earlier.kept] if earlier.kept else []
+    return f"{own}-{digest([earlier.fingerprint, earlier.said, *kept])}"

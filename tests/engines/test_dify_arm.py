@@ -3,11 +3,15 @@
 import asyncio
 import base64
 import json
+import re
 import shutil
 import threading
 import time
 
+import pandas as pd
 import pytest
+from dify_building import answer, assign, inputs
+from dify_building import request as http
 from playwright.sync_api import expect, sync_playwright
 
 import flowassay
@@ -360,3 +364,109 @@ def test_the_report_compares_two_models_and_shows_each_node(run, server, cli, tm
         expect(priced.locator("td:first-child")).to_have_text(["Start", "<img src=x>", "Check", "End", "All"])
         expect(priced.locator("td:last-child")).to_have_text(["$0.00", "$0.025", "$0.025", "$0.00", "$0.05"])
         expect(unpriced.last.locator("td:last-child")).to_have_text("–")
+
+
+def counting_chat():
+    """Keeps each message in a variable, and shows a model with memory the variable and the turn's number."""
+    ask = llm(
+        "ask", "{{#conversation.seen#}} {{#sys.dialogue_count#}}", memory={"window": {"enabled": False}}
+    )
+    seen = [{"name": "seen", "value_type": "array[string]", "value": []}]
+    nodes = [start(), assign("conversation.seen", "sys.query", "append"), ask, answer("{{#ask.text#}}")]
+    return dify(nodes, "start keep ask answer", mode="advanced-chat", conversation_variables=seen)
+
+
+def texts(request):
+    return [" ".join(re.findall(r"\w+", each["content"])) for each in request["messages"]]
+
+
+def test_a_chatflow_goes_on_from_its_stored_turns(run, server):
+    run(counting_chat(), cases=1)
+    results = run(counting_chat(), cases=[{}, {"follows": "c0"}, {"follows": "c1"}, {"follows": "c0"}])
+    assert scores(results) == [1] * 4
+    assert sorted(map(texts, server.requests)) == [
+        ["q0 1", "q0"],
+        ["q0 q1 2", "q0", "a0", "q1"],
+        ["q0 q1 q2 3", "q0", "a0", "q1", "a1", "q2"],
+        ["q0 q3 2", "q0", "a0", "q3"],
+    ]
+
+
+def test_a_failed_turn_keeps_what_it_had_set(run, server):
+    server.reply = lambda request: (
+        failure(400, "maximum context length exceeded") if said(request) == "q0" else "a1"
+    )
+    assert scores(run(counting_chat(), cases=[{}, {"follows": "c0"}])) == [0, 1]
+    assert texts(server.requests[-1])[0] == "q0 q1 2"
+
+
+def test_a_cases_messages_are_a_chatflows_memory(run, server):
+    earlier = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "hello"}]
+    run(counting_chat(), {"fixtures": {"conversation": {"seen": ["hi"]}}}, [{"messages": earlier}])
+    assert list(map(texts, server.requests)) == [["hi q0 2", "hi", "hello", "q0"]]
+
+
+def test_a_resumed_trial_sees_the_time_of_its_first_try(run, server):
+    now = code("now", "import time; return {'result': repr(time.time())}")
+    export = chain(
+        now, asking("draft", "{{#now.result#}} {{#start.text#}}"), asking("check", "check {{#draft.text#}}")
+    )
+    server.reply = lambda request: failure(503) if "check" in said(request) else solving(request)
+    run(export, cases=1)
+    assert abs(float(said(server.requests[0]).split()[0]) - time.time()) < 60
+    server.reply, server.requests[:] = solving, []
+    assert (scores(run(export, cases=1)), list(map(said, server.requests))) == ([1], ["check a0"])
+
+
+def test_a_text_beyond_max_length_is_not_the_apps_crash(run, server):
+    first = inputs({"variable": "text", "type": "paragraph", "max_length": 9})
+    export = chain(asking("ask", "{{#start.text#}}"), first=first)
+    server.reply = lambda request: "perhaps"
+    results = run(export, {"repairs": 1}, [{}, {"follows": "c0"}], choices=["a0", "a1"])
+    assert [(each.output, each.failed) for each in results.run.trials] == [("perhaps", False), (None, True)]
+    assert "max_length" in results.printed
+
+
+@pytest.mark.parametrize("pin", ["48213377", "7391"])
+def test_a_numeric_secret_that_a_model_echoes_is_hidden(run, server, tmp_path, pin):
+    variables = [{"name": "pin", "value_type": "secret", "value": pin}]
+    server.reply = said
+    results = run(
+        chain(asking("ask", "{{#start.text#}}\n{{#env.pin#}}."), environment_variables=variables), cases=1
+    )
+    assert outputs(results) == ["q0\n[key]."]
+    assert not re.search(rf"{pin}\.", text_in(tmp_path / "run"))
+
+
+def test_a_key_in_a_url_is_hidden_whole(run, tmp_path):
+    fetch = http("http://shop.invalid/x?appid=urlKey1122334455aabb&api_key=urlKeyB99887766")
+    export = chain(fetch, asking("ask", "{{#web.body#}} {{#start.text#}}"))
+    assert "shop.invalid/x" in run(export, {"fixtures": {"http": {"http://shop.invalid/y": ""}}}).printed
+    assert "1122334455" not in text_in(tmp_path / "run")
+
+
+def test_columns_are_filled_in_within_texts_and_urls(run, server):
+    export = chain(http("http://shop.invalid/{{#start.text#}}"), asking("ask", "{{#web.body#}}"))
+    fixtures = {"http": {"http://shop.invalid/{{input}}": "Order {{order}} of {{customer}}"}}
+    run(export, {"fixtures": fixtures}, [{"order": "007"}, {"order": "{{input}}"}, {}])
+    assert sorted(map(said, server.requests)) == [
+        f"Order {each} of {{{{customer}}}}" for each in ("", "007", "{{input}}")
+    ]
+
+
+def test_a_text_file_reaches_a_file_variable(run, server, tmp_path):
+    (tmp_path / "note.txt").write_text("Total a0")
+    read = block("read", "document-extractor", variable_selector=["start", "note"])
+    export = chain(read, asking("ask", "{{#read.text#}}"), first=start(note="file"))
+    assert (scores(run(export, cases=[{"file": "note.txt"}])), said(server.requests[0])) == ([1], "Total a0")
+
+
+@pytest.mark.parametrize("name", ["bill.pdf", "bill.md", "bill.txt", "bill.xlsx"])
+def test_a_download_needs_no_extension_in_its_url(run, server, tmp_path, name):
+    (tmp_path / name).write_bytes(document("Total 12") if name == "bill.pdf" else b"Total 12")
+    if name == "bill.xlsx":
+        pd.DataFrame({"line": ["Total 12"]}).to_excel(tmp_path / name)
+    read = block("read", "document-extractor", variable_selector=["web", "files"])
+    export = chain(http("http://shop.invalid/download"), read, asking("ask", "{{#read.text#}}"))
+    run(export, {"fixtures": {"http": {"http://shop.invalid/download": {"file": name}}}}, 1)
+    assert "Total 12" in said(server.requests[0])

@@ -414,3 +414,27 @@ def test_renaming_a_key_in_a_real_export_fails(outside, tmp_path):
         .reasons[0]
         .startswith(f'"{node["title"]}" failed: Output {key} is missing')
     )
+
+
+@pytest.mark.parametrize(
+    ("high", "low", "verdict"), [("manager", "auto", "passed"), ("auto", "manager", "failed")]
+)
+def test_a_script_that_hands_made_up_text_on_is_judged_on_its_other_outputs(tmp_path, high, low, verdict):
+    source = f"def main(a, s):\n    return {{'route': {high!r} if a > 500 else {low!r}, 'summary': s}}"
+    declared = {name: {"type": "string"} for name in ("route", "summary")}
+    variables = bound(a="start.amount", s="ask.text")
+    merge = block(
+        "merge", "code", code=source, code_language="python3", variables=variables, outputs=declared
+    )
+    last = block("end", "end", outputs=bound(route="merge.route", summary="merge.summary"))
+    app = chain(start(q="paragraph", amount="number"), ASK, merge, last)
+    expected = {"route": "manager", "summary": {"ai_from": ["hi"]}}
+    assert judge(tmp_path, app, input={"q": "hi", "amount": 501}, outputs=expected).status == verdict
+
+
+def test_a_passage_without_content_is_refused(tmp_path):
+    search = block("find", "knowledge-retrieval", dataset_ids=["d"], query_variable_selector=["start", "q"])
+    with pytest.raises(InputError, match="has no content"):
+        judge(
+            tmp_path, chain(TEXT, search, end("find.result")), {"knowledge": {"Find": [{"text": "x"}]}}, **HI
+        )

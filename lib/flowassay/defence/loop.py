@@ -42,6 +42,7 @@ async def answer(
     contract: Contract,
     ask: Ask,
     columns: Mapping[str, str] | None = None,
+    setup: Mapping[str, Any] | None = None,
 ) -> Answer:
     """Have the first target answer the input's `parts`, a second review that, and the last one repair it."""
     defence, request = arm.defence or Defence(), Request(parts).text
@@ -51,10 +52,12 @@ async def answer(
     talk: list[Part] = [{"role": "system", "content": arm.prompt}] if has_prompt else []
     steps: list[Step] = []
 
+    def asking(parts: Sequence[Part], role: CallRole) -> Request:
+        return Request(parts, role, tools, defence.response_format, columns or {}, setup or {})
+
     async def attempt(target: Target, said: Sequence[Part], role: CallRole, example: Any = None) -> None:
         talk.extend(said)
-        asked = Request(talk, role, tools, defence.response_format, columns or {})
-        taken, added = await tool_loop(target, asked, ask)
+        taken, added = await tool_loop(target, asking(talk, role), ask)
         *earlier, last = taken
         found = [] if last.error else contract.violations(last.reply, last.finish_reason, request)
         errors = [each for each in found if each.severity == "error"]
@@ -71,11 +74,14 @@ async def answer(
         loop = looping([step.reply for step in steps if step.is_attempt])
         if loop and defence.stop_on_loop:
             break
-        repairs += 1
-        shows_example = repairs > 1 and defence.example != "none"
+        shows_example = repairs > 0 and defence.example != "none"
         example = contract.example(defence.example, request, steps[-1].reply) if shows_example else None
         text = _feedback(contract, steps[-1].violations, loop, defence.example, example)
-        await attempt(targets[-1], [{"role": "user", "content": text}], "repair", example)
+        feedback = {"role": "user", "content": text}
+        if not targets[-1].has_room_for(asking([*talk, feedback], "repair")):
+            break
+        repairs += 1
+        await attempt(targets[-1], [feedback], "repair", example)
 
     last = steps[-1]
     if last.error:

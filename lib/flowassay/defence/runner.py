@@ -62,8 +62,8 @@ class DefendedRunner(Runner):
 
     async def run(self, cases: Sequence[Case], repeat: int, ask: Ask, deliver: Deliver) -> None:
         for case in cases:
-            columns = self.arm.columns_of(case)
-            deliver(case, await loop.answer(self.arm, self.targets, case.parts, self.contract, ask, columns))
+            given = self.arm.columns_of(case), case.setup
+            deliver(case, await loop.answer(self.arm, self.targets, case.parts, self.contract, ask, *given))
 
     def workloads(self, cases: Sequence[Case]) -> Iterator[Workload]:
         return (with_parts(workload_of(self.arm, case.input), self.arm, case) for case in cases)

@@ -34,7 +34,13 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
     check, take_expected = kind.scorer(settings).check_case, partial(kind.take_expected, settings)
     with text_encoding(file.encoding, f"{path}: encoding"):
         source = path.parent / file.cases
-        cases = kind.own_cases(settings, source) or read_cases(source, take_expected, check, kind.setup_keys)
+        cases = kind.own_cases(settings, source) or read_cases(
+            source,
+            take_expected,
+            check,
+            kind.setup_keys,
+            any("workflow" in each for each in targets.values()),
+        )
     made = {
         name: replace(kind.arm(settings, name, arm, file, path), target=targets.get(name, {}))
         for name, arm in file.arms.items()

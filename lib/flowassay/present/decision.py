@@ -297,12 +297,17 @@ class _Story:
         policy = self.policy
         if self.row["decision"] in ("ship", "none") or not has_unmeasured(self.scores, [self.metric]):
             return ""
+        if all(each.name != "checks_passed" for each in kind_of(self.results.study).metrics):
+            return ""
         passed = pd.concat(
             at_best(self.scores[self.scores["metric"] == each.name], each) for each in policy.metrics
         )
         tests = comparisons(passed, [self.metric], None, policy.planned, policy.alpha, policy.test)
         row = decide(passed, tests, policy, self.prices.to_dict()).iloc[0]
         if row["decision"] != "ship" or self.metric != self.results.success:
+            return ""
+        own = self.scores[(self.scores["metric"] == self.metric.name) & (self.scores["arm"] == row["arm"])]
+        if own["value"].isna().all():
             return ""
         return (
             f"By the checks that could be made, the arm to ship is {row['arm']}. "

@@ -57,6 +57,8 @@ def needs_of(study: Study, folder: Path | None) -> Needs:
     runners, judging = {arm.name: kind_of(study).runner(study, arm) for arm in arms}, Judging(study, log)
     _refuse_conversations(study, runners)
     for name, runner in runners.items():
+        for target in runner.targets:
+            target.expect(any(case.follows or case.messages for case in study.cases))
         _refuse_files(study, f"arm {quote(name)}", runner.targets)
     for name, endpoint in judging.endpoints.items():
         _refuse_files(study, caller_name(quote(name)), [endpoint])

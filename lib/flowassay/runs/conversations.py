@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from flowassay.records import Case, Messages, Trial, TrialKey, fingerprint_after
+from flowassay.targets.target import KEPT
 
 
 def earlier_cases(cases: Sequence[Case]) -> dict[str, list[Case]]:
@@ -68,4 +69,5 @@ class Conversations:
                     *_asked(each),
                     {"role": "assistant", "content": self._answered[each.id, arm, repeat].said},
                 ]
-            yield [_after(history, case)]
+            kept = self._answered[case.follows, arm, repeat].kept if case.follows else {}
+            yield [_after(history, replace(case, setup=case.setup | {KEPT: kept}) if kept else case)]

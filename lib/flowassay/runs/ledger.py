@@ -1,5 +1,6 @@
 """What a run has spent, and the replies of unfinished trials, so that no later run pays for them again."""
 
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
@@ -18,12 +19,13 @@ Batch = tuple[str, int, str]
 
 
 class Entry(Record, frozen=True):
-    """Either a charge, or the reply to the request with this digest."""
+    """Either a charge, or the reply to the request with this digest. `began` is when its batch was first tried."""
 
     cost: float = 0
     batch: Batch | None = None
     request: str = ""
     step: Step | None = None
+    began: float = 0
 
 
 def spent_in(folder: Path) -> float:
@@ -81,7 +83,11 @@ class Ledger:
     def finish(self, batch: Batch) -> None:
         self._replies.pop(batch, None)
 
-    def resuming(self, batch: Batch, ask: Ask) -> Ask:
+    def began(self, batch: Batch) -> float:
+        """Give the time that the batch's kept replies were asked with, or else the present."""
+        return next((entry.began for entry in self._replies.get(batch, ()) if entry.began), time.time())
+
+    def resuming(self, batch: Batch, ask: Ask, began: float) -> Ask:
         """`ask`, which first hands out what an earlier run received for the same batch and request."""
         earlier = list(self._replies.get(batch, ()))
 
@@ -94,7 +100,7 @@ class Ledger:
                     return replace(entry.step, role=request.role, request=endpoint.stored(request))
             step = await ask(endpoint, request)
             if not step.error:
-                entry = Entry(batch=batch, request=key, step=replace(step, request={}))
+                entry = Entry(batch=batch, request=key, step=replace(step, request={}), began=began)
                 self._replies[batch].append(entry)
                 self._write(entry)
             return step

@@ -24,6 +24,7 @@ from flowassay.runs.routes import routed_trials
 from flowassay.storage import store
 from flowassay.targets.calls.client import Client, run_workers
 from flowassay.targets.calls.failures import NOT_SENT
+from flowassay.targets.target import BEGAN
 from flowassay.work.progress import is_watched
 
 
@@ -133,7 +134,10 @@ class Sampler:
             await self._first_trial_over[arm].wait()
         elif opening and len(runner.targets) > 1:
             self._first_trial_over[arm] = asyncio.Event()
-        ask = self.ledger.resuming(batch, partial(self.client.ask, arm=arm))
+        began = self.ledger.began(batch)
+        ask = self.ledger.resuming(batch, partial(self.client.ask, arm=arm), began)
+        if any(target.stages for target in runner.targets):
+            cases = [replace(case, setup=case.setup | {BEGAN: began}) for case in cases]
         for turn in self.talks.turns(cases, arm, repeat):
             if not self.client.why_not(arm):
                 await runner.run(turn, repeat, ask, deliver)

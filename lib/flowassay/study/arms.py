@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from flowassay.errors import InputError, quote
 from flowassay.inputs.files import read_text
 from flowassay.inputs.schemas import response_format
-from flowassay.records import VARIABLE, Arm, Defence, Model
+from flowassay.records import STAND_IN, VARIABLE, Arm, Defence, Model
 from flowassay.study.studyfile import ArmFile, DefendedArmFile, ModelFile, Parameters, StudyFile
 from flowassay.targets.model.decoding import decoding_schema
 
@@ -24,6 +24,14 @@ _SECRET = re.compile(
     r"api[-_]?key|secret|password|authorization|credentials|[-_]token$|^token$", re.IGNORECASE
 )
 _TITLES_IN = re.compile(r"arms\..+\.(nodes|fixtures\.(tool|agent|knowledge))\.")
+_GIVEN_TO_A_WORKFLOW = re.compile(r"arms\..+\.(inputs|fixtures)\.(?<!\.body\.inputs\.)")
+_FOR_A_CALL = (
+    "Put the key in an environment variable, and name that with api_key_env, or as ${NAME} in a body."
+)
+_FOR_A_WORKFLOW = (
+    f"An export's requests reach no service, so write {STAND_IN} as the value. "
+    "On a server, keep the key in the app's own secret variable."
+)
 # Each of these would answer a trial without one real call of its own, or change who is called.
 _RESERVED = {"model", "messages", "api_base", "base_url", "n", "stream", "cache", "caching", "mock_response"}
 _RESERVED |= {"num_retries", "max_retries", "fallbacks", "drop_params", "timeout"}
@@ -55,10 +63,8 @@ def refuse_secrets(data: Any, path: Path, place: str = "") -> None:
             _refuse_secret_headers(value, f"{path}: {place}{key}")
             continue
         elif _SECRET.search(key) and isinstance(value, str) and not _is_no_key(value, place):
-            raise InputError(
-                f"{path}: {place}{key}: keys do not belong in this file. "
-                "Put the key in an environment variable, and name that with api_key_env, or as ${NAME} in a body."
-            )
+            advice = _FOR_A_WORKFLOW if _GIVEN_TO_A_WORKFLOW.match(place) else _FOR_A_CALL
+            raise InputError(f"{path}: {place}{key}: keys do not belong in this file. {advice}")
         elif key == "api_base" and isinstance(value, str):
             if not re.match(r"https?://[^/\[\]]+(/|$)|https?://\[[\da-fA-F:]+\]", value):
                 raise InputError(f"{path}: {place}{key} must be a URL, such as http://127.0.0.1:11434/v1.")
@@ -72,6 +78,7 @@ def _is_no_key(value: str, place: str) -> bool:
     return (
         ".route." in place
         or bool(_TITLES_IN.fullmatch(place))
+        or bool(_GIVEN_TO_A_WORKFLOW.match(place) and re.fullmatch(rf"{STAND_IN}|\{{\{{.+\}}\}}", value))
         or (".http." in place and bool(VARIABLE.search(value)))
     )
 

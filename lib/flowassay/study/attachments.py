@@ -1,5 +1,6 @@
 """The files of cases, on their way from the user's folder into a run."""
 
+import mimetypes
 import os
 import re
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from flowassay.errors import InputError, quote
-from flowassay.inputs.documents import MOST_BYTES, media_type_of, sources
+from flowassay.inputs.documents import MOST_BYTES, SUFFIXES, media_type_of, sources
 from flowassay.inputs.files import json_in, read_bytes
 from flowassay.inputs.sheets import Sheet, cell_text
 from flowassay.records import Case, FilePart
@@ -19,33 +20,44 @@ FILE_COLUMNS = "file", "files"
 _PICTURE_OR_PDF = re.compile(r"\.(pdf|png|jpe?g|jfif|gif|webp|tiff?|bmp|hei[cf]|avif|svg)(?!\.?\w)", re.I)
 
 
-def attach(path: str | Path) -> FilePart:
-    """Make a part for a case's `files` from an image or a PDF, whatever its name. Sampling copies it into the run."""
+def attach(path: str | Path, takes_any: bool = False) -> FilePart:
+    """Make a part for a case's `files` from an image or a PDF, whatever its name. Sampling copies it into the run.
+
+    With `takes_any`, as for a workflow that reads files itself, any other file is what its name says.
+    """
     path = Path(path)
     content = read_bytes(path, MOST_BYTES)
     try:
         part = FilePart(digest_of(content), media_type_of(content), path.name)
     except ValueError as error:
-        raise InputError(f"{path}: {error}.") from None
+        media_type = mimetypes.guess_type(path.name)[0] or "application/octet-stream"
+        if not takes_any or media_type in SUFFIXES:
+            raise InputError(f"{path}: {error}.") from None
+        part = FilePart(digest_of(content), media_type, path.name)
     sources[part.digest] = path.resolve()
     return part
 
 
-def take_files(sheet: Sheet) -> dict[int, list[FilePart]]:
-    """Remove the `file` column from the rows and attach its files. If it names no image or PDF, it is a tag."""
+def take_files(sheet: Sheet, takes_any: bool) -> dict[int, list[FilePart]]:
+    """Remove the `file` column from the rows and attach its files. If it names none that is taken, it is a tag."""
     folder, taken = sheet.path.parent, dict[int, list[FilePart]]()
     attached: dict[str, FilePart] = {}
     for column in FILE_COLUMNS:
         cells = sheet.cells(column)
         is_needed = any(not {"input", "messages"} & sheet.rows[number].keys() for number in cells)
         named = {number: _names_in(cell, sheet, number) for number, cell in cells.items()}
-        if not (is_needed or any(_is_document(name, folder) for each in named.values() for name in each)):
+        is_file = (
+            (takes_any and _exists(name, folder)) or _is_document(name, folder)
+            for each in named.values()
+            for name in each
+        )
+        if not (is_needed or any(is_file)):
             continue
         for number, names in named.items():
             del sheet.rows[number][column]
             for name in names:
                 if name not in attached:
-                    attached[name] = _attach_named(name, folder, sheet.place(number), column)
+                    attached[name] = _attach_named(name, folder, sheet.place(number), column, takes_any)
                 taken.setdefault(number, []).append(attached[name])
     _mind_unsent(sheet, taken)
     return taken
@@ -77,14 +89,14 @@ def _exists(name: str, folder: Path) -> bool:
     return os.path.isfile(folder / name)  # noqa: PTH113  Path.is_file raises if a text is too long for a name.
 
 
-def _attach_named(name: str, folder: Path, place: str, column: str) -> FilePart:
+def _attach_named(name: str, folder: Path, place: str, column: str, takes_any: bool) -> FilePart:
     advice = f"If the column {quote(column)} is only a tag, give it another name."
     if re.match(r"\w{2,}://|data:", name):
         raise InputError(f"{place}: {quote(name)} is not fetched. Save it, and give its path. {advice}")
     if not _exists(name, folder):
         raise InputError(f"{place}: there is no file {folder / name}. {advice}")
     try:
-        return attach(folder / name)
+        return attach(folder / name, takes_any)
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
 
@@ -105,7 +117,7 @@ def _mind_unsent(sheet: Sheet, taken: dict[int, list[FilePart]]) -> None:
     for column, name in unsent.items():
         print(
             f"{sheet.path}: the column {quote(column)} is a tag, so no arm is sent {quote(name)}. "
-            'Only PDFs and images in a column "file" are sent.',
+            'Only PDFs and images in a column "file" are sent, and other files there only to a Dify export.',
             file=sys.stderr,
         )
 

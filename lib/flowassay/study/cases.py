@@ -69,11 +69,12 @@ def read_cases(
     take_expected: Callable[[Sheet], dict[int, dict[str, Any]]],
     check: Callable[[Case, str], None],
     setup_keys: Collection[str] = (),
+    takes_any_file: bool = False,
 ) -> list[Case]:
     """Read a table of cases. The columns that `take_expected` leaves, and that have no other meaning, are tags."""
     sheet = case_sheet(path)
     expected = take_expected(sheet)
-    files = take_files(sheet)
+    files = take_files(sheet, takes_any_file)
     messages = take_messages(sheet, set(files))
     follows = _take_follows(sheet)
     cases: dict[str, Case] = {}

@@ -11,11 +11,11 @@ import msgspec
 
 from flowassay.endings import CRASHED, named_ending
 from flowassay.errors import quote
-from flowassay.inputs.jsontext import at, parse_json
+from flowassay.inputs.jsontext import at, parse_json, strings_in
 from flowassay.inputs.validation import convert
 from flowassay.records import Arm, FilePart, Step
 from flowassay.targets.calls.failures import RequestError
-from flowassay.targets.difyform import Form, Wiring
+from flowassay.targets.difyform import Form, Wiring, refuse_variables
 from flowassay.targets.systems import System, input_of
 from flowassay.targets.target import Request
 from flowassay.targets.web import Reply, check_url, fetch
@@ -24,6 +24,10 @@ CHAT, WORKFLOW, COMPLETION = "chat-messages", "workflows/run", "completion-messa
 USER = "flowassay"
 # Dify's codes for a request to the route of another type of app.
 _WRONG_ROUTE = ("not_chat_app", "not_workflow_app", "not_completion_app")
+_NO_CONVERSATIONS = (
+    "the study's cases have earlier turns, and a chat app's server cannot be given a conversation or put back to "
+    "one of its turns. Run a chatflow's export instead, with workflow:"
+)
 
 
 class App(Wiring, frozen=True, kw_only=True):
@@ -36,6 +40,7 @@ def read_app(keys: Any, folder: Path, where: str) -> dict[str, Any]:
     """Check an app's keys."""
     app = convert(keys, App, where)
     check_url(app.url, f"{where}.url")
+    refuse_variables(strings_in(app.inputs), f"{where}.inputs")
     return dict(msgspec.to_builtins(app))
 
 
@@ -50,6 +55,16 @@ class DifyEndpoint(System):
         self.address, self.key_variables = (self.app.url, self.app.api_key_env), [self.app.api_key_env]
         self._routes, self._mode = [CHAT, WORKFLOW, COMPLETION], "blocking"
         self._form: dict[str, dict[str, Any]] | None = None
+        self._has_conversations = False
+
+    def expect(self, conversations: bool) -> None:
+        """A chat app is then known by its refusing the other routes, so that none of its answers is paid for."""
+        if conversations:
+            self._routes, self._has_conversations = [WORKFLOW, COMPLETION], True
+
+    def has_room_for(self, request: Request) -> bool:
+        inputs = self._body(self._routes[0], input_of(request), [])["inputs"]
+        return Form(self._form or {}, ()).has_room_for(inputs)
 
     async def send(self, request: Request, timeout: float, leaving: Callable[[], None]) -> Step:
         leaving()
@@ -60,9 +75,16 @@ class DifyEndpoint(System):
             route, mode, started = self._routes[0], self._mode, time.perf_counter()
             body = self._body(route, input_of(request), files) | {"response_mode": mode, "user": USER}
             reply = await self._fetch("POST", route, json=body)
-            is_wrong_route = at(reply.value, "code") in _WRONG_ROUTE or reply.status in (404, 405)
+            code = at(reply.value, "code")
+            is_wrong_route = code in _WRONG_ROUTE or reply.status in (404, 405)
             if is_wrong_route and route != COMPLETION and self._routes != [route]:
                 self._routes = [each for each in self._routes if each != route]
+            elif (
+                self._has_conversations
+                and route == COMPLETION
+                and (is_wrong_route or code == "app_unavailable")
+            ):
+                raise RequestError("SetupError", _NO_CONVERSATIONS, "permanent")
             elif reply.status == 400 and "blocking mode" in reply.text and mode == "blocking":
                 self._mode = "streaming"  # An agent app takes no other.
             else:

@@ -1,12 +1,26 @@
 """How a case goes into a Dify app's variables and its answer comes out, on a server or from an export."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from flowassay.errors import InputError
 from flowassay.inputs.validation import Strict
+from flowassay.records import STAND_IN, VARIABLE
 
 ALL_OUTPUTS = "$"
+_TEXTS = ("paragraph", "text-input")
+
+
+def refuse_variables(texts: Iterable[str], where: str) -> None:
+    """Refuse ${NAME} in what a workflow is given, which would get those very characters."""
+    for found in (each for text in texts for each in VARIABLE.finditer(text)):
+        if found[1].isupper() or found[0] == found.string:
+            raise InputError(
+                f"{where}: {found[0]} is not filled in, as nothing from the environment is given to a workflow. "
+                f"Write the value itself. For a key, write {STAND_IN} if the workflow is an export, whose requests "
+                "reach no service. On a server, keep the key in the app's own secret variable."
+            )
 
 
 class Wiring(Strict, frozen=True, kw_only=True):
@@ -49,7 +63,7 @@ class Form:
     @property
     def text_variables(self) -> list[str]:
         """The variables that could take a case's text."""
-        return self._free("paragraph", "text-input")
+        return self._free(*_TEXTS)
 
     def text_variable(self, named: str, is_chat: bool) -> str | None:
         """Find the variable for the text, which a chat takes as its query. Raise ValueError if that is unclear."""
@@ -57,6 +71,18 @@ class Form:
         if len(names) > 1 or (self.variables and not set(names) <= self.variables.keys()):
             raise ValueError(f"say with input which variable gets the text: {', '.join(self.variables)}")
         return names[0] if names else None
+
+    def has_room_for(self, values: Mapping[str, Any]) -> bool:
+        """Tell whether each text among these values is within its variable's `max_length`."""
+        limits = {
+            name: each.get("max_length")
+            for name, each in self.variables.items()
+            if each.get("type") in _TEXTS
+        }
+        return not any(
+            isinstance(text, str) and isinstance(limit := limits.get(name), int) and 0 < limit < len(text)
+            for name, text in values.items()
+        )
 
     @property
     def file_variables(self) -> list[str]:

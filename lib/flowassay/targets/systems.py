@@ -1,6 +1,7 @@
 """What the user's own systems share as targets: a function, an HTTP service and a Dify app."""
 
 import json
+from itertools import takewhile
 from typing import Any
 
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from flowassay.endings import named_ending
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import well_formed
-from flowassay.records import Step
+from flowassay.records import Messages, Step
 from flowassay.storage.blobs import Blobs
 from flowassay.targets.calls.failures import RequestError
 from flowassay.targets.calls.redaction import Redactor
@@ -87,6 +88,12 @@ def chat_of(request: Request) -> list[dict[str, Any]]:
     """Give the conversation as plain messages, without the study's prompt or the files."""
     messages = request.messages[request.messages[0]["role"] == "system" :]
     return [each | {"content": _text(each.get("content"))} for each in messages]
+
+
+def history_of(request: Request) -> Messages:
+    """Give the messages between the study's prompt and the input."""
+    earlier = takewhile(lambda part: isinstance(part, dict), request.parts[1:])
+    return [each for each in earlier if isinstance(each, dict)]
 
 
 def prompt_of(request: Request) -> str:

@@ -15,6 +15,8 @@ from flowassay.storage.blobs import Blobs
 from flowassay.targets.calls.redaction import Redactor
 
 CallRole = Literal["generate", "review", "repair"]
+# In a request's `setup`: when its trial was first tried, in seconds, and the variables that the turn before kept.
+BEGAN, KEPT = "began", "kept"
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Toolkit:
 class Request:
     """What a target is handed. It never holds the case, so nothing expected can reach a target.
 
-    `columns` has the case's tags that the arm asks for.
+    `columns` has the case's tags that the arm asks for, and `setup` what a workflow starts from.
     """
 
     parts: Sequence[Part]
@@ -38,6 +40,7 @@ class Request:
     tools: Toolkit | None = None
     response_format: dict[str, Any] | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
+    setup: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def text(self) -> str:
@@ -109,6 +112,14 @@ class Target(ABC):
     def objection_to(self, file: FilePart) -> str | None:
         """Say why it cannot take this file, as the end of a sentence, if that is so. It makes no call."""
         return None if self.takes_files else "it takes text alone"
+
+    def expect(self, conversations: bool) -> None:
+        """Hear, before any call, whether some of the study's cases have earlier turns."""
+        return None
+
+    def has_room_for(self, request: Request) -> bool:
+        """Tell whether a repair's text is within the length that its input is known to allow."""
+        return True
 
     def require(self) -> None:
         """Raise InputError if this machine lacks something that it needs."""

@@ -5,7 +5,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import replace
@@ -24,12 +24,16 @@ CallModel = Callable[[str, Request], Step]
 
 @dataclass(frozen=True)
 class Outcome:
-    """How a run ended: with an `answer`, or with an `error`. `failed_node` is the one that ended it."""
+    """How a run ended: with an `answer`, or with an `error`. `failed_node` is the one that ended it.
+
+    `kept` has the variables for a conversation's next turn.
+    """
 
     nodes: list[NodeRuns]
     answer: Any = None
     error: str | None = None
     failed_node: str = ""
+    kept: dict[str, Any] = field(default_factory=dict)
 
 
 class App(ABC):
@@ -45,6 +49,10 @@ class App(ABC):
     @abstractmethod
     def require(self) -> None:
         """Raise InputError unless the engine can be used."""
+
+    @abstractmethod
+    def has_room_for(self, request: Request) -> bool:
+        """Tell whether the request's text is within the lengths that the workflow's variables allow."""
 
     @abstractmethod
     def run(self, request: Request, call: CallModel) -> Outcome:
@@ -86,6 +94,9 @@ class WorkflowTarget(Target):
     def objection_to(self, file: FilePart) -> str | None:
         objections = (self._endpoints[node].objection_to(file) for node in self._app.viewers)
         return next(filter(None, objections), None)
+
+    def has_room_for(self, request: Request) -> bool:
+        return self._app.has_room_for(request)
 
     def require(self) -> None:
         self._app.require()
@@ -134,6 +145,7 @@ class WorkflowTarget(Target):
             cost=0,
             seconds=round(sum(each.seconds for each in outcome.nodes), 4),
             error=error,
+            kept=outcome.kept,
             nodes=[replace(each, gave=hidden(each.gave), error=hidden(each.error)) for each in outcome.nodes],
         )
         return self._secrets.record(step)

@@ -36,6 +36,7 @@ from flowassay.platforms.table import platform_for
 from flowassay.platforms.testing.engine import Engine
 from flowassay.platforms.testing.fixtures import Data, Test
 from flowassay.platforms.testing.marking import Marking
+from flowassay.platforms.testing.services import Services
 from flowassay.platforms.testing.suite import Suite, TestResult
 from flowassay.platforms.testing.testfiles import with_content
 from flowassay.records import UNMEASURED, Attempt, Case, Finding, Trial
@@ -152,6 +153,8 @@ class WorkflowScorer(Scorer):
             called = [each.service for each in test.expect] + [each.service for each in test.fail]
             for service in [*called, *task.fixtures, *test.data]:
                 refuse_unknown(service, sorted(services), f"{where}: there is no service {quote(service)}.")
+            if engine and (flaw := next(engine.malformed(Services(test, task.fixtures, frozenset())), None)):
+                raise InputError(f"{where}: {flaw}")
         if task.reference is not None:
             findings = self.platform.check(task.reference).findings
             if not has_error(findings):

@@ -125,6 +125,7 @@ class Trace:
     stops: list[Stop] = field(default_factory=list)
     returned: Any = None
     returned_by: str = ""
+    kept: dict[str, Any] = field(default_factory=dict)  # A conversation's variables, even after a failure.
     status: int | None = None
     unserved: Stop | None = None
     steps: list[Step] = field(default_factory=list)
@@ -165,6 +166,11 @@ class Engine(ABC):
     def require(cls) -> None:
         """Raise NoEngine unless workflows can be run here."""
         return None
+
+    @classmethod
+    def malformed(cls, services: Services) -> Iterator[str]:
+        """Say which of a test's fixtures no workflow could be given."""
+        return iter(())
 
     def problems(self, services: Services) -> Iterator[str]:
         """Say what a test names or gives that this workflow cannot take. This needs no install."""

@@ -31,6 +31,8 @@ _FORMS = [
         r"://[^\s/:@]*:([^\s/]+)@",
         r"(?:hooks\.slack\.com/\w+/|/api/webhooks/|api\.telegram\.org/bot)([\w:/-]+)",
         rf"(?i)[?&](?:key|{_SHORT_WORDS})=([^\s&\"'\\]+)",
+        # These names are also used for plain values, so the value must look random.
+        r"(?im)(?:[?&]|^)(?:app[-_]?id|[\w-]{0,30}key|ak|code)[=:] ?((?=[\w-]{0,80}\d)(?=[\w-]{0,80}[a-z])[\w-]{16,})",
         rf"(?i)(?:{_WORDS})(?:=|\\?[\"']? ?[:=] ?\\?[\"']|: (?=\S{{0,80}}\d))(?!Bearer |Basic )([^\s&\"'\\{{]+)",
     )
 ]

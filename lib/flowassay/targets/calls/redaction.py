@@ -14,7 +14,7 @@ from flowassay.inputs.jsontext import well_formed
 from flowassay.records import Record
 
 HIDDEN = "[key]"
-SHORTEST_SECRET = 8
+SHORTEST_SECRET, SHORTEST_PIN = 8, 4
 # An answer is data that gets scored, so it takes a longer match to change one.
 PIECE_IN_ANSWER, PIECE_IN_ERROR = 12, 6
 
@@ -31,6 +31,7 @@ class Redactor:
     def __init__(self, named: Iterable[str | None] = ()) -> None:
         self._keys: set[str] = set()
         self._short: set[str] = set()
+        self._words: set[str] = set()  # The short keys that even a record loses, where they stand alone.
         self._encoded: set[str] = set()
         self._seen: set[tuple[str, str]] = set()
         for name in named:
@@ -68,12 +69,17 @@ class Redactor:
 
     def record(self, record: R) -> R:
         """For text that never passed through the client, such as what a tool returned."""
-        if not self._keys:
+        if not (self._keys or self._words):
             return record
         original = line = msgspec.json.encode(record)
         for key in sorted(self._keys, key=len, reverse=True):
-            if not key.isdecimal():  # It could be part of a number, outside any string.
+            if not key.isdecimal():
                 line = line.replace(msgspec.json.encode(key)[1:-1], HIDDEN.encode())
+            elif key.encode() in line:  # It could be part of a number, outside any string.
+                line = _in_strings(line, key)
+        for word in self._words:
+            if msgspec.json.encode(word)[1:-1] in line:
+                line = _in_strings(line, rf"(?<![^\W_])(?<!\d\.){re.escape(word)}(?![^\W_])")
         return record if line == original else msgspec.json.decode(line, type=type(record))
 
     def _spans(self, text: str, piece: int) -> Iterator[Span]:
@@ -93,6 +99,7 @@ class Secrets(Redactor):
         super().__init__()
         for value in values:
             self.know(value)
+        self._words = {each for each in self._short if len(each) >= SHORTEST_PIN and re.search(r"\d", each)}
 
     def look_around(self) -> None:
         return None
@@ -104,6 +111,15 @@ class Secrets(Redactor):
         if isinstance(value, list):
             return [self.data(each) for each in value]
         return self.error(value) if isinstance(value, str) else value
+
+
+def _in_strings(line: bytes, pattern: str) -> bytes:
+    """Hide a pattern in the strings of a line of JSON."""
+
+    def cleaned(string: re.Match[bytes]) -> bytes:
+        return msgspec.json.encode(re.sub(pattern, HIDDEN, msgspec.json.decode(string[0])))
+
+    return re.sub(rb'"(?:[^"\\]++|\\.)*+"', cleaned, line)
 
 
 def _looks_secret(name: str, value: str) -> bool:

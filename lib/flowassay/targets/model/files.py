@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cache, lru_cache
 
 from flowassay.errors import quote
-from flowassay.inputs.documents import PDF, Extent, extent_of, page_texts
+from flowassay.inputs.documents import PDF, SUFFIXES, Extent, extent_of, page_texts
 from flowassay.prices import listed
 from flowassay.records import FilePart, Message, Messages, Model
 from flowassay.storage.blobs import Blobs
@@ -27,6 +27,8 @@ def _goes_as_text(model: Model, file: FilePart) -> bool:
 
 def objection(model: Model, file: FilePart) -> str | None:
     """Say why the model cannot take this file. One that litellm does not list is left to its server."""
+    if file.media_type not in SUFFIXES:
+        return "a model is sent only PDFs and images"
     if _goes_as_text(model, file):
         extent = extent_of(file.digest)
         if extent and not any(extent.text_tokens):

@@ -4,18 +4,21 @@ import base64
 import json
 import mimetypes
 import re
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any
 
 from flowassay.errors import InputError, quote, refuse_unknown
-from flowassay.inputs.documents import sources
+from flowassay.inputs.documents import SUFFIXES, sources
 from flowassay.inputs.files import read_bytes
 from flowassay.inputs.jsontext import at, strings_in
-from flowassay.platforms.dify.arm import models, wiring
-from flowassay.platforms.dify.arm.fixtures import files_named, read_fixtures, refuse_lacking
+from flowassay.platforms.dify.arm import chats, models, wiring
+from flowassay.platforms.dify.arm.cells import INPUT, columns_in, filled
+from flowassay.platforms.dify.arm.fixtures import files_named, read_fixtures, refuse_lacking, settings_in
 from flowassay.platforms.dify.arm.outcomes import TraceReader, handling
 from flowassay.platforms.dify.engine.export import MODELS
 from flowassay.platforms.dify.engine.inputs import start_inputs
@@ -29,13 +32,16 @@ from flowassay.platforms.unit.credentials import hider_for
 from flowassay.platforms.unit.testfile import read_workflow
 from flowassay.records import Case, FilePart, digest
 from flowassay.storage.blobs import digest_of
-from flowassay.targets.difyform import Wiring
-from flowassay.targets.systems import input_of
-from flowassay.targets.target import Request
+from flowassay.targets.difyform import Wiring, refuse_variables
+from flowassay.targets.systems import history_of, input_of
+from flowassay.targets.target import BEGAN, KEPT, Request
 from flowassay.targets.workflow import App, CallModel, Outcome
 
 _LIKE_A_KEY = re.compile(r"(?s)(?=.*\d)(?=.*[A-Za-z]).*|\S{20,}")
 _FOR_THE_EDITOR = re.compile(r"selected|desc|width|height|isIn\w+|iteration_id|loop_id|_.*")
+_TOO_LONG = (
+    "the conversation so far is longer than the max_length of the workflow's variable. Raise that in a copy."
+)
 
 
 class ExportKeys(Wiring, frozen=True, kw_only=True):
@@ -78,6 +84,8 @@ class DifyApp(App):
             for name in self._live
         }
         self._fixtures, self._files = read_fixtures(keys.fixtures, folder)
+        refuse_variables(strings_in(keys.inputs), f"{where}.inputs")
+        refuse_variables(settings_in(self._fixtures), f"{where}.fixtures")
         self._wire(cases, where)
         wiring.refuse_unclear_answer(keys, export, reached, fields, where)
         job = self._vet(cases, where)
@@ -91,25 +99,34 @@ class DifyApp(App):
             if job.fixtures_of(name) or export.kind(name) == "http-request"
         ]
         self._find_secrets(cases)
+        first_values = self._fixtures.get("conversation", {})
+        self._carried = chats.carried_variables(export, self._live, self._private, first_values, cases, where)
         self.version = self._version()
 
     def _wire(self, cases: Sequence[Case], where: str) -> None:
         export, has_files = self._engine.export, any(case.files for case in cases)
         tags = list(dict.fromkeys(tag for case in cases for tag in case.tags))
         self._inputs = wiring.Inputs(self._keys, export.nodes[self._start], export.is_chat, cases, where)
-        read = dict.fromkeys(wiring.columns_in([self._inputs.given, self._fixtures, self._keys.today]))
+        read = dict.fromkeys(
+            columns_in([self._inputs.given, self._fixtures, self._keys.today], [INPUT, *tags])
+        )
         for column in read:
-            refuse_unknown(
-                column, [wiring.INPUT, *tags], f"{where}: the cases have no column {quote(column)}."
-            )
-        self.columns = [column for column in read if column != wiring.INPUT]
+            refuse_unknown(column, [INPUT, *tags], f"{where}: the cases have no column {quote(column)}.")
+        self.columns = [column for column in read if column != INPUT]
         nodes = self._engine.workflow.nodes
         paths = {
             (each.node, each.field) for name in self._live if name in nodes for each in nodes[name].references
         }
         if has_files and not (self._inputs.form.file_variables or ("sys", "files") in paths):
-            raise InputError(f"{where}: the cases have files, and the workflow has no variable for them.")
+            raise InputError(
+                f"{where}: the cases have files, and the workflow has no variable for them. "
+                'If the column "file" is only a tag, give it another name.'
+            )
         if not (read or has_files or export.is_chat):
+            for name in self._inputs.form.file_variables:
+                raise InputError(
+                    f'{where}: {name} takes a file. Name each case\'s file in the column "file".'
+                )
             raise InputError(
                 f"{where}: the workflow has no variable for a case's input, so no case would reach it."
             )
@@ -117,14 +134,19 @@ class DifyApp(App):
     def _vet(self, cases: Sequence[Case], where: str) -> Job:
         """Try each case on the start node, as a server would before it ran anything. Give the last one's job."""
         start = self._engine.export.nodes[self._start]
-        needed = wiring.columns_in([self._fixtures, self._keys.today])
+        needed = list(columns_in([self._fixtures, self._keys.today]))
+        varies = any(columns_in(self._fixtures, [INPUT, *self.columns]))
         for case in cases:
             request = Request([{"role": "system", "content": ""}, *case.parts], columns=case.tags)
             try:
-                if empty := [column for column in needed if column not in (wiring.INPUT, *case.tags)]:
-                    raise ValueError(f"its column {quote(empty[0])} is empty")
+                if empty := [column for column in needed if column not in (INPUT, *case.tags)]:
+                    is_found = empty[0] in columns_in(self._fixtures.get("knowledge"))
+                    advice = ". Write [] for a search that finds nothing" if is_found else ""
+                    raise ValueError(f"its column {quote(empty[0])} is empty{advice}")
                 services = self._services(request, dict.fromkeys(case.files, ""))
                 start_inputs(services.test, start, self._files)
+                if varies and (fault := next(self._engine.problems(services), None)):
+                    raise ValueError(fault.rstrip("."))
             except (ValueError, WorkflowFault) as problem:
                 said = str(problem).replace("the test gives none", "neither a column nor inputs gives it")
                 raise InputError(
@@ -139,7 +161,7 @@ class DifyApp(App):
         for title in self._fixtures.get("nodes", ()):
             refuse_unknown(title, titles, f"{where}.fixtures.nodes: there is no node {quote(title)}.")
         job = Job(self._engine.export, self._engine.workflow, services)
-        if fault := next(job.problems(), None):
+        if fault := next(self._engine.problems(services), None):
             raise InputError(f"{where}: {fault}")
         return job
 
@@ -160,7 +182,11 @@ class DifyApp(App):
         given = self._fixtures.get("env", {})
         declared = self._engine.secrets(given)
         keys = filter(_LIKE_A_KEY.fullmatch, self._hider.known)
-        in_cases = "\n".join(strings_in([[case.input, case.expected, case.messages] for case in cases]))
+        in_cases = "\n".join(
+            text
+            for case in cases
+            for text in strings_in([case.input, case.expected, as_text(case.expected), case.messages])
+        )
         self.secrets = [each for each in [*declared, *keys] if each not in in_cases]
         self._private = handling(self.secrets, given, self._engine)
 
@@ -186,6 +212,7 @@ class DifyApp(App):
             if any(name in each.returns for each in self._engine.workflow.nodes.values())
         ]
         wired = [self._inputs.given, keys.answer, as_field, keys.today, self._fixtures, files]
+        wired += [self._carried] if export.is_chat else []
         return digest(json.loads(json.dumps([graph, wired])))  # YAML can have keys that are not text.
 
     @property
@@ -208,22 +235,31 @@ class DifyApp(App):
 
     def _services(self, request: Request, contents: Mapping[FilePart, str]) -> Services:
         """Set up one run. `contents` has each of the case's files in base64."""
+        is_chat = self._engine.export.is_chat
+        history, request = chats.split(request) if is_chat else ([], request)
         text = input_of(request)
-        cells = {**request.columns, wiring.INPUT: text}
+        cells = {**dict.fromkeys(self.columns), **request.columns, INPUT: text}
         files = [{"file": _with_extension(file), "base64": contents[file]} for file in request.files]
-        today, now = wiring.filled(self._keys.today, cells), datetime.now(UTC)
+        today = filled(self._keys.today, cells)
+        now = datetime.fromtimestamp(request.setup.get(BEGAN) or time.time(), UTC)
         test = Test(
             name="",
             input=self._inputs.values(cells, files, self._folder),
-            query=[text] if self._engine.export.is_chat else {},
+            query=[text] if is_chat else {},
+            history=history,
+            data={"conversation": request.setup.get(KEPT, {})},
             today=str(_date(today) if today else now.date()),
             now=None if today else now,
         )
-        return Services(
-            test, wiring.filled(self._fixtures, cells), frozenset(), complete=False, folder=self._files
-        )
+        return Services(test, filled(self._fixtures, cells), frozenset(), complete=False, folder=self._files)
+
+    def has_room_for(self, request: Request) -> bool:
+        test = self._services(request, dict.fromkeys(request.files, "")).test
+        return self._inputs.form.has_room_for(test.input)
 
     def run(self, request: Request, call: CallModel) -> Outcome:
+        if history_of(request) and not self.has_room_for(request):
+            return Outcome([], error=f"SetupError: {_TOO_LONG}")
         contents = {file: _in_base64(file) for file in request.files}
         files = {content: file for file, content in contents.items()}
 
@@ -233,7 +269,9 @@ class DifyApp(App):
 
         trace = self._engine.run(self._services(request, contents), model)
         reader = TraceReader(self._engine, self._titles, self._settings, self._private, self._hider)
-        return reader.outcome(trace, self._keys, self._fields)
+        kept = {**request.setup.get(KEPT, {}), **trace.kept}
+        outcome = reader.outcome(trace, self._keys, self._fields)
+        return replace(outcome, kept={name: kept[name] for name in self._carried if name in kept})
 
 
 def _date(today: Any) -> date:
@@ -251,6 +289,6 @@ def _in_base64(file: FilePart) -> str:
 
 def _with_extension(file: FilePart) -> str:
     """Dify tells a file's type by its name."""
-    is_true = mimetypes.guess_type(file.name)[0] == file.media_type
+    is_true = file.media_type not in SUFFIXES or mimetypes.guess_type(file.name)[0] == file.media_type
     extension = f".{file.media_type.partition('/')[2]}"
     return file.name if is_true or file.name.endswith(extension) else file.name + extension

@@ -13,6 +13,7 @@ from flowassay.inputs.yamlfiles import read_yaml
 from flowassay.platforms.dify.engine.export import ON_GRAPHON, SERVICES
 from flowassay.platforms.dify.engine.jobs import Job
 from flowassay.platforms.testing.fixtures import Data
+from flowassay.records import VARIABLE
 from flowassay.storage.blobs import digest_of
 
 _SENDING_KEYS = ("http-request", "tool", "agent")
@@ -34,6 +35,13 @@ def files_named(value: Any, folder: Path) -> list[str]:
     """Digest each file that a text in the value names."""
     names = (each for each in strings_in(value) if os.path.isfile(folder / each))  # noqa: PTH113 (long texts)
     return [digest_of(read_bytes(folder / name)) for name in names]
+
+
+def settings_in(fixtures: Data) -> Iterator[str]:
+    """Give the texts that are no service's content, in which ${...} could be a script or a template."""
+    yield from strings_in(fixtures.get("env"))
+    yield from fixtures.get("http", ())
+    yield from filter(VARIABLE.fullmatch, strings_in(fixtures))
 
 
 def refuse_lacking(job: Job, live: Sequence[str], where: str) -> None:

@@ -1,14 +1,21 @@
 """Filling an export's variables and fixtures from a case, and finding its answer. What is unclear is refused."""
 
-import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from flowassay.errors import InputError, quote, refuse_unknown
-from flowassay.inputs.jsontext import at, find_json, parse_json, strings_in
+from flowassay.inputs.jsontext import at, find_json, strings_in
 from flowassay.inputs.sheets import column_key
+from flowassay.platforms.dify.arm.cells import (
+    INPUT,
+    Cells,
+    column_in,
+    columns_in,
+    filled,
+    filled_text,
+    placeholder,
+)
 from flowassay.platforms.dify.engine.export import Data, Export
 from flowassay.platforms.dify.engine.inputs import declared_inputs
 from flowassay.platforms.reading import as_list
@@ -16,37 +23,7 @@ from flowassay.platforms.testing.values import as_text
 from flowassay.records import Case
 from flowassay.targets.difyform import ALL_OUTPUTS, Form, Wiring
 
-INPUT = "input"
-_PLACEHOLDER = re.compile(r"\{\{([^{}#]+)\}\}")
 _FILES = ("file", "file-list")
-
-
-def _placeholder(name: str) -> str:
-    return "{{" + column_key(name) + "}}"
-
-
-def column_in(value: Any) -> str | None:
-    """Give the column that a value stands for, if it is written as {{column}}."""
-    found = _PLACEHOLDER.fullmatch(value) if isinstance(value, str) else None
-    return column_key(found[1]) if found else None
-
-
-def columns_in(value: Any) -> list[str]:
-    return list(filter(None, map(column_in, strings_in(value))))
-
-
-def filled(value: Any, cells: Mapping[str, str]) -> Any:
-    """Copy a value with the cells in their places. One that holds a JSON list or object becomes that."""
-    if isinstance(value, dict):
-        return {key: filled(each, cells) for key, each in value.items()}
-    if isinstance(value, list):
-        return [filled(each, cells) for each in value]
-    if not (column := column_in(value)):
-        return value
-    with suppress(ValueError):
-        if (cell := cells.get(column)) and cell[0] in "[{":
-            return parse_json(cell)
-    return cell
 
 
 class Inputs:
@@ -58,17 +35,17 @@ class Inputs:
             refuse_unknown(name, self.variables, f"{where}: the workflow has no variable {quote(name)}.")
         plain = [name for name, each in self.variables.items() if each.get("type") not in _FILES]
         columns = {tag for case in cases for tag in case.tags}
-        self.given: Data = {name: _placeholder(name) for name in plain if column_key(name) in columns}
+        self.given: Data = {name: placeholder(name) for name in plain if column_key(name) in columns}
         self.given |= wiring.inputs
         self.form = Form(self.variables, set(self.given))
         try:
             if holder := self._holder_of_text(wiring, is_chat, cases):
-                self.given[holder] = _placeholder(INPUT)
+                self.given[holder] = placeholder(INPUT)
         except ValueError as problem:
             advice = "Give the others in columns of their names, or in inputs."
             raise InputError(f"{where}: {problem}. {advice}") from None
         for name in self.given.keys() - set(plain):
-            if columns_in(self.given[name]):
+            if any(columns_in(self.given[name], [INPUT, *columns])):
                 raise InputError(f'{where}: {name} takes a file. Name a case\'s file in the column "file".')
         if len(self.form.file_variables) > 1 and any(case.files for case in cases):
             names = ", ".join(self.form.file_variables)
@@ -78,7 +55,7 @@ class Inputs:
 
     def _holder_of_text(self, wiring: Wiring, is_chat: bool, cases: Sequence[Case]) -> str | None:
         """A column may be a mere tag with a variable's name, so it must not take the input's place unnoticed."""
-        if wiring.input or is_chat or INPUT in columns_in(self.given):
+        if wiring.input or is_chat or INPUT in columns_in(self.given, [INPUT]):
             return wiring.input
         likely = Form(self.variables, wiring.inputs).text_variables
         copies = (
@@ -88,15 +65,15 @@ class Inputs:
         if likely and holder not in likely and any(case.input for case in cases):
             raise ValueError(
                 f"the column {quote(column_key(likely[0]))} would fill the variable that the cases' input could go to. "
-                f"Write input: {likely[0]}, or else inputs: {{{likely[0]}: {quote(_placeholder(likely[0]))}}}"
+                f"Write input: {likely[0]}, or else inputs: {{{likely[0]}: {quote(placeholder(likely[0]))}}}"
             )
         return holder
 
     @property
     def text_variables(self) -> list[str]:
-        return [name for name, value in self.given.items() if column_in(value) == INPUT]
+        return [name for name, value in self.given.items() if INPUT in columns_in(value, [INPUT])]
 
-    def values(self, cells: Mapping[str, str], files: Sequence[Data], folder: Path) -> Data:
+    def values(self, cells: Cells, files: Sequence[Data], folder: Path) -> Data:
         """Give the variables for one case. Raise ValueError if its files do not fit. Fixed files are in `folder`."""
         values: Data = {}
         for name, given in self.given.items():
@@ -107,7 +84,7 @@ class Inputs:
             elif kind == "json_object":
                 values[name] = filled(given, cells)
             else:
-                value = cells.get(column) if (column := column_in(given)) else given
+                value = filled_text(given, cells) if isinstance(given, str) else filled(given, cells)
                 values[name] = value if value is None or kind in ("number", "checkbox") else as_text(value)
         return values | (self.form.holding(files) or ({"sys.files": list(files)} if files else {}))
 

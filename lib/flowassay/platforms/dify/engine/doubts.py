@@ -6,9 +6,10 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from flowassay.inputs.jsontext import at, strings_in
-from flowassay.platforms.dify.engine.export import CONTAINERS, MODELS, Data, Export
+from flowassay.platforms.dify.engine import javascript_flow, python_flow
+from flowassay.platforms.dify.engine.export import CONTAINERS, MODELS, Data, Export, assigned_by
 from flowassay.platforms.dify.engine.prompts import Invention
-from flowassay.platforms.reading import as_list
+from flowassay.platforms.reading import as_dict, as_list
 from flowassay.platforms.testing.engine import Doubt, Doubts
 
 Path = tuple[str, ...]
@@ -75,6 +76,8 @@ class Follower:
             self.doubts.inputs[name] = _either([fed, self.doubts.inputs.get(name)]) or fed
         failure = self._about_failure(step, reads, invention) if step["status"] == "failed" else None
         own = self._about_outputs(name, fed, invention, name in self.invented)
+        if node["type"] == "code":
+            self._follow_script(step, _either([own, failure]))
         if own := _either([own, failure, self.variables.get((name,))]):
             self.variables[name,] = own
         if invention:
@@ -119,6 +122,26 @@ class Follower:
             return _computed(fed) if node["type"] == "http-request" and self._url_is_open(node) else None
         is_plain = node["type"] == "template-transform" and not _COMPUTES.search(str(node.get("template")))
         return fed if is_plain or node["type"] in _HAND_TEXT_ON else _computed(fed)
+
+    def _follow_script(self, step: Data, doubt: Doubt | None) -> None:
+        """Doubt each output of a script by itself. With a default value, a failure on other data would set them all."""
+        name, node = step["node"], self.export.nodes[step["node"]]
+        reached: list[tuple[str, bool | None]] = []
+        given = {
+            str(at(each, "variable")): self.of(at(each, "value_selector"))
+            for each in as_list(node.get("variables"))
+        }
+        fed = _either(given.values())
+        if fed and doubt and step["status"] == "succeeded" and node.get("error_strategy") != "default-value":
+            plain = [key for key, each in step["inputs"].items() if isinstance(each, str | int | float)]
+            flow = javascript_flow if node.get("code_language") == "javascript" else python_flow
+            reached = list(
+                flow.outputs_reached(str(node.get("code")), [key for key in given if given[key]], plain)
+            )
+        for key in map(str, as_dict(node.get("outputs"))):
+            ways = {way for each, way in reached if each == key} or {True}
+            own = doubt if True in ways else fed if None in ways else None
+            self.variables[name, key] = _either([own, self.variables.get((name, key))])
 
     def _url_is_open(self, node: Data) -> bool:
         parts = re.findall(r"\{\{#([\w.]+)#\}\}", str(node.get("url")).partition("?")[0])
@@ -194,10 +217,8 @@ class Follower:
     def _doubt_route(self, names: set[str], doubt: Doubt) -> None:
         for name in names:
             self.doubts.route.setdefault(name, Doubt(doubt.source))
-            node = self.export.nodes[name]
-            targets = [at(each, "variable_selector") for each in as_list(node.get("items"))]
-            for target in filter(None, map(as_list, [*targets, node.get("assigned_variable_selector")])):
-                self.variables[tuple(map(str, target))] = Doubt(doubt.source)
+            for path in assigned_by(self.export.nodes[name]):
+                self.variables[path] = Doubt(doubt.source)
 
 
 def _handles(node: Data) -> int:

@@ -154,6 +154,13 @@ class Export:
                 self.edges.append((start, "source", first))
 
 
+def assigned_by(node: Data) -> list[tuple[str, ...]]:
+    """Give the path of each variable that a node writes."""
+    targets = [at(each, "variable_selector") for each in as_list(node.get("items"))]
+    paths = map(as_list, [*targets, node.get("assigned_variable_selector")])
+    return [tuple(map(str, path)) for path in paths if path]
+
+
 def _repaired(data: Data) -> Data:
     node = data | {"type": str(data.get("type")), "title": str(data.get("title") or "")}
     node["version"] = str(data.get("version") or ("2" if "items" in data else "1"))

@@ -16,6 +16,12 @@ from flowassay.platforms.testing.values import WorkflowFault, as_text
 FILE = "__file__"
 
 _MEDIA_TYPES = mimetypes.MimeTypes()  # Python's own table, which is the same on every machine.
+_NEWER_TYPES = {
+    ".md": "text/markdown",
+    ".webp": "image/webp",
+    ".docx": "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
 _DOCUMENTS = (
     "txt markdown md mdx pdf html htm xlsx xls vtt properties doc docx csv eml msg ppt pptx xml epub odt"
 )
@@ -62,11 +68,7 @@ def file_from(value: Any, folder: Path | None) -> Data:
             base64.b64decode(content)
         except (ValueError, TypeError):
             raise InputError(f"The content of the file {quote(name.name)} is not in base64.") from None
-    known = (
-        _MEDIA_TYPES.types_map[1]
-        | _MEDIA_TYPES.types_map[0]
-        | {".md": "text/markdown", ".webp": "image/webp"}
-    )
+    known = _MEDIA_TYPES.types_map[1] | _MEDIA_TYPES.types_map[0] | _NEWER_TYPES
     media_type = known.get(name.suffix.lower(), "application/octet-stream")
     return {FILE: name.name, "mime_type": media_type, "base64": content}
 

@@ -125,6 +125,12 @@ class Job:
         for service, variables in (("env", export.environment), ("conversation", export.conversation)):
             for name in sorted(targets(service).keys() - variables.keys()):
                 yield f"{service}: the app has no variable {quote(name)}. {suggest(name, variables)}"
+        for name, value in targets("conversation").items():
+            kind = re.sub(
+                "integer|float", "number", str(export.conversation.get(name, {}).get("value_type", "any"))
+            )
+            if not _could_be(value, kind):
+                yield f"conversation: {quote(name)} is of the type {kind}, and {quote(value)} is not."
         for kind, service in SERVICES.items():
             known = [each for name in export.of_kind(kind) for each in names_of(name, export, self.workflow)]
             failing = [each.target for each in test.fail if each.service == service and each.target]

@@ -9,6 +9,7 @@ from flowassay.platforms.dify.engine.export import MODELS, SERVICES, Data, Expor
 from flowassay.platforms.dify.engine.jobs import Job
 from flowassay.platforms.dify.engine.standins import StandIns
 from flowassay.platforms.dify.engine.tracing import Tracer
+from flowassay.platforms.dify.engine.vetting import malformed_fixtures
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.testing.engine import Engine, ModelAnswer, ModelCall, Stop, Trace
 from flowassay.platforms.testing.services import Services
@@ -45,6 +46,10 @@ class DifyEngine(Engine):
     def require(cls) -> None:
         installing.workers().check()
 
+    @classmethod
+    def malformed(cls, services: Services) -> Iterator[str]:
+        return malformed_fixtures(services)
+
     def secrets(self, environment: Data) -> list[str]:
         return self.export.secrets(environment)
 
@@ -52,7 +57,8 @@ class DifyEngine(Engine):
         return self.export.of_kind(*MODELS)
 
     def problems(self, services: Services) -> Iterator[str]:
-        return Job(self.export, self.workflow, services).problems()
+        yield from Job(self.export, self.workflow, services).problems()
+        yield from self.malformed(services)
 
     def run(self, services: Services, model: Callable[[ModelCall], ModelAnswer] | None = None) -> Trace:
         """Run `services.test`. If there is a `model`, it answers every call to one, in the calling thread."""

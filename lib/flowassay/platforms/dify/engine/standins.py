@@ -116,7 +116,7 @@ class StandIns:
         self.invented[self.node].append(None if is_real else Invention(f"the reply of {request.url[:200]}"))
         if not is_real:
             body = self._as_scripts_read_it("⟦made-up reply⟧")
-        elif is_file(body) and body["file"].rpartition(".")[2] == request.parts.path.rpartition(".")[2]:
+        elif is_file(body) and (self.services.folder or _is_named_alike(body, request)):
             file = file_from(body, self.services.folder)
             headers = {"content-type": file["mime_type"], "content-disposition": "attachment"}
             return {"status": 200, "headers": headers, "content": file["base64"] or ""}
@@ -211,6 +211,11 @@ def _merged(first: Any, second: Any) -> Any:
     if isinstance(first, dict) and isinstance(second, dict):
         return first | {key: _merged(first.get(key), each) for key, each in second.items()}
     return first if isinstance(first, dict | list) else second
+
+
+def _is_named_alike(file: Data, request: web.Request) -> bool:
+    """Where no file can be named, {file: ...} is data, unless the URL has its extension."""
+    return bool(file["file"].rpartition(".")[2] == request.parts.path.rpartition(".")[2])
 
 
 def _response(status: int, body: Any) -> Message:

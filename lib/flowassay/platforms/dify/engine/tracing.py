@@ -43,6 +43,7 @@ class Tracer:
             self.follower.make_up(path, node, what)
         for turn in result["turns"]:
             self._add_turn(turn["steps"], turn.get("stop", {}))
+        trace.kept = result["conversation"]
         self.follower.finish(set(trace.ran))
         trace.doubts.senders = set(self._senders())
         trace.doubts.withheld = dict(self._withheld() if trace.doubts.outputs else ())

@@ -10,6 +10,13 @@ from graphon.file.file_factory import standardize_file_type
 from graphon.file.models import File
 
 FILE = "__file__"  # The parent sends a file as {FILE: its name, "mime_type": ..., "base64": ... or null}.
+# By the end of their media types, the downloads that Python's own table cannot name.
+_EXTENSIONS = {
+    "markdown": ".md",
+    "webp": ".webp",
+    "wordprocessingml.document": ".docx",
+    "spreadsheetml.sheet": ".xlsx",
+}
 
 
 class Files:
@@ -51,7 +58,9 @@ class Files:
         return f"https://dify.example/files/{file.related_id}{file.extension}"
 
     def create_file_by_raw(self, *, file_binary: bytes, mimetype: str, filename: str | None = None) -> File:
-        name = filename or f"download{mimetypes.guess_extension(mimetype.partition(';')[0]) or '.bin'}"
+        kind = mimetype.partition(";")[0]
+        newer = next((each for end, each in _EXTENSIONS.items() if kind.endswith(end)), ".bin")
+        name = filename or f"download{mimetypes.guess_extension(kind) or newer}"
         return self.add(name, mimetype, file_binary, FileTransferMethod.TOOL_FILE)
 
     def build_from_mapping(self, *, mapping: Mapping[str, Any]) -> File:
