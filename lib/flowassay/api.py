@@ -1,8 +1,10 @@
 """What an analyst calls in a notebook. `import flowassay` offers these names."""
 
 import sys
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from flowassay.analysis.grid import is_corrected
 from flowassay.errors import InputError, quote, refuse_unknown, suggest
 from flowassay.importers.formats import import_sources
 from flowassay.importers.imported import Frame
+from flowassay.inputs.frames import frame_of
 from flowassay.present import sentences, statements, words
 from flowassay.present.decision import Decision, decision_of
 from flowassay.present.display import wrapped
@@ -162,6 +165,14 @@ class Run(Details):
             return race_statement(self, len(self.cases))
         plan = planning.plan(self, gain, arms, power, comparisons)
         said = statements.plan_statement(plan)
+        if gain < 1 and plan.gain != gain:
+            # `margin` and `require` are shares, so this is easily taken for one.
+            doubt = (
+                f"The gain is in points, so {gain:g} means from 70% to {70 + gain:g}%. "
+                f"If you meant {100 * gain:g} points, give {100 * gain:g}."
+            )
+            said.sentences[0] = f"{doubt} {said.sentences[0]}"
+            warnings.warn(doubt, stacklevel=2)  # For those who read only the table.
         if race and len(designs := plan.designs):
             alike = (designs["repeats"] - self.study.repeats).abs().idxmin()
             said.sentences.extend(race_statement(self, int(designs["cases"][alike])).sentences)
@@ -206,7 +217,7 @@ def load(run: str | Path, metric: str = "", grade: bool = True) -> Run:
 
 
 def import_results(
-    sources: str | Path | pd.DataFrame | Sequence[str | Path | pd.DataFrame],
+    sources: Any,
     run: str | Path,
     format: str = "table",
     arms: Sequence[str] = (),
@@ -214,17 +225,31 @@ def import_results(
 ) -> Run:
     """Make a run from results that were produced elsewhere, print how they were read, and open it.
 
-    A source is a file, or a DataFrame that is read as a table. `arms` names each source's arm. The `options` are
-    those of `flowassay import`: columns, metric, lower_is_better, higher_is_better, scales, tags, ignore, wide,
-    arm_columns, encoding, require, margin and truths, as in truths={"judge": "people"}.
+    Give one source or several: a path, a DataFrame, a Series or an Arrow table. `arms` names each source's arm.
+    The `options` are those of `flowassay import`: columns, metric, lower_is_better, higher_is_better, scales, tags,
+    ignore, wide, arm_columns, encoding, require, margin and truths, as in truths={"judge": "people"}.
     """
-    several = [sources] if isinstance(sources, str | Path | pd.DataFrame) else list(sources)
+    is_list = isinstance(sources, Iterable) and not isinstance(sources, str | bytes | Mapping)
+    several = list(sources) if is_list and not _is_table(sources) else [sources]
     named = [
-        Frame(each, f"DataFrame {number}" if len(several) > 1 else "DataFrame")
-        if isinstance(each, pd.DataFrame)
-        else Path(each)
+        _source(each, f"DataFrame {number}" if len(several) > 1 else "DataFrame")
         for number, each in enumerate(several, 1)
     ]
     said = import_sources(named, format, Path(run), arms=arms, **options)
     print(words.printable("\n".join(said)), file=sys.stderr)
     return load(run)
+
+
+def _is_table(source: object) -> bool:
+    return hasattr(type(source), "__arrow_c_stream__")
+
+
+def _source(given: Any, name: str) -> Path | Frame:
+    if isinstance(given, str | PathLike):
+        return Path(given)
+    if not _is_table(given):
+        raise InputError(
+            f"A source cannot be of the type {type(given).__name__}. Give a path, a pandas DataFrame or Series, "
+            "or a table of Arrow, Polars or DuckDB. pandas.DataFrame(rows) makes one from lists and dicts."
+        )
+    return Frame(frame_of(given, name), name)

@@ -67,8 +67,11 @@ def _plan(
     run: Path, gain: float | None, metric: str, arm: list[str], power: float, comparisons: int, race: bool
 ) -> None:
     """From a pilot run, find the cases and repeats that would detect a gain, and their cost."""
+    import warnings
+
     from flowassay.api import load
 
+    warnings.filterwarnings("ignore", "The gain is in points")  # The plan itself says so.
     print(load(run, metric).plan(gain, arm, power, comparisons, race))
 
 

@@ -75,16 +75,27 @@ def _add(read: list[Imported], draft: Draft, study: Study | None) -> tuple[list[
         said.append(_summary(each, draft.folder, draft.add(each, arms), errors))
     if several_tasks:
         said.append("A model's tasks are one arm. To compare the tasks instead, name each log with --arm.")
-    return said, files
+    return said + _unpaired(draft.tallies), files
+
+
+def _unpaired(tallies: dict[str, Tally]) -> list[str]:
+    """Say so if an arm has none of the first arm's cases, as their ids may only be spelt differently."""
+    (first, ids), *others = ((arm, tally.cases) for arm, tally in tallies.items() if tally.cases)
+    held = set(ids)
+    for arm, own in others:
+        if held.isdisjoint(own):
+            return [
+                f"The arms {quote(first)} and {quote(arm)} share no case, so they cannot be compared. "
+                f"Their ids start with {quote(ids[0])} and {quote(own[0])}."
+            ]
+    return []
 
 
 def _read(given: list[Path | Frame], format: str, study: Study | None, draft: Draft) -> list[Imported]:
     options = draft.options
     if format == "table":
         tables = read_tables(given, study, options, draft.study, draft.held)
-        return [
-            _named([table], arm)[0] for table, arm in zip(tables, options.arms_for(len(given)), strict=True)
-        ]
+        return [_named([table], arm)[0] for table, arm in tables]
     sources = [source for source in given if isinstance(source, Path)]
     if len(sources) < len(given):
         raise InputError(f"A DataFrame is read as a table, so its format cannot be {quote(format)}.")

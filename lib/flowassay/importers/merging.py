@@ -16,6 +16,7 @@ from flowassay.kinds.table import KINDS
 from flowassay.records import Arm, Case, Source, Study, Trial, digest, fingerprints
 from flowassay.storage.store import StoredRun
 from flowassay.storage.trials import Trials
+from flowassay.study.clusters import lone_cluster
 from flowassay.work.progress import progress
 
 _ELSEWHERE = "Import into another folder."
@@ -90,7 +91,13 @@ class Draft:
             self.tallies[choice], self.changed[choice] = tally, None
             return choice, True
         self._refuse_if_read_by_an_earlier_release(imported.source)
-        raise InputError(f"{self.folder} has other results for the arm {quote(name)}. Name these with --arm.")
+        advice = "Name these with --arm."
+        if cases.isdisjoint(held.cases):
+            advice = (
+                "These are on other cases. If they are parts of one table, give them the same columns and import "
+                "them in one command, into another folder. If they are another arm, name it with --arm."
+            )
+        raise InputError(f"{self.folder} has other results for the arm {quote(name)}. {advice}")
 
     def _refuse_if_read_by_an_earlier_release(self, source: Source) -> None:
         """Refuse a file that the run may hold. Such a release's arms name no files, so there is no telling."""
@@ -160,7 +167,9 @@ def _joined(known: Case, case: Case, imported: Imported, has_kind: bool) -> Case
     if known.input != case.input and (imported.is_log or (known.input and case.input)):
         advice = "" if imported.is_log else " If each arm logs its own prompt, add --ignore input."
         raise InputError(f"{where} has another input than in the other arms. {_ELSEWHERE}{advice}")
-    if known.cluster != case.cluster and not imported.is_log:
+    if {known.cluster, case.cluster} == {case.id, lone_cluster(case.id)}:
+        case = replace(case, cluster=lone_cluster(case.id))
+    elif known.cluster != case.cluster and not imported.is_log:
         raise InputError(f"{where} has another cluster than in the other arms. {_ELSEWHERE}")
     # Earlier releases kept the label as a tag.
     tagged = (text for tag, text in known.tags.items() if tag in ("expected", "target", "gold", "reference"))

@@ -1,10 +1,13 @@
 """DataFrames and Parquet files as rows of the cells that a CSV file of them would hold."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -16,19 +19,89 @@ from flowassay.inputs.files import MAX_FILE_BYTES, opened_bytes
 from flowassay.inputs.jsontext import MAX_DEPTH, well_formed
 
 _ROWS_AT_ONCE = 20_000
+_UNREADABLE = pa.ArrowException, OSError, ValueError, KeyError, TypeError
+_NO_DATA = re.compile(r"\.|_[^=]*$")
+_OTHER_TABLES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
+# How Spark and DuckDB name the folder of a missing value.
+_NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
-    """Read a file with the index that pandas stored in it. Whole numbers stay whole beside a missing one."""
+    """Read a file with the index that pandas stored in it."""
+    with _opened(path) as file:
+        _refuse_too_large(path, _unpacked_size(file))
+        return _as_frame(file.read(use_threads=False))
+
+
+def dataset_files(folder: Path) -> list[Path]:
+    """List the files of a Parquet dataset. As in Spark, a name that starts with "_" or "." holds no rows."""
+    if any((folder / log).exists() for log in ("_delta_log", ".hoodie")):
+        raise InputError(
+            f"{folder}: a Delta or Hudi table keeps the files of deleted rows. Write it out as plain Parquet."
+        )
+    files = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file() and not any(map(_NO_DATA.match, path.relative_to(folder).parts))
+    ]
+    if other := next((path for path in files if path.suffix.lower() in _OTHER_TABLES), None):
+        raise InputError(f"{other}: a folder is read as one Parquet table. Name other files one by one.")
+    if not files:
+        raise InputError(f"{folder}: there are no Parquet files in this folder.")
+    size = 0
+    for path in files:
+        with _opened(path) as file:
+            size += _unpacked_size(file)
+        _refuse_too_large(folder, size)
+    return files
+
+
+def read_part(path: Path, folder: Path) -> pd.DataFrame:
+    """Read a dataset's file, with a column for each folder such as arm=old. Those stay text, so 007 is not 7."""
+    frame = read_parquet(path)
+    for name, _, value in (
+        each.partition("=") for each in path.relative_to(folder).parent.parts if "=" in each
+    ):
+        if unquote(name) not in frame.columns:
+            frame[unquote(name)] = None if value in _NULL_PARTITIONS else unquote(value)
+    return frame
+
+
+def frame_of(table: Any, name: str) -> pd.DataFrame:
+    """Convert a pandas Series, or a table that speaks Arrow, as those of Polars and DuckDB do."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    if isinstance(table, pd.Series):
+        return table.to_frame("score" if table.name is None else table.name)
+    try:
+        return _as_frame(pa.table(table))
+    except _UNREADABLE as error:
+        raise InputError(f"{name}: this {type(table).__name__} cannot be read as a table: {error}") from None
+
+
+def _as_frame(table: pa.Table) -> pd.DataFrame:
+    """Whole numbers stay whole beside a missing one."""
+    return table.to_pandas(use_threads=False, integer_object_nulls=True)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     try:
         with opened_bytes(path) as content, pq.ParquetFile(content, pre_buffer=False) as file:
-            about = file.metadata
-            unpacked = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
-            if max(unpacked, 2 * about.num_rows * about.num_columns) > MAX_FILE_BYTES:
-                raise InputError(f"{path}: unpacks to more than the limit of {MAX_FILE_BYTES // 10**6:,} MB.")
-            return file.read(use_threads=False).to_pandas(use_threads=False, integer_object_nulls=True)
-    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError):
+            yield file
+    except _UNREADABLE:
         raise InputError(f"{path}: this is not a readable Parquet file.") from None
+
+
+def _unpacked_size(file: pq.ParquetFile) -> int:
+    about = file.metadata
+    unpacked = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
+    return int(max(unpacked, 2 * about.num_rows * about.num_columns))
+
+
+def _refuse_too_large(path: Path, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{path}: unpacks to more than the limit of {MAX_FILE_BYTES // 10**6:,} MB.")
 
 
 def numbered_rows(frame: pd.DataFrame, path: Path) -> Iterator[tuple[int, Sequence[Any]]]:

@@ -65,7 +65,8 @@ class Row(MutableMapping[str, Any]):
 class Sheet:
     """A table's cells, by `column_key` and by the `numbers` that its rows have in the file. Empty ones are left out.
 
-    `headings` has each key as the file writes it. Every row's number is under `size`.
+    `headings` has each key as the file writes it. Every row's number is under `size`. A table in several files
+    has `parts`: each file, with the number of the row before its first.
     """
 
     path: Path
@@ -76,6 +77,7 @@ class Sheet:
     data: dict[str, Cells] = field(default_factory=dict)
     numbers: Sequence[int] = ()
     size: int = 0
+    parts: Sequence[tuple[int, Path]] = ()
 
     def cells(self, column: str) -> Cells:
         """Give a column's filled cells by their rows' numbers."""
@@ -102,7 +104,29 @@ class Sheet:
                     del cells[number]
 
     def place(self, number: int) -> str:
-        return f"{self.path}, {self.row_word} {number}"
+        within = (f" ({path}, {self.row_word} {number - at})" for at, path in self.parts[::-1] if at < number)
+        return f"{self.path}, {self.row_word} {number}{next(within, '')}"
+
+
+def stacked(parts: Iterable[Sheet], path: Path) -> Sheet:
+    """Put sheets under each other, as one table that messages call `path`."""
+    whole, numbers, before = Sheet(path, []), array("I"), 0
+    writers: dict[str, CellWriter] = defaultdict(CellWriter)
+    starts = []
+    for part in parts:
+        whole.columns += [key for key in part.columns if key not in whole.columns]
+        whole.headings = part.headings | whole.headings
+        whole.separator, whole.row_word = part.separator, part.row_word
+        for key, cells in part.data.items():
+            writers[key].write(before + 1, cells.by_row()[1:])
+        numbers.extend(before + number for number in part.numbers)
+        starts.append((before, part.path))
+        before += max(part.size - 1, 0)
+    whole.numbers, whole.size, whole.parts = numbers, before + 1, starts
+    for key, writer in writers.items():
+        writer.write(whole.size)
+        whole.data[key] = writer.cells
+    return whole
 
 
 def column_key(header: object) -> str:

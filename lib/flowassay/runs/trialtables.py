@@ -119,7 +119,8 @@ def findings_table(assessments: Mapping[TrialKey, Assessment], rules: Mapping[st
             rows.append(
                 (*key, each.code, each.severity, each.node, each.message, each.fix, rule.fault, rule.layer)
             )
-    return pd.DataFrame(rows, columns=[*KEY, "code", "severity", "node", "message", "fix", "class", "layer"])
+    columns = [*KEY, "code", "severity", "node", "message", "fix", "class", "layer"]
+    return pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(columns, "str") | {"repeat": int})
 
 
 def deductions_table(assessments: Mapping[TrialKey, Assessment]) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from flowassay.inputs.sheets import Sheet, cell_text, read_sheet
 from flowassay.records import Case, digest
 from flowassay.study.attachments import FILE_COLUMNS, take_files
 from flowassay.study.chats import take_messages
+from flowassay.study.clusters import apart_note, lone_cluster, namesakes
 from flowassay.study.studyfile import Subset
 
 # What public data sets call the input. The first that a table has is taken, if it has no column "input".
@@ -77,6 +78,7 @@ def read_cases(
     files = take_files(sheet, takes_any_file)
     messages = take_messages(sheet, set(files))
     follows = _take_follows(sheet)
+    alone = _kept_alone(sheet, follows)
     cases: dict[str, Case] = {}
     first_seen: dict[str, int] = {}
     for number, row in sheet.rows.items():
@@ -89,7 +91,7 @@ def read_cases(
             raise InputError(f"{place}: the id {quote(identifier)} is also on {sheet.row_word} {earlier}.")
         case = Case(
             id=identifier,
-            cluster=cell_text(row.pop("cluster", identifier)),
+            cluster=cell_text(row.pop("cluster", alone.get(identifier, identifier))),
             follows=follows.get(number, ""),
             input=_input_text(row.pop("input", "")),
             setup={key: expected[number].pop(key) for key in setup_keys if key in expected[number]},
@@ -113,6 +115,16 @@ def _take_follows(sheet: Sheet) -> dict[int, str]:
             print(f'{sheet.path}: the column "follows" names no case\'s id, so it is a tag.', file=sys.stderr)
         return {}
     return {number: cell_text(sheet.rows[number].pop("follows")) for number in sheet.cells("follows")}
+
+
+def _kept_alone(sheet: Sheet, follows: dict[int, str]) -> dict[str, str]:
+    """Give a cluster of its own to each case that would fall into another by its id. Followers may name theirs."""
+    ids, named = sheet.texts("id"), sheet.texts("cluster")
+    clusters = {ids[row]: named[row] or "" for row in sheet.numbers if ids[row] and row not in follows}
+    followed = {named[row] for row in follows}
+    if apart := [case for case in namesakes(clusters) if case not in followed]:
+        print(f"{sheet.path}: {apart_note(apart)}", file=sys.stderr)
+    return {case: lone_cluster(case) for case in apart}
 
 
 def _continuing(case: Case, above: dict[str, Case], place: str) -> Case:

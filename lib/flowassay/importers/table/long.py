@@ -69,7 +69,7 @@ class LongTables:
             for name in roles.having(Role.TAG) + roles.having(Role.LABEL):
                 roles.of[name] = "the study has the cases"
         source = Source("table", sheet.path.name)
-        cases = study_cases(sheet, self.study) if self.study else own_cases(sheet, roles)
+        cases = study_cases(sheet, self.study) if self.study else own_cases(sheet, roles, notes)
         higher = {name: True for name in metrics if cells.are_verdicts(sheet.cells(name).distinct())}
         units = {column_key(sheet.headings[name]): (ours, by) for ours, (name, by) in roles.measures.items()}
         notes += roles.sentences()

@@ -9,10 +9,12 @@ from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.importers.imported import Frame, Imported, file_stamp, listed
 from flowassay.importers.options import Options
 from flowassay.importers.table.columns import ALWAYS_TAGS, FIXED, Column
+from flowassay.importers.table.ids import Spellings
 from flowassay.importers.table.long import LongTables
+from flowassay.importers.table.parts import Opened, read_dataset, with_parts_joined
 from flowassay.importers.table.totals import take_totals
 from flowassay.importers.table.wide import read_wide
-from flowassay.inputs.sheets import Sheet, frame_sheet, read_sheet
+from flowassay.inputs.sheets import frame_sheet, read_sheet
 from flowassay.records import MEASURES, Study, digest
 
 COLUMNS = (*FIXED, *MEASURES, *ALWAYS_TAGS, "input_tokens", "output_tokens", "error", "call", "expected")
@@ -25,10 +27,10 @@ _ADVICE = {
 
 def read_tables(
     sources: list[Path | Frame], study: Study | None, options: Options, run: Study | None, held: list[str]
-) -> list[Imported]:
+) -> list[tuple[Imported, str]]:
     """Read tables together, so that a column means the same in all of them and in the `run` that they join.
 
-    `held` are that run's metrics.
+    `held` are that run's metrics. Each table comes with its name from `--arm`.
     """
     for ours in options.columns:
         refuse_unknown(ours, COLUMNS, f"--column cannot map {quote(ours)}.")
@@ -36,7 +38,22 @@ def read_tables(
         raise InputError("A wide table holds scores and no outputs, so it takes no --study.")
     arms = options.arms_for(len(sources))
     opened = [_open(source, arm, study, options) for source, arm in zip(sources, arms, strict=True)]
-    sheets = [sheet for sheet, *_ in opened]
+    earlier = study or run
+    known = earlier.cases if earlier else []
+    if known or len(opened) > 1:
+        clusters = (case.cluster for case in known)
+        for ids in Spellings("case", (case.id for case in known)), Spellings("cluster", clusters):
+            for each in opened:
+                each.notes.extend(ids.respell(each.sheet))
+    opened = with_parts_joined(opened)
+    sheets = [each.sheet for each in opened]
+    for sheet in sheets:
+        # With a study, each row's input is held against its case's.
+        if not study and (change := Column(sheet, "input").change):
+            raise InputError(
+                f"{sheet.path}: one id stands for different inputs: {change}. Mend the ids. "
+                "If each arm logs its own prompt for the same case, add --ignore input."
+            )
     columns = [name for sheet in sheets for name in sheet.headings if name not in ("case", "arm")]
     for name in [*options.tags, *options.ignore, *options.arm_columns, *options.truths.values()]:
         refuse_unknown(name, columns, f"{sheets[0].path}: there is no column {quote(name)}.")
@@ -45,16 +62,11 @@ def read_tables(
         if options.wide
         else LongTables(sheets, study, options, run, held).read
     )
-    return [replace(read(sheet, notes), file=stamp) for sheet, notes, stamp in opened]
+    return [(replace(read(sheet, notes), file=stamp), arm) for sheet, notes, stamp, arm in opened]
 
 
-def _open(
-    source: Path | Frame, arm: str, study: Study | None, options: Options
-) -> tuple[Sheet, list[str], str]:
-    """Read a table without its totals and ignored columns. Give notes that name those, and the source's digest.
-
-    With `arm`, it needs no such column.
-    """
+def _open(source: Path | Frame, arm: str, study: Study | None, options: Options) -> Opened:
+    """Read a table without its totals and ignored columns. With `arm`, it needs no such column."""
     required = ["case"] if arm or options.wide else ["case", "arm"]
     required += ["output"] if study else []
     rename = {theirs: ours for ours, theirs in options.columns.items()}
@@ -62,10 +74,14 @@ def _open(
         if isinstance(source, Frame):
             sheet = frame_sheet(source.table, Path(source.name), required, rename)
             stamp = digest([(sheet.headings[key], digest(own.by_row())) for key, own in sheet.data.items()])
+        elif source.is_dir():
+            sheet, stamp = read_dataset(source, required, rename)
         else:
             sheet, stamp = read_sheet(source, required, rename), file_stamp(source)
     except InputError as error:
         advice = next((text for lack, text in _ADVICE.items() if lack in str(error)), "")
+        if advice and isinstance(source, Path) and source.is_file() and "=" in source.parent.name:
+            advice = " Its folder's name holds a column, so import the whole dataset's folder."
         raise InputError(f"{error}{advice}") from None
     path = sheet.path
     if options.wide and "arm" in sheet.columns:
@@ -86,10 +102,4 @@ def _open(
         raise InputError(f"{sheet.place(number)}: {name} is empty.")
     if not options.wide and "arm" not in sheet.columns:
         sheet.data["arm"] = sheet.cells("case").mapped(lambda case: arm)
-    # With a study, each row's input is held against its case's.
-    if not study and (change := Column(sheet, "input").change):
-        raise InputError(
-            f"{path}: one id stands for different inputs: {change}. Mend the ids. "
-            "If each arm logs its own prompt for the same case, add --ignore input."
-        )
-    return sheet, notes + listed("Ignored", ignored), stamp
+    return Opened(sheet, notes + listed("Ignored", ignored), stamp, arm)

@@ -11,6 +11,7 @@ from flowassay.inputs.columns import Cells
 from flowassay.inputs.sheets import Sheet, cell_text
 from flowassay.records import Case, Study, TrialKey
 from flowassay.study.cases import INPUT_NAMES, with_tags_spelt_alike
+from flowassay.study.clusters import apart_note, lone_cluster, namesakes
 
 
 def keys_of(sheet: Sheet, given: Cells | None) -> Callable[[int], TrialKey]:
@@ -66,8 +67,8 @@ def study_cases(sheet: Sheet, study: Study) -> list[Case]:
     return [case for case in study.cases if case.id in used]
 
 
-def own_cases(sheet: Sheet, roles: Roles) -> list[Case]:
-    """Make the cases that the rows describe. A label in words that groups them is also a tag."""
+def own_cases(sheet: Sheet, roles: Roles, notes: list[str]) -> list[Case]:
+    """Make the cases that the rows describe, and add `notes`. A label in words that groups them is also a tag."""
     if change := Column(sheet, "cluster").change:
         raise InputError(f"{sheet.path}: a case is in one cluster, but {change}.")
     label = Column(sheet, next(iter(roles.having(Role.LABEL)), ""))
@@ -78,9 +79,16 @@ def own_cases(sheet: Sheet, roles: Roles) -> list[Case]:
         for case, text in zip(ids, sheet.texts(name), strict=True):
             if text:
                 seen[case].setdefault(name, text)
+    clusters = {case: facts.get("cluster", "") for case, facts in seen.items()}
+    if apart := namesakes(clusters):
+        notes.append(apart_note(apart))
+    named = set(clusters.values()).difference(apart)
     cases = []
     for case, facts in seen.items():
         cluster, text, expected = (facts.get(name, "") for name in ("cluster", "input", label.name))
+        # Also where no cluster has its id yet, as another table of the run may bring one.
+        if not cluster and "cluster" in sheet.columns and case not in named:
+            cluster = lone_cluster(case)
         own = {tag: facts[tag] for tag in tags if tag in facts}
         cases.append(make_case(case, cluster, text, expected, own))
     return with_tags_spelt_alike(cases)

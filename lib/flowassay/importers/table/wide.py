@@ -65,7 +65,7 @@ def read_wide(sheet: Sheet, notes: list[str], options: Options) -> Imported:
 
     trials = Trials(trial_at, range(len(by_arm) * len(sheet.numbers)))
     notes += roles.sentences()
-    return Imported(Source("table", sheet.path.name), own_cases(sheet, roles), trials, notes)
+    return Imported(Source("table", sheet.path.name), own_cases(sheet, roles, notes), trials, notes)
 
 
 def _is_of_the_case(name: str) -> bool:
