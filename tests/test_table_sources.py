@@ -1,5 +1,8 @@
 """Tables in several files, in other libraries' types, and with ids that formats spell differently."""
 
+import subprocess
+import sys
+
 import duckdb
 import pandas as pd
 import pyarrow as pa
@@ -159,3 +162,26 @@ def test_a_gain_that_looks_like_a_share_is_questioned(tmp_path, cli):
             run.plan(0.05).sentences[0].startswith("The gain is in points, so 0.05 means from 70% to 70.05%")
         )
     assert "If you meant" not in cli("plan", tmp_path / "run", "--gain", 20)
+
+
+@pytest.mark.parametrize("slip", ["cafe\u0301", "\uff43af\u00e9", "caf\u00e9."])
+def test_an_arm_that_is_typed_in_two_ways_is_refused(slip, tmp_path):
+    with pytest.raises(flowassay.InputError, match=r"row 2: the arm .* is spelt"):
+        flowassay.import_results(OLD.assign(arm=[slip, *["caf\u00e9"] * 11]), tmp_path / "run")
+
+
+def test_a_row_of_dashes_in_a_wide_table_is_no_case(tmp_path):
+    (tmp_path / "t.csv").write_text("case,a,b\n-,-,-\nq1,0,1\nq2,-,-\nq3,1,1\n")
+    assert list(flowassay.import_results(tmp_path / "t.csv", tmp_path / "r", wide=True).cases) == [
+        "q1",
+        "q2",
+        "q3",
+    ]
+
+
+def test_an_import_loads_no_kind_of_study_and_no_heavy_library(tmp_path):
+    BASE.to_csv(tmp_path / "t.csv", index=False)
+    command = "main(['import', 't.csv', '--format', 'table', '--run', 'run'])"
+    code = f"import sys; from flowassay.cli import main; assert not {command}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
+    assert not {"networkx", "pandas", "scipy", "flowassay.kinds.workflow"} & {*loaded}

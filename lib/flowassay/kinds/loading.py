@@ -12,7 +12,6 @@ from flowassay.inputs.files import text_encoding
 from flowassay.inputs.usercode import load_function
 from flowassay.inputs.validation import convert
 from flowassay.inputs.yamlfiles import read_yaml
-from flowassay.kinds.exports import with_export
 from flowassay.kinds.kind import Kind
 from flowassay.records import Arm, Metric, Study, digest, policy_problem
 from flowassay.study.arms import refuse_secrets
@@ -48,6 +47,8 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
     }
     for name, target in targets.items():
         if "workflow" in target:
+            from flowassay.kinds.exports import with_export  # It brings all of Dify's engine.
+
             made[name] = with_export(
                 made[name], target["workflow"], file, cases, settings.get("schema"), path
             )

@@ -1,17 +1,16 @@
 """The table of kinds. Nothing else branches on a study's kind."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 from msgspec import structs
 
 from flowassay.endings import CRASHED, ending_of
-from flowassay.kinds.agent.kind import AGENT
-from flowassay.kinds.extraction.kind import EXTRACTION
 from flowassay.kinds.kind import Kind
 from flowassay.kinds.loading import read_study
-from flowassay.kinds.text.kind import TEXT
-from flowassay.kinds.workflow.kind import WORKFLOW
 from flowassay.records import Rule, Study
 from flowassay.targets.table import with_what_it_ignores
 
@@ -31,7 +30,9 @@ def unanswered_code(error: str) -> str:
     return "refusal" if ending.whose == "refusal" else "refused-input"
 
 
-def _with_refusals(kind: Kind) -> Kind:
+@cache
+def _with_refusals(name: str) -> Kind:
+    kind: Kind = getattr(import_module(f"flowassay.kinds.{name}.kind"), name.upper())
     rules = {
         "refused-input": Rule("Refused input", kind.layers[0], "The provider gives an error for this input."),
         "refusal": Rule("Refusal", kind.layers[0], "The model refused, or a content filter stopped it."),
@@ -40,10 +41,24 @@ def _with_refusals(kind: Kind) -> Kind:
     return replace(kind, faults={**kind.faults, **_FAULTS}, rules={**kind.rules, **rules})
 
 
-KINDS = {
-    name: _with_refusals(kind)
-    for name, kind in {"workflow": WORKFLOW, "extraction": EXTRACTION, "text": TEXT, "agent": AGENT}.items()
-}
+class _Kinds(Mapping[str, Kind]):
+    """Imports a kind when it is first used, so that a command pays only for its own."""
+
+    names = ("workflow", "extraction", "text", "agent")
+
+    def __getitem__(self, name: str) -> Kind:
+        if name not in self.names:
+            raise KeyError(name)
+        return _with_refusals(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+KINDS = _Kinds()
 
 
 def kind_of(study: Study) -> Kind:

@@ -8,8 +8,6 @@ from html import escape
 from itertools import pairwise
 from statistics import fmean
 
-import networkx as nx
-
 from flowassay.platforms.graph import Workflow
 from flowassay.records import Finding
 
@@ -67,6 +65,8 @@ def _layout(
     names: list[str], links: list[_Link]
 ) -> tuple[dict[object, tuple[float, float]], list[list[object]]]:
     """The centre of each box, and each link's stops. A long link gets a lane between the boxes that it passes."""
+    import networkx as nx  # Slow to import, and most commands draw nothing.
+
     acyclic: nx.DiGraph[object] = nx.DiGraph()
     acyclic.add_nodes_from(names)
     for link in links:

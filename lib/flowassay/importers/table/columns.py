@@ -53,7 +53,7 @@ class Column:
         for row in self.cells:
             case, now = cases[row], cells[row]
             before = cells[first.setdefault(case, row)]
-            if before != now and _folded(before) != _folded(now):
+            if before != now and folded(before) != folded(now):
                 earlier = f"{quote(before, 40)} on {word} {first[case]}"
                 return f"case {quote(case)} has {earlier} and {quote(now, 40)} on {word} {row}"
         return ""
@@ -73,7 +73,8 @@ class Column:
         return "a time" if all(1e9 < value < 3e9 or 1e12 < value < 3e12 for value in values) else ""
 
 
-def _folded(cell: Any) -> str:
+def folded(cell: Any) -> str:
+    """Give a cell's text without its letter case, its letters' width, or the way its accents are stored."""
     return unicodedata.normalize("NFKC", cell_text(cell)).casefold()
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from flowassay.errors import InputError, quote, suggest
 from flowassay.importers.imported import make_case
 from flowassay.importers.sameinput import StudyInputs
-from flowassay.importers.table.columns import Column, Role, Roles
+from flowassay.importers.table.columns import Column, Role, Roles, folded
 from flowassay.inputs.columns import Cells
 from flowassay.inputs.sheets import Sheet, cell_text
 from flowassay.records import Case, Study, TrialKey
@@ -39,7 +39,7 @@ def keys_of(sheet: Sheet, given: Cells | None) -> Callable[[int], TrialKey]:
         earlier.add(case)
     spellings: dict[str, str] = {}
     for arm in filter(None, dict.fromkeys(arms)):
-        if (spelt := spellings.setdefault(arm.casefold(), arm)) != arm:
+        if (spelt := spellings.setdefault(folded(arm).rstrip("."), arm)) != arm:
             place = sheet.place(arms.index(arm))
             raise InputError(f"{place}: the arm {quote(arm)} is spelt {quote(spelt)} above.")
     return lambda number: (cases[number], arms[number], repeats[number])

@@ -10,11 +10,11 @@ from flowassay.importers import names
 from flowassay.importers.imported import Imported, listed, make_trial
 from flowassay.importers.options import Options
 from flowassay.importers.outages import ended_in_error
-from flowassay.importers.table.columns import ALWAYS_TAGS, FIXED, Column, Role, Roles
+from flowassay.importers.table.columns import ALWAYS_TAGS, FIXED, Column, Role, Roles, folded
 from flowassay.importers.table.rows import keys_of, own_cases
-from flowassay.inputs.cells import numeric_columns, refuse_mixed_units
+from flowassay.inputs.cells import MISSING, numeric_columns, refuse_mixed_units
 from flowassay.inputs.columns import Cells
-from flowassay.inputs.sheets import Sheet, column_key
+from flowassay.inputs.sheets import Row, Sheet, column_key
 from flowassay.inputs.totals import is_total, sums_up
 from flowassay.records import Source, Trial
 from flowassay.storage.trials import Trials
@@ -28,8 +28,7 @@ Scores = dict[str, Cells]
 
 def read_wide(sheet: Sheet, notes: list[str], options: Options) -> Imported:
     """Read the scores as one metric, which `options.metric` names."""
-    # A footnote, or a heading between groups of cases.
-    blank = [number for number in sheet.numbers if all(name == "case" for name in sheet.row(number))]
+    blank = [number for number in sheet.numbers if _is_no_case(sheet.row(number))]
     sheet.drop(blank)
     notes += listed(f"Passed over these {sheet.row_word}s, which have no scores", map(str, blank))
     roles, metric = Roles(), column_key(options.metric or "score")
@@ -66,6 +65,11 @@ def read_wide(sheet: Sheet, notes: list[str], options: Options) -> Imported:
     trials = Trials(trial_at, range(len(by_arm) * len(sheet.numbers)))
     notes += roles.sentences()
     return Imported(Source("table", sheet.path.name), own_cases(sheet, roles, notes), trials, notes)
+
+
+def _is_no_case(row: Row) -> bool:
+    """Tell a footnote, a heading between groups of cases, or a row of dashes."""
+    return all(name == "case" for name in row) or all(folded(cell) in MISSING for cell in row.values())
 
 
 def _is_of_the_case(name: str) -> bool:

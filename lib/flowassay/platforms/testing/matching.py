@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-import networkx as nx
-
 from flowassay.errors import quote
 from flowassay.platforms.testing.asking import Writing, prompts_behind
 from flowassay.platforms.testing.engine import Trace
@@ -56,6 +54,8 @@ def mismatches(
     ]
     paired = {end for pair in fits for end in pair}
     if len(paired) < 2 * len(fits):
+        import networkx as nx  # Slow to import, and most effects have only one match.
+
         paired = set(nx.bipartite.maximum_matching(nx.Graph(fits), top_nodes={index for index, _ in fits}))
     missing = [wanted for index, wanted in enumerate(expected) if index not in paired]
     extra = [effect for other, effect in enumerate(actual) if ~other not in paired]
