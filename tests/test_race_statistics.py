@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import beta, binom, norm
 
 from flowassay.analysis import comparisons, leaderboard, tiers, tiers_by_tag
-from flowassay.analysis.decision import Policy
+from flowassay.analysis.decision import Policy, decide
 from flowassay.analysis.forecast import race_through
 from flowassay.stats.sequential import LeastMean, looks_factor, planned_looks
 from races import SCORE, TRUTHS, outcome, scores_of
@@ -80,6 +80,24 @@ def test_an_arm_stays_out_when_the_one_that_it_left_for_is_overtaken():
 def test_identical_answers_are_within_a_margin_only_once_a_rare_loss_is_ruled_out():
     found = outcome(np.ones((1000, 2)), policy=Policy(SCORE, margin=0.05))
     assert found["ship"] and 0.95 ** (1000 * found["calls"]) < 0.005 and found["calls"] < 0.2
+
+
+def test_the_cases_that_would_settle_a_race_do_so_if_its_scores_hold():
+    def decided(cases):
+        place = np.arange(cases) % 100
+        values = np.column_stack([place >= 9, (place < 9) | (place >= 25)])
+        raced = race_through(scores_of(values), Policy(SCORE))
+        return decide(raced, comparisons(raced, [SCORE]), Policy(SCORE)).iloc[0]
+
+    small = decided(200)
+    assert small["decision"] == "undecided" and decided(small["cases_needed"])["decision"] == "ship"
+
+
+def test_the_order_of_whole_arms_does_not_go_by_the_cases_of_an_incomplete_one():
+    place = np.arange(100)
+    values = np.column_stack([place >= 10, place < 88, np.where(place < 50, 1, np.nan)])
+    raced = race_through(scores_of(values), Policy(SCORE))
+    assert list(leaderboard(raced, [SCORE])["mean"]) == [1, 0.9, 0.88]
 
 
 def test_an_early_leaver_does_not_lead_a_slice_on_its_few_cases():

@@ -125,7 +125,8 @@ def test_caps_and_outages_change_when_a_race_ends_but_not_how(study, race, serve
     race(path, folder="straight")
     said = race(path, "--max-cost", 85, exit=1)
     assert "The race is not over" in said and "Raise the cap" in said
-    assert flowassay.load(tmp_path / "run").decide().decision == "blocked"
+    capped = flowassay.load(tmp_path / "run").decide()
+    assert capped.decision == "blocked" and "The spending cap of $85" in capped.reason
 
     server.reply = lambda request: failure(401) if request["model"] == "m95" else by_name(request)
     before = calls(server)
@@ -133,6 +134,8 @@ def test_caps_and_outages_change_when_a_race_ends_but_not_how(study, race, serve
         "m95: stopped" in race(path, exit=1)
         and flowassay.load(tmp_path / "run").decide().decision == "blocked"
     )
+    reason = flowassay.load(tmp_path / "run").decide().reason
+    assert re.search(r"held up by an outage, which took \d+ trials? of m95", reason) and "cap" not in reason
     assert calls(server)["m10"] == before["m10"] and calls(server)["m60"] - before["m60"] < 20
 
     server.reply = by_name
@@ -198,6 +201,67 @@ def test_no_arm_leaves_for_one_that_misses_the_bar(study, race, server, tmp_path
     assert run.race.set_index("arm")["misses"]["m100"] == "tokens" and len(server.requests) < 600
 
 
+def dear_late(path, model):
+    """Make the replies of a model that is very dear on some cases, none of which come before the last stages."""
+    stages = Looks(flowassay.load_study(path)).stages
+    dear = {int(case.id[1:]) for stage in stages[-2:] for case in stage[::2]}
+
+    def reply(request):
+        is_dear = request["model"] == model and case_of(request) in dear
+        return completion(by_name(request), usage=(11, 700 if is_dear else 7))
+
+    return reply
+
+
+def test_a_bar_on_cost_is_not_met_until_the_last_case(study, race, server, tmp_path):
+    path = study("m100", "m20", cases=100, require={"cost": 2})
+    server.reply = dear_late(path, "m100")
+    said = race(path)
+    assert "m20 (behind m100)" in said and "Back in" in said
+    assert "Ship m20: it is the best that clears the bar" in said
+
+
+def test_an_arm_is_not_the_cheapest_until_the_last_case(study, race, server, tmp_path):
+    cheap = {"m100x": server.arm("m100x", price={"input": 0, "output": 1e5 / 7})}
+    path = study("m100", arms=cheap, cases=100, margin=0.3)
+    server.reply = dear_late(path, "m100x")
+    said = race(path)
+    assert "Ship m100: it is the cheapest" in said and "m100 costs $1,000 for 1,000 answers" in said
+
+
+def test_an_arm_that_left_on_cost_is_named_and_a_plan_allows_for_it(study, race, server, tmp_path):
+    dear = {"m90": server.arm("m90", price={"input": 0, "output": 1e8 / 7})}
+    said = race(study("m80", "m40", arms=dear, require={"cost": 2}))
+    run = flowassay.load(tmp_path / "run")
+    few = run.race.set_index("arm")["cases"]["m90"]
+    assert "Ship m80: it is the best that clears the bar" in said and "m90 misses the bar" in said
+    assert f"measured on 120 cases for m80 and {few} cases for m90" in said
+    compared = run.compare("m90", "m80")
+    assert f"On the {few} cases that both have in the race" in str(compared)
+    row = compared.table.iloc[0]
+    needed = int(re.search(r"a race takes at least (\d+)", str(compared))[1])
+    least_p = row["looks_factor"] * 2 * 0.5**needed
+    assert least_p < 0.05 <= 2 * least_p
+
+    shares = run.plan(race=True).table.set_index("arm")
+    assert shares["max"]["m90"] == few / 120 and shares["min"]["m80"] == 1
+
+
+def test_an_incomplete_import_takes_no_cases_from_the_others(study, race, cli, tmp_path):
+    path = study("m90", "m40")
+    rows = [{"case": f"c{n}", "arm": "logged", "output": RIGHT if n % 4 else WRONG} for n in range(60)]
+    (tmp_path / "logged.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    cli("import", tmp_path / "logged.jsonl", "--format", "table", "--study", path, "--run", tmp_path / "run")
+    said = race(path)
+    assert "No run can fetch the answers of logged" in said and "Run the study again" not in said
+    run = flowassay.load(tmp_path / "run")
+    table, compared = run.race.set_index("arm"), run.compare("m40", "m90")
+    assert len(compared.cases) == table["cases"]["m40"] == table["scored"]["m40"] < 120
+    assert compared.difference == pytest.approx(compared.cases["difference"].mean())
+    assert table["mean"]["m90"] == pytest.approx(sum(is_right("m90", case) for case in range(120)) / 120)
+    assert (table["cases"]["logged"], table["scored"]["logged"]) == (120, 60)
+
+
 def test_a_race_stops_when_no_arm_can_clear_the_bar(study, race, server):
     assert "Ship none: no arm clears the bar of 90.0%" in race(study("m30", "m30x", require={"correct": 0.9}))
     assert len(server.requests) < 80
@@ -208,7 +272,7 @@ def test_a_cheaper_arm_that_is_good_enough_stays_in_though_it_is_worse(study, ra
     race(study("m100", "m10", arms=cheap, cases=400, margin=0.3))
     run = flowassay.load(tmp_path / "run")
     assert (run.decide().decision, run.decide().arm) == ("ship", "m80") and run.compare("m80", "m100").is_real
-    assert calls(server)["m80"] < 400
+    assert calls(server)["m100"] < calls(server)["m80"] == 400
     assert run.decide(margin=0).arm == "m100" and run.decide(margin=0.21).decision == "blocked"
 
 

@@ -14,6 +14,8 @@ from flowassay.errors import InputError
 from flowassay.records import MEASURES, OUTAGE, Metric, policy_problem
 from flowassay.runs.results import KEY, Results
 
+STANDARD_ERRORS = 3
+
 
 def policy_of(
     results: Results, require: Mapping[str, float] | None = None, margin: float | None = None
@@ -92,9 +94,14 @@ def prices(trials: pd.DataFrame, arms: Sequence[str]) -> pd.Series:
 
 
 def _scaled_up(spent: pd.DataFrame) -> pd.Series:
-    """Each column's mean, corrected for how dear its own cases were in the fullest columns."""
+    """Each column's mean, corrected for how dear its own cases were in the fullest columns.
+
+    The correction stays within the column's own noise, as another arm's rare dear answers say nothing of this one.
+    """
     counts = spent.count()
     usual = spent.loc[:, counts == counts.max()].mean(axis=1)
     dearness = spent.notna().mul(usual, axis=0).sum() / counts / usual.mean()
+    own, noise = spent.mean(), STANDARD_ERRORS * spent.sem()
+    scaled = (own / dearness.where(dearness > 0, 1)).clip(own - noise, own + noise)
     # Rounded, so that equal prices tie.
-    return (spent.mean() / dearness.where(dearness > 0, 1)).map(lambda price: float(f"{price:.10g}"))
+    return scaled.map(lambda price: float(f"{price:.10g}"))

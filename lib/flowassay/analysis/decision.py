@@ -25,6 +25,7 @@ from flowassay.analysis.stopped import is_raced, last_looks, looked_at
 from flowassay.records import OUTAGE, Metric
 from flowassay.stats import ALPHA
 from flowassay.stats.paired import PairedTest, differences_needed, sign_flip_p
+from flowassay.stats.sequential import MOST_LOOKS_FACTOR
 
 POWER = 0.8
 # A study is sized for a gap of at least this share of the scale, as no size would part arms that are level.
@@ -68,7 +69,8 @@ def candidates(
     """List the ranked arms, best first, with what the decision needs to know of each.
 
     `tests` are the metric's `comparisons` of all pairs. `clears_bar` goes by the arm's means, and is `settled` if
-    its intervals agree. `bar_doubt` is under 1 if the arm is shown to miss the bar on another metric, which it then
+    its intervals agree. A bar with no scale, such as one on cost, is settled as met only by a race's last look.
+    `bar_doubt` is under 1 if the arm is shown to miss the bar on another metric, which it then
     `misses`. That takes it out of the `running`, and so does being `beaten_by` another arm in a race. An arm is
     `good_enough` if it clears the bar and has no `rivals`: arms in the running to which it could lose the margin.
     """
@@ -112,7 +114,9 @@ def _against_the_bar(arms: pd.DataFrame, boards: pd.DataFrame, policy: Policy) -
     for level in policy.bar:
         board = boards[boards["metric"] == level.metric.name].set_index("arm").reindex(arms["arm"])
         worst, mean, best = board[["low", "mean", "high"][:: level.metric.sign]].to_numpy(float).T
-        clears, surely = clears & level.is_met(mean), surely & level.is_met(worst)
+        clears = clears & level.is_met(mean)
+        # With no end to the scale, one case that is still to come could break the bar.
+        surely = surely & level.is_met(worst) & bool(level.metric.scale)
         surely_not = surely_not | ~(level.is_met(best) | np.isnan(best + mean))
         if level.metric != metric:
             fit = fit & level.is_met(mean)
@@ -138,7 +142,7 @@ def decide(
     in an arm whose labels are too few to correct it. `cause` says in a word
     how the decision came about, and `leader` is the arm with the best mean among those that clear the bar. If it
     is undecided, the `rivals` could still be best, and `cases_needed` would settle a lead of the size `gap` four
-    times in five.
+    times in five, in a run of the same kind.
     """
     if unscored := unscored_metrics(scores, policy):
         row: dict[str, Any] = {"decision": "blocked", "cause": "no scores"}
@@ -239,16 +243,17 @@ def _study_needed(
     others = arms[(arms["arm"] != leader) & arms["running"]].set_index("arm")
     own = pick(tests, [(rival, leader) for rival in others.index]).set_index("arm_a")
     own = own[~(own["real"] & (metric.sign * own["difference"] > 0))]
-    sizes = []
+    # A larger race may have more looks to allow for than this one had.
+    alpha, sizes = policy.alpha / (MOST_LOOKS_FACTOR if is_raced(scores) else 1), []
     for rival, row in own[own["cases"] > 0].iterrows():
         lead, size = metric.sign * row["difference"], row["cases"] / row["clusters"]
         gap = max(lead + policy.margin, SMALLEST_GAP * (most - least)) or nan
-        z = ndtri(POWER) - ndtri(policy.alpha / row["family"] / 2)
+        z = ndtri(POWER) - ndtri(alpha / row["family"] / 2)
         # The last term is Fleiss's correction for continuity.
         by_gap = (z * row["spread"] / gap) ** 2 + size * (most - least) / gap
         # Each yes/no difference is a whole one, so a small gap means that few cases differ.
         differing = gap / (most - least) if metric.yes_no else 1
-        by_gap = max(by_gap, size * differences_needed(row["family"], policy.alpha) / differing)
+        by_gap = max(by_gap, size * differences_needed(row["family"], alpha) / differing)
         by_bar = 2 * row["cases"] * others.loc[rival, "bar_doubt"] ** 2
         needed, gap = (
             (by_bar, nan) if by_bar < by_gap or lead < -1e-9 else (by_gap, max(gap - policy.margin, 0))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from flowassay.analysis import choice
 from flowassay.analysis.decision import Policy
-from flowassay.analysis.grid import uncorrected
+from flowassay.analysis.grid import rows_of, uncorrected
 from flowassay.analysis.leaving import wanted
 from flowassay.analysis.race import Race, field
 from flowassay.records import Arm, Case, Study
@@ -61,18 +61,46 @@ def forecast(run: Results, cases: int, arms: list[str] | None = None) -> Forecas
         columns=RACE_COLUMNS, errors="ignore"
     )
     scores = scores[scores["arm"].isin(arms)].astype(dict.fromkeys(["case", "arm", "cluster"], "str"))
-    own = scores[scores["metric"] == policy.metric.name]
-    means = own.pivot_table("value", "case", "arm").reindex(columns=arms).dropna()
-    pilot = scores[scores["case"].isin(means.index)]
-    pilot = pilot.assign(cluster=pilot.groupby("case")["cluster"].transform("first"))
-    if (clusters := pilot["cluster"].nunique()) < FEWEST_CLUSTERS:
+    scores = scores.assign(cluster=scores.groupby("case")["cluster"].transform("first"))
+    means = _means(scores, policy, arms)
+    if scores["cluster"][scores["case"].isin(means.dropna().index)].nunique() < FEWEST_CLUSTERS:
         return None
+    if run.study.race:
+        scores = _carried_on(scores, means.dropna(thresh=min(2, len(arms))))
+    means = _means(scores, policy, arms).dropna()
+    pilot = scores[scores["case"].isin(means.index)]
+    clusters = pilot["cluster"].nunique()
     prices = (Race(run).prices if run.study.race else choice.prices(run.trials, arms)).to_dict()
-    draw = _drawing(pilot, max(1, round(cases * clusters / len(means))), _real_share(means, clusters))
+    size = max(1, round(cases * clusters / len(means)))
+    draw = _drawing(pilot, policy.metric.name, size, _real_share(means, clusters))
     work = len(pilot) * cases / len(means) + ROWS_A_PAIR * comb(len(arms), 2)
     races = int(np.clip(ROWS / work, FEWEST_RACES, MOST_RACES))
     ends = [race_through(draw(), policy, prices).groupby("arm")["look"].max() for _ in range(races)]
     return Forecast(pd.DataFrame(ends)[arms].reset_index(drop=True), len(means))
+
+
+def _means(scores: pd.DataFrame, policy: Policy, arms: list[str]) -> pd.DataFrame:
+    return rows_of(scores, policy.metric).pivot_table("value", "case", "arm").reindex(columns=arms)
+
+
+def _carried_on(scores: pd.DataFrame, means: pd.DataFrame) -> pd.DataFrame:
+    """Give every arm rows for all the cases of `means`, so that one that left early does not cut the pilot short.
+
+    For a case that it lacks, it gets one of its own on which the fullest arm scored most alike.
+    """
+    random, guide = np.random.default_rng(0), means[means.count().idxmax()].dropna()
+    clusters, parts = scores.groupby("case")["cluster"].first(), []
+    for arm in means:
+        own = guide[means[arm].notna()]
+        donors = pd.Series(guide.index, guide.index)
+        for level, lacking in guide.drop(own.index).groupby(guide):
+            distance = (own - level).abs()
+            alike = random.permutation(own.index[distance == distance.min()])
+            donors[lacking.index] = np.resize(alike, len(lacking))
+        rows = scores[scores["arm"] == arm].set_index("case")
+        parts.append(donors.rename("donor").reset_index().join(rows, on="donor").drop(columns="donor"))
+    whole = pd.concat(parts, ignore_index=True)
+    return whole.assign(cluster=whole["case"].map(clusters))
 
 
 def _real_share(means: pd.DataFrame, clusters: int) -> float:
@@ -83,11 +111,14 @@ def _real_share(means: pd.DataFrame, clusters: int) -> float:
     return float(max(0, 1 - noise / spread))
 
 
-def _drawing(pilot: pd.DataFrame, clusters: int, real_share: float) -> Callable[[], pd.DataFrame]:
+def _drawing(
+    pilot: pd.DataFrame, headline: str, clusters: int, real_share: float
+) -> Callable[[], pd.DataFrame]:
     """Make a function that draws a study's scores from the pilot's clusters.
 
     Each study weighs them afresh, as the pilot leaves the truth in doubt. A pilot also overstates the gaps between
-    arms, so in all but the `real_share` of the clusters the arms change places.
+    arms, so in all but the `real_share` of the clusters the arms swap their scores on the `headline`. Each keeps
+    its own costs, and whatever else the bar reads.
     """
     random, (column, arms) = np.random.default_rng(0), pd.factorize(pilot["arm"])
     members = list(pilot.groupby("cluster").indices.values())
@@ -99,7 +130,7 @@ def _drawing(pilot: pd.DataFrame, clusters: int, real_share: float) -> Callable[
         turn = np.where(random.random(clusters) < real_share, 0, random.integers(len(arms), size=clusters))
         drawn = pilot.iloc[rows].reset_index(drop=True)
         cluster = pd.Series(number).astype("str")
-        arm = arms[(column[rows] + turn[number]) % len(arms)]
+        arm = arms[(column[rows] + turn[number] * (drawn["metric"] == headline).to_numpy()) % len(arms)]
         return drawn.assign(cluster=cluster, case=cluster + " " + drawn["case"], arm=arm)
 
     return draw

@@ -44,23 +44,41 @@ def _left(arms: pd.DataFrame, without: Collection[str]) -> list[Any]:
     return [arm for arm in arms.itertuples() if arm.running and arm.arm not in without]
 
 
+def _hopeful(arms: pd.DataFrame, without: Collection[str]) -> list[Any]:
+    return [arm for arm in _left(arms, without) if arm.clears_bar or not arm.settled]
+
+
+def _choice(arms: pd.DataFrame, without: Collection[str] = ()) -> Any:
+    """The arm that waits on no rival: it is good enough, and none that still could be is cheaper. Or else None."""
+    hopeful = _hopeful(arms, without)
+    if any(isnan(arm.mean) for arm in hopeful):
+        return None
+    least = min((arm.price for arm in hopeful), default=0)
+    good = (arm for arm in hopeful if arm.clears_bar and set(arm.rivals) <= set(without))
+    return next((arm for arm in good if arm.price == least), None)
+
+
 def is_over(arms: pd.DataFrame, without: Collection[str] = ()) -> bool:
     """Tell whether more cases could no longer change the decision among these `entrants`, `without` some of them."""
-    left = _left(arms, without)
-    if all(arm.look == 1 for arm in left):
+    if all(arm.look == 1 for arm in _left(arms, without)) or not (hopeful := _hopeful(arms, without)):
         return True
-    if any(isnan(arm.mean) for arm in left):
+    if not (choice := _choice(arms, without)):
         return False
-    hopeful = [arm for arm in left if arm.clears_bar or not arm.settled]
-    if not (good := [arm for arm in hopeful if arm.clears_bar and set(arm.rivals) <= set(without)]):
-        return not hopeful
-    choice = min(good, key=lambda arm: arm.price)
-    return bool(choice.settled) and all(choice.price <= arm.price for arm in hopeful)
+    # A price has no upper end, so an arm wins on it only once it has had all the cases.
+    wins_on_price = any(choice.price < arm.price for arm in hopeful)
+    return bool(choice.look == 1 or (choice.settled and not wins_on_price))
 
 
 def wanted(arms: pd.DataFrame, stuck: Collection[str] = ()) -> list[str]:
-    """List the `entrants` to take to their next look: those still in that are furthest behind, and not `stuck`."""
-    if is_over(arms) or (stuck and is_over(arms, stuck)):
+    """List the `entrants` to take to their next look: those still in that are furthest behind, and not `stuck`.
+
+    An arm that has only its bar or its price left to show goes on alone.
+    """
+    if is_over(arms):
+        return []
+    if (choice := _choice(arms)) and choice.arm not in stuck:
+        return [choice.arm]
+    if stuck and is_over(arms, stuck):
         return []
     left = _left(arms, stuck)
     behind = min(arm.look for arm in left)

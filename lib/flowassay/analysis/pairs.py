@@ -46,10 +46,12 @@ def comparisons(
     is b less a. `real`, `p_holm`, `low` and `high` agree at the level `alpha`, and `p` is the pair's value before
     it was multiplied by `family`. Of the `clusters`, so many are `differing`, which allows no p under `min_p`.
     `cases` were compared and `dropped` were not, and `spread` is a case's standard deviation.
-    A raced run has a test and families of its own, which allow for the stopping.
+    A raced run has a test and families of its own, which allow for the stopping. Its pairs are compared up to
+    a `look`, and their `p` and `min_p` have been multiplied by the `looks_factor`.
     """
     columns, parts = ["metric", "arm_a", "arm_b", *EFFECT], []
     if is_raced(scores):
+        columns += ["look", "looks_factor"]
         found = [row for metric in metrics for row in stopped_effects(scores, metric, alpha)]
         table = (
             pd.DataFrame(found, columns=columns) if found else pd.DataFrame(columns=columns).astype(EFFECT)

@@ -12,8 +12,8 @@ from flowassay.analysis.stopped import last_looks
 from flowassay.records import OUTAGE
 from flowassay.runs.results import Results
 
-RACE_TABLE = ["arm", "still_in", "cases", "mean", "beaten_by", "difference", "low", "high", "p", "misses"]
-RACE_TABLE += ["trials", "saved", "saved_cost"]
+RACE_TABLE = ["arm", "still_in", "cases", "scored", "mean", "beaten_by", "difference", "low", "high", "p"]
+RACE_TABLE += ["misses", "trials", "saved", "saved_cost"]
 
 
 def field(
@@ -54,8 +54,9 @@ class Race:
     def table(self) -> pd.DataFrame:
         """A row for each arm, with those that are `still_in` first, and then the last to leave.
 
-        It was last looked at after so many `cases`. One that left was `beaten_by` an arm, from which it has that
-        `difference` on those cases, or `misses` the bar on a metric. `saved` counts the trials that it was spared.
+        It was last looked at after so many `cases`, and its `mean` is for those that were `scored`. One that left
+        was `beaten_by` an arm, from which it has that `difference` on the cases that both have, or `misses` the bar
+        on a metric. `saved` counts the trials that it was spared.
         """
         study, trials = self.run.study, self.run.trials
         arms = self.arms.sort_values(["running", "look"], ascending=False, kind="stable")
@@ -65,6 +66,7 @@ class Race:
         table = arms.set_index("arm")[["mean", "beaten_by", "misses"]].assign(
             still_in=arms["running"].to_numpy(),
             cases=(arms["look"] * len(study.cases)).round().astype(int).to_numpy(),
+            scored=arms["cases"].astype(float).fillna(0).astype(int).to_numpy(),
             p=effects["p_holm"],
             **{name: effects[name] for name in ("difference", "low", "high")},
         )

@@ -37,6 +37,7 @@ def at_shared_look(scores: pd.DataFrame, arms: tuple[str, ...]) -> pd.DataFrame:
     """Take the rows on which a race compares these arms. Any other run's scores stay whole."""
     if not is_raced(scores):
         return scores
+    scores = scores[scores["arm"].isin(arms)]
     looks = last_looks(scores)
     return _at_look(scores, looks, looks.reindex(arms, fill_value=0).min())
 
@@ -49,17 +50,27 @@ def _at_look(scores: pd.DataFrame, looks: pd.Series, look: float) -> pd.DataFram
 
 
 class _Look:
-    """One metric at a look: the `grid` of the arms that reached it, and the columns of those that `stopped` there."""
+    """One metric at a look: the `grid` of the arms that reached it, and the columns of those that `stopped` there.
+
+    An arm or a pair is judged on all the cases that it has, whatever a third arm lacks.
+    """
 
     def __init__(self, rows: pd.DataFrame, metric: Metric, looks: pd.Series, share: float) -> None:
         self.share, self.grid = share, Grid(_at_look(rows, looks, share), metric)
+        self.grid.on_shared[:] = False
         self.factor, self.heaviest = rows["looks_factor"].max(), rows["largest_cluster"].max()
         self.scored = np.flatnonzero(self.grid.counts.any(axis=0)).tolist()
+        self.fullest = max(self.scored, key=lambda arm: np.count_nonzero(self.grid.counts[:, arm]), default=0)
         self.stopped = [arm for arm in self.scored if looks[self.grid.arms[arm]] == share]
 
     def merit(self, arm: int) -> float:
-        cases = self.grid.cases_of(arm)
-        return round(self.grid.metric.sign * self.grid.mean(arm, cases), 12) if cases.any() else -inf
+        """The arm's mean, with more as better, less what it gains by lacking cases that the fullest arm has."""
+        grid = self.grid
+        cases = grid.cases_of(arm)
+        mean, both = grid.mean(arm, cases), grid.cases_of(arm, self.fullest)
+        if both.any() and not grid.metric.is_occasional:
+            mean -= grid.mean(self.fullest, both) - grid.mean(self.fullest, grid.cases_of(self.fullest))
+        return round(grid.metric.sign * mean, 12)
 
     def standing(self, arm: int, alpha: float) -> dict[str, Any]:
         grid, alpha = self.grid, alpha / self.factor
@@ -156,6 +167,7 @@ class _Pair:
     def effect(self, family: float, alpha: float) -> dict[str, Any]:
         """The row of `comparisons`, with the p-value and the interval both corrected by the factor `family`."""
         row = {"arm_a": self.names[0], "arm_b": self.names[1], "cases": self.cases, "dropped": self.dropped}
+        row |= {"look": self.look.share, "looks_factor": self.look.factor}
         if not self.cases:
             return row | {"real": False, "clusters": 0, "differing": 0}
         level = alpha / family / self.look.factor

@@ -9,7 +9,7 @@ from flowassay.analysis import choice, ranking
 from flowassay.analysis.decision import Level, Policy, decide, gaps, unscored_metrics
 from flowassay.analysis.defences import FORM_AND_CONTENT, trade_offs
 from flowassay.analysis.grid import at_best, extremes, has_unmeasured, is_corrected, is_unmeasured
-from flowassay.analysis.pairs import comparisons, paired_levels
+from flowassay.analysis.pairs import comparisons, paired_levels, pick
 from flowassay.analysis.race import RACE_TABLE, Race
 from flowassay.analysis.stopped import is_raced
 from flowassay.kinds.table import kind_of
@@ -158,28 +158,39 @@ class _Story:
         if others.empty:
             return [f"{ship}: it clears the bar, with {self.score(arm)} {self.on}.", self.cost(arm)]
         other = self.runner_up(arm) if self.is_raced else others[0]
+        best = "the best that clears the bar" if self.is_barred(other) else "the best"
         if cause == "margin":
             chosen = "it is" if self.prices.empty else "it is the cheapest arm that is"
-            claim = f"{chosen} shown to be within {points(self.policy.margin, self.metric)} of the best"
+            claim = f"{chosen} shown to be within {points(self.policy.margin, self.metric)} of {best}"
         else:
-            claim = "it is the best" if self.board.index[0] == arm else "it is the best that clears the bar"
-            if (missed := self.missed(other)) and missed.metric != self.metric:
-                claim = "it is the best that clears the bar"
+            claim = f"it is {best}" if self.board.index[0] == arm else "it is the best that clears the bar"
         text = f"{ship}: {claim} {self.on}, with {self.against(arm, other)}."
         return [text, self.shortfall(other), self.cost(arm, other)]
 
+    def is_barred(self, arm: str) -> bool:
+        """Whether the arm misses the bar on another metric than the headline."""
+        return any(
+            not self.met(level).get(arm, True) for level in self.policy.bar if level.metric != self.metric
+        )
+
     def runner_up(self, arm: str) -> str:
-        """The best of the other arms that went furthest in the race."""
-        return str(self.board["look"].drop(arm).idxmax())
+        """The best arm that only the bar has stopped in the race, or else the best of those that went furthest."""
+        looks, unbeaten = self.board["look"].drop(arm), set(self.race["arm"][self.race["beaten_by"].isna()])
+        barred = (other for other in looks.index if other in unbeaten and self.is_barred(other))
+        return str(next(barred, looks.idxmax()))
 
     def against(self, arm: str, other: str) -> str:
-        if not self.is_raced or self.board.loc[arm, "look"] == self.board.loc[other, "look"]:
-            return f"{self.score(arm)} against {self.score(other)} for {other}"
+        plainly = f"{self.score(arm)} against {self.score(other)} for {other}"
+        if not self.is_raced:
+            return plainly
+        cases = pick(self.tests[self.tests["metric"] == self.metric.name], [(arm, other)])["cases"].sum()
+        if not cases or (self.board.loc[[arm, other], "cases"] == cases).all():
+            return plainly
         own, theirs = (
             amount(each, self.metric)
             for each in paired_levels(self.scores, self.metric, (arm, other)).values()
         )
-        shared = count(self.board.loc[[arm, other], "cases"].min(), "case")
+        shared = count(int(cases), "case")
         return (
             f"{self.score(arm)}. On the {shared} that it shares with {other}, it has {own} against {theirs}"
         )
@@ -212,6 +223,7 @@ class _Story:
             return "They score the same on every case, so only other cases could part them."
         cases = rounded(row["cases_needed"])
         text = f"About {count(cases, 'case')}, in place of {self.board.loc[row['arm'], 'cases']:,}, would settle it"
+        text += " in a race" if self.is_raced else ""
         if self.prices.name == "cost":
             trials = cases * self.results.study.repeats
             text += f" for about ${number(trials * self.prices[[row['arm'], *row['rivals']]].sum())}"
@@ -256,9 +268,14 @@ class _Story:
 
     def blocked(self) -> list[str]:
         results, cause = self.results, self.row["cause"]
-        fix = "Run the study again to fetch them."
-        if results.study.sources and not any(arm.is_sampled for arm in results.study.arms):
-            fix = "Get the missing results, or import only the cases that every arm has."
+        rows = gaps(self.scores, self.policy.metrics)
+        lacking = (
+            rows[rows["value"].isna()]
+            .groupby("arm", sort=False)["case"]
+            .nunique()
+            .sort_values(ascending=False, kind="stable")
+        )
+        fix = self.how_to_get(list(lacking.index) or results.arms)
         if cause == "not measured":
             scores = listing(f"{arm} scores {self.score(arm)}" for arm in self.board.index[:5])
             return [
@@ -267,7 +284,7 @@ class _Story:
                 kind_of(results.study).how_to_measure,
             ]
         if cause == "race":
-            return race.unfinished(self.race)
+            return race.unfinished(results, self.scores, self.race)
         if cause == "labels":
             return ["Blocked: answers that people have not labelled could change the decision."]
         if cause == "no shared cases":
@@ -277,13 +294,6 @@ class _Story:
                 return ["Blocked: no arm has given an answer.", fix]
             name = unscored_metrics(self.scores, self.policy)[0]
             return [f"Blocked: not every arm has a figure for “{name}”. Add those, or decide without it."]
-        rows = gaps(self.scores, self.policy.metrics)
-        lacking = (
-            rows[rows["value"].isna()]
-            .groupby("arm", sort=False)["case"]
-            .nunique()
-            .sort_values(ascending=False, kind="stable")
-        )
         named = [f"{arm} on {cases:,}" for arm, cases in lacking[:5].items()]
         named += [count(len(lacking) - 5, "other arm")] if len(lacking) > 5 else []
         return [
@@ -291,6 +301,27 @@ class _Story:
             f"Of {count(rows['case'].nunique(), 'case')}, answers are missing for {listing(named)}.",
             fix,
         ]
+
+    def how_to_get(self, arms: list[str]) -> str:
+        """Say how to get the answers that these arms lack."""
+        study, trials = self.results.study, self.results.trials
+        if study.sources and not any(arm.is_sampled for arm in study.arms):
+            return "Get the missing results, or import only the cases that every arm has."
+        answered = trials[trials["termination"] != "provider_error"].groupby("arm")["case"].nunique()
+        imported = [
+            arm.name
+            for arm in study.arms
+            if arm.imported and arm.name in arms and answered.get(arm.name, 0) < len(study.cases)
+        ]
+        said = []
+        if imported:
+            said.append(
+                f"No run can fetch the answers of {race.some_of(imported)}, so import those that are missing."
+            )
+        if len(imported) < len(arms):
+            again = f"Run the study again to fetch {'the others' if imported else 'them'}."
+            said += [race.spent_cap(self.results), again]
+        return " ".join(filter(None, said))
 
     def by_the_checks(self) -> str:
         """Name the arm that only the trials which were not measured keep from being shipped."""
@@ -354,7 +385,10 @@ class _Story:
         else:
             first, unit = f"takes {number(self.prices[arm])} {measure}", "an answer"
             second = number(self.prices[other]) if other else ""
-        return f"{arm} {first} {unit}" + (f", against {second} for {other}." if other else ".")
+        text = f"{arm} {first} {unit}" + (f", against {second} for {other}." if other else ".")
+        return text + (
+            race.price_basis(self.results, [arm, other] if other else [arm]) if self.is_raced else ""
+        )
 
     def own_cost(self, arm: str) -> str:
         """Say what is known of the arm's cost, when the arms have no measure in common."""

@@ -1,5 +1,6 @@
 """A race in words: who has left and why, what that has saved, and what a race is likely to take."""
 
+from collections import Counter
 from collections.abc import Mapping
 from math import comb
 from pathlib import Path
@@ -12,18 +13,20 @@ from scipy.special import ndtri
 from flowassay.analysis import leaving
 from flowassay.analysis.forecast import FEWEST_CLUSTERS, Forecast, forecast
 from flowassay.analysis.race import Race, unscored_arms
-from flowassay.errors import InputError
+from flowassay.errors import InputError, quote
 from flowassay.kinds.table import kind_of
 from flowassay.present.statements import Statement
 from flowassay.present.words import count, listing, number, printable
 from flowassay.prices import dollars
 from flowassay.records import Study
 from flowassay.runs.cells import Cell, needs_of
+from flowassay.runs.ledger import spent_in
 from flowassay.runs.looks import Looks
 from flowassay.runs.racing import Ruling, why_not_raced
 from flowassay.runs.results import Results
 from flowassay.stats import ALPHA
 from flowassay.stats.intervals import Floats
+from flowassay.targets.calls.budget import Budget
 
 MOST_NAMED = 8
 # With no pilot, two arms are taken to disagree on this share of the cases.
@@ -61,11 +64,49 @@ def basis(table: pd.DataFrame) -> str:
     )
 
 
-def unfinished(table: pd.DataFrame) -> list[str]:
-    """Say why a race that is not over has no decision."""
-    running = [f"{row.arm} ({count(row.cases, 'case')})" for row in table[table["still_in"]].itertuples()]
+def price_basis(run: Results, arms: list[str]) -> str:
+    """Say on how many cases these arms' prices rest, unless each had all. It follows another sentence."""
+    cases = {arm: round(run.reached[arm] * len(run.cases)) for arm in arms}
+    if min(cases.values()) == len(run.cases):
+        return ""
+    if len(set(cases.values())) == 1:
+        return f" That is measured on {cases[arms[0]]:,} of the {len(run.cases):,} cases."
+    return f" That is measured on {listing(f'{own:,} cases for {arm}' for arm, own in cases.items())}."
+
+
+def spent_cap(run: Results) -> str:
+    """Say so if the run has used up its spending cap."""
+    cap = run.study.max_cost
+    if cap is None or not Budget(cap, spent_in(run.folder)).is_used_up:
+        return ""
+    return f"The spending cap of {dollars(cap)} is used up, so first raise max_cost or --max-cost."
+
+
+def unfinished(run: Results, scores: pd.DataFrame, table: pd.DataFrame) -> list[str]:
+    """Say why a race that is not over has no decision, and what to do."""
+    running, trials = table[table["still_in"]], run.marked(run.trials)
+    named = [f"{row.arm} ({count(row.cases, 'case')})" for row in running.itertuples()]
+    still_in = f"Still in: {some_of(named)}."
+    if cap := spent_cap(run):
+        return ["Blocked: the race was cut short.", still_in, cap, "Then go on with --race."]
+    lost = trials[(trials["termination"] == "provider_error") & trials["arm"].isin(running["arm"])]
+    # What was lost before an arm's last look has not kept it from the next.
+    lost = lost[lost["arm"].isin(lost["arm"][lost["look"].isna()])]
+    mend = "Once that is mended, run it again with --race, which retries them."
+    if len(lost):
+        each = [f"{count(own, 'trial')} of {arm}" for arm, own in Counter(lost["arm"]).most_common()]
+        error = "".join(f" The last error was {quote(last)}." for last in lost["error"].dropna()[-1:])
+        return [
+            f"Blocked: the race is held up by an outage, which took {some_of(each)}.{error}",
+            still_in,
+            mend,
+        ]
+    if unscored := sorted(unscored_arms(scores) & set(running["arm"])):
+        cause = f"most of the latest answers of {some_of(unscored)} have no score, as when a judge is down"
+        return [f"Blocked: the race is held up because {cause}.", still_in, mend]
     return [
-        f"Blocked: the race has not gone far enough to decide this. Still in: {some_of(running)}.",
+        "Blocked: the race has not gone far enough to decide this.",
+        still_in,
         "Go on with --race, with this metric, bar and margin in the study, or run it without --race to fill it in.",
     ]
 

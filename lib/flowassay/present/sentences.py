@@ -93,7 +93,7 @@ def _lead(board: pd.DataFrame, metric: Metric) -> str:
     close = [arm for arm in others["arm"][others["tier"] == 1] if arm not in tied]
     behind = list(others["arm"][others["tier"] > 1])
     # In a race, the two means may be for different cases.
-    if len(board) == 2 and ("look" not in board or board["look"].nunique() == 1):
+    if len(board) == 2 and ("look" not in board or len(board[["look", "cases"]].drop_duplicates()) == 1):
         text += f", against {amount(others['mean'].iloc[0], metric)} for {others['arm'].iloc[0]}"
         return f"{text}. " + (
             "The difference is real." if behind else "The data do not show that the difference is real."
@@ -142,6 +142,8 @@ def effect(row: Mapping[str, Any], metric: Metric) -> str:
         f"is {points(row['difference'], metric)} {side}" if abs(row["difference"]) > 1e-9 else "is level with"
     )
     text = f"{b} {gap} {a} on “{metric.name}” ({evidence})."
+    if row.get("look", 1) < 1:
+        text = f"On the {count(row['cases'], 'case')} that both have in the race, {text}"
     if row["dropped"]:
         text += f" That leaves out {count(row['dropped'], 'case')} that not every arm has."
     return text
@@ -156,9 +158,10 @@ def power(row: Mapping[str, Any], unit: str) -> str:
             f"They differ on none of the {count(row['clusters'], unit)}, "
             f"so only more or harder ones could part them."
         )
+    needed = differences_needed(row.get("looks_factor", 1), row["alpha"])
     return (
         f"This study could not have found a difference: the two differ on only {row['differing']} of "
-        f"{count(row['clusters'], unit)}, and it takes at least {differences_needed(1, row['alpha'])} "
+        f"{count(row['clusters'], unit)}, and {'a race' if 'look' in row else 'it'} takes at least {needed} "
         "that differ in one direction."
     )
 

@@ -36,6 +36,10 @@ def looks_factor(looks: list[int]) -> float:
     return 1 + float(anew.sum())
 
 
+# The number of looks stops growing long before this size.
+MOST_LOOKS_FACTOR = looks_factor(planned_looks(10_000))
+
+
 class LeastMean:
     """How low the mean over cases could be, by Gaffke's test in its saddlepoint approximation.
 
