@@ -470,3 +470,18 @@ def test_a_download_needs_no_extension_in_its_url(run, server, tmp_path, name):
     export = chain(http("http://shop.invalid/download"), read, asking("ask", "{{#read.text#}}"))
     run(export, {"fixtures": {"http": {"http://shop.invalid/download": {"file": name}}}}, 1)
     assert "Total 12" in said(server.requests[0])
+
+
+def test_a_turn_that_calls_no_model_is_kept(run):
+    echo = dify([start(), answer("{{#sys.query#}}")], "start answer", mode="advanced-chat")
+    no_model = dict.fromkeys(("model", "api_base", "price"))
+    assert outputs(run(echo, no_model, [{}, {"follows": "c0"}])) == ["q0", "q1"]
+
+
+@pytest.mark.parametrize(("layout", "is_seen"), [("tagged", True), ("separated", False)])
+def test_reasoning_reaches_the_next_node_unless_it_is_separated(run, server, layout, is_seen):
+    draft = asking("draft", "{{#start.text#}}")
+    draft["data"]["reasoning_format"] = layout
+    server.reply = lambda request: "<think>a9, perhaps</think>a0"
+    assert scores(run(chain(draft, asking("check", "check {{#draft.text#}}")), cases=1)) == [1]
+    assert ("perhaps" in said(server.requests[1])) == is_seen

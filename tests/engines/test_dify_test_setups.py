@@ -192,3 +192,9 @@ def test_an_error_that_an_iteration_swallows_is_printed(tmp_path):
     ]
     verdict = judge(tmp_path, dify(nodes, "start code each end", "first look"), runs=["Look"])
     assert verdict and 'handled: "Look" failed 2 times: Output out is missing' in verdict.text()
+
+
+def test_an_llm_node_takes_no_classifiers_choice(tmp_path):
+    app = chain(TEXT, llm("ask", "Classify {{#start.q#}} as Complaint or Other"), end("ask.text"))
+    verdict = judge(tmp_path, app, **HI, ai=[{"choice": "Other"}], outputs={"out": "Other"})
+    assert verdict.status == "inconclusive"

@@ -166,12 +166,12 @@ def places_in(files: TrialFiles, study: Study) -> Places:
     for place, trial in progress(files.placed(), "Opening the run", "trials"):
         beyond = trial.origin == "sampled" and trial.repeat > study.repeats
         fingerprint = wanted.get((trial.case, trial.arm))
-        if fingerprint and fingerprint != trial.fingerprint and _is_whole_and_older(trial):
-            fingerprint = fingerprint.partition("-")[0] + "-" + former[trial.arm]
         if fingerprint and trial.case in follows and trial.origin == "sampled":
             held = current.get(rank(follows[trial.case], trial)) if follows[trial.case] in cases else None
             before = None if held is None else files.at(held)
             fingerprint = fingerprint_after(fingerprint, before) if before and not before.failed else None
+        elif fingerprint and fingerprint != trial.fingerprint and _is_whole_and_older(trial):
+            fingerprint = fingerprint.partition("-")[0] + "-" + former[trial.arm]
         if beyond or fingerprint != trial.fingerprint:
             superseded.append(place)
         elif (earlier := current.setdefault(rank(trial.case, trial), place)) != place and files.at(

@@ -76,7 +76,8 @@ def refuse_secrets(data: Any, path: Path, place: str = "") -> None:
 def _is_no_key(value: str, place: str) -> bool:
     """A service's body may name a variable, a route's keys are tags and patterns, and a workflow's are titles."""
     return (
-        ".route." in place
+        not value
+        or ".route." in place
         or bool(_TITLES_IN.fullmatch(place))
         or bool(_GIVEN_TO_A_WORKFLOW.match(place) and re.fullmatch(rf"{STAND_IN}|\{{\{{.+\}}\}}", value))
         or (".http." in place and bool(VARIABLE.search(value)))

@@ -39,6 +39,7 @@ class Mismatch:
         assert expected
         about = expected.values or expected.mentions
         change = f" (a row {expected.change})" if expected.change != "added" else ""
+        change += " by a request that writes" if expected.service == "http" else ""
         wanted = f"; expected {quote(about, 120)}" if about else ""
         return f"nothing reached {expected.service} {expected.target}{change}{wanted}"
 

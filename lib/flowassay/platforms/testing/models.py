@@ -30,6 +30,11 @@ class Model:
     services: Services
     prompts: list[str] = field(default_factory=list)
 
+    @property
+    def infers(self) -> bool:
+        """Whether a plain prompt may be answered from a `choice` or `fields`, if it seems to ask for them."""
+        return True
+
     def replies(self, prompt: str) -> list[ModelReply]:
         return [each for each in self.services.test.ai if fits(each, prompt)]
 
@@ -54,6 +59,9 @@ class Model:
         scripted = next((each.text for each in replies if each.text is not None), None)
         if scripted is not None and not (schema and (facts.choice or facts.fields)):
             return asking.wrote(scripted)
+        if not (schema or self.infers):
+            asking.takes_only(lambda _: False)
+            return facts.writing
         text = json.dumps(facts.filled(schema), ensure_ascii=False) if schema else facts.unconstrained()
         asking.takes_only(lambda each: text != facts.writing and (each.choice or each.fields))
         return text

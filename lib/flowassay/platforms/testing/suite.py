@@ -114,8 +114,9 @@ class Suite:
         folder: Path | None = None,
     ) -> None:
         self.tests, self.engine, self.complete, self.folder = tests, engine, complete, folder
+        # A team's tests are independent, so only a task's share their labels.
         self.labels = frozenset(
-            reply.choice.casefold() for test in tests for reply in test.ai if reply.choice
+            reply.choice.casefold() for test in tests for reply in test.ai if reply.choice and complete
         )
         self.fixtures: Data = {service: dict(targets) for service, targets in fixtures.items()}
         # A table that the task only writes to exists, empty, for a workflow that looks before it writes.

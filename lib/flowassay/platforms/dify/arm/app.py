@@ -265,7 +265,8 @@ class DifyApp(App):
 
         def model(asked: ModelCall) -> ModelAnswer:
             sent = models.request_for(asked, self._settings[asked.node], files)
-            return models.answer_from(call(self._titles[asked.node], sent))
+            is_free_text = self._engine.export.kind(asked.node) == "llm" and not asked.schema
+            return models.answer_from(call(self._titles[asked.node], sent), is_free_text)
 
         trace = self._engine.run(self._services(request, contents), model)
         reader = TraceReader(self._engine, self._titles, self._settings, self._private, self._hider)

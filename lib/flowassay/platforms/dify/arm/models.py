@@ -100,9 +100,11 @@ def _read_by_the_node(name: str, arguments: Any) -> Step:
     raise AssertionError("A node takes the arguments of a call as its result, so no tool is run.")
 
 
-def answer_from(step: Step) -> ModelAnswer:
+def answer_from(step: Step, is_free_text: bool) -> ModelAnswer:
+    """Dify's plugins put a model's reasoning before its text, and later nodes get it unless the node removes it."""
+    thinking = f"<think>\n{step.reasoning}\n</think>" if step.reasoning and is_free_text else ""
     calls = [{"function": {"name": each.name, "arguments": each.arguments}} for each in step.tool_calls]
-    return ModelAnswer(step.reply or "", calls, step.error or "")
+    return ModelAnswer(thinking + (step.reply or ""), calls, step.error or "")
 
 
 def stage_of(name: str, workflow: Workflow, export: Export, text: tuple[str, str], fixtures: str) -> Stage:

@@ -48,6 +48,11 @@ class Scripted(Model):
 
     latest: str = ""
 
+    @property
+    def infers(self) -> bool:
+        """A team knows its own nodes, and gives an LLM its `text`. A task cannot know how an answer classifies."""
+        return self.services.complete
+
     def replies(self, prompt: str) -> list[ModelReply]:
         """Put first the entries that fit the latest message, as a chat's prompt holds the earlier ones too."""
         return sorted(super().replies(prompt), key=lambda each: not (each.when and fits(each, self.latest)))
