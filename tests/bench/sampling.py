@@ -150,14 +150,12 @@ def against_peers(server, trials):
     }
     if promptfoo := shutil.which(os.environ.get("PROMPTFOO", "promptfoo")):
         options = f"eval -c promptfoo.json -j {CONCURRENCY} --no-cache --no-table --no-progress-bar"
-        peers["promptfoo"] = [Path(promptfoo).absolute(), *options.split()], None
+        peers["promptfoo"] = [Path(promptfoo).absolute(), *options.split()], 0.5
     ours = cpu_seconds(server, FLOWASSAY, trials, CONCURRENCY)
     print(f"{trials:,} trials at concurrency {CONCURRENCY}: flowassay takes {ours:.1f} s of CPU.", flush=True)
     for name, (command, target) in peers.items():
         theirs = cpu_seconds(server, command, trials, CONCURRENCY)
-        verdict = (
-            f" Target: at most {target}×, {'met' if ours <= target * theirs else 'MISSED'}." if target else ""
-        )
+        verdict = f" Target: at most {target}×, {'met' if ours <= target * theirs else 'MISSED'}."
         print(f"  {ours / theirs:.2f}× {name} ({theirs:.1f} s).{verdict}", flush=True)
     if not promptfoo:
         print("  Skipped promptfoo: it is not on the PATH, and PROMPTFOO does not name it.")
