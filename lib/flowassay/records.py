@@ -218,6 +218,7 @@ class Arm(Record, frozen=True):
     `procedure` holds whatever else decides an answer, such as a skill's chunking. `settings` only describe.
     `reads` has a digest of each data file that its code was seen to read, and `revision` changes when those do.
     `columns` names the tags that it is sent with each case, and `nodes` has the model of each node of a workflow.
+    `cell_files` has, by case, a digest of the files that those tags name.
     """
 
     name: str
@@ -237,6 +238,7 @@ class Arm(Record, frozen=True):
     revision: str = ""
     ignores_prompt: bool = False
     columns: list[str] = []
+    cell_files: dict[str, str] = {}
     nodes: dict[str, Model] = {}
 
     @property
@@ -656,7 +658,7 @@ def fingerprints(study: Study) -> Mapping[tuple[str, str], str]:
     inputs = {case.id: digest(given(case)) for case in study.cases}
     readers = [arm for arm in study.arms if arm.columns]
     by_case = {
-        (case.id, arm.name): digest([arms[arm.name], arm.columns_of(case)])
+        (case.id, arm.name): digest([arms[arm.name], arm.columns_of(case), arm.cell_files.get(case.id)])
         for arm in readers
         for case in study.cases
     }

@@ -485,3 +485,14 @@ def test_reasoning_reaches_the_next_node_unless_it_is_separated(run, server, lay
     server.reply = lambda request: "<think>a9, perhaps</think>a0"
     assert scores(run(chain(draft, asking("check", "check {{#draft.text#}}")), cases=1)) == [1]
     assert ("perhaps" in said(server.requests[1])) == is_seen
+
+
+def test_editing_a_file_that_a_cell_names_samples_that_case_again(run, server, tmp_path):
+    read = block("read", "document-extractor", variable_selector=["web", "files"])
+    export = chain(http("http://shop.invalid/download"), read, asking("ask", "{{#read.text#}}"))
+    arm = {"fixtures": {"http": {"http://shop.invalid/download": {"file": "{{bill}}"}}}}
+    (tmp_path / "a.txt").write_text("Total 1")
+    for total in (2, 3):
+        (tmp_path / "b.txt").write_text(f"Total {total}")
+        run(export, arm, [{"bill": "a.txt"}, {"bill": "b.txt"}])
+    assert sorted(map(said, server.requests)) == [f'["Total {total}"]' for total in (1, 2, 3)]

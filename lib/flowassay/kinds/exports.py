@@ -51,6 +51,7 @@ def with_export(
         nodes=nodes,
         target={"workflow": {"version": app.version}},
         columns=app.columns,
+        cell_files=app.cell_files(cases),
         settings=arm.settings | app.description | ({"nodes": others} if others else {}),
     )
 

@@ -215,6 +215,24 @@ class DifyApp(App):
         wired += [self._carried] if export.is_chat else []
         return digest(json.loads(json.dumps([graph, wired])))  # YAML can have keys that are not text.
 
+    def cell_files(self, cases: Sequence[Case]) -> dict[str, str]:
+        """Digest, for each case that has any, the files that its cells name in the fixtures or the inputs."""
+        found = {}
+        places = [
+            (each, folder, set(strings_in(each)))
+            for each, folder in ((self._fixtures, self._files), (self._inputs.given, self._folder))
+        ]
+        for case in cases if self.columns else ():
+            cells = {**dict.fromkeys(self.columns), **case.tags, INPUT: None}
+            files = []
+            for settings, folder, fixed in places:
+                files += files_named(
+                    [each for each in strings_in(filled(settings, cells)) if each not in fixed], folder
+                )
+            if files:
+                found[case.id] = digest(files)
+        return found
+
     @property
     def description(self) -> dict[str, str]:
         """What the report says of the arm."""
