@@ -142,6 +142,21 @@ class Finding(Record, frozen=True):
     lost: dict[str, float] = {}
 
 
+class Walk(Record, frozen=True):
+    """The way that a test took through a workflow, and `why` it did not pass.
+
+    `ran` has the nodes in the order in which they first started, and `taken` each (node, port) by which the run went
+    on. `stopped` is the node that ended it early, if one did. A test that is `inconclusive` has not failed.
+    """
+
+    test: str
+    why: str
+    ran: list[str] = []
+    taken: list[tuple[str, str]] = []
+    stopped: str = ""
+    inconclusive: bool = False
+
+
 class Defence(Record, frozen=True):
     """The layers around a call. `schema` is the one enforced, and `check` a handle from `usercode`."""
 

@@ -140,6 +140,11 @@ def test_answers_are_graded_by_their_tests_and_the_grades_need_no_engine(
     assert "swaps its two branches" in errors["fix"]["swapped"]
     assert '"Summarize" fails' in errors["message"]["crashes"]
     assert "only-echoes" in set(errors["code"]["echo"])
+    walks = {arm: each.walks for (_, arm, _), each in run.assessments.items()}
+    assert walks["right"] == []
+    assert (walks["crashes"][0].ran, walks["crashes"][0].stopped) == (["start", "summarize"], "summarize")
+    assert [(("decide", "true") in each.taken, each.stopped) for each in walks["boundary"]] == [(True, "")]
+    assert all(each.inconclusive for each in walks["guessed"])
     assert not is_form_only(run)
     assert any("one of their tests was inconclusive" in each for each in decision_of(run).warnings)
 

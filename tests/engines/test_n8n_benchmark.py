@@ -108,6 +108,9 @@ def test_answers_are_run_once_and_their_grades_need_no_engine(study, tmp_path, m
     errors = run.findings.query("severity == 'error'").groupby("arm")["code"].agg(set)
     assert (errors["boundary"], errors["elsewhere"]) == ({"wrong-condition"}, {"wrong-trigger"})
     assert "unknown-parameter" in errors["invented"] and "unserved" not in errors
+    walks = {arm: each.walks for (_, arm, _), each in run.assessments.items()}
+    assert walks["right"] == [] and "Hold stock" in walks["boundary"][0].ran
+    assert (walks["unserved"][0].stopped, walks["unserved"][0].inconclusive) == ("Tell the news", True)
     assert not is_form_only(run)
 
     import_answers(study(), tmp_path, {"late": ANSWERS["boundary"]})

@@ -9,18 +9,22 @@ from typing import Any
 from flowassay.defence.contracts import Contract
 from flowassay.defence.runner import Runner
 from flowassay.inputs.sheets import Sheet
-from flowassay.records import Arm, Attempt, Case, Finding, Metric, Record, Rule, Study, Trial
+from flowassay.records import Arm, Attempt, Case, Finding, Metric, Record, Rule, Study, Trial, Walk
 from flowassay.study.arms import NO_MODEL
 from flowassay.study.studyfile import StudyFile
 
 
 class Assessment(Record, frozen=True):
-    """A trial's scores and findings. `wrong` has, for each field that is not as expected, the label that was given."""
+    """A trial's scores and findings. `wrong` has, for each field that is not as expected, the label that was given.
+
+    `walks` has the way of each of a workflow's tests that did not pass.
+    """
 
     metrics: dict[str, float | None]
     findings: list[Finding]
     attempts: list[Attempt] = []
     wrong: dict[str, str] = {}
+    walks: list[Walk] = []
 
 
 class Scorer(ABC):

@@ -42,7 +42,9 @@ def grade_trial(grader: Scorer, success: str, case: Case, trial: Trial) -> Grade
     if assessment.metrics.get(success) == 0:
         costly[success] = [each.message for each in findings if each.severity == "error"][:1]
     reasons = {metric: " ".join(messages) for metric, messages in costly.items() if messages}
-    return Grade(assessment.metrics, reasons, findings, assessment.attempts, assessment.wrong)
+    return Grade(
+        assessment.metrics, reasons, findings, assessment.attempts, assessment.wrong, assessment.walks
+    )
 
 
 def engine_grades(run: StoredRun) -> dict[TrialKey, Grade] | None:

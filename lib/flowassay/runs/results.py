@@ -217,7 +217,7 @@ class Results:
     def assessments(self) -> dict[TrialKey, Assessment]:
         """What the kind's grader made of each answer."""
         return {
-            key: Assessment(grade.metrics, grade.findings, grade.attempts, grade.wrong)
+            key: Assessment(grade.metrics, grade.findings, grade.attempts, grade.wrong, grade.walks)
             for key, grade in self._grades.items()
             if not grade.error
         }

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from flowassay.records import Attempt, Finding, Record, Trial, digest
+from flowassay.records import Attempt, Finding, Record, Trial, Walk, digest
 from flowassay.storage.durable import read_lines
 
 SCORES = "scores.jsonl"
@@ -23,6 +23,7 @@ class Grade(Record, frozen=True):
     findings: list[Finding] = []
     attempts: list[Attempt] = []
     wrong: dict[str, str] = {}
+    walks: list[Walk] = []
     error: str = ""
     basis: str = ""
 

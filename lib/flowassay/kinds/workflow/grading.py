@@ -16,7 +16,7 @@ from flowassay.platforms.testing.marking import Marking
 from flowassay.platforms.testing.matching import Mismatch
 from flowassay.platforms.testing.suite import Suite, TestResult
 from flowassay.platforms.testing.values import address
-from flowassay.records import Finding
+from flowassay.records import Finding, Walk
 
 RequestStep = tuple[str, str, str]
 
@@ -110,11 +110,22 @@ def failure(stop: Stop, workflow: Workflow) -> str:
     return f"{workflow.named(stop.node) if stop.node else 'the workflow'} fails, as {stop.reason}."
 
 
-def _sentence(result: TestResult, workflow: Workflow, mismatch: Mismatch | None = None) -> str:
+def why_failed(result: TestResult, workflow: Workflow, mismatch: Mismatch | None = None) -> str:
     if mismatch is None and result.trace.stops:
-        stop = result.trace.stops[0]
-        return f"{result.test.name}: {failure(stop, workflow)}"
-    return f"{result.test.name}: {mismatch or [*result.mismatches, *result.wrong_outputs][0]}."
+        return failure(result.trace.stops[0], workflow)
+    return f"{mismatch or [*result.mismatches, *result.wrong_outputs][0]}."
+
+
+def _sentence(result: TestResult, workflow: Workflow, mismatch: Mismatch | None = None) -> str:
+    return f"{result.test.name}: {why_failed(result, workflow, mismatch)}"
+
+
+def walk_of(result: TestResult, why: str, inconclusive: bool = False) -> Walk:
+    """Keep what a drawing needs of a test's trace, so that showing it needs no engine."""
+    trace = result.trace
+    stop = trace.unserved or next(iter(trace.stops), None)
+    ran = list(dict.fromkeys(trace.ran))
+    return Walk(result.test.name, why, ran, list(trace.taken), stop.node if stop else "", inconclusive)
 
 
 @rule("run-failure", UNMET, "A node fails on a test input.", REQUEST)

@@ -2,23 +2,29 @@
 
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import at
-from flowassay.kinds.workflow.grading import failure
+from flowassay.kinds.workflow.grading import failure, walk_of
 from flowassay.platforms.checks.interface import Interface
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.reading import as_list
-from flowassay.platforms.rules import Findings, error, error_if
+from flowassay.platforms.rules import error, error_if
 from flowassay.platforms.testing.engine import Trace
 from flowassay.platforms.testing.suite import Suite
-from flowassay.records import Finding
+from flowassay.records import Finding, Walk
 
 
-def failures(workflow: Workflow, suite: Suite, interface: Interface) -> Findings:
-    """Give an error if every sample surely fails, and a warning if only some do. An inconclusive one has not failed."""
-    faults = [(each.test.name, _fault(each.trace, workflow, interface)) for each in suite.run(workflow)]
-    failed = [(name, fault) for name, fault in faults if fault]
-    for name, fault in failed[:1]:
-        message = f"{name}: {fault.message} It fails on {len(failed)} of {len(faults)} samples."
-        yield error_if(len(failed) == len(faults), fault.code, fault.node, message)
+def failures(workflow: Workflow, suite: Suite, interface: Interface) -> tuple[list[Finding], list[Walk]]:
+    """Give an error if every sample surely fails, or a warning if only some do, and the way that each failure took.
+
+    An inconclusive sample has not failed.
+    """
+    faults = [(each, _fault(each.trace, workflow, interface)) for each in suite.run(workflow)]
+    failed = [(result, fault) for result, fault in faults if fault]
+    if not failed:
+        return [], []
+    first, fault = failed[0]
+    message = f"{first.test.name}: {fault.message} It fails on {len(failed)} of {len(faults)} samples."
+    finding = error_if(len(failed) == len(faults), fault.code, fault.node, message)
+    return [finding], [walk_of(result, fault.message) for result, fault in failed]
 
 
 def _fault(trace: Trace, workflow: Workflow, interface: Interface) -> Finding | None:

@@ -15,7 +15,7 @@ from flowassay.inputs.validation import Strict, convert
 from flowassay.kinds.kind import Assessment, Scorer
 from flowassay.kinds.workflow import recovery, rubric, samples
 from flowassay.kinds.workflow.audit import blind_spots
-from flowassay.kinds.workflow.grading import grade
+from flowassay.kinds.workflow.grading import grade, walk_of, why_failed
 from flowassay.platforms import drawing
 from flowassay.platforms.catalogue import Catalogue
 from flowassay.platforms.checks.interface import Interface, meets_interface
@@ -39,7 +39,7 @@ from flowassay.platforms.testing.marking import Marking
 from flowassay.platforms.testing.services import Services
 from flowassay.platforms.testing.suite import Suite, TestResult
 from flowassay.platforms.testing.testfiles import with_content
-from flowassay.records import UNMEASURED, Attempt, Case, Finding, Trial
+from flowassay.records import UNMEASURED, Attempt, Case, Finding, Trial, Walk
 
 _FROM_TESTS = (
     "executable", "total", "tests_passed", "completeness", "logic",
@@ -91,6 +91,13 @@ def _why_inconclusive(result: TestResult, workflow: Workflow) -> str:
     first = result.undecided[0]
     cause = result.trace.doubts.described(first.doubt, workflow)
     return f"{result.test.name} is inconclusive. {first.what} rests on {cause}."
+
+
+def _walks(results: list[TestResult], workflow: Workflow) -> list[Walk]:
+    """Give the way of each test that did not pass, with the failures first."""
+    failed = [walk_of(each, why_failed(each, workflow)) for each in results if each.failed]
+    undecided = (each for each in results if each.inconclusive)
+    return failed + [walk_of(each, _why_inconclusive(each, workflow), True) for each in undecided]
 
 
 @rule("only-echoes", UNMET, "The workflow returns its input, and no node works on that.", REQUEST)
@@ -207,7 +214,7 @@ class WorkflowScorer(Scorer):
         findings = [each for each in raw.findings if each.code != UNMEASURED]
         if doubt := next(doubts, ""):
             findings += _unmeasured(metrics, doubt)
-        return Assessment(metrics, findings, tried)
+        return Assessment(metrics, findings, tried, walks=raw.walks)
 
     def judge(self, case: Case, found: Found) -> Assessment:
         prepared = self._prepare(case)
@@ -219,10 +226,12 @@ class WorkflowScorer(Scorer):
             findings += () if _asks_for_an_echo(task.tests) else answer.emptiness()
             findings += meets_interface(answer.workflow, task.interface) if task.interface else ()
             findings += prepared.input_check(answer.workflow) if prepared.input_check else ()
+        walks: list[Walk] = []
         if answer and prepared.samples and task.interface and not has_error(findings):
-            findings += samples.failures(answer.workflow, prepared.samples, task.interface)
+            failures, walks = samples.failures(answer.workflow, prepared.samples, task.interface)
+            findings += failures
         if not suite:
-            return Assessment({"executable": float(not has_error(findings))}, findings)
+            return Assessment({"executable": float(not has_error(findings))}, findings, walks=walks)
 
         if answer and self.installed and self.catalogue.dialect in INSTALLED_CHECKS:
             findings = distinct(
@@ -256,7 +265,7 @@ class WorkflowScorer(Scorer):
             metrics |= dict.fromkeys(["total", "tests_passed", "completeness", "logic"])
             metrics["executable"] = 0.0 if has_error(findings) else None
             findings += _unmeasured(metrics, _why_inconclusive(undecided, answer.workflow))
-        return Assessment(metrics, findings)
+        return Assessment(metrics, findings, walks=_walks(results, answer.workflow) if answer else [])
 
     def _prepare(self, case: Case) -> Prepared:
         if case.id not in self._prepared:
