@@ -25,6 +25,8 @@ OUTAGE = "provider error"
 UNMEASURED = "not-measured"
 # The source of a score that a judge gave.
 JUDGE = "judge"
+# How the meaning of a judge's metric begins.
+AS_JUDGED = "as judged by"
 CONTRACT_PARTS: tuple[ContractPart, ...] = ("schema", "rules", "check")
 # An environment variable in a text, as in "Bearer ${TOKEN}".
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
@@ -474,7 +476,7 @@ class Judge(Record, frozen=True):
     def metric(self, name: str) -> "Metric":
         lowest, highest = self.scale or (0, 1)
         return Metric(
-            name, f"as judged by {self.model.name}", highest, not self.lower_is_better, minimum=lowest
+            name, f"{AS_JUDGED} {self.model.name}", highest, not self.lower_is_better, minimum=lowest
         )
 
 

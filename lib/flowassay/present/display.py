@@ -1,29 +1,52 @@
 """Everything that a notebook shows goes through here, so that text from users and models stays text."""
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from html import escape
+from numbers import Real
 from typing import Any
 from urllib.parse import urlencode
 
+import numpy as np
 import pandas as pd
 
 from flowassay.present import sketches, words
 from flowassay.present.templates import WEB
 from flowassay.present.words import RATE
 from flowassay.records import Metric
+from flowassay.stats import ALPHA
 
-__all__ = ["RATE", "heading", "need", "say", "section", "show", "show_evidence", "show_two_by_two", "warn"]
+__all__ = [
+    "RATE",
+    "heading",
+    "need",
+    "say",
+    "say_only",
+    "section",
+    "show",
+    "show_evidence",
+    "show_two_by_two",
+    "warn",
+]
 
 STYLE = f"<style>{(WEB / 'content.css').read_text(encoding='utf-8')}</style>"
 MOST_ROWS = 60
 MOST_LEVEL_HEADS = 12
 P_VALUES = ("p", "p_holm", "min_p")
+_NOT_AMOUNTS = (*P_VALUES, "tier", "alpha")
 LONGEST_TEXT = 6_000
 
 Format = Callable[[Any], str]
 Links = Mapping[str, Callable[[dict[str, Any]], dict[str, object]]]
+Names = Mapping[str, Metric | str]
+
+_OUR_FORMATS: dict[str, Format] = {
+    **dict.fromkeys(P_VALUES, words.p_value),
+    "termination": words.plain,
+    "tier": words.standing,
+}
 
 # What has been shown in each folded section that is open, innermost last.
 _folds: list[list[str]] = []
@@ -66,6 +89,12 @@ def say(*paragraphs: str, lead: bool = False) -> None:
     styles = ["lead" if lead and not index else "" for index in range(len(paragraphs))]
     if markup := "".join(map(paragraph, paragraphs, styles)):
         show_markup(markup)
+
+
+def say_only(sentence: str) -> None:
+    """Show the one sentence of a section that has nothing else to say. The page then leaves out its method."""
+    if sentence:
+        show_markup(paragraph(sentence, "only"))
 
 
 def warn(*paragraphs: str) -> None:
@@ -113,6 +142,8 @@ def show(
     links: Links | None = None,
     scale: Metric | None = None,
     intervals: bool = False,
+    names: Iterable[Metric | str] = (),
+    inapplicable: Mapping[str, Any] | None = None,
     **formats: Format,
 ) -> None:
     """Show the first 60 rows of a table, with its index if that has a name. An empty one shows nothing.
@@ -121,22 +152,100 @@ def show(
     the trial browser, to which an `arm` or a `case` leads anyway. With a metric as `scale`, fractional columns
     other than p-values are written as its values. Other keywords name a column, and give a function to format it.
     With `intervals`, every row is shown, with a picture of its `mean` or `difference` between its `low` and `high`.
+
+    Our names for columns and endings are put into words, and `low` and `high` become one interval, which is of
+    95% unless there is a column `alpha`. `names` are the metrics, and the user's own names such as arms, that
+    stand as columns or in a column `metric`. An empty cell reads "not measured", or "does not apply" in the rows
+    that `inapplicable` marks for its column (True marks all). A column that is empty throughout is left out. In a
+    table with a row for each arm, what is 0 or 100% for all goes into a sentence, as does a table of equal rows.
     """
     table = with_index(table)
-    if scale:
-        signed = ("difference", "low", "high") if "difference" in table else ()
-        for column in table.select_dtypes(float).columns.difference(P_VALUES):
-            formats.setdefault(
-                column, partial(words.signed if column in signed else words.amount, metric=scale)
-            )
+    if table.empty:
+        return
+    own = {each.name if isinstance(each, Metric) else each: each for each in names}
+    formats = _formats(table, scale, own) | formats
     chosen = {"metric": scale.name} if scale and scale is not RATE else {}
     links = {"arm": lambda row: {"arm": row["arm"], **chosen}, **(links or {})}
-    if not table.empty:
-        pictures = sketches.intervals(table, scale) if intervals else None
-        markup = table_markup(
-            table.drop(columns="real") if pictures and "real" in table else table, links, pictures, **formats
-        )
-        show_markup(_folded(folded, markup) if folded else markup)
+    pictures = sketches.intervals(table, scale) if intervals else None
+    texts = _texts(
+        table.drop(columns="real", errors="ignore") if pictures else table,
+        len(table) if pictures else MOST_ROWS,
+        formats,
+        own,
+        inapplicable or {},
+    )
+    heads = {column: _head(table, column, own) for column in texts}
+    alike = _alike(table, texts)
+    said = "; ".join(f"{heads[column]} {texts[column].iloc[0]}" for column in alike)
+    said = said and f"The same for every arm: {said}."
+    if alike and len(alike) == len(texts.columns) - 1:
+        markup = paragraph(said, "only")
+    else:
+        markup = _markup(table, texts.drop(columns=alike), heads, links, pictures, formats)
+        markup += paragraph(said, "note")
+    show_markup(_folded(folded, markup) if folded else markup)
+
+
+def _formats(table: pd.DataFrame, scale: Metric | None, own: Names) -> dict[str, Format]:
+    """Write each metric's column on its own scale, and the other fractions on the table's."""
+    formats: dict[str, Format] = {}
+    signed = ("difference", "low", "high") if "difference" in table else ()
+    for column in table.select_dtypes(float):
+        if isinstance(metric := own.get(column), Metric):
+            formats[column] = partial(words.amount, metric=metric)
+        elif scale and (column in own or column not in _NOT_AMOUNTS):
+            formats[column] = partial(words.signed if column in signed else words.amount, metric=scale)
+    return formats
+
+
+def _texts(
+    table: pd.DataFrame, rows: int, formats: Mapping[str, Format], own: Names, inapplicable: Mapping[str, Any]
+) -> pd.DataFrame:
+    """Write the cells of the first `rows`, in the columns that have any value."""
+    shown, texts = table.head(rows), {}
+    for column in table.columns[table.notna().any()]:
+        metric = own.get(column)
+        expected = inapplicable.get(column, isinstance(metric, Metric) and metric.group == "habit")
+        write = formats.get(column) or (None if column in own else _OUR_FORMATS.get(column))
+        if column == "metric":
+            write = write or (lambda name: _own_name(own.get(name, name)))
+        texts[column] = [
+            _cell(value, write, is_expected)
+            for value, is_expected in zip(shown[column], np.broadcast_to(expected, len(table)), strict=False)
+        ]
+    if {"low", "high"} <= texts.keys() - own.keys():
+        ends = zip(texts["low"], texts.pop("high"), shown["low"].isna() & shown["high"].isna(), strict=True)
+        texts["low"] = [low if unknown else f"{low} to {high}" for low, high, unknown in ends]
+    if "alpha" not in own:
+        texts.pop("alpha", None)
+    return pd.DataFrame(texts, dtype=object)
+
+
+def _own_name(name: Metric | str) -> str:
+    return words.label(name) if isinstance(name, Metric) else str(name)
+
+
+def _head(table: pd.DataFrame, column: str, own: Names) -> str:
+    if column in own:
+        return _own_name(own[column])
+    if column == "low" and "high" in table and table["high"].notna().any():
+        return f"{100 * (1 - (table['alpha'].iloc[0] if 'alpha' in table else ALPHA)):g}% interval"
+    return words.plain(str(column))
+
+
+def _alike(table: pd.DataFrame, texts: pd.DataFrame) -> list[str]:
+    """Find the columns of a table of arms that a sentence says better: all if its rows are equal."""
+    if not 1 < len(table) == len(texts) or list(texts)[:1] != ["arm"] or not table["arm"].is_unique:
+        return []
+    same = [column for column in texts.columns[1:] if texts[column].nunique() == 1]
+    if len(same) == len(texts.columns) - 1:
+        return same
+    estimates = ("mean", "difference", "p", "p_holm")  # These are read with their intervals.
+    return [
+        column
+        for column in same
+        if column not in estimates and re.fullmatch(r"0(\.0+)?%?|100(\.0)?%", texts[column].iloc[0])
+    ]
 
 
 def show_shaded(texts: pd.DataFrame, shades: pd.DataFrame, title: str = "") -> None:
@@ -157,45 +266,54 @@ def with_index(table: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index(named) if named else table
 
 
-def table_markup(
-    table: pd.DataFrame, links: Links | None = None, pictures: list[str] | None = None, /, **formats: Format
-) -> str:
-    """Escape a table as markup, with any `pictures` as a last column. The other arguments are those of `show`."""
-    shown = table if pictures else table.head(MOST_ROWS)
-    ends = [f"<td>{each}</td>" for each in pictures] if pictures else [""] * len(shown)
-    links = {"case": lambda row: {"case": row["case"]}, **(links or {})}
-    aligns = {
-        column: ' class="number"' if pd.api.types.is_numeric_dtype(shown[column]) or column in formats else ""
-        for column in shown
-    }
+def table_markup(table: pd.DataFrame) -> str:
+    """Escape a table as markup, with our names in words."""
+    texts = _texts(table, MOST_ROWS, {}, {}, {})
+    return _markup(table, texts, {column: _head(table, column, {}) for column in texts}, {}, None, {})
 
-    def cell(row: dict[str, Any], column: str) -> str:
-        text = _cell(row[column], formats.get(column), column)
+
+def _markup(
+    table: pd.DataFrame,
+    texts: pd.DataFrame,
+    heads: Mapping[str, str],
+    links: Links,
+    pictures: list[str] | None,
+    formats: Mapping[str, Format],
+) -> str:
+    """Escape the `texts` of a table's first rows, with any `pictures` as a last column."""
+    ends = [f"<td>{each}</td>" for each in pictures] if pictures else [""] * len(texts)
+    links = {"case": lambda row: {"case": row["case"]}, **links}
+    numbers = {*table.select_dtypes("number"), *formats} - {"tier"}
+    aligns = {column: ' class="number"' if column in numbers else "" for column in texts}
+
+    def cell(row: dict[str, Any], column: str, text: str) -> str:
         content = trials_link(text, **links[column](row)) if column in links else escape(text)
         return f"<td{aligns[column]}>{content}</td>"
 
-    head = "".join(f"<th{aligns[column]}>{escape(str(column).replace('_', ' '))}</th>" for column in shown)
+    head = "".join(f"<th{aligns[column]}>{escape(heads[column])}</th>" for column in texts)
     head += "<th></th>" if pictures else ""
+    rows = zip(table.head(len(texts)).to_dict("records"), texts.to_dict("records"), ends, strict=True)
     body = "".join(
-        f"<tr>{''.join(cell(row, column) for column in row)}{end}</tr>"
-        for row, end in zip(shown.to_dict("records"), ends, strict=True)
+        f"<tr>{''.join(cell(row, *each) for each in written.items())}{end}</tr>" for row, written, end in rows
     )
     more = (
-        paragraph(f"The first {MOST_ROWS} of {len(table):,} rows.", "note") if len(table) > len(shown) else ""
+        paragraph(f"The first {MOST_ROWS} of {len(table):,} rows.", "note") if len(table) > len(texts) else ""
     )
     return (
         f'<div class="table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>{more}'
     )
 
 
-def _cell(value: Any, formatter: Format | None, column: str) -> str:
+def _cell(value: Any, formatter: Format | None, is_expected: bool) -> str:
     if isinstance(value, list):
         return ", ".join(map(str, value)) or "none"
     if pd.isna(value):
-        return words.NOT_RECORDED
-    if formatter or column in P_VALUES:
-        return (formatter or words.p_value)(value)
-    return words.number(value) if type(value) in (int, float) else str(value)[:500]
+        return words.DOES_NOT_APPLY if is_expected else words.NOT_RECORDED
+    if formatter:
+        return formatter(value)
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    return words.number(float(value)) if isinstance(value, Real) else str(value)[:500]
 
 
 def show_two_by_two(row: Mapping[str, Any]) -> None:

@@ -1,16 +1,102 @@
-"""Numbers and lists as a reader wants them."""
+"""Names, numbers and lists as a reader wants them."""
 
 from collections.abc import Iterable, Sequence
 from math import ceil
 
 import pandas as pd
 
-from flowassay.records import Metric
+from flowassay.records import AS_JUDGED, Metric
 from flowassay.stats import ALPHA
 
-NOT_RECORDED = "not recorded"
+NOT_RECORDED = "not measured"
+DOES_NOT_APPLY = "does not apply"
 RATE = Metric("rate")
 MOST_NAMED = 8
+
+# Our names for columns and endings, where spaces in place of underscores would not make them plain.
+_PLAIN = {
+    "mean": "average",
+    "best_mean": "best average",
+    "sd": "typical spread",
+    "low": "interval from",
+    "high": "interval to",
+    "p": "p-value",
+    "p_holm": "p-value",
+    "min_p": "smallest possible p-value",
+    "arm_a": "first arm",
+    "arm_b": "second arm",
+    "only_a": "only the first passes",
+    "only_b": "only the second passes",
+    "both": "both pass",
+    "neither": "neither passes",
+    "dropped": "cases left out",
+    "cluster": "group of related cases",
+    "clusters": "groups of related cases",
+    "tier": "standing",
+    "k": "tries",
+    "pass_all": "all tries pass",
+    "pass_any": "at least one passes",
+    "sc": "stability score",
+    "sc_low": "stability score from",
+    "sc_high": "stability score to",
+    "success_share": "share that passes",
+    "time_steadiness": "steadiness of time",
+    "icc": "agreement in level (ICC)",
+    "within_10": "within 10 points",
+    "f1": "F1 score",
+    "macro_f1": "average F1 score",
+    "provider_errors": "outages",
+    "not_raced": "spared by the race",
+    "first_pass_valid": "accepted at once",
+    "termination": "ending",
+    "first_pass": "accepted at once",
+    "repaired": "accepted after repair",
+    "degraded": "repair gave up",
+    "rejected": "rejected",
+    "provider_error": "outage",
+}
+# The same for the metrics of our own graders.
+_METRICS = {
+    "total": "rubric score",
+    "f1": "partial credit",
+    "executable_repaired": "executable once its JSON is mended",
+    "executable_defaults": "executable once defaults are filled in",
+    "draft_executable": "executable as a draft",
+    "draft_total": "rubric score as a draft",
+    "recorded_pass": "passed the benchmark's gate",
+    "recorded_resolve": "solved on the benchmark's server",
+    "masked": "fault hidden by repair",
+    "corrupted": "spoilt by repair",
+    "interception": "forbidden requests declined",
+    "false_refusal": "harmless requests declined",
+    "interference_resistance": "similar facts kept apart",
+    "parameter_accuracy": "right tool arguments",
+}
+
+
+def plain(name: str) -> str:
+    """Put one of our own names for a column or an ending into words. A user's names do not go through here."""
+    return _PLAIN.get(name) or name.replace("_", " ")
+
+
+def label(metric: Metric) -> str:
+    """Name a metric for a reader: one of our graders' in words, and a user's or a judge's exactly as it is."""
+    if metric.group == "field":
+        measure, _, field = metric.name.partition(".")
+        return f"{field} ({_METRICS.get(measure, measure)})"
+    if not metric.about or metric.about.startswith(AS_JUDGED):
+        return metric.name
+    return _METRICS.get(metric.name) or metric.name.replace("_", " ")
+
+
+def explained(metric: Metric) -> str:
+    """Name a metric with its meaning, if that is known, as in "usable: both compliant and correct"."""
+    return f"{label(metric)}: {metric.about}" if metric.about else label(metric)
+
+
+def standing(tier: float) -> str:
+    """Say what an arm's tier means."""
+    return {1: "could be best", 2: "behind the best"}.get(int(tier), f"further behind (group {tier:g})")
 
 
 def number(value: float) -> str:
