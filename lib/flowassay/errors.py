@@ -2,7 +2,24 @@
 
 import difflib
 import json
+import time
 from collections.abc import Collection, Iterable
+
+RUN_ALL_SECONDS = 1
+
+
+def stops_run_all() -> bool:
+    """Wait for the rest of a notebook's cells to reach the kernel, and tell whether a person is running them.
+
+    An error cancels only the cells that have arrived, and a quick one comes while Run All is still sending them.
+    They would then draw what the variables held before. Programs such as papermill send one cell at a time.
+    """
+    from IPython.core.getipython import get_ipython
+
+    request = getattr(get_ipython(), "parent_header", {})
+    if is_attended := bool(request.get("content", {}).get("allow_stdin")):
+        time.sleep(RUN_ALL_SECONDS)
+    return is_attended
 
 
 class InputError(Exception):
@@ -10,6 +27,7 @@ class InputError(Exception):
 
     def _render_traceback_(self) -> list[str]:
         """IPython's hook: a notebook shows the message alone."""
+        stops_run_all()
         return [str(self)]
 
 

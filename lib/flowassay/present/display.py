@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from functools import partial
 from html import escape
 from numbers import Real
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import urlencode
 
 import numpy as np
 import pandas as pd
 
+from flowassay.errors import stops_run_all
 from flowassay.present import sketches, words
 from flowassay.present.templates import WEB
 from flowassay.present.words import RATE
@@ -50,6 +51,8 @@ _OUR_FORMATS: dict[str, Format] = {
 
 # What has been shown in each folded section that is open, innermost last.
 _folds: list[list[str]] = []
+# papermill takes an error of this name for a clean stop. IPython would answer the real one with a warning.
+_StageEnded = type("SystemExit", (Exception,), {"_render_traceback_": lambda _: ["The stage ends here."]})
 
 
 def wrapped(markup: str) -> str:
@@ -133,7 +136,18 @@ def need(condition: object, what: str) -> None:
     """End the stage unless the `condition` holds, with one line that says `what` it would need."""
     if not condition:
         show_markup(f'<p class="needs">This stage needs {escape(what)}.</p>')
-        raise SystemExit(0)  # papermill takes this for a clean stop
+        _end_stage()
+
+
+def _end_stage() -> NoReturn:
+    """Stop the notebook without a traceback, and without IPython's advice on how to exit."""
+    from IPython.core.getipython import get_ipython
+
+    if not (shell := get_ipython()):
+        raise SystemExit(0)
+    if stops_run_all():
+        shell.set_custom_exc((_StageEnded,), lambda *_, **__: None)
+    raise _StageEnded
 
 
 def show(

@@ -7,10 +7,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
-from tqdm import tqdm
 
 from flowassay.defence.loop import Answer
 from flowassay.defence.runner import Runner
@@ -25,7 +23,7 @@ from flowassay.storage import store
 from flowassay.targets.calls.client import Client, run_workers
 from flowassay.targets.calls.failures import NOT_SENT
 from flowassay.targets.target import BEGAN
-from flowassay.work.progress import is_watched
+from flowassay.work.progress import progress as with_progress
 
 
 @dataclass
@@ -69,11 +67,6 @@ class Sampled:
             advice = f"{again} to retry them." if self.cap is None else "Raise the cap to go on."
             lines.append(f"Still missing: {self.missing:,}. {advice}")
         return "\n".join(lines)
-
-
-def progress_bar(*items: Any, **options: Any) -> tqdm:
-    """Make a progress bar, which writes seldom to a log."""
-    return tqdm(*items, mininterval=0.1 if is_watched() else 30, maxinterval=60, **options)
 
 
 def batches_of(
@@ -197,8 +190,8 @@ class Sampler:
         for are_routes in (False, True):
             lacking = list(self.judging.lacking(trial for trial in trials if bool(trial.route) == are_routes))
             is_shown = progress and lacking and not are_routes
-            bar = progress_bar(lacking, desc="judging", unit="score", disable=not is_shown)
-            await self._judge(iter(bar), len(lacking))
+            taken = with_progress(lacking, "Judging", "scores") if is_shown else lacking
+            await self._judge(iter(taken), len(lacking))
         return Counter(name for name, _ in self.judging.lacking(trials))
 
     async def _judge(self, pending: Iterator[tuple[str, Trial]], at_once: int) -> None:

@@ -17,7 +17,7 @@ from flowassay.runs.judges import caller_name
 from flowassay.runs.ledger import Ledger
 from flowassay.runs.racing import Racing, Referee, why_not_raced
 from flowassay.runs.readfiles import with_reads
-from flowassay.runs.sampler import Sampled, Sampler, batches_of, progress_bar
+from flowassay.runs.sampler import Sampled, Sampler, batches_of
 from flowassay.runs.userscores import apply_study_scorers
 from flowassay.storage import store
 from flowassay.storage.blobs import Blobs
@@ -27,7 +27,7 @@ from flowassay.study.attachments import store_files
 from flowassay.targets.calls.budget import Budget
 from flowassay.targets.calls.client import Client, unpriced
 from flowassay.targets.target import Endpoint
-from flowassay.work.progress import is_watched
+from flowassay.work.progress import is_watched, progress_bar
 
 
 async def sample(
@@ -88,7 +88,7 @@ async def _sample(study: Study, folder: Path, progress: bool, referee: Referee |
         if study.judges:
             judging.begin(stack.enter_context(store.appending(folder / SCORES, in_background=True)))
         is_shown = progress and cells and (is_watched() or not study.race)
-        with progress_bar(total=len(cells), desc=study.name, unit="trial", disable=not is_shown) as bar:
+        with progress_bar(study.name, "trials", len(cells), bool(is_shown)) as bar:
             sampler = Sampler(
                 study, folder, runners, talks, judging, client, ledger, outcome, append, bar.update
             )

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
-from tqdm import tqdm
 
 from flowassay.defence.contracts import record_contract
 from flowassay.errors import InputError
@@ -21,6 +20,7 @@ from flowassay.skills.skill import CONFIDENCE, Skill, read_skill
 from flowassay.storage import store
 from flowassay.targets.calls.client import asker
 from flowassay.targets.table import targets_of
+from flowassay.work.progress import progress_bar
 
 FORMAT = 1
 JOB, OUTCOMES, CALLS = "job.json", "outcomes.jsonl", "calls.jsonl"
@@ -140,7 +140,7 @@ async def _work(skill: Skill, folder: Path, use_cache: bool, progress: bool) -> 
     with (
         store.appending(folder / OUTCOMES) as save,
         store.appending(folder / CALLS) as log,
-        tqdm(total=len(waiting), desc=job.skill, unit="record", disable=not progress) as bar,
+        progress_bar(job.skill, "records", len(waiting), progress) as bar,
     ):
 
         def outcome(done: Done, cached: bool = False) -> QueueEntry:
