@@ -549,6 +549,11 @@ class Metric:
         return 1 if self.higher_is_better else -1
 
     @property
+    def is_spending(self) -> bool:
+        """Whether it is the cost, tokens or seconds that a trial recorded, and no score that has such a name."""
+        return self.group in ("measure", "spending")
+
+    @property
     def is_occasional(self) -> bool:
         """Whether an answer has a value only if it gave occasion for one, so that an absent value is no gap."""
         return self.group in ("habit", "agent", "chain", "experiment", "repair", "measure")
@@ -558,6 +563,11 @@ class Metric:
 MEASURES = {
     name: Metric(name, maximum=None, higher_is_better=False, group="measure")
     for name in ("cost", "tokens", "seconds")
+}
+# The same, to compare arms on. As with any metric, that takes the cases that they share.
+SPENDING = {
+    name: Metric(name, f"{unit} for an answer", maximum=None, higher_is_better=False, group="spending")
+    for name, unit in zip(MEASURES, ("dollars", "tokens", "seconds"), strict=True)
 }
 _AN_AMOUNT = re.compile(
     r"(^|_)(cost|usd|dollars|cents|tokens|seconds|secs|ms|latency|duration|elapsed|(?<!on_)(?<!in_)time)"

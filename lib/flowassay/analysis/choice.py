@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from flowassay.analysis.decision import Level, Policy
 from flowassay.analysis.grid import has_unmeasured
+from flowassay.analysis.ranking import leaderboard
 from flowassay.analysis.stopped import is_raced, looked_at
 from flowassay.errors import InputError
 from flowassay.records import MEASURES, OUTAGE, Metric, policy_problem
-from flowassay.runs.results import KEY, Results
+from flowassay.runs.results import Results
 
 STANDARD_ERRORS = 3
 
@@ -30,7 +31,7 @@ def policy_of(
         raise InputError(problem)
     if margin is None:
         # The margin is on the scale of the study's own metric.
-        margin = study.margin if results.study_metric.scale == metric.scale else 0
+        margin = study.margin if results.study_metric.scale == metric.scale and not metric.is_spending else 0
     levels = study.require if require is None else require
     bar = [
         Level(results.metrics.get(name) or MEASURES.get(name) or Metric(name), value)
@@ -38,20 +39,28 @@ def policy_of(
     ]
     if not bar and success:
         bar = [Level(success, 0.5, exclusive=True)]
+    if metric.is_spending and all(level.metric.is_spending for level in bar):
+        bar.append(_least_quality(results, success or results.study_metric))
     return Policy(metric, tuple(bar), margin, study.compare)
+
+
+def _least_quality(results: Results, metric: Metric) -> Level:
+    """Give a bar to a decision by spending that has none, since an arm that fails is often the cheapest.
+
+    It is the middle of the metric's scale. With no scale, it is the worse end of the best arm's interval.
+    """
+    if metric.scale:
+        return Level(metric, sum(metric.scale) / 2, exclusive=metric.scale == (0, 1))
+    best = leaderboard(results.scores, [metric]).iloc[0]
+    worse_end = best["low" if metric.higher_is_better else "high"]
+    return Level(metric, best["mean"] if pd.isna(worse_end) else worse_end)
 
 
 def planned_scores(results: Results, scores: pd.DataFrame, policy: Policy) -> pd.DataFrame:
     """Take the scores that the policy reads, with an empty row wherever an arm has no trial of a case."""
     names = [metric.name for metric in policy.metrics]
     scores = scores[scores["metric"].isin(names)]
-    trials = results.trials.assign(
-        cluster=results.trials["case"].map(results.clusters),
-        source=(results.trials["termination"] == "provider_error").map({True: OUTAGE, False: "automatic"}),
-    )
-    measures = [name for name in names if name in MEASURES and name not in results.metrics]
-    spent = trials.melt([*KEY, "cluster", "source"], measures, var_name="metric")
-    scores = pd.concat([scores, results.marked(spent)]) if measures else scores
+    scores, trials = results.with_spending(scores, policy.metrics), results.trials
     arms, cases = pd.Index(results.arms), pd.Index(list(results.clusters))
     lacking = np.ones(
         (len(arms) + 1, len(cases) + 1), bool

@@ -131,7 +131,8 @@ class _Cases:
 
     @property
     def can_be_split(self) -> bool:
-        return len(self.arms) > 1 and len(set(self.clusters)) > 1
+        # A choice by spending alone would send every case to an arm that is cheap because it fails.
+        return not self.metric.is_spending and len(self.arms) > 1 and len(set(self.clusters)) > 1
 
 
 def _recorded(spent: Floats) -> Mask:

@@ -203,11 +203,12 @@ def unscored_metrics(scores: pd.DataFrame, policy: Policy) -> list[str]:
         looks = last_looks(scores)
         scores = scores[scores["arm"].isin(looks.index[looks == looks.max()])]
     arms = scores[scores["value"].notna()].groupby("metric")["arm"].nunique()
-    answering = arms.get(policy.metric.name, 0)
+    # An arm with no price has answered all the same, and may be the cheapest.
+    answering = arms.max() if policy.metric.is_spending and len(arms) else arms.get(policy.metric.name, 0)
     return [
         metric.name
         for metric in policy.metrics
-        if arms.get(metric.name, 0) < max(1, answering if metric.is_occasional else 1)
+        if arms.get(metric.name, 0) < max(1, answering if metric.is_occasional or metric.is_spending else 1)
     ]
 
 

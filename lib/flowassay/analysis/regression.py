@@ -14,7 +14,7 @@ from flowassay.analysis.grid import Cells, at_best, extremes, has_unmeasured, is
 from flowassay.analysis.pairs import Pair, changes
 from flowassay.analysis.ranking import case_means, measured
 from flowassay.errors import InputError, quote
-from flowassay.records import JUDGE, OUTAGE, Case, Metric
+from flowassay.records import JUDGE, OUTAGE, Case, Metric, digest
 from flowassay.runs.labels import judged_metrics
 from flowassay.runs.results import Results
 from flowassay.runs.scoretables import USERS
@@ -43,7 +43,7 @@ class Changes:
 
 
 def check_for_regression(
-    old: Results, new: Results, metrics: Sequence[str] = (), arms: Sequence[str] = ()
+    old: Results, new: Results, metrics: Sequence[str] = (), arms: Sequence[str | Pair] = ()
 ) -> Changes:
     """Pair two runs on the cases with the same id and input, and grade both by the new run's expected values.
 
@@ -59,18 +59,19 @@ def check_for_regression(
     )
     shared = old.cases.keys() & new.cases.keys()
     can_regrade = bool(old.kind and new.kind)
-    same = {name for name in shared if _is_same(old.cases[name], new.cases[name], can_regrade)}
+    same = {name for name in shared if is_same(old.cases[name], new.cases[name], can_regrade)}
     regraded = {name for name in same if can_regrade and old.cases[name].expected != new.cases[name].expected}
     # People arbitrate one run's answers and not the other's, so only automatic scores compare.
     baseline = _regraded(old, new, same) if can_regrade else old
     _refuse_other_grading(baseline, new, chosen)
-    before = baseline.automatic_scores
+    originally, after = (run.with_spending(run.automatic_scores, chosen) for run in (old, new))
+    before = originally if baseline is old else old.with_spending(baseline.automatic_scores, chosen)
     absent = old.cases.keys() - new.cases.keys()
     # A study's cases are removed on purpose. A table's rows go missing when its harness crashes.
     lost = before[before["case"].isin(absent if new.study.sources else ())]
-    before, after = (scores[scores["case"].isin(same)] for scores in (before, new.automatic_scores))
+    before, after = (scores[scores["case"].isin(same)] for scores in (before, after))
     before, after = _as_far_as_checked(before, after, chosen, paired)
-    gaps = _Gaps(old, new, before, after)
+    gaps = _Gaps(old, new, originally, before, after)
     # A scorer or a judge is not run again, so it has no value for the old answers under the new labels.
     users = set(after["metric"][after["source"].isin([USERS, JUDGE])].unique())
     for metric in chosen:
@@ -144,8 +145,11 @@ def _as_far_as_checked(
     return before, after
 
 
-def _pairs(old: Results, new: Results, arms: Sequence[str]) -> list[Pair]:
-    named = [(name, name) if name in old.arms else name.partition("=")[::2] for name in arms]
+def _pairs(old: Results, new: Results, arms: Sequence[str | Pair]) -> list[Pair]:
+    named = [
+        name if isinstance(name, tuple) else (name, name) if name in old.arms else name.partition("=")[::2]
+        for name in arms
+    ]
     if named:
         return [(old.arm_named(before), new.arm_named(after or before)) for before, after in named]
     if len(old.arms) == len(new.arms) == 1:
@@ -177,19 +181,25 @@ def _metrics(old: Results, new: Results, names: Sequence[str]) -> list[Metric]:
     chosen = []
     for name in names:
         before = old.metric_named(name)
-        if name not in new.metrics:
+        if name not in new.metrics and not before.is_spending:
             raise InputError(
                 f"{new.folder} has no scores for {quote(name)}, which {old.folder} has. "
                 f"Add them, or name the metrics to check with --metric."
             )
-        after = new.metrics[name]
+        after = new.metric_named(name)
+        if before.is_spending != after.is_spending:
+            spent, scored = (old, new) if before.is_spending else (new, old)
+            raise InputError(
+                f"{quote(name)} is what the trials took in {spent.folder}, and a score in {scored.folder}. "
+                "Give that score another name."
+            )
         if before.higher_is_better != after.higher_is_better:
             lower, higher = (new, old) if before.higher_is_better else (old, new)
             raise InputError(
                 f"On {quote(name)}, lower is better in {lower.folder} and higher is better in "
                 f"{higher.folder}. Import both with the same direction."
             )
-        if _on_other_scales(old, new, name):
+        if not before.is_spending and _on_other_scales(old, new, name):
             raise InputError(
                 f"{quote(name)} seems to be on one scale in {old.folder} and on another in {new.folder}. "
                 f"If it is not, import both with the same --scale {name}=LOW:HIGH."
@@ -217,12 +227,30 @@ def _label(case: Case) -> object:
     return str(label).casefold()
 
 
-def _is_same(old: Case, new: Case, can_regrade: bool) -> bool:
-    """Whether both runs were asked the same. Scores that were imported must also rest on the same label."""
-    facts: list[tuple[object, object]] = [(old.input.split(), new.input.split()), (old.setup, new.setup)]
+def _given(case: Case) -> dict[str, object]:
+    """What a case gives an arm beside its text, as far as the run knows it."""
+    parts = {"setup": case.setup, "messages": case.messages, "files": [each.digest for each in case.files]}
+    return {name: part for name, part in parts.items() if part}
+
+
+def is_same(old: Case, new: Case, can_regrade: bool) -> bool:
+    """Tell whether both runs were asked the same. Scores that cannot be graded again must also have the same label."""
+    facts: list[tuple[object, object]] = [(old.input.split(), new.input.split()), (_given(old), _given(new))]
     if not can_regrade:
         facts.append((_label(old), _label(new)))
     return all(first == second for first, second in facts if first and second)
+
+
+def digested(case: Case, is_graded: bool) -> Case:
+    """Reduce a case to digests that `is_same` tells apart. If it `is_graded`, all that is expected is its label."""
+    words, given, label = case.input.split(), _given(case), [case.expected] if is_graded else _label(case)
+    return Case(
+        case.id,
+        "",
+        digest(words) if words else "",
+        expected={"label": digest(label)} if label else {},
+        setup={"given": digest(given)} if given else {},
+    )
 
 
 def _regraded(old: Results, new: Results, same: set[str]) -> Results:
@@ -271,11 +299,16 @@ class _Scored:
 
 
 class _Gaps:
-    """The cases that cannot be compared, given the scores from `before` and `after` on those that are the same."""
+    """The cases that cannot be compared, given the scores from `before` and `after` on those that are the same.
 
-    def __init__(self, old: Results, new: Results, before: pd.DataFrame, after: pd.DataFrame) -> None:
+    `originally` has the old run's scores on all its cases.
+    """
+
+    def __init__(
+        self, old: Results, new: Results, originally: pd.DataFrame, before: pd.DataFrame, after: pd.DataFrame
+    ) -> None:
         self.old, self.new = old, new
-        self.originally, self.before, self.after = map(_Scored, (old.automatic_scores, before, after))
+        self.originally, self.before, self.after = map(_Scored, (originally, before, after))
         self.comparable = {case for scores in (before, after) for case in scores["case"].unique().tolist()}
         # Cases that the old run should have had count too, or an outage there would shrink the check unseen.
         self.shared = old.cases.keys() & new.cases.keys()
@@ -302,10 +335,15 @@ class _Gaps:
         )
 
 
+def name_of(pair: Pair) -> str:
+    """Name a pair of an old and a new arm as the table of `Changes` does."""
+    return pair[1] if pair[0] == pair[1] else " → ".join(pair)
+
+
 def _with_verdicts(table: pd.DataFrame, metrics: list[Metric]) -> pd.DataFrame:
     gain = table["difference"] * table["metric"].map({metric.name: metric.sign for metric in metrics})
     verdict = (gain > 0).map({True: "better", False: "worse"}).where(table["real"], "no real change")
-    names = [b if a == b else f"{a} → {b}" for a, b in zip(table["arm_a"], table["arm_b"], strict=True)]
+    names = list(map(name_of, zip(table["arm_a"], table["arm_b"], strict=True)))
     table = table.drop(columns=["arm_a", "arm_b"]).assign(verdict=verdict)
     table.insert(0, "arm", names)
     return table

@@ -18,6 +18,7 @@ def _repeated(option: str, field: str, value: str, help: str | None = None) -> D
 @argument("--format", required=True, choices=FORMATS)
 @RUN_FOLDER
 @argument("--study", "score the outputs with this study", type=Path)
+@argument("--name", "the study's name, in place of the file's")
 @argument("--metric", "the headline metric")
 @argument("--margin", "a loss that does not matter, on the headline's scale", metavar="X")
 @argument("--wide", "the table has one column for each arm", action="store_true")

@@ -19,11 +19,14 @@ def _report(run: Path, out: Path, metric: str, notebooks: Path | None, force: bo
 
 
 @command("index", "REPORTS")
-def _index(reports: Path) -> None:
-    """Write a page that leads to the verdict of every report in a folder."""
-    from flowassay.report.writing import write_index
+@argument(
+    "--first", "a report's folder or a study to list first", action="append", default=[], metavar="NAME"
+)
+def _index(reports: Path, first: list[str]) -> None:
+    """Write a page that leads to every report in a folder, and shows each study's arms over time."""
+    from flowassay.report.index import write_index
 
-    print(write_index(reports))
+    print(write_index(reports, first))
 
 
 @command("upgrade")

@@ -114,7 +114,8 @@ class Draft:
         repeats = max([self.study.repeats, *(self.tallies[arm].most_repeats for arm in self.changed)])
         if any(arm.is_sampled for arm in self.arms.values()):
             repeats = self.study.repeats  # It says what to sample.
-        study = replace(self.study, arms=list(self.arms.values()), repeats=repeats)
+        name = self.options.name or self.study.name
+        study = replace(self.study, name=name, arms=list(self.arms.values()), repeats=repeats)
         if not (given := self.given):
             return replace(study, cases=[_untagged(case, self.options.ignore) for case in study.cases])
         planned = [pair for pair in given.compare if set(pair) <= self.arms.keys()]

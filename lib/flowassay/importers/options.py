@@ -15,6 +15,7 @@ class Options:
     """The options of `flowassay import`. `columns` maps our names to the file's, and `truths` metrics to labels."""
 
     arms: Sequence[str] = ()
+    name: str = ""
     columns: Mapping[str, str] = field(default_factory=dict)
     metric: str | None = None
     lower_is_better: Sequence[str] = ()

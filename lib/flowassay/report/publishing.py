@@ -17,10 +17,20 @@ from msgspec.structs import replace
 from flowassay.errors import InputError
 from flowassay.inputs.files import in_the_way
 from flowassay.records import Record
+from flowassay.storage.durable import write_atomically
 
 RECEIPT, LOCK = ".flowassay-report.json", ".flowassay-report.lock"
 PAGE = "index.html"
+# What the index needs of the run, to compare it with others.
+EXTRACT = ".flowassay-extract"
 FOLDERS = ("tables", "executed")
+# Only this file, which lies beside an index, shows the link. So a report that is taken away has no dead one.
+INDEX_STYLE = "flowassay-index.css"
+_WAY_BACK_GOES_HERE = b"<!-- the way to the index -->"
+_WAY_BACK = (
+    f'<link rel="stylesheet" href="../{INDEX_STYLE}">'
+    '<a class="all-reports" style="display:none" href="../index.html">← All reports</a>'
+).encode()
 _BUILDING = ".building-"
 
 
@@ -37,6 +47,7 @@ class Receipt(Record, frozen=True):
     warnings: list[str] = []
     origin: str = ""
     digests: list[str] = []
+    decision: str = ""
 
 
 def read_receipt(out: Path) -> Receipt:
@@ -48,8 +59,15 @@ def read_receipt(out: Path) -> Receipt:
 
 
 def content_digest(content: bytes) -> str:
-    """Digest a file's content, apart from the line endings, which git may change."""
-    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:20]
+    """Digest a file's content, apart from the line endings, which git may change, and the way back to an index."""
+    plain = content.replace(b"\r\n", b"\n").replace(_WAY_BACK, _WAY_BACK_GOES_HERE)
+    return hashlib.sha256(plain).hexdigest()[:20]
+
+
+def lead_back(page: Path) -> None:
+    """Give a report's page a link to the index in the folder above. Its digest stays as it is."""
+    if _WAY_BACK_GOES_HERE in (content := page.read_bytes()):
+        write_atomically(page, content.replace(_WAY_BACK_GOES_HERE, _WAY_BACK, 1))
 
 
 def is_ours(out: Path, name: str, receipt: Receipt) -> bool:
@@ -132,7 +150,7 @@ def publish(building: Path, out: Path, receipt: Receipt) -> None:
     with filelock.FileLock(out / LOCK):
         refuse_others_files(out, made)
         claimed = set(read_receipt(out).files)
-        there = {path.relative_to(out).as_posix() for path in [*out.glob(PAGE), *out.glob("*/*")]}
+        there = {path.relative_to(out).as_posix() for path in [*out.glob("*"), *out.glob("*/*")]}
         old = sorted(claimed & there)
         receipt = replace(receipt, files=made, digests=_digests(building, made))
         # Until the last file has moved, both reports' files are ours, so a kill leaves none that looks foreign.

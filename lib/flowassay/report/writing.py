@@ -1,7 +1,6 @@
-"""Writing a run's report, and the page that leads to several."""
+"""Writing a run's report."""
 
 import hashlib
-import re
 import shutil
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,19 +8,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from flowassay.errors import InputError
-from flowassay.inputs.files import in_the_way
 from flowassay.report import publishing, stages
-from flowassay.report.publishing import PAGE, RECEIPT, Receipt, content_digest, read_receipt
+from flowassay.report.publishing import EXTRACT, PAGE, Receipt, read_receipt
 from flowassay.runs.versions import package_version
 from flowassay.storage import store
 from flowassay.work.progress import progress
-
-_SEAL = re.compile(rb"<!-- flowassay index (\w+) -->")
-# The index of flowassay 0.1 has no seal, and is known by its markup.
-_UNSEALED_INDEX = re.compile(
-    rb'<title>flowassay reports</title>\s*<style>.*</style>\s*</head>\s*<body>\s*<main class="alone flowassay">',
-    re.S,
-)
 
 
 def _inputs(run: Path, notebooks: list[Path], metric: str) -> str:
@@ -56,12 +47,15 @@ def write_report(
         return False
     with publishing.building_in(out) as building:
         receipt = _build(run, metric, found, building)
+        if (out.parent / publishing.INDEX_STYLE).exists():
+            publishing.lead_back(building / PAGE)
         publishing.publish(building, out, replace(receipt, inputs=inputs))
     return True
 
 
 def _build(run: Path, metric: str, notebooks: list[Path], folder: Path) -> Receipt:
     with stages.kernel() as execute, ExitStack() as beside:
+        from flowassay.analysis.history import extract_of
         from flowassay.present import browser, page, sentences
         from flowassay.report.tables import HANDOVER, Tables
         from flowassay.runs.details import Details
@@ -81,39 +75,17 @@ def _build(run: Path, metric: str, notebooks: list[Path], folder: Path) -> Recei
         shutil.rmtree(folder / "trials", ignore_errors=True)
         parts = browser.write_data(results, folder)
     tables = Tables(results, folder / "tables")
-    verdict, warnings = (list(tables.read(name, "04_mcnemar")["reason"]) for name in ("decision", "warnings"))
+    decision, warnings = (tables.read(name, "04_mcnemar") for name in ("decision", "warnings"))
+    (folder / EXTRACT).write_bytes(extract_of(results, tables.read("scores", "02_scoring")))
     shutil.rmtree(tables.folder / HANDOVER)
     names = sorted(path.name for path in tables.folder.iterdir())
     chapters = {stages.LAST: executed[stages.LAST]} | executed
     markup = page.render_page(results, chapters, names, parts)
     (folder / PAGE).write_text(markup, encoding="utf-8")
     return Receipt(
-        name=results.study.name, verdict=verdict, warnings=warnings, origin=sentences.origin(results)[0]
+        name=results.study.name,
+        decision=" ".join(decision["decision"]),
+        verdict=list(decision["reason"]),
+        warnings=list(warnings["reason"]),
+        origin=sentences.origin(results)[0],
     )
-
-
-def write_index(folder: Path) -> Path:
-    """Write a page that leads to the verdict of every report in the folder."""
-    from flowassay.present.templates import render
-
-    if read_receipt(folder).files:
-        raise InputError(f"{folder}: this is one report. Name the folder that holds it.")
-    receipts = {path.parent.name: read_receipt(path.parent) for path in sorted(folder.glob(f"*/{RECEIPT}"))}
-    if not receipts:
-        raise InputError(f"{folder}: there is no report in this folder.")
-    content, page = render("reports.html", receipts=receipts).encode(), folder / PAGE
-    if in_the_way(page) and not _is_our_index(page):
-        raise InputError(
-            f"{page}: flowassay did not write this page, or it has been edited, so it is left alone."
-        )
-    content += f"<!-- flowassay index {content_digest(content)} -->".encode()
-    if not page.exists() or page.read_bytes() != content:
-        store.write_atomically(page, content)
-    return page
-
-
-def _is_our_index(page: Path) -> bool:
-    content = page.read_bytes() if page.is_file() and not page.is_symlink() else b""
-    if seal := _SEAL.search(content):
-        return seal[1].decode() == content_digest(content.replace(seal[0], b""))
-    return bool(_UNSEALED_INDEX.search(content))

@@ -235,10 +235,17 @@ class Details(Results):
         """The dates on which trials were sampled, in order."""
 
         def build() -> pd.DataFrame:
-            days = self._facts["day"].dropna().unique()
+            days = self._facts["finished"].dropna().str[:10].unique()
             return pd.DataFrame({"day": sorted(days)}, dtype="str")
 
         return list(self.derived("days", build)["day"])
+
+    @cached_property
+    def stamps(self) -> pd.DataFrame:
+        """A row for each sampled trial: its `arm`, when it `finished`, and a `stamp` that no other sampling repeats."""
+        facts = self._facts[self._facts["origin"] == "sampled"]
+        telling = facts[["case", "repeat", "finished", "seconds", "tokens", "characters"]]
+        return facts[["arm", "finished"]].assign(stamp=pd.util.hash_pandas_object(telling, index=False))
 
     @cached_property
     def unused(self) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from array import array
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.kinds.kind import Assessment, Scorer
 from flowassay.kinds.table import KINDS
-from flowassay.records import Metric, Study, Trial, TrialKey
+from flowassay.records import SPENDING, Metric, Study, Trial, TrialKey
 from flowassay.runs import labels, scoretables, trialtables
 from flowassay.runs.grading import engine_grades, grade_run
 from flowassay.runs.looks import Looks
@@ -134,10 +134,36 @@ class Results:
     @cached_property
     def unedited_scores(self) -> pd.DataFrame:
         """The `scores` of this `version` of the run, whatever a notebook has done to those."""
+        return self.with_spending(self._arbitrated_scores(), self._chosen_spending.values())
+
+    def _arbitrated_scores(self) -> pd.DataFrame:
         scores = self._stored_scores()
         if self.ratings["arbitrated"].any():
             scores = scoretables.with_arbitration(scores, self.ratings)
         return self.marked(scores)
+
+    @property
+    def _chosen_spending(self) -> dict[str, Metric]:
+        """Cost, tokens or seconds is among the `metrics` and the `scores` only while it is the headline."""
+        name = self.chosen_metric
+        return {name: self._spending(name)} if name in SPENDING and name not in self._scored_metrics else {}
+
+    def _spending(self, name: str) -> Metric:
+        if self.trials[name].isna().all():
+            advice = " Give its arms a price, or compare tokens." if name == "cost" else ""
+            raise InputError(f"{self.folder}: no trial has recorded its {name}.{advice}")
+        return SPENDING[name]
+
+    def with_spending(self, scores: pd.DataFrame, metrics: Iterable[Metric]) -> pd.DataFrame:
+        """Add the rows that the `scores` lack for any of these metrics that is the trials' cost, tokens or seconds."""
+        names = [
+            each.name for each in metrics if each.is_spending and not (scores["metric"] == each.name).any()
+        ]
+        if not names:
+            return scores
+        rows = scoretables.spending_table(self.trials, names)
+        rows = scoretables.with_clusters(rows, self.clusters, self.shared_calls)
+        return pd.concat([scores, self.marked(rows) if "look" in scores else rows], ignore_index=True)
 
     @cached_property
     def looks(self) -> Looks:
@@ -155,10 +181,13 @@ class Results:
     @cached_property
     def metrics(self) -> dict[str, Metric]:
         """Every metric that has a value, by its name."""
+        return self._scored_metrics | self._chosen_spending
 
+    @cached_property
+    def _scored_metrics(self) -> dict[str, Metric]:
         def build() -> pd.DataFrame:
             users = {name: scorer.higher_is_better for name, scorer in stored_metrics(self.run).items()}
-            return metrics_table(self.study, self.unedited_scores, users)
+            return metrics_table(self.study, self._arbitrated_scores(), users)
 
         return {
             fields["name"]: Metric(**fields) for fields in self.derived("metrics", build).to_dict("records")
@@ -223,8 +252,9 @@ class Results:
         }
 
     def metric_named(self, name: str) -> Metric:
-        refuse_unknown(name, self.metrics, f"{self.folder}: there is no metric {quote(name)}.")
-        return self.metrics[name]
+        """Find a metric, or else the trials' cost, tokens or seconds. A score with such a name comes first."""
+        refuse_unknown(name, self.metrics | SPENDING, f"{self.folder}: there is no metric {quote(name)}.")
+        return self.metrics.get(name) or self._spending(name)
 
     def arm_named(self, name: str) -> str:
         refuse_unknown(name, self.arms, f"{self.folder}: there is no arm {quote(name)}.")
@@ -250,7 +280,13 @@ class Results:
         """The metric that the study names, or else the first one."""
         if self.study.metric:
             return self.metrics.get(self.study.metric) or Metric(self.study.metric)
-        return next(iter(self.metrics.values()), self.kind.metrics[0] if self.kind else Metric("score"))
+        first = self.kind.metrics[0] if self.kind else Metric("score")
+        return next(iter(self._scored_metrics.values()), first)
+
+    @property
+    def quality(self) -> Metric:
+        """The headline, or the study's own metric where the headline is cost, tokens or seconds."""
+        return self.study_metric if self.metric.is_spending else self.metric
 
     @property
     def success(self) -> Metric | None:

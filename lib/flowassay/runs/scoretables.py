@@ -133,6 +133,17 @@ def _with_errors(study: Study, trials: pd.DataFrame, scores: pd.DataFrame) -> pd
     )
 
 
+def spending_table(trials: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """Give the `trials`' cost, tokens or seconds as rows of scores. What an outage took is no answer's figure."""
+    rows = trials.melt([*KEY, "termination", "error"], names, var_name="metric")
+    failed = rows.pop("termination") == "provider_error"
+    return rows.assign(
+        value=rows["value"].mask(failed),
+        source=pd.Series("measured", rows.index).mask(failed, OUTAGE),
+        reason=rows.pop("error"),
+    )
+
+
 def with_clusters(scores: pd.DataFrame, clusters: dict[str, str], shared_calls: pd.DataFrame) -> pd.DataFrame:
     """Add each row's cluster. Cases that shared a call stand or fall together, so within that arm they are one."""
     codes, cases = scores["case"].factorize()

@@ -32,7 +32,7 @@ def in_batches(trials: Sequence[Trial], doing: str) -> Iterator[list[Trial]]:
 def facts_table(trials: Sequence[Trial]) -> pd.DataFrame:
     """Give a row for each trial, with the `TRIAL_COLUMNS` and what other tables need of every trial.
 
-    Those are its output's `characters`, its `outcome`, its `day`, and whether it `has_calls` to tell of.
+    Those are its output's `characters`, its `outcome`, when it `finished`, and whether it `has_calls` to tell of.
     """
     return pd.concat(map(_facts, in_batches(trials, "Listing")), ignore_index=True)
 
@@ -66,7 +66,7 @@ def _facts(trials: list[Trial]) -> pd.DataFrame:
         [None if each.output is None else len(each.output) for each in trials], float
     )
     table["outcome"] = column(lambda trial: trial.outcome or None)
-    table["day"] = column(lambda trial: trial.finished[:10] if trial.finished else None)
+    table["finished"] = column(lambda trial: trial.finished or None)
     has_request = summed([bool(step.request) for step in steps]) > 0
     return table.assign(
         has_calls=is_sampled | has_request | np.array([bool(each.call) for each in trials], bool)

@@ -1,0 +1,128 @@
+"""The arms of one study over time, laid out for the index. Places across are shares, so text never shrinks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from math import isnan
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from flowassay.analysis.history import NO_CHANGE, NOT_COMPARED, SAME_TRIALS, Point, ReportedRun, over_time
+from flowassay.present import words
+from flowassay.present.colours import arm_colours
+
+HEIGHT = 170
+MOST_LABELS = 3
+# With more arms than this, their intervals would hide the lines.
+MOST_INTERVALS = 6
+
+
+@dataclass(frozen=True)
+class Line:
+    """An arm, with its `points` by the number of their run. `shift` parts it from the others, in pixels."""
+
+    name: str
+    colour: str
+    shift: float
+    points: dict[int, Point]
+
+    @property
+    def drawn(self) -> list[Point]:
+        return [each for each in self.points.values() if each.verdict != SAME_TRIALS and not isnan(each.mean)]
+
+
+class Timeline:
+    """The chart and the table for several `distinct` runs of a study."""
+
+    height = HEIGHT
+
+    def __init__(self, runs: Sequence[ReportedRun]) -> None:
+        self.runs, self.metric = runs, runs[-1].metric
+        if any(run.metric.scale != self.metric.scale for run in runs):
+            self.metric = max((run.metric for run in runs), key=lambda each: each.maximum or np.inf)
+        lines = over_time(runs)
+        # An arm of the newest run has the colour that its report gives it.
+        order = {arm: place for place, arm in enumerate(runs[-1].arms)}
+        lines.sort(key=lambda line: order.get(line[-1].arm, len(order)))
+        colours, gap = arm_colours([line[-1].arm for line in lines]), min(6, 30 / len(lines))
+        self.lines = [
+            Line(
+                _name(line),
+                colours[line[-1].arm],
+                round(gap * (place - (len(lines) - 1) / 2), 1),
+                {point.run: point for point in line},
+            )
+            for place, line in enumerate(lines)
+        ]
+        self.points = [point for line in lines for point in line]
+        self.has_intervals = len(lines) <= MOST_INTERVALS
+        self.ticks = self._ticks()
+        self.labelled = np.unique(np.linspace(0, len(runs) - 1, MOST_LABELS).round().astype(int)).tolist()
+
+    def _ticks(self) -> list[float]:
+        ends = [(each.mean, each.low, each.high)[: 3 if self.has_intervals else 1] for each in self.points]
+        seen = [end for each in ends for end in each if np.isfinite(end)] or [0]
+        least, most = self.metric.scale or (0 if self.metric.is_spending else -np.inf, np.inf)
+        ticks = MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]).tick_values(max(min(seen), least), max(seen))
+        return list(np.unique(np.clip(ticks, least, most)) if max(seen) > min(seen) else [seen[0]])
+
+    def x(self, run: int) -> str:
+        return f"{100 * (run + 0.5) / len(self.runs):.2f}%"
+
+    def y(self, value: float) -> float:
+        low, high = self.ticks[0], self.ticks[-1]
+        return round(HEIGHT * float(np.clip((high - value) / (high - low), 0, 1) if high > low else 0.5), 1)
+
+    def amount(self, value: float) -> str:
+        return words.amount(value, self.metric)
+
+    def when(self, run: int) -> str:
+        """Give a run's day, with its time in UTC if another run has the same day."""
+        made = self.runs[run].extract.made
+        if not made:
+            return "undated"
+        time = datetime.fromisoformat(made)
+        shares_day = sum(each.extract.made[:10] == made[:10] for each in self.runs) > 1
+        return f"{time.day} {time:%b %H:%M}" if shares_day else f"{time.day} {time:%b %Y}"
+
+    def change(self, point: Point) -> str:
+        """Say how a point stands to the one before."""
+        if isnan(point.p):
+            return point.verdict
+        verdict = NO_CHANGE if point.verdict == NO_CHANGE else f"really {point.verdict}"
+        return f"{words.signed(point.difference, self.metric)}, {verdict}"
+
+    def about(self, point: Point) -> str:
+        evidence = "" if isnan(point.p) else f" ({words.p_is(point.p)})"
+        said = f"{point.arm}, {self.when(point.run)}: {self.amount(point.mean)}"
+        return f"{said}. {self.change(point)}{evidence}" if point.verdict else said
+
+    @property
+    def title(self) -> str:
+        lower = "" if self.metric.higher_is_better else " (lower is better)"
+        tested = [each for each in self.points if not isnan(each.p)]
+        real = sum(each.verdict != NO_CHANGE for each in tested)
+        found = words.count(real, "real change") if real else NO_CHANGE
+        runs = words.count(len(self.runs), "run")
+        return f"“{words.label(self.metric)}”{lower} over {runs}: {found if tested else 'no arm could be compared'}."
+
+    @property
+    def notes(self) -> list[str]:
+        """What the reader must know of imports, which bring less with them."""
+        said = {
+            "An imported run is dated by its import.": any(run.extract.is_imported for run in self.runs),
+            "Cases that came with no text are matched by their ids alone.": any(
+                not (case.input or case.setup) for run in self.runs for case in run.study.cases
+            ),
+        }
+        return [text for text, applies in said.items() if applies]
+
+    @property
+    def refusals(self) -> list[str]:
+        return list(dict.fromkeys(each.why for each in self.points if each.verdict == NOT_COMPARED))
+
+
+def _name(line: list[Point]) -> str:
+    name, *former = dict.fromkeys(point.arm for point in reversed(line))
+    return f"{name} (was {', '.join(former)})" if former else name
