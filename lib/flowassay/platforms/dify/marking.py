@@ -13,7 +13,7 @@ from flowassay.platforms.graph import Edge, Node, Workflow
 from flowassay.platforms.reading import as_list
 from flowassay.platforms.reference.style import is_vague
 from flowassay.platforms.rules import Findings, error, warning
-from flowassay.platforms.testing.marking import Marking, NearMiss
+from flowassay.platforms.testing.marking import Conditions, Marking, NearMiss
 
 # These only mark where something starts or ends, so any name serves.
 _MARKERS = ("start", "end", "answer", "iteration-start", "loop-start", "loop-end")
@@ -29,6 +29,7 @@ _DEFAULT_NAMES = (
 )
 _NEAR_OPERATORS = [(">", "≥"), ("<", "≤"), ("=", "≠"), ("is", "is not"), ("contains", "not contains")]
 _NEAR_OPERATORS += [("in", "not in"), ("empty", "not empty"), ("null", "not null")]
+_CONDITIONS = Conditions(("comparison_operator",), "logical_operator", _NEAR_OPERATORS)
 _REFERENCE = re.compile(r"\{\{#[^#]*#\}\}")
 
 
@@ -51,7 +52,7 @@ class DifyMarking(Marking):
         for node in (each for each in self.nodes if each.type == "if-else"):
             cases = as_list(node.params.get("cases")) or [node.params | {"case_id": "true"}]
             for index, case in enumerate(cases):
-                for change, changed in _changed(case):
+                for change, changed in _CONDITIONS.changes(case):
                     export = copy.deepcopy(self.workflow.settings["export"])
                     raw = next(each for each in graph_in(export)["nodes"] if str(at(each, "id")) == node.id)
                     raw["data"]["cases"] = [*cases[:index], changed, *cases[index + 1 :]]
@@ -64,21 +65,6 @@ def _only_passes_on(node: Node) -> bool:
     if node.type == "answer":
         return not _REFERENCE.sub("", str(node.params.get("answer"))).strip()
     return node.type in ("start", "end", "variable-aggregator")
-
-
-def _changed(case: Any) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Give each small change to one case of an if/else, in words and as it is."""
-    tests = as_list(at(case, "conditions"))
-    for index, test in enumerate(tests):
-        before, after, used = tests[:index], tests[index + 1 :], at(test, "comparison_operator")
-        for other in (each for pair in _NEAR_OPERATORS if used in pair for each in pair if each != used):
-            changed = test | {"comparison_operator": other}
-            yield f"uses {quote(other)} for {quote(used)}", case | {"conditions": [*before, changed, *after]}
-        if len(tests) > 1:
-            yield f"drops condition {index + 1}", case | {"conditions": [*before, *after]}
-    if len(tests) > 1:
-        other = "and" if case.get("logical_operator") == "or" else "or"
-        yield f"joins its conditions with {other}", case | {"logical_operator": other}
 
 
 def _swapped(workflow: Workflow, node: Node) -> Workflow:

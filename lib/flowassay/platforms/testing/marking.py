@@ -1,9 +1,14 @@
 """What the rubric asks about a workflow, apart from its tests. A platform with other kinds of node has a subclass."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
+from flowassay.errors import quote
+from flowassay.inputs.jsontext import at
 from flowassay.platforms.graph import Node, Workflow
+from flowassay.platforms.reading import as_list
 from flowassay.platforms.rules import Findings
 from flowassay.platforms.schedules import same_schedule
 from flowassay.platforms.testing.values import address, as_text
@@ -16,6 +21,35 @@ class NearMiss:
     node: str
     change: str
     workflow: Workflow
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How a platform spells a group of conditions.
+
+    `operator` is the path to a condition's operator, and `joiner` the key of "and" or "or". Each pair in `near`
+    has two operators that are easily confused.
+    """
+
+    operator: tuple[str, ...]
+    joiner: str
+    near: list[tuple[str, str]]
+
+    def changes(self, group: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Give each small change to a group, in words and as it is."""
+        tests = as_list(at(group, "conditions"))
+        for index, test in enumerate(tests):
+            before, after, used = tests[:index], tests[index + 1 :], at(test, *self.operator)
+            for other in (each for pair in self.near if used in pair for each in pair if each != used):
+                changed = copy.deepcopy(test)
+                at(changed, *self.operator[:-1])[self.operator[-1]] = other
+                conditions = [*before, changed, *after]
+                yield f"uses {quote(other)} for {quote(used)}", group | {"conditions": conditions}
+            if len(tests) > 1:
+                yield f"drops condition {index + 1}", group | {"conditions": [*before, *after]}
+        if len(tests) > 1:
+            other = "and" if group.get(self.joiner) == "or" else "or"
+            yield f"joins its conditions with {other}", group | {self.joiner: other}
 
 
 class Marking:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import product, takewhile
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
@@ -15,11 +14,11 @@ from flowassay.inputs.jsontext import at
 from flowassay.platforms.graph import Node
 from flowassay.platforms.n8n.engine import triggers
 from flowassay.platforms.n8n.nodes import is_sub_node, short_type
-from flowassay.platforms.reading import as_dict, as_list
+from flowassay.platforms.reading import as_list
 from flowassay.platforms.reference.style import is_vague
 from flowassay.platforms.rules import Findings, error, warning
 from flowassay.platforms.schedules import is_cron, time_zones
-from flowassay.platforms.testing.marking import Marking, NearMiss
+from flowassay.platforms.testing.marking import Conditions, Marking, NearMiss
 from flowassay.platforms.testing.values import as_text
 
 _ONLY_ROUTE = ("noOp", "if", "switch", "filter", "merge", "splitInBatches", "wait")
@@ -32,6 +31,7 @@ _NEAR_OPERATIONS += [
     ("empty", "notEmpty"),
     ("true", "false"),
 ]
+_CONDITIONS = Conditions(("operator", "operation"), "combinator", _NEAR_OPERATIONS)
 _YEAR = 2028
 
 
@@ -68,7 +68,7 @@ class N8nMarking(Marking):
     def near_misses(self) -> Iterator[NearMiss]:
         for node in self.nodes:
             if short_type(node) in ("if", "filter"):
-                for change, conditions in _changed(as_dict(node.params.get("conditions"))):
+                for change, conditions in _CONDITIONS.changes(node.params.get("conditions")):
                     yield NearMiss(node.id, change, self.workflow.with_param(node, "conditions", conditions))
             export = self.workflow.settings["export"]
             if short_type(node) == "if" and (outputs := as_list(at(export, "connections", node.id, "main"))):
@@ -97,21 +97,6 @@ class N8nMarking(Marking):
         return bool(firings) and firings == _firings(
             triggers.crons(wanted), triggers.zone_of(reference.workflow)
         )
-
-
-def _changed(group: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Give each small change to an If's conditions, in words and as it is."""
-    tests = [as_dict(each) for each in as_list(group.get("conditions"))]
-    for index, test in enumerate(tests):
-        before, after, used = tests[:index], tests[index + 1 :], at(test, "operator", "operation")
-        for other in (each for pair in _NEAR_OPERATIONS if used in pair for each in pair if each != used):
-            changed = test | {"operator": test["operator"] | {"operation": other}}
-            yield f"uses {other} for {used}", group | {"conditions": [*before, changed, *after]}
-        if len(tests) > 1:
-            yield f"drops condition {index + 1}", group | {"conditions": [*before, *after]}
-    if len(tests) > 1:
-        other = "and" if group.get("combinator") == "or" else "or"
-        yield f"joins its conditions with {other}", group | {"combinator": other}
 
 
 def _firings(crons: list[str], zone: str) -> set[datetime]:
