@@ -160,4 +160,4 @@ def test_an_interval_stays_within_the_scale(imported):
 
 def test_no_fault_means_no_error(outside, tmp_path):
     run = flowassay.import_results(outside / "chat2workflow", tmp_path / "run", "chat2workflow")
-    assert (run.causes["cause"] == "no fault").sum() == run.table["executable"].sum() > 300
+    assert (run.causes["cause"] == "no fault").sum() == run.table["executable"].sum() == 360

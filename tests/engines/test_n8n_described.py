@@ -29,12 +29,34 @@ def test_an_invented_operation():
     assert finding.code == "unknown-enum-value" and "post" in finding.fix
 
 
-def test_a_node_with_only_its_defaults_lacks_parameters_or_a_file_at_most():
-    for kind, descriptions in installed_descriptions().items():
-        for version in {version for each in descriptions for version in each.versions}:
-            findings = described_findings(n8n([step("it", kind, version)], "go it"))
-            codes = {each.code for each in findings if "do not carry" not in each.message}
-            assert codes <= {"missing-parameter"}, (kind, version)
+# The nodes, with their versions, whose default operation reads a file.
+READS_A_FILE = {
+    "awsTextract": [1],
+    "citrixAdc": [1],
+    "compression": [1, 1.1],
+    "extractFromFile": [1, 1.1],
+    "googleDrive": [3],
+    "mindee": [1, 2, 3],
+    "mistralAi": [1],
+    "readPDF": [1],
+    "spreadsheetFile": [1, 2],
+}
+
+
+def test_a_node_with_only_its_defaults_lacks_parameters_or_the_file_that_it_reads():
+    others = [
+        (kind, version, each.code, each.message)
+        for kind, descriptions in installed_descriptions().items()
+        for version in {version for each in descriptions for version in each.versions}
+        for each in described_findings(n8n([step("it", kind, version)], "go it"))
+        if each.code != "missing-parameter"
+    ]
+    no_file = "refused-setting", 'It needs the file "data", which the items of "go" do not carry.'
+    assert sorted(others) == [
+        (f"n8n-nodes-base.{kind}", version, *no_file)
+        for kind in READS_A_FILE
+        for version in READS_A_FILE[kind]
+    ]
 
 
 def test_real_exports_get_no_error_from_the_descriptions(outside):
