@@ -41,12 +41,12 @@ def test_each_rule_is_declared_once_and_each_reported_code_is_a_rule():
     assert reported | set(declared) <= KINDS["workflow"].rules.keys()
 
 
-def test_only_the_table_and_the_export_arm_import_from_a_platforms_folder():
+def test_only_the_table_imports_from_a_platforms_folder():
     imports = grimp.build_graph("flowassay", cache_dir=None)
     folders = tuple(f"flowassay.platforms.{name}." for name in PLATFORMS)
     inside = {module for module in imports.modules if module.startswith(folders)}
     importers = {each for module in inside for each in imports.find_modules_that_directly_import(module)}
-    assert importers - inside == {"flowassay.platforms.table", "flowassay.kinds.exports"}
+    assert importers - inside == {"flowassay.platforms.table"}
 
 
 def test_the_engine_gives_outputs_effects_and_the_nodes_that_ran():

@@ -1,5 +1,7 @@
 """What a Dify test sets up must be met, and what it overlooks must be said."""
 
+import json
+
 import pytest
 from dify_building import answer, chain, classifier, extractor, iteration, judge, request, run, script, tool
 
@@ -54,18 +56,49 @@ def test_a_when_inside_an_iteration_sees_each_item(tmp_path):
 @pytest.mark.parametrize(
     "test, status",
     [
-        ({"expect": []}, "inconclusive"),
+        ({"expect": []}, "failed"),
         ({"outputs": {"out": "my lamp"}}, "inconclusive"),
-        ({"expect": [], "runs": ["Search"]}, "inconclusive"),
+        ({"expect": [], "runs": ["Search"]}, "failed"),
         ({"runs": ["Search"]}, "passed"),
         ({"expect": [{"service": "tool", "target": "Search"}]}, "passed"),
-        ({"expect": [], "data": {"tool": {"Search": "x"}}}, "passed"),
+        ({"expect": [], "data": {"tool": {"Search": "x"}}}, "failed"),
+        ({"expect": [], "data": {"nodes": {"Search": {"text": "x"}}}}, "failed"),
+        ({"outputs": {"out": "my lamp"}, "data": {"tool": {"Search": "x"}}}, "passed"),
     ],
 )
 def test_a_call_to_a_tool_does_not_pass_unnoticed(tmp_path, test, status):
     verdict = judge(tmp_path, chain(TEXT, tool(), end("start.q")), **HI | test)
     assert verdict.status == status
-    assert ('"Search"' in verdict.text()) == (status != "passed" or "data" in test)
+    assert ('"Search"' in verdict.text()) == (status != "passed")
+
+
+def test_a_tool_that_is_given_made_up_text_is_still_unwanted(tmp_path):
+    app = chain(TEXT, ASK, tool(q="{{#ask.text#}}"), end("start.q"))
+    verdict = judge(tmp_path, app, {"tool": {"Search": "x"}}, **HI, expect=[])
+    assert verdict.reasons == ['"Search": the call to the tool Search was not asked for.']
+
+
+@pytest.mark.parametrize(("ai", "status"), [([], "inconclusive"), ([{"choice": "A"}], "passed")])
+def test_a_tool_that_a_made_up_choice_skipped_is_not_shown_to_be_skipped(tmp_path, ai, status):
+    nodes = [TEXT, classifier("start.q", "A", "B"), tool(), end("start.q")]
+    app = dify(nodes, "start sort:1 end", "sort:2 search end")
+    assert judge(tmp_path, app, {"tool": {"Search": "x"}}, **HI, ai=ai, expect=[]).status == status
+
+
+@pytest.mark.parametrize("method", ["get", "post"])
+def test_a_requests_headers_are_held_to(tmp_path, method):
+    def app(tenant):
+        signed = {"type": "api-key", "config": {"type": "bearer", "api_key": "opensesame"}}
+        sent = request("https://a.example/", method, headers=f"X-Tenant: {tenant}", authorization=signed)
+        return chain(TEXT, sent, end("start.q"))
+
+    headers = {"x-tenant": "acme", "authorization": "Bearer [hidden]"}
+    call = {"service": "http", "target": "https://a.example/", "values": {"method": method.upper()}}
+    test = {"fixtures": {"http": {"https://a.example/": "ok"}}, "expect": [call | {"headers": headers}], **HI}
+    assert judge(tmp_path, app("acme"), **test)
+    text = judge(tmp_path, app("other"), **test).text()
+    assert '"Web": the http to https://a.example/: the header x-tenant is "other"' in text
+    assert json.dumps(headers | {"x-tenant": "other"})[1:-1] in text and "opensesame" not in text
 
 
 @pytest.mark.parametrize("prompt, status", [("Reply to {{#start.q#}}", "passed"), ("Reply", "inconclusive")])

@@ -55,13 +55,13 @@ def test_a_missing_fixture_is_inconclusive(run):
     assert '"Rates" cannot be run here: no fixture has the URL https://rates.example/latest' in printed
 
 
-def test_a_draft_from_pinned_data_needs_only_its_expectations(run, tmp_path):
+def test_a_draft_from_pinned_data_expects_what_the_logic_makes_of_it(run, tmp_path):
     pinned = {"Order": [{"json": {"body": {"id": "A", "total": 10}}}], "Rates": [{"json": {"eur": 2}}]}
     workflow = orders() | {"pinData": pinned | {"Convert": [{"json": {"eur": 999}}]}}
-    run(workflow, None, "--draft")
-    assert 'outputs: {"eur": 20}' in run(workflow, exit=3)
-    printed = run(workflow, (tmp_path / "tests.yaml").read_text() + "  outputs: {eur: 20}\n")
-    assert 'No test took the branch true of "Large", to "Tell"' in printed
+    assert 'No test took the branch true of "Large", to "Tell"' in run(workflow, None, "--draft")
+    assert "outputs:\n    eur: 20\n" in (tmp_path / "tests.yaml").read_text()
+    run(workflow)
+    assert "eur is 5; expected 20" in run(orders("10 / $json.eur"), exit=1)
 
 
 def test_a_fixture_stands_in_for_an_agents_tool(run):

@@ -10,7 +10,9 @@ _EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
 
 @command("test", "WORKFLOW")
 @argument("--tests", "the test file, in YAML or JSON", metavar="FILE", required=True, type=Path)
-@argument("--draft", "write a first test file from the workflow and its pinned data", action="store_true")
+@argument(
+    "--draft", "write a first test file from the pinned data and what the workflow does", action="store_true"
+)
 @argument("--only", "run only this test; may be repeated", metavar="NAME", action="append", default=[])
 @argument("--junit", "write the results as JUnit XML", metavar="FILE", type=Path)
 @argument("--verbose", "show what happened in tests that pass, too", action="store_true")
@@ -32,7 +34,7 @@ def _test(
 
     if draft:
         if only or junit:
-            raise InputError("--draft runs no test, so it takes neither --only nor --junit.")
+            raise InputError("--draft only writes tests, so it takes neither --only nor --junit.")
         print(write_draft(workflow, tests, catalogue))
         return 0
     if not tests.exists():

@@ -10,11 +10,12 @@ from msgspec.structs import asdict, replace
 from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.inputs.schemas import fields_of
 from flowassay.inputs.validation import convert
-from flowassay.platforms.dify.arm.app import DifyApp, ExportKeys
+from flowassay.platforms.table import platform_for
+from flowassay.platforms.unit.testfile import read_workflow
 from flowassay.records import Arm, Case, Model
 from flowassay.study.arms import model_as_given
 from flowassay.study.studyfile import ModelFile, StudyFile
-from flowassay.targets.workflow import APPS
+from flowassay.targets.workflow import APPS, ExportKeys
 
 _FOR_ANY_MODEL = ("temperature", "top_p", "max_tokens")
 
@@ -34,7 +35,9 @@ def with_export(
         key = "prompt" if file.prompt else "constrained"
         raise InputError(f"{where}: {key} would not reach the workflow's nodes. Edit a copy of the export.")
     own = convert(keys, ExportArm, where)
-    app = DifyApp(own, cases, schema and fields_of(schema, schema), path.parent, where)
+    workflow, _ = read_workflow(path.parent / own.workflow, None)
+    fields = schema and fields_of(schema, schema)
+    app = platform_for(workflow.catalogue).as_arm(workflow, own, cases, fields, path.parent, where)
     if file.model and not app.stages:
         raise InputError(f"{where}: no node of the workflow would call {quote(file.model)}. Leave model out.")
     for name in own.nodes:

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from flowassay.platforms.testing.engine import Engine
     from flowassay.platforms.testing.fixtures import Test
     from flowassay.platforms.testing.marking import Marking
+    from flowassay.targets.workflow import App, ExportKeys
 
 
 # These stop a platform from loading the workflow, even on a node that never runs.
@@ -91,6 +92,20 @@ class Platform(ABC):
         from flowassay.platforms.testing.marking import Marking
 
         return Marking(workflow)
+
+    def as_arm(
+        self,
+        workflow: Workflow,
+        keys: "ExportKeys",
+        cases: Sequence[Case],
+        fields: Any,
+        folder: Path,
+        where: str,
+    ) -> "App":
+        """Make an export ready to answer a study's cases. `fields` are those of an answer, if it is a record."""
+        raise InputError(
+            f"{where}: only a Dify export can be an arm, and {folder / keys.workflow} is for {self.catalogue.name}."
+        )
 
     def input_check(self, tests: "list[Test]") -> GraphCheck | None:
         """Give the static check of a workflow against the inputs of these tests, if the platform has one."""

@@ -1,4 +1,4 @@
-"""The table of platforms. Outside a platform's folder, only this and the arm for a Dify export import from it."""
+"""The table of platforms. Outside a platform's folder, only this imports from it."""
 
 from pathlib import Path
 

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from flowassay.endings import CUT_OFF_INSIDE, ending_of
 from flowassay.errors import InputError, quote
-from flowassay.records import Arm, FilePart, NodeRuns, Step, digest
+from flowassay.records import Arm, Case, FilePart, NodeRuns, Step, digest
 from flowassay.targets.calls.redaction import Secrets
+from flowassay.targets.difyform import Wiring
 from flowassay.targets.model.nodes import NodeEndpoint
 from flowassay.targets.target import Ask, Endpoint, Request, Stage, Target
 from flowassay.targets.toolcalls import in_a_thread
@@ -36,15 +37,37 @@ class Outcome:
     kept: dict[str, Any] = field(default_factory=dict)
 
 
+class ExportKeys(Wiring, frozen=True, kw_only=True):
+    """The keys of an arm that names an export. `today` is the date that the workflow sees."""
+
+    workflow: str
+    fixtures: str | dict[str, dict[str, Any]] = {}
+    today: str = ""
+
+
 class App(ABC):
     """A workflow that a platform has made ready to run. Its nodes are known by their titles.
 
-    `stages` has the nodes that call a model, of which the `viewers` are shown a case's files.
+    `stages` has the nodes that call a model, of which the `viewers` are shown a case's files, and
+    `parameters` what the export sets for each. `version` changes with all that can change an answer, apart from
+    the models. `columns` are those that it reads.
     """
 
     secrets: Sequence[str]
     stages: Mapping[str, Stage]
     viewers: Sequence[str]
+    parameters: Mapping[str, dict[str, Any]]
+    version: str
+    columns: list[str]
+
+    @property
+    @abstractmethod
+    def description(self) -> dict[str, str]:
+        """What the report says of the arm."""
+
+    @abstractmethod
+    def cell_files(self, cases: Sequence[Case]) -> dict[str, str]:
+        """Digest, for each case that has any, the files that its cells name in the fixtures or the inputs."""
 
     @abstractmethod
     def require(self) -> None:

@@ -1,5 +1,7 @@
 """Dify's entry in the table of platforms."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from flowassay.inputs.jsontext import at
@@ -10,11 +12,13 @@ from flowassay.platforms.platform import Platform
 from flowassay.platforms.reading import as_list
 from flowassay.platforms.rules import GraphCheck, checks_in
 from flowassay.platforms.schema import Schema, having
+from flowassay.records import Case
 
 if TYPE_CHECKING:
     from flowassay.platforms.testing.engine import Engine
     from flowassay.platforms.testing.fixtures import Test
     from flowassay.platforms.testing.marking import Marking
+    from flowassay.targets.workflow import App, ExportKeys
 
 
 class Dify(Platform):
@@ -30,6 +34,19 @@ class Dify(Platform):
         from flowassay.platforms.dify.engine.running import DifyEngine
 
         return DifyEngine
+
+    def as_arm(
+        self,
+        workflow: Workflow,
+        keys: "ExportKeys",
+        cases: Sequence[Case],
+        fields: Any,
+        folder: Path,
+        where: str,
+    ) -> "App":
+        from flowassay.platforms.dify.arm.app import DifyApp
+
+        return DifyApp(workflow, keys, cases, fields, folder, where)
 
     def input_check(self, tests: "list[Test]") -> GraphCheck:
         from flowassay.platforms.dify.calls import Calls

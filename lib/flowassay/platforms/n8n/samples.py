@@ -50,6 +50,7 @@ def _is_from_outside(node: Node, signs_in: set[str]) -> bool:
     sends = sends and node.params.get("resource", "message") == "message"
     writes = kind in ("postgres", "googleSheets") and operation in _WRITES
     writes = writes or (kind == "postgres" and operation is None)
+    writes = writes or (kind == "airtable" and operation in ("create", "update", "upsert"))
     if node.action == "receive" or sends or writes:
         return False
     is_built_in = node.type.startswith("n8n-nodes-base.")

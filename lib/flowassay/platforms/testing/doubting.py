@@ -62,9 +62,12 @@ def _sure_effects(expected: list[ExpectedEffect], trace: Trace, undecided: list[
         if (doubt := doubts.route.get(name) or doubts.inputs.get(name))
     }
     effects, open_senders = [], {name: doubt for name, doubt in about.items() if name in doubts.route}
+    services = {each.service for each in expected}
     for effect in trace.effects:
         doubt = about.get(effect.node)
-        if doubt and _is_open_effect(effect, expected, doubt):
+        # Whatever it is given, a tool that is surely called is unwanted if the test expects none.
+        is_unwanted = effect.node not in doubts.route and effect.service not in ("http", *services)
+        if doubt and not is_unwanted and _is_open_effect(effect, expected, doubt):
             open_senders[effect.node] = doubt
         else:
             effects.append(effect)

@@ -1,7 +1,7 @@
 """What an engine is: it takes a workflow and a test, and says what happened."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -9,6 +9,8 @@ from typing import Any, Literal
 from flowassay.errors import InputError
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.testing.asking import Writing
+from flowassay.platforms.testing.credentials import Hider
+from flowassay.platforms.testing.fixtures import Data
 from flowassay.platforms.testing.services import Effect, Services
 
 
@@ -114,8 +116,8 @@ class Trace:
     `returned` is the whole of what the node `returned_by` gave: a response's body, or a list of items.
     `unserved` is the node that needed what no stand-in can give. The run ended there, and proves nothing.
     So it is with a failure that made-up data may have caused. `doubts` says what else rests on such data.
-    `writings` are the texts that the test gave as a model's. `unlisted` has the nodes that called a tool which the
-    test does not expect, and whether each has a fixture.
+    `writings` are the texts that the test gave as a model's. `requests` are all those to the web, even if they
+    read or failed.
     """
 
     outputs: dict[str, Any] = field(default_factory=dict)
@@ -131,7 +133,7 @@ class Trace:
     steps: list[Step] = field(default_factory=list)
     doubts: Doubts = field(default_factory=Doubts)
     writings: list[Writing] = field(default_factory=list)
-    unlisted: dict[str, bool] = field(default_factory=dict)
+    requests: list[Effect] = field(default_factory=list)
 
 
 class Engine(ABC):
@@ -181,9 +183,26 @@ class Engine(ABC):
         """Give the nodes that may call a model."""
         return [name for name, node in self.workflow.nodes.items() if node.action == "generate"]
 
+    def reply_behind(self, node: str, items: list[Any]) -> Any:
+        """Give the web's reply from which a node makes these items, or None if it is no plain request."""
+        return None
+
+    def empty_tables(self) -> Data:
+        """Give, as fixtures, the tables to which the workflow adds rows, with the columns that it knows of."""
+        return {}
+
     def secrets(self, environment: dict[str, Any]) -> list[str]:
         """Give the values of what the workflow declares to be secret, in its export and in a test's `environment`."""
         return []
+
+    def hider(self, fixtures: Sequence[Data] = ()) -> Hider:
+        """Give a hider of the credentials in the export, and in the environment that fixtures give it."""
+        workflow, given = self.workflow, [each.get("env", {}) for each in fixtures]
+        declared = [secret for each in [{}, *given] for secret in self.secrets(each)]
+        parameters = [node.params for node in workflow.nodes.values()]
+        return Hider(
+            workflow.settings.get("export"), parameters, given, nodes=workflow.nodes, declared=declared
+        )
 
     @abstractmethod
     def run(self, services: Services) -> Trace:

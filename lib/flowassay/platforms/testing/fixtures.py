@@ -8,6 +8,7 @@ from flowassay.inputs.validation import Strict
 Data = dict[str, dict[str, Any]]
 
 STORES = ("database", "sheet", "crm")
+READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
 class Calls(Strict, frozen=True, kw_only=True):
@@ -36,7 +37,11 @@ class ModelReply(Strict, frozen=True, kw_only=True):
 
 
 class ExpectedEffect(Strict, frozen=True, kw_only=True):
-    """One effect. Its wording is free, apart from `mentions` and LLM text made from `ai_from`."""
+    """One effect. Its wording is free, apart from `mentions` and LLM text made from `ai_from`.
+
+    `document` is the id of a spreadsheet or a base, and `recipient` says where a mail lists its target.
+    Those, `headers` and `attachments` are checked only if they are given.
+    """
 
     service: str
     target: str = ""
@@ -44,6 +49,10 @@ class ExpectedEffect(Strict, frozen=True, kw_only=True):
     values: dict[str, Any] = {}
     mentions: list[str | int | float] = []
     ai_from: list[str | int | float] = []
+    document: str | None = None
+    recipient: Literal["to", "cc", "bcc"] | None = None
+    headers: dict[str, str | int | float | bool | None] = {}
+    attachments: list[str] | None = None
 
 
 class Exchange(Strict, frozen=True, kw_only=True):

@@ -7,11 +7,13 @@ from datetime import datetime
 from typing import Any
 
 from flowassay.errors import quote
+from flowassay.platforms.testing import headers
 from flowassay.platforms.testing.asking import Writing, prompts_behind
 from flowassay.platforms.testing.engine import Trace
-from flowassay.platforms.testing.fixtures import ExpectedEffect, Test
+from flowassay.platforms.testing.fixtures import READING_METHODS, ExpectedEffect, Test
+from flowassay.platforms.testing.masks import same_target, stands_for
 from flowassay.platforms.testing.services import AI_CLOSES, AI_OPENS, Effect
-from flowassay.platforms.testing.values import address, as_text, same
+from flowassay.platforms.testing.values import as_text, same
 
 FREE_TEXT_KEYS = {"mentions", "ai_from"}
 
@@ -38,8 +40,9 @@ class Mismatch:
             return f"{_describe(actual)} was not asked for"
         assert expected
         about = expected.values or expected.mentions
+        is_read = expected.values.get("method") in READING_METHODS
         change = f" (a row {expected.change})" if expected.change != "added" else ""
-        change += " by a request that writes" if expected.service == "http" else ""
+        change += " by a request that writes" if expected.service == "http" and not is_read else ""
         wanted = f"; expected {quote(about, 120)}" if about else ""
         return f"nothing reached {expected.service} {expected.target}{change}{wanted}"
 
@@ -89,18 +92,28 @@ def wrong_outputs(test: Test, trace: Trace) -> Iterator[str]:
 
 
 def _same_place(expected: ExpectedEffect, effect: Effect) -> bool:
-    return expected.service == effect.service and address(expected.target) == address(effect.target)
+    return expected.service == effect.service and same_target(expected.target, effect.target)
 
 
 def _describe(effect: Effect) -> str:
     if effect.stored:
         return f"the row {quote(effect.values, 100)} {effect.change} in {effect.service} {effect.target[:80]}"
+    if effect.service in ("tool", "agent"):
+        return f"the call to the {effect.service} {effect.target[:80]}"
     return f"the {effect.service} to {effect.target[:80] or 'nobody'}"
 
 
 def _differences(expected: ExpectedEffect, effect: Effect, writings: Sequence[Writing]) -> Iterator[str]:
     if expected.change != effect.change:
         yield f"expected a row to be {expected.change}"
+    if expected.document not in (None, effect.document):
+        yield f"the document is {quote(effect.document, 200)}; expected {quote(expected.document, 200)}"
+    if expected.recipient not in (None, effect.recipient):
+        yield f"the recipient is under {effect.recipient or 'no heading'}; expected {expected.recipient}"
+    if expected.attachments is not None and sorted(expected.attachments) != sorted(effect.attachments):
+        listed = quote(list(effect.attachments), 200), quote(expected.attachments, 200)
+        yield f"the attachments are {listed[0]}; expected {listed[1]}"
+    yield from headers.differences(expected.headers, effect.headers)
     yield from _value_differences(
         expected.values, effect.values, "", writings, needs_keys=effect.service == "http"
     )
@@ -127,8 +140,19 @@ def _value_differences(
             yield from _text_differences(name, as_text(value), mentions, ai_from, writings)
         elif wanted and isinstance(wanted, dict) and isinstance(value, dict):
             yield from _value_differences(wanted, value, f"{name}.", writings, needs_keys)
-        elif not (same(wanted, value) or _same_moment(wanted, value)) or (needs_keys and key not in actual):
+        elif not (_is_equal(wanted, value) or _same_moment(wanted, value)) or (
+            needs_keys and key not in actual
+        ):
             yield f"{name} is {quote(value) if key in actual else 'missing'}; expected {quote(wanted)}"
+
+
+def _is_equal(wanted: Any, value: Any) -> bool:
+    """Tell whether a value is the wanted one, with secrets where that has masks."""
+    if isinstance(wanted, dict) and isinstance(value, dict):
+        return wanted.keys() == value.keys() and all(_is_equal(wanted[key], value[key]) for key in value)
+    if isinstance(wanted, list) and isinstance(value, list):
+        return len(wanted) == len(value) and all(map(_is_equal, wanted, value))
+    return same(wanted, value) or stands_for(wanted, value)
 
 
 def _same_moment(first: Any, second: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from flowassay.errors import quote
 from flowassay.platforms.reading import as_dict, as_list
 from flowassay.platforms.testing.asking import Asking, Question, fits
-from flowassay.platforms.testing.fixtures import Calls, Data, Test
+from flowassay.platforms.testing.fixtures import READING_METHODS, Calls, Data, Test
 from flowassay.platforms.testing.values import (
     NodeFailure,
     Outage,
@@ -26,7 +26,10 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Effect:
-    """Something sent, or a difference between a table's first and last state."""
+    """Something sent, or a difference between a table's first and last state.
+
+    The last four fields are as in an expected effect. `headers` may hold secrets, so they are never printed.
+    """
 
     service: str
     target: str
@@ -36,15 +39,27 @@ class Effect:
     change: str = "added"
     stored: bool = False
     altered: frozenset[str] = frozenset()
+    document: str = ""
+    recipient: str = ""
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    attachments: tuple[str, ...] = ()
+
+    @property
+    def only_reads(self) -> bool:
+        return self.service == "http" and self.values.get("method") in READING_METHODS
 
 
 @dataclass
 class Slot:
-    """A table's row, as it was and as it is, with the node that last wrote it."""
+    """A table's row, as it was and as it is, with the node that last wrote it and the document that it named."""
 
     before: Row | None
     after: Row | None
     node: str = ""
+    document: str = ""
+
+    def write(self, row: Row | None, node: str, document: str = "") -> None:
+        self.after, self.node, self.document = row, node, document
 
 
 @dataclass
@@ -53,7 +68,8 @@ class Services:
 
     If `complete`, the fixtures are all that exists, so a call to anything else is the workflow's fault.
     Otherwise such a call lacks a fixture, and the test is inconclusive. The files that a test names are in `folder`.
-    `caller` has the names of the node that is calling, with its id first.
+    `caller` has the names of the node that is calling, with its id first. `requests` are all those to the web,
+    even if they read or fail.
     """
 
     test: Test
@@ -62,6 +78,7 @@ class Services:
     complete: bool = True
     folder: Path | None = None
     sent: list[Effect] = field(default_factory=list)
+    requests: list[Effect] = field(default_factory=list)
     struck: list[Calls] = field(default_factory=list)
     caller: tuple[str, ...] = ("",)
     asking: Asking = field(default_factory=Asking)
@@ -148,7 +165,7 @@ class Services:
             raise WorkflowFault(f"there is no mode {quote(mode)}")
         slots = [] if mode == "insert" else self._matching(service, target, where)
         for slot in slots:
-            slot.after, slot.node = None if mode == "delete" else {**(slot.after or {}), **values}, node
+            slot.write(None if mode == "delete" else {**(slot.after or {}), **values}, node)
         if mode == "insert" or (mode == "upsert" and not slots):
             row = values if mode == "insert" else where | values
             self.slots(service, target).append(Slot(None, row, node))
@@ -190,6 +207,9 @@ class Services:
 
 
 def _changes(service: str, target: str, slots: list[Slot]) -> Iterator[Effect]:
+    def effect(slot: Slot, row: Row, change: str, altered: frozenset[str] = frozenset()) -> Effect:
+        return Effect(service, target, row, slot.node, "", change, True, altered, slot.document)
+
     removed = [slot for slot in slots if slot.before is not None and slot.after is None]
     for slot in slots:
         if slot.after is None:
@@ -204,10 +224,10 @@ def _changes(service: str, target: str, slots: list[Slot]) -> Iterator[Effect]:
                 removed.remove(replaced[0])
                 before = replaced[0].before
         if before is None:
-            yield Effect(service, target, slot.after, slot.node, stored=True)
+            yield effect(slot, slot.after, "added")
             continue
         altered = {key for key in before | slot.after if not same(before.get(key), slot.after.get(key))}
         if altered:
-            yield Effect(service, target, slot.after, slot.node, "", "changed", True, frozenset(altered))
+            yield effect(slot, slot.after, "changed", frozenset(altered))
     for slot in removed:
-        yield Effect(service, target, slot.before or {}, slot.node, change="removed", stored=True)
+        yield effect(slot, slot.before or {}, "removed")

@@ -93,7 +93,7 @@ def ambiguous_texts(result: TestResult) -> Iterator[str]:
 def without_effects(result: TestResult) -> TestResult:
     """Give the result of a test that says nothing of effects. Only a request with no fixture then stays open."""
     trace = result.trace
-    unknown = [each for each in trace.effects if each.node in trace.doubts.made_up]
+    unknown = [each for each in trace.effects if each.service == "http" and each.node in trace.doubts.made_up]
     undecided = [each for each in result.undecided if each.what != SENT]
     undecided += [
         Undecided("A request that the test does not expect", Doubt(each.node)) for each in unknown[:1]
@@ -133,7 +133,7 @@ class Suite:
             trace = engine.run(
                 services := Services(test, self.fixtures, self.labels, self.complete, self.folder)
             )
-            trace.writings = services.asking.writings
+            trace.writings, trace.requests = services.asking.writings, services.requests
             if trace.unserved:
                 # A reply that was made up for want of a fitting one may be why the run could not go on.
                 guessed = any(each.node in trace.doubts.made_up for each in services.asking.questions)

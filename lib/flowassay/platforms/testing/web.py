@@ -3,13 +3,16 @@
 import json
 from dataclasses import dataclass, field
 from email import message_from_bytes, policy
+from email.message import Message
 from functools import cached_property
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, urlsplit
 
 from flowassay.inputs.jsontext import parse_json
 from flowassay.platforms.reading import as_dict
+from flowassay.platforms.testing.masks import same_target
 from flowassay.platforms.testing.services import Effect, Services
+from flowassay.platforms.testing.values import as_text
 
 
 @dataclass(frozen=True)
@@ -31,14 +34,22 @@ class Request:
         return dict(parse_qsl(self.parts.query, keep_blank_values=True))
 
     @cached_property
+    def form(self) -> list[Message] | None:
+        """Give the fields and files of a multipart form, if the content is one."""
+        kind = self.headers.get("content-type", "")
+        if not kind.startswith("multipart/form-data"):
+            return None
+        whole = message_from_bytes(f"content-type: {kind}\n\n".encode() + self.content, policy=policy.HTTP)
+        return list(whole.walk())
+
+    @cached_property
     def body(self) -> Any:
         """Give the content as a server would read it: JSON, a form's fields, or text."""
         kind, text = self.headers.get("content-type", ""), self.content.decode(errors="replace")
-        if kind.startswith("multipart/form-data"):
-            form = message_from_bytes(f"content-type: {kind}\n\n".encode() + self.content, policy=policy.HTTP)
+        if self.form is not None:
             return {
                 part.get_param("name", header="content-disposition"): content.decode(errors="replace")
-                for part in form.walk()
+                for part in self.form
                 if isinstance(content := part.get_payload(decode=True), bytes)
             }
         try:
@@ -58,19 +69,33 @@ def fixture_for(services: Services, request: Request) -> tuple[bool, Any]:
 
 
 def serve(services: Services, request: Request) -> Any:
-    """Give the reply's body. A request that writes is an effect, and needs no fixture."""
+    """Give the reply's body. A request that writes is an effect, and needs no fixture.
+
+    One that reads is an effect only in a test that expects a read of its URL, whatever the query.
+    """
+    effect = _effect_of(request)
+    services.requests.append(effect)
     services.reach("http", request.url, {"url": request.url, "body": request.body})
     known, reply = fixture_for(services, request)
-    if request.method in ("GET", "HEAD", "OPTIONS"):
-        if not known:
-            raise services.lacks(f"URL {request.url[:200]}")
-        return reply
+    if effect.only_reads and not known:
+        raise services.lacks(f"URL {request.url[:200]}")
+    if not effect.only_reads or any(
+        (each.service, each.values.get("method")) == ("http", request.method)
+        and same_target(each.target.partition("?")[0], request.url.partition("?")[0])
+        for each in services.test.expect
+    ):
+        services.sent.append(effect)
+    return reply if known else {}
+
+
+def _effect_of(request: Request) -> Effect:
     text = "" if isinstance(request.body, dict) else request.content.decode(errors="replace")
     values = as_dict(request.body) | {"method": request.method}
     if isinstance(request.body, list) or "method" in as_dict(request.body):
         values["body"] = request.body
-    services.sent.append(Effect("http", request.url, values, request.node, text))
-    return reply if known else {}
+    files = tuple(name for part in request.form or () if (name := part.get_filename()))
+    headers = {name: as_text(value) for name, value in request.headers.items()}
+    return Effect("http", request.url, values, request.node, text, headers=headers, attachments=files)
 
 
 def encoded(body: Any) -> tuple[str, str]:

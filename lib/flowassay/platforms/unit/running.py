@@ -4,16 +4,20 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from flowassay.errors import InputError, quote, refuse_unknown
+from flowassay.platforms.graph import Workflow
 from flowassay.platforms.table import platform_for
+from flowassay.platforms.testing.credentials import Hider
+from flowassay.platforms.testing.engine import Engine
+from flowassay.platforms.testing.headers import secrets_in
 from flowassay.platforms.testing.suite import Suite, without_effects
 from flowassay.platforms.unit.coverage import Coverage, coverage_of
-from flowassay.platforms.unit.credentials import Hider, hider_for
 from flowassay.platforms.unit.testfile import folder_of, read_tests, read_workflow
 from flowassay.platforms.unit.verdicts import Status, Verdict, printable, verdict_of
 
@@ -65,6 +69,12 @@ class Results:
         return "\n".join([*(each.text() for each in self.verdicts), self.summary()])
 
 
+def engine_for(workflow: Workflow, path: str | Path) -> type[Engine]:
+    if (engine := platform_for(workflow.catalogue).engine) is None:
+        raise InputError(f"{path}: there is no engine for {workflow.catalogue.name}. Use `flowassay check`.")
+    return engine
+
+
 def list_tests(workflow: str | Path, tests: Tests, catalogue: str | Path | None = None) -> list[str]:
     """Give the names of a workflow's tests, once they are found usable. This needs no engine."""
     return [test.name for test in read_tests(tests, read_workflow(Path(workflow), catalogue)[0]).tests]
@@ -89,15 +99,13 @@ def run_tests(
     chosen = [only] if isinstance(only, str) else list(only)
     for name in chosen:
         refuse_unknown(name, [test.name for test in file.tests], f"There is no test {quote(name)}.")
-    engine = platform_for(graph.catalogue).engine
-    if engine is None:
-        raise InputError(f"{workflow}: there is no engine for {check.platform}. Use `flowassay check`.")
+    engine = engine_for(graph, workflow)
     engine.require()
     runnable = [replace(test, expect=test.expect or []) for test in file.tests]
     suite = Suite(
         [*runnable], file.fixtures, graph.catalogue, engine, complete=False, folder=folder_of(tests)
     )
-    hider, verdicts = hider_for(graph, [file.fixtures, *(test.data for test in file.tests)]), []
+    hider, verdicts = engine(graph).hider([file.fixtures, *(test.data for test in file.tests)]), []
     for test, as_run in zip(file.tests, runnable, strict=True):
         if not chosen or test.name in chosen:
             start = time.perf_counter()
@@ -105,8 +113,14 @@ def run_tests(
             if test.expect is None and engine.asks_by_post:
                 result = without_effects(result)
             verdict = verdict_of(test, result, graph, time.perf_counter() - start)
+            effects = (
+                [each.headers for each in test.expect or []],
+                [each.headers for each in result.trace.requests],
+            )
+            for headers in chain([test.headers], *effects):
+                hider.declare(secrets_in(headers))
             for lines in (verdict.reasons, verdict.notes, verdict.observed):
-                lines[:] = map(hider.without_declared, lines)
+                lines[:] = map(hider.masking().without_declared, lines)
             verdicts.append(verdict)
             if progress:
                 progress(verdicts[-1])

@@ -22,6 +22,12 @@ from flowassay.platforms.testing.values import address
 
 _CHANGED = (*STORES, "http", "approval", "message", "email", "ticket")
 _ONLY_HELD = ("nodes", "ids", "vars", "env", "conversation")
+_ONLY_OF = {
+    "document": ("sheet", "crm"),
+    "recipient": ("email", "approval"),
+    "headers": ("http", "email", "approval"),
+    "attachments": ("http", "email", "approval"),
+}
 # With one of these, the graph is not all that the file holds.
 _UNREADABLE = ("wrong-shape", "duplicate-id")
 
@@ -143,6 +149,9 @@ def _problems(file: TestFile, workflow: Workflow) -> Iterator[str]:
         for name, wanted in _parts(test.outputs):
             yield from _text_problems(wanted, f"{place}.outputs{name}")
         for index, effect in enumerate(test.expect or []):
+            for key, owners in _ONLY_OF.items():
+                if getattr(effect, key) not in (None, {}) and effect.service not in owners:
+                    yield f"{place}.expect[{index}].{key}: only an effect of {' or '.join(owners)} has this."
             facts = {key: getattr(effect, key) for key in FREE_TEXT_KEYS if getattr(effect, key)}
             yield from _text_problems(facts, f"{place}.expect[{index}]")
             for name, wanted in _parts(effect.values):

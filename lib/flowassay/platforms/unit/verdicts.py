@@ -10,10 +10,11 @@ from flowassay.platforms.graph import Workflow, closure
 from flowassay.platforms.testing.doubting import Undecided
 from flowassay.platforms.testing.engine import Stop, Trace
 from flowassay.platforms.testing.matching import Mismatch
-from flowassay.platforms.testing.services import AI_OPENS, Effect
+from flowassay.platforms.testing.services import AI_OPENS
 from flowassay.platforms.testing.suite import TestResult, ambiguous_texts
 from flowassay.platforms.testing.values import as_text
 from flowassay.platforms.unit.coverage import branches_of
+from flowassay.platforms.unit.expectations import as_expected, outputs_of
 from flowassay.platforms.unit.testfile import UnitTest
 
 Status = Literal["passed", "failed", "inconclusive"]
@@ -71,7 +72,7 @@ def verdict_of(test: UnitTest, result: TestResult, workflow: Workflow, seconds: 
         status = "inconclusive"
         reasons = ["The test expects nothing. Give it outputs, or `expect: []` if nothing should be sent."]
     observed = list(_observed(result.trace, workflow))
-    notes = _first(list(_notes(test, result.trace, workflow)))
+    notes = _first(list(_notes(result.trace, workflow)))
     return Verdict(test.name, status, reasons, observed, seconds, result.trace, notes)
 
 
@@ -83,13 +84,14 @@ def _open_points(test: UnitTest, result: TestResult, workflow: Workflow) -> Iter
     yield from (f"{each.what} rests on {trace.doubts.described(each.doubt, workflow)}." for each in undecided)
     if undecided and not result.idle:
         yield "Give that under ai or fixtures."
-    awaited = {node for name in test.runs for node in _meant(name, workflow)} if test.expect is None else ()
-    for name, has_fixture in trace.unlisted.items():
-        if not has_fixture and name not in awaited:
-            yield (
-                f"{workflow.named(name)} made a call that the test does not expect. "
-                "List it under expect, or give it a fixture if it only reads."
-            )
+    if test.expect is None:
+        awaited = {node for name in test.runs for node in _meant(name, workflow)}
+        for name in dict.fromkeys(each.node for each in trace.effects if each.service in ("tool", "agent")):
+            if name in trace.doubts.made_up and name not in awaited:
+                yield (
+                    f"{workflow.named(name)} made a call that the test does not expect. "
+                    "List it under expect, or give it a fixture."
+                )
     for text in ambiguous_texts(result):
         yield (
             f"The text {quote(text)} answered several prompts, so ai_from cannot tell which it was made from. "
@@ -97,14 +99,11 @@ def _open_points(test: UnitTest, result: TestResult, workflow: Workflow) -> Iter
         )
 
 
-def _notes(test: UnitTest, trace: Trace, workflow: Workflow) -> Iterator[str]:
+def _notes(trace: Trace, workflow: Workflow) -> Iterator[str]:
     handled = Counter((step.node, step.error) for step in trace.steps if step.status == "handled")
     for (name, error), count in handled.items():
         times = f" {count} times" if count > 1 else ""
         yield f"handled: {workflow.named(name)} failed{times}: {' '.join(error.split())[:_LONGEST_VALUE]}"
-    for name, has_fixture in trace.unlisted.items():
-        if has_fixture and test.expect is not None:
-            yield f"not checked: the call of {workflow.named(name)}, which has a fixture and so counts as a read"
 
 
 def _failures(test: UnitTest, result: TestResult, workflow: Workflow) -> Iterator[str]:
@@ -123,6 +122,8 @@ def _failures(test: UnitTest, result: TestResult, workflow: Workflow) -> Iterato
     yield from (f"The run ended at {last}, and {each}." for each in result.mismatches if not each.actual)
     source = workflow.named(trace.returned_by) if trace.returned_by else last
     why = _decisions(_skipped_sources(trace, workflow), trace, workflow) if result.wrong_outputs else ""
+    if result.wrong_outputs and trace.returned_by in workflow.starts and trace.ran[1:]:
+        why = " It answers at once, so its caller gets nothing from the other nodes."
     yield from (f"{source} returned the wrong thing: {each}.{why}" for each in result.wrong_outputs)
     for name in test.runs:
         if (meant := _meant(name, workflow)).isdisjoint({*ran, *open_route}):
@@ -212,18 +213,11 @@ def _observed(trace: Trace, workflow: Workflow) -> Iterator[str]:
         yield f"made up for {_who(name, workflow) if name else 'the workflow'}: {what}"
     if trace.effects:
         yield "effects:"
-        yield from _first([f"  - {_shown(_as_expected(effect))}" for effect in trace.effects])
+        yield from _first([f"  - {_shown(as_expected(effect))}" for effect in trace.effects])
     if trace.status is not None:
         yield f"status: {trace.status}"
-    is_several = isinstance(trace.returned, list) and len(trace.returned) > 1
-    if not trace.unserved and (outputs := trace.returned if is_several else trace.outputs):
+    if not trace.unserved and (outputs := outputs_of(trace)):
         yield f"outputs: {_shown(outputs)}"
-
-
-def _as_expected(effect: Effect) -> dict[str, Any]:
-    change = effect.change if effect.change != "added" else ""
-    parts = {"change": change, "values": effect.values, "mentions": [effect.text] if effect.text else []}
-    return {"service": effect.service, "target": effect.target} | {k: v for k, v in parts.items() if v}
 
 
 def _shown(value: Any) -> str:

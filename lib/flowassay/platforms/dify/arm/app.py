@@ -24,18 +24,17 @@ from flowassay.platforms.dify.engine.export import MODELS
 from flowassay.platforms.dify.engine.inputs import start_inputs
 from flowassay.platforms.dify.engine.jobs import Job
 from flowassay.platforms.dify.engine.running import DifyEngine
+from flowassay.platforms.graph import Workflow
 from flowassay.platforms.testing.engine import ModelAnswer, ModelCall
-from flowassay.platforms.testing.fixtures import Data, Test
+from flowassay.platforms.testing.fixtures import Test
 from flowassay.platforms.testing.services import Services
 from flowassay.platforms.testing.values import WorkflowFault, as_text
-from flowassay.platforms.unit.credentials import hider_for
-from flowassay.platforms.unit.testfile import read_workflow
 from flowassay.records import Case, FilePart, digest
 from flowassay.storage.blobs import digest_of
-from flowassay.targets.difyform import Wiring, refuse_variables
+from flowassay.targets.difyform import refuse_variables
 from flowassay.targets.systems import history_of, input_of
 from flowassay.targets.target import BEGAN, KEPT, Request
-from flowassay.targets.workflow import App, CallModel, Outcome
+from flowassay.targets.workflow import App, CallModel, ExportKeys, Outcome
 
 _LIKE_A_KEY = re.compile(r"(?s)(?=.*\d)(?=.*[A-Za-z]).*|\S{20,}")
 _FOR_THE_EDITOR = re.compile(r"selected|desc|width|height|isIn\w+|iteration_id|loop_id|_.*")
@@ -44,30 +43,20 @@ _TOO_LONG = (
 )
 
 
-class ExportKeys(Wiring, frozen=True, kw_only=True):
-    """The keys of an arm that names an export. `today` is the date that the workflow sees."""
-
-    workflow: str
-    fixtures: str | Data = {}
-    today: str = ""
-
-
 class DifyApp(App):
-    """Refuses, as it is made, whatever would keep a case from a true answer.
-
-    `version` changes with all that can change an answer, apart from the models. `columns` are those that it reads.
-    """
+    """Refuses, as it is made, whatever would keep a case from a true answer."""
 
     def __init__(
-        self, keys: ExportKeys, cases: Sequence[Case], fields: Any, folder: Path, where: str
+        self,
+        workflow: Workflow,
+        keys: ExportKeys,
+        cases: Sequence[Case],
+        fields: Any,
+        folder: Path,
+        where: str,
     ) -> None:
         self._keys, self._fields, self._folder = keys, list(fields or ()), folder
         path = folder / keys.workflow
-        workflow, check = read_workflow(path, None)
-        if check.platform != "dify":
-            raise InputError(
-                f"{where}: only a Dify export can be an arm, and {path} is for {check.platform}."
-            )
         self._engine = DifyEngine(workflow)
         export = self._engine.export
         if not (starts := export.of_kind("start")):
@@ -178,7 +167,7 @@ class DifyApp(App):
 
     def _find_secrets(self, cases: Sequence[Case]) -> None:
         """What the cases themselves hold is in the run already, and hiding it would spoil the answers."""
-        self._hider = hider_for(self._engine.workflow, [self._fixtures])
+        self._hider = self._engine.hider([self._fixtures])
         given = self._fixtures.get("env", {})
         declared = self._engine.secrets(given)
         keys = filter(_LIKE_A_KEY.fullmatch, self._hider.known)
@@ -216,7 +205,6 @@ class DifyApp(App):
         return digest(json.loads(json.dumps([graph, wired])))  # YAML can have keys that are not text.
 
     def cell_files(self, cases: Sequence[Case]) -> dict[str, str]:
-        """Digest, for each case that has any, the files that its cells name in the fixtures or the inputs."""
         found = {}
         places = [
             (each, folder, set(strings_in(each)))
@@ -235,7 +223,6 @@ class DifyApp(App):
 
     @property
     def description(self) -> dict[str, str]:
-        """What the report says of the arm."""
         path = Path(self._keys.workflow)
         unsent = dict.fromkeys(name for each in self._settings.values() for name in each.unsent)
         said = {

@@ -11,9 +11,9 @@ from flowassay.platforms.dify.arm.wiring import answer_in
 from flowassay.platforms.dify.engine.export import CONTAINERS, MODELS, SERVICES, Data
 from flowassay.platforms.dify.engine.running import DifyEngine
 from flowassay.platforms.graph import closure
+from flowassay.platforms.testing.credentials import Hider
 from flowassay.platforms.testing.engine import Step, Stop, Trace
 from flowassay.platforms.testing.values import as_text
-from flowassay.platforms.unit.credentials import Hider
 from flowassay.records import NodeRuns
 from flowassay.targets.difyform import Wiring
 from flowassay.targets.workflow import Outcome

@@ -40,7 +40,7 @@ _cores = threading.BoundedSemaphore(os.cpu_count() or 1)
 class StandIns:
     """`invented` has, for each node, what was made up in each of its calls. `cut` is why the run was ended.
 
-    `unloadable` are the nodes whose script failed before it was given anything. `unlisted` is as in a trace.
+    `unloadable` are the nodes whose script failed before it was given anything.
     """
 
     def __init__(
@@ -51,7 +51,6 @@ class StandIns:
         self.invented: dict[str, list[Invention | None]] = defaultdict(list)
         self.struck: set[str] = set()
         self.unloadable: set[str] = set()
-        self.unlisted: dict[str, bool] = {}
         self.cut: WorkflowFault | Unserved | None = None
         self.node = ""
         self._script_times: list[float] = []
@@ -129,7 +128,7 @@ class StandIns:
         if kind in TRIGGERS:
             given = given or [self.services.test.input]
         if service:
-            self._note_call(service, names, call["inputs"], bool(given))
+            self._note_call(service, names, call["inputs"])
         if service == "knowledge" and given and name not in self.job.pinned:
             return {"outputs": {"result": self._search(given)}, "branch": "source"}
         if not given and not service:
@@ -154,15 +153,19 @@ class StandIns:
         self.invented[self.node].append(None)
         return found
 
-    def _note_call(self, service: str, names: list[str], inputs: Data, has_fixture: bool) -> None:
-        """Nothing says whether a tool only reads. So its call is an effect only in a test that expects one."""
+    def _note_call(self, service: str, names: list[str], inputs: Data) -> None:
+        """Nothing says whether a tool only reads, so its call is an effect.
+
+        A search is one only in a test that expects it. So is any call in a study, whose tasks cannot know which
+        tools an answer will choose.
+        """
         for each in names:
             self.services.reach(service, each, inputs)
         expected = {address(each.target) for each in self.services.test.expect if each.service == service}
         if target := next((each for each in names if address(each) in expected), None):
             self.services.sent.append(Effect(service, target, inputs, self.node))
-        elif service != "knowledge" and self.node not in self.job.pinned:
-            self.unlisted[self.node] = has_fixture
+        elif service != "knowledge" and not self.services.complete:
+            self.services.sent.append(Effect(service, self.workflow.title(self.node), inputs, self.node))
 
     def _made_up(self, service: str | None) -> Any:
         text = f"⟦made-up result of {self.workflow.title(self.node)}⟧"

@@ -15,6 +15,7 @@ from flowassay.platforms.dify.engine.jobs import Job
 from flowassay.platforms.dify.engine.standins import StandIns
 from flowassay.platforms.rules import checks_in
 from flowassay.platforms.testing.engine import Doubt, Step, Stop, Trace
+from flowassay.platforms.testing.fixtures import READING_METHODS
 from flowassay.platforms.testing.values import Unserved
 from flowassay.platforms.testing.worker import Message
 
@@ -34,7 +35,6 @@ class Tracer:
         self.trace = Trace(
             effects=standins.model.spelled_out(job.services.effects()),
             doubts=self.follower.doubts,
-            unlisted=standins.unlisted,
         )
 
     def trace_of(self, result: Message) -> Trace:
@@ -133,10 +133,16 @@ class Tracer:
         return {"answer": turns[-1]["answer"]} | answers | {key: each for key, each in others.items() if each}
 
     def _senders(self) -> Iterator[str]:
-        expected = {each.service for each in self.job.test.expect}
+        expect = self.job.test.expect
+        services = {each.service for each in expect} | (
+            set() if self.job.services.complete else {"tool", "agent"}
+        )
+        ignored = [
+            each for each in READING_METHODS if all(one.values.get("method") != each for one in expect)
+        ]
         for name, node in self.export.nodes.items():
-            only_reads = str(node.get("method")).upper() in ("GET", "HEAD", "OPTIONS")
-            if SERVICES.get(node["type"]) in expected or (node["type"] == "http-request" and not only_reads):
+            is_request = node["type"] == "http-request" and str(node.get("method")).upper() not in ignored
+            if is_request or SERVICES.get(node["type"]) in services:
                 yield name
 
     def _withheld(self) -> Iterator[tuple[str, bool]]:

@@ -29,8 +29,7 @@ def serve(services: Services, request: Request, names: dict[str, str]) -> Any:
     if request.method == "GET":
         return table.shown(table.find(record)) if record else {"records": table.search(request)}
     if request.method == "DELETE":
-        slot = table.find(record)
-        slot.after, slot.node = None, request.node
+        table.find(record).write(None, request.node, base)
         return {"id": record, "deleted": True}
     changes = [as_dict(each) for each in as_list(body.get("records", [body | {"id": record}]))]
     merging = as_list(at(body, "performUpsert", "fieldsToMergeOn"))
@@ -42,7 +41,7 @@ def serve(services: Services, request: Request, names: dict[str, str]) -> Any:
             if request.method == "POST" or merging
             else table.find(change.get("id"))
         )
-        slot.after, slot.node = {**as_dict(slot.after), **fields}, request.node
+        slot.write({**as_dict(slot.after), **fields}, request.node, base)
         written.append(table.shown(slot))
     return {"records": written} if "records" in body else written[0]
 

@@ -4,7 +4,7 @@ import base64
 import html
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from email import message_from_bytes, policy
 from email.utils import getaddresses
 from typing import Any
@@ -36,8 +36,11 @@ class Messages:
 
     def mail(self, node: str, raw: bytes) -> dict[str, Any]:
         message = message_from_bytes(raw, policy=policy.default)
-        listed = [str(each) for header in ("to", "cc", "bcc") for each in message.get_all(header, [])]
-        recipients = list(dict.fromkeys(each for _, each in getaddresses(listed) if each))
+        recipients: dict[str, str] = {}
+        for heading in ("to", "cc", "bcc"):
+            for _, each in getaddresses(list(map(str, message.get_all(heading, [])))):
+                recipients.setdefault(each, heading)
+        recipients.pop("", None)
         if not recipients or not all("@" in each for each in recipients):
             raise NodeFailure("Invalid To header")
         part: Any = message.get_body(("html", "plain"))
@@ -48,9 +51,14 @@ class Messages:
         subject = str(message.get("subject", ""))
         if self._asks(node):
             subject = html.unescape(subject)
-        self._send(node, "email", recipients, f"{subject}\n{body}", {"subject": subject})
+        headers = {name: str(message[name]) for name in ("from", "reply-to") if message[name]}
+        files = tuple(name for each in message.walk() if (name := each.get_filename()))
+        mail = Effect(
+            "email", "", {"subject": subject}, node, f"{subject}\n{body}", headers=headers, attachments=files
+        )
+        self._send([replace(mail, target=each, recipient=heading) for each, heading in recipients.items()])
         return {
-            "accepted": recipients,
+            "accepted": list(recipients),
             "rejected": [],
             "messageId": f"<{len(self.services.sent)}@n8n.example>",
         }
@@ -82,7 +90,7 @@ class Messages:
             return {"ok": False, "error": "no_text" if address(channel) else "channel_not_found"}
         text = _N8N_SIGNATURE.sub("", text).strip()
         text = html.unescape(text) if self._asks(request.node) else text
-        self._send(request.node, "message", [self._named(channel)], text, {})
+        self._send([Effect("message", self._named(channel), {}, request.node, text)])
         stamp = f"1800000000.{len(self.services.sent):06}"
         return {
             "ok": True,
@@ -106,7 +114,8 @@ class Messages:
             raise NodeFailure("The summary must be one line of 1 to 255 characters")
         priority = as_text(at(fields, "priority", "id") or "3")
         queue, text = self._named(project), f"{summary}\n{as_text(fields.get('description'))}"
-        self._send(request.node, "ticket", [queue], text, {"priority": PRIORITIES.get(priority, priority)})
+        values = {"priority": PRIORITIES.get(priority, priority)}
+        self._send([Effect("ticket", queue, values, request.node, text)])
         number = 1000 + len(self.services.sent)
         key = at(self.services.holding("ticket", queue)[1], "id") or f"TICKET-{number}"
         return {"id": str(number), "key": key, "self": f"https://jira.example/rest/api/2/issue/{number}"}
@@ -124,14 +133,16 @@ class Messages:
     def _asks(self, node: str) -> bool:
         return self.workflow.nodes[node].params.get("operation") == "sendAndWait"
 
-    def _send(self, node: str, service: str, targets: list[str], text: str, values: dict[str, Any]) -> None:
-        service = "approval" if self._asks(node) else service
-        text = _N8N_SIGNATURE.sub("", text).strip()
-        for target in targets:
-            self.services.reach(service, target, text)
-        self.services.sent += [Effect(service, target, values, node, text) for target in targets]
-        if self._asks(node):
-            self.asked[node] = self.services.sent[-len(targets)]
+    def _send(self, copies: list[Effect]) -> None:
+        """Deliver one message, of which each target has a copy."""
+        first = copies[0]
+        service = "approval" if self._asks(first.node) else first.service
+        text = _N8N_SIGNATURE.sub("", first.text).strip()
+        for each in copies:
+            self.services.reach(service, each.target, text)
+        self.services.sent += [replace(each, service=service, text=text) for each in copies]
+        if self._asks(first.node):
+            self.asked[first.node] = self.services.sent[-len(copies)]
 
 
 def _texts_in(value: Any) -> Iterator[str]:

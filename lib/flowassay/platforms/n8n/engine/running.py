@@ -3,19 +3,17 @@
 import json
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from flowassay.errors import InputError, quote, refuse_unknown
-from flowassay.inputs.jsontext import parse_json
 from flowassay.platforms.graph import Node, Workflow
-from flowassay.platforms.n8n.engine import database, installing, triggers
+from flowassay.platforms.n8n.engine import database, drafts, installing, replies, triggers
 from flowassay.platforms.n8n.engine.standins import PLAIN_HTTP, StandIns
 from flowassay.platforms.reading import as_dict, as_list
 from flowassay.platforms.schedules import time_zones
 from flowassay.platforms.testing.engine import Engine, Stop, Trace
-from flowassay.platforms.testing.fixtures import STORES
+from flowassay.platforms.testing.fixtures import STORES, Data
 from flowassay.platforms.testing.services import Services
 from flowassay.platforms.testing.worker import Crashed, Hung, Message
 
@@ -85,6 +83,12 @@ class N8nEngine(Engine):
             for name, node in self.workflow.nodes.items()
             if "langchain" in node.type or node.type.endswith((".openAi", *PLAIN_HTTP))
         ]
+
+    def reply_behind(self, node: str, items: list[Any]) -> Any:
+        return drafts.reply_behind(self.workflow.nodes[node], items)
+
+    def empty_tables(self) -> Data:
+        return drafts.empty_tables(self.workflow)
 
     def run(self, services: Services) -> Trace:
         trigger, zone = triggers.chosen(self.workflow, services.test), triggers.zone_of(self.workflow)
@@ -172,22 +176,8 @@ class N8nEngine(Engine):
         for name, output in result.get("taken", []):
             ports = self.workflow.nodes[name].ports
             trace.taken[name, ports[output] if output < len(ports) else str(output)] = None
-        if response := result.get("response"):
-            trace.returned_by, trace.returned, trace.status = (
-                response["node"],
-                response.get("body"),
-                response["status"],
-            )
-            with suppress(ValueError):
-                trace.returned = (
-                    parse_json(trace.returned) if isinstance(trace.returned, str) else trace.returned
-                )
-        elif (last := result.get("last")) and not result.get("stop"):
-            trace.returned_by = last["node"]
-            # A Filter hands on what it discards too, by an output that it does not show.
-            shown = last["outputs"][: len(self.workflow.nodes[last["node"]].ports) or None]
-            trigger = triggers.chosen(self.workflow, services.test)
-            trace.returned, trace.status = triggers.reply_of(trigger, shown, services.test.status is not None)
+        reply = replies.reply_of(self.workflow, triggers.chosen(self.workflow, services.test), result)
+        trace.returned_by, trace.returned, trace.status = reply
         trace.returned = model.spelled_out(trace.returned)
         first = trace.returned[0] if trace.returned and isinstance(trace.returned, list) else trace.returned
         trace.outputs = first if isinstance(first, dict) else {} if first in (None, []) else {"body": first}

@@ -24,11 +24,11 @@ class Sheets:
     """`names` gives the tab that an export means by a number."""
 
     def __init__(self, services: Services, names: dict[str, str]) -> None:
-        self.services, self.node = services, ""
+        self.services, self.node, self.document = services, "", ""
         self.headers = {tab: list(columns_of(services, "sheet", tab)) for tab in services.targets("sheet")}
-        numbers = {
-            name: key.removeprefix("gid=") for key, name in names.items() if re.fullmatch(r"(gid=)?\d+", key)
-        }
+        # An export that picks a tab by its number, and not from a list, knows no other name for it.
+        known = [*((tab, tab) for tab in self.headers), *names.items()]
+        numbers = {name: key.removeprefix("gid=") for key, name in known if re.fullmatch(r"(gid=)?\d+", key)}
         unused = (number for number in range(10**6) if str(number) not in numbers.values())
         self.tabs = {int(numbers[tab]) if tab in numbers else next(unused): tab for tab in self.headers}
 
@@ -39,7 +39,7 @@ class Sheets:
         documents = as_dict(self.services.holding("ids", "sheet")[1])
         if documents and document not in documents:
             raise self.services.lacks(f"spreadsheet {quote(document)}")
-        self.node, body = request.node, as_dict(request.body)
+        self.node, self.document, body = request.node, document, as_dict(request.body)
         if on_document == "batchUpdate":
             for change in map(as_dict, as_list(body.get("requests"))):
                 self._change(change)
@@ -103,7 +103,7 @@ class Sheets:
             raise NodeFailure(f"Range ({cells}) exceeds grid limits")
         for number, row in enumerate(as_list(values), top):
             while len(slots) < number:
-                slots.append(Slot(None, {}, self.node))
+                slots.append(Slot(None, {}, self.node, self.document))
                 self.services.slots("sheet", tab).append(slots[-1])
             for column, cell in enumerate(as_list(row), columns.start):
                 header += [f"col_{each}" for each in range(len(header), column + 1)]
@@ -115,7 +115,7 @@ class Sheets:
                     slot = slots[number - 1]
                     if cell != "" or slot.before is None or slot.before.get(header[column]) is not None:
                         value = _as_typed(cell) if mode == "USER_ENTERED" else cell
-                        slot.after, slot.node = {**as_dict(slot.after), header[column]: value}, self.node
+                        slot.write({**as_dict(slot.after), header[column]: value}, self.node, self.document)
 
     def _change(self, change: dict[str, Any]) -> None:
         if "appendDimension" in change:
@@ -131,7 +131,7 @@ class Sheets:
         if start == 0:
             raise NodeFailure("that would delete the row with the columns' names")
         for slot in self._rows(tab)[start - 1 : end - 1]:
-            slot.after, slot.node = None, self.node
+            slot.write(None, self.node, self.document)
 
 
 def _as_typed(cell: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 from flowassay.errors import quote
 from flowassay.platforms.graph import Workflow
-from flowassay.platforms.n8n.engine import airtable, database, people, prompts
+from flowassay.platforms.n8n.engine import airtable, database, drafts, people, prompts
 from flowassay.platforms.n8n.engine.messages import Messages
 from flowassay.platforms.n8n.engine.sheets import Sheets
 from flowassay.platforms.n8n.nodes import short_type
@@ -143,7 +143,7 @@ class StandIns:
     def _serve_sheets(self, request: web.Request) -> Any:
         # The node looks for its tab in the list of them, and would fail where only a fixture is missing.
         tab = as_dict(self.workflow.nodes[request.node].params.get("sheetName"))
-        value = as_text(tab.get("value"))
+        value = drafts.table_name(tab) if tab.get("mode") == "url" else as_text(tab.get("value"))
         name = value if tab.get("mode") == "name" else self.names.get(value, value)
         is_fixed = name and not value.startswith("=") and not (name in ("0", "gid=0") and self._sheets.tabs)
         if is_fixed and not self.services.complete and name not in self._sheets.headers:

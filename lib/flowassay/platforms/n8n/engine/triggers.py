@@ -44,34 +44,6 @@ def chosen(workflow: Workflow, test: Test) -> Node | None:
     return min(enabled.values(), key=rank, default=None)
 
 
-def reply_of(
-    trigger: Node | None, outputs: list[list[Any]], is_for_caller: bool
-) -> tuple[list[Any], int | None]:
-    """Give what a run returns if no node responds, and the status if a webhook's caller gets one.
-
-    `outputs` are the last node's items. They stand for the reply of a webhook that answers at once, unless the test
-    `is_for_caller`.
-    """
-    items = next(filter(None, outputs), [])
-    if not trigger or trigger.type != "n8n-nodes-base.webhook":
-        return items, None
-    chosen_code = as_dict(at(trigger.params, "options", "responseCode", "values"))
-    code = chosen_code.get("responseCode", trigger.params.get("responseCode", 200))
-    code = chosen_code.get("customCode", 200) if code == "customCode" else code
-    status = code if isinstance(code, int) else None
-    mode, data = trigger.params.get("responseMode", "onReceived"), trigger.params.get("responseData")
-    if mode == "responseNode" or (mode == "lastNode" and data == "noData"):
-        return [], status
-    if mode == "lastNode":
-        items = outputs[0] if outputs else []
-        return (items, status) if data == "allEntries" else (items[:1], status if items else 500)
-    if not is_for_caller:
-        return items, None
-    text = at(trigger.params, "options", "responseData")
-    is_silent = at(trigger.params, "options", "noResponseBody")
-    return [] if is_silent else [text or {"message": "Workflow was started"}], status
-
-
 def zone_of(workflow: Workflow) -> str:
     zone = at(workflow.settings["export"], "settings", "timezone")
     return "UTC" if zone in (None, "", "DEFAULT") else str(zone)

@@ -20,6 +20,7 @@ const ENVIRONMENT = { ...process.env };
 let runs = 0; // Memory nodes keep what they hold under the workflow's id, so each run has its own.
 
 const typeOf = (node) => nodeTypes.getByNameAndVersion(node.type, node.typeVersion);
+const textOf = async (file) => (await Container.get(BinaryDataService).getAsBuffer(file)).toString();
 
 function surroundings(hooks, { variables, environment }) {
   const urls = ["instanceBase", "restApi", "webhookBase", "webhookTestBase", "formBase", "formTestBase"];
@@ -38,7 +39,7 @@ function surroundings(hooks, { variables, environment }) {
   };
 }
 
-/** Give a node a request, as n8n's server would, and return the items that it makes of it. */
+/** Give a node a request, as n8n's server would, and return the items that it makes of it, with its answer. */
 async function deliver(workflow, node, additionalData, execution, describe) {
   const response = Object.assign(new PassThrough().resume(), { locals: {} });
   for (const method of ["status", "send", "json", "render", "setHeader", "writeHead", "flushHeaders"]) {
@@ -51,10 +52,10 @@ async function deliver(workflow, node, additionalData, execution, describe) {
   const type = typeOf(node);
   await workflow.expression.acquireIsolate(); // The run that follows uses it too, as making one is the main cost.
   const given = await describe(context);
-  if (given.silent) return undefined;
+  if (given.silent) return {};
   Object.assign(request, given, { headers: { host: "n8n.example", "user-agent": BROWSER, ...given.headers } });
   request.rawBody = Buffer.from(JSON.stringify(request.body));
-  return (await (isNodeClassInstance(type) ? type.webhook(context) : type.webhook.call(context))).workflowData;
+  return isNodeClassInstance(type) ? type.webhook(context) : type.webhook.call(context);
 }
 
 /** Have the services fill in the form, or answer the question, that a node shows. */
@@ -89,8 +90,8 @@ async function resume(workflow, additionalData, execution) {
   const [waiting] = execution.executionData.nodeExecutionStack;
   const { node } = waiting;
   const onTimer = node.type === "n8n-nodes-base.wait" && !["webhook", "form"].includes(node.parameters.resume);
-  const items = onTimer ? null : await deliver(workflow, node, additionalData, execution, visit("resume"));
-  if (items) waiting.data.main = items;
+  const { workflowData } = onTimer ? {} : await deliver(workflow, node, additionalData, execution, visit("resume"));
+  if (workflowData) waiting.data.main = workflowData;
   else if (execution.waitTill >= FOR_EVER) return false;
   else clock.now = Math.max(clock.now, execution.waitTill);
   waiting.node = { ...node }; // Resuming disables the node, and a loop may come to it again.
@@ -121,21 +122,28 @@ async function execute(workflow, test, trace) {
   });
   hooks.addHandler("nodeExecuteAfter", async (name, { data, error }, { waitTill }) => {
     await postgres.report();
-    state.node = step;
+    if (state.node === name) state.node = step; // Nothing awaits a sub-node's hook, so the next may have started.
     if (error && isTool(name)) trace.brokenTools.push({ ...failure(error), node: name });
     if (!data?.main || (waitTill && !workflow.getNode(name).type.endsWith(".form"))) return;
     for (const [output, items] of data.main.entries()) if (items?.length) trace.taken.push([name, output]);
     trace.last = { node: name, outputs: data.main.map((items) => (items ?? []).map(({ json }) => json)) };
+    const { responseData, responseBinaryPropertyName } = workflow.getNode(test.trigger).parameters;
+    const file = responseData === "firstEntryBinary" && data.main[0]?.[0]?.binary?.[responseBinaryPropertyName];
+    if (file) trace.last.file = await textOf(file);
   });
   hooks.addHandler("sendResponse", async ({ body, statusCode }) => {
-    const file = body?.binaryData?.id && (await Container.get(BinaryDataService).getAsBuffer(body.binaryData));
-    trace.response ??= { node: state.node, body: file ? file.toString() : body, status: statusCode };
+    const sent = body?.binaryData?.id ? await textOf(body.binaryData) : body;
+    trace.response ??= { node: state.node, body: sent, status: statusCode };
   });
 
   const node = workflow.getNode(test.trigger);
   state.node = node.name;
   const starts = {
-    request: () => deliver(workflow, node, additionalData, { resultData: { runData: {} } }, visit("request")),
+    async request() {
+      const made = await deliver(workflow, node, additionalData, { resultData: { runData: {} } }, visit("request"));
+      trace.atOnce = made.webhookResponse;
+      return made.workflowData;
+    },
     schedule: () => scheduled(workflow, node),
     items: () => [test.items.map((json) => ({ json }))],
   };

@@ -1,15 +1,14 @@
 """Finding credentials in a workflow's data, where nothing declares them, and putting placeholders in their place."""
 
+import copy
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from os.path import commonprefix
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from flowassay.platforms.graph import Workflow
-from flowassay.platforms.table import platform_for
-from flowassay.platforms.testing.fixtures import Data
+from flowassay.platforms.testing.masks import MASK, mask
 from flowassay.targets.calls.redaction import SHORTEST_SECRET, Redactor
 
 _WORDS = (
@@ -52,11 +51,23 @@ class Hider:
     def __init__(self, *sources: Any, nodes: Collection[str] = (), declared: Collection[str] = ()) -> None:
         self.placeholders: dict[str, str] = {}
         self._environment = Redactor()
-        found = {each for each in _secrets_in(list(sources), nodes) if len(each) >= SHORTEST_SECRET}
-        self._declared = sorted(
-            {form for each in declared for form in _spellings(each)}, key=lambda each: (-len(each), each)
+        self._masks = False
+        self._declared: list[str] = []
+        self.known = [each for each in _secrets_in(list(sources), nodes) if len(each) >= SHORTEST_SECRET]
+        self.declare(declared)
+
+    def declare(self, secrets: Iterable[str]) -> None:
+        forms = [form for each in secrets for form in _spellings(each)]
+        self._declared, self.known = (
+            sorted({*listed, *forms}, key=lambda each: (-len(each), each))
+            for listed in (self._declared, self.known)
         )
-        self.known = sorted({*found, *self._declared}, key=lambda each: (-len(each), each))
+
+    def masking(self) -> "Hider":
+        """Give a hider of the same secrets that puts masks in their place, as an expectation may hold."""
+        masker = copy.copy(self)
+        masker._masks = True
+        return masker
 
     def text(self, text: str) -> str:
         for secret in self.known:
@@ -110,19 +121,15 @@ class Hider:
         return self._placeholder(word[0]) if is_random else word[0]
 
     def _placeholder(self, secret: str) -> str:
-        if secret in self.placeholders.values():
+        if self._masks:
+            return mask(secret)
+        if secret in self.placeholders.values() or MASK.fullmatch(secret):
             return secret
         return self.placeholders.setdefault(secret, f"hidden-{len(self.placeholders) + 1}")
 
 
-def hider_for(workflow: Workflow, fixtures: Sequence[Data] = ()) -> Hider:
-    """Give a hider of the credentials in a workflow's export, and in the environment that fixtures give it."""
-    engine, given = platform_for(workflow.catalogue).engine, [each.get("env", {}) for each in fixtures]
-    declared = (
-        [secret for each in [{}, *given] for secret in engine(workflow).secrets(each)] if engine else []
-    )
-    parameters = [node.params for node in workflow.nodes.values()]
-    return Hider(workflow.settings.get("export"), parameters, given, nodes=workflow.nodes, declared=declared)
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
 
 
 def _spellings(secret: str) -> set[str]:
