@@ -1,15 +1,10 @@
-import asyncio
-import json
-
 import pandas as pd
 import pytest
 
 import flowassay
+from example_runs import experiments
 from flowassay import analysis, load
-from flowassay.kinds.table import load_study
 from flowassay.present import sentences
-from flowassay.runs.sampling import sample
-from workflows import flow, node
 
 
 @pytest.fixture
@@ -84,36 +79,8 @@ def test_stability_tables(results_of, stages):
     assert chances["pass_any"].tolist() == pytest.approx([5 / 9, 2 / 3, 2 / 3])
 
 
-def padded(extra):
-    pads = [node(f"pad_{n}", "map", values={"n": n}) for n in range(extra)]
-    nodes = [node("hook", "webhook", path="/", fields={}), *pads, node("tell", "message", to="a", text="b")]
-    return flow(nodes, " ".join(each["id"] for each in nodes))
-
-
-def test_experiments_find_planted_effects(server, write_study, tmp_path, stages):
-    def reply(request):
-        system, task = (message["content"] for message in request["messages"][:2])
-        if "Node types" not in system or request["model"] == "junior":
-            return json.dumps(padded(0)) + "}"
-        return json.dumps(padded(3 * ("telescope" in system and task.startswith("easy"))))
-
-    server.reply = reply
-    cases = [
-        {"id": f"{level}{n}", "input": f"{level} {n}", "difficulty": level, "reference": padded(0)}
-        for level in ("easy", "hard")
-        for n in range(8)
-    ]
-    arms = {
-        "complex": server.arm(examples="complex"),
-        "base": server.arm(),
-        "no-api": server.arm(parts=["task", "format", "examples"]),
-        "reviewed": server.arm("junior", review=server.arm()),
-    }
-    asyncio.run(
-        sample(load_study(write_study(cases, arms=arms, repeats=1)), tmp_path / "run", progress=False)
-    )
-    results = load(tmp_path / "run")
-
+def test_experiments_find_planted_effects(tmp_path, stages):
+    results = load(experiments(tmp_path))
     stages(results, "05_error_taxonomy", "06_few_shot_ablation", "10_defences", "11_prompts_and_review")
     [bloat] = stages["few_shot_interaction"].query("metric == 'surplus_nodes'").to_dict("records")
     assert [bloat[key] for key in ("arm_a", "arm_b", "on_easy", "on_others")] == ["base", "complex", 3, 0]

@@ -71,9 +71,9 @@ def test_what_is_zero_or_whole_for_every_arm_is_a_sentence(shown):
     table = {"arm": ["a", "b"], "missing": 0, "valid": 1.0, "cut_off": [0, 3]}
     assert shown(table, scale=RATE) == (
         [["arm", "cut off"], ["a", "0"], ["b", "3"]],
-        "The same for every arm: missing 0; valid 100.0%.",
+        "In every row: missing 0; valid 100.0%.",
     )
     assert shown(table | {"cut_off": 3}, scale=RATE) == (
         [],
-        "The same for every arm: missing 0; valid 100.0%; cut off 3.",
+        "The same for a and b: missing 0; valid 100.0%; cut off 3.",
     )

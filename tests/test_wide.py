@@ -132,7 +132,7 @@ def test_a_wide_report_shows_every_metric_and_tests_each_pair_once(imported, sta
         for title, lines in ((name, 46), (rf"{name}: \d+ arms could be best", 45)):
             folded = re.search(f"<details><summary>{title}</summary>(.*?)</details>", html)[1]
             assert folded.count('class="interval"') == lines
-    assert "pass^2" in html and re.search(r"or \d+ other arms could still be best", html)
+    assert "both of two tries pass" in html and re.search(r"or \d+ other arms could still be best", html)
 
 
 def test_a_leaderboard_imports_no_heavy_library(imported):

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from flowassay.present.words import amount, count, number, percent, signed
+from flowassay.present.words import amount, count, label, number, percent, signed
 from flowassay.records import Metric
 
 __all__ = ["combination"]
@@ -18,16 +18,17 @@ def combination(row: Mapping[str, Any], metric: Metric) -> str:
     name, best = row["combination"], row["best_arm"]
     verdict = {"better": "would beat", "worse": "would do worse than", "unclear": "is not shown to beat"}
     gap, low, high = (signed(row[column], metric) for column in ("difference", "low", "high"))
+    unit = " points" if metric.maximum else ""
     said = [f"The {name} {verdict[row['verdict']]} the best single arm, {best}."]
     if row["verdict"] == "unclear" and metric.sign * row["difference"] < 0 and name == "route":
         said.append(
-            f"It gains nothing on {count(row['cases'], 'held-out case')}. That is no sign of a loss, since {best} "
+            f"It gains nothing on {count(row['cases'], 'case')}. That is no sign of a loss, since {best} "
             "was picked on the same cases, which flatters it."
         )
     else:
         said.append(
-            f"On {count(row['cases'], 'held-out case')} it scores {amount(row['score'], metric)} on “{metric.name}” "
-            f"against {amount(row['best_score'], metric)}, a difference of {gap} (95% interval {low} to {high})."
+            f"On {count(row['cases'], 'case')} it scores {amount(row['score'], metric)} on “{label(metric)}” "
+            f"against {amount(row['best_score'], metric)}, a difference of {gap}{unit} (95% interval {low} to {high})."
         )
     if pd.notna(row["escalated"]):
         said.append(

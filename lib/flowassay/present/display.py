@@ -46,6 +46,7 @@ Names = Mapping[str, Metric | str]
 _OUR_FORMATS: dict[str, Format] = {
     **dict.fromkeys(P_VALUES, words.p_value),
     "termination": words.plain,
+    "error": words.error,
     "tier": words.standing,
 }
 
@@ -191,12 +192,12 @@ def show(
     heads = {column: _head(table, column, own) for column in texts}
     alike = _alike(table, texts)
     said = "; ".join(f"{heads[column]} {texts[column].iloc[0]}" for column in alike)
-    said = said and f"The same for every arm: {said}."
     if alike and len(alike) == len(texts.columns) - 1:
-        markup = paragraph(said, "only")
+        arms = words.listing(texts["arm"]) if len(texts) <= words.MOST_NAMED else f"{len(texts)} arms"
+        markup = paragraph(f"The same for {arms}: {said}.", "only")
     else:
         markup = _markup(table, texts.drop(columns=alike), heads, links, pictures, formats)
-        markup += paragraph(said, "note")
+        markup += paragraph(said and f"In every row: {said}.", "note")
     show_markup(_folded(folded, markup) if folded else markup)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from flowassay.analysis.judges import label_counts
-from flowassay.present.words import count, listing
+from flowassay.present.words import count, label, listing, plain
 from flowassay.records import Metric
 from flowassay.runs.labels import judged_metrics
 from flowassay.runs.results import Results
@@ -31,8 +31,21 @@ def standing_of_judges(run: Results, scores: pd.DataFrame, metrics: Iterable[Met
     return [_standing(run, scores, metric) for metric in metrics if metric.name in judged]
 
 
+def caveats(run: Results, scores: pd.DataFrame) -> dict[str, str]:
+    """Give for each metric the words in brackets that follow its name if it rests on a judge, or else nothing."""
+    judged = judged_metrics(run.study, scores)
+    return {name: _caveat(scores, metric) if name in judged else "" for name, metric in run.metrics.items()}
+
+
+def _caveat(scores: pd.DataFrame, metric: Metric) -> str:
+    counts = label_counts(scores, metric)
+    if counts.empty or counts["problem"].any():
+        return f" (by a judge that is {'' if counts.empty else 'partly '}unchecked)"
+    return " (by a judge, corrected with people's labels)"
+
+
 def _standing(run: Results, scores: pd.DataFrame, metric: Metric) -> str:
-    counts, name = label_counts(scores, metric), f"“{metric.name}”"
+    counts, name = label_counts(scores, metric), f"“{label(metric)}”"
     advice = f"have people label a random sample {_how_to_label(run, scores, metric)}."
     if counts.empty:
         return f"{name} rests on an unchecked judge, which may favour an arm. To check it, {advice}"
@@ -40,7 +53,7 @@ def _standing(run: Results, scores: pd.DataFrame, metric: Metric) -> str:
     faults = []
     if few:
         faults.append(
-            f"there are too few labels for {_arms(few)}, as it takes {FEWEST_LABELS} {run.unit}s an arm"
+            f"there are too few labels for {_arms(few)}, as it takes {count(FEWEST_LABELS, plain(run.unit))} an arm"
         )
     if chosen:
         faults.append(f"the labelled answers of {_arms(chosen)} are not like a random sample")

@@ -175,7 +175,7 @@ def pooling(row: Mapping[str, Any], pooled: pd.DataFrame, unit: str) -> str:
     cells = counts.iloc[0][["both", "only_a", "only_b", "neither"]]
     if cells.sum() <= row["clusters"] or (p := mcnemar_p(cells["only_a"], cells["only_b"])) >= row["alpha"]:
         return ""
-    related = "repeats of one case" if unit == "case" else "trials of one cluster"
+    related = "repeats of one case" if unit == "case" else f"trials of one {unit}"
     return (
         f"Pooling all {cells.sum()} pairs of trials in McNemar's test would give {p_is(p)}. That overstates "
         f"the evidence, because {related} are not independent: the whole difference comes from "

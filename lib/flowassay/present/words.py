@@ -1,6 +1,7 @@
 """Names, numbers and lists as a reader wants them."""
 
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from math import ceil
 
 import pandas as pd
@@ -48,12 +49,26 @@ _PLAIN = {
     "provider_errors": "outages",
     "not_raced": "spared by the race",
     "first_pass_valid": "accepted at once",
+    "mean_gap": "average gap",
+    "tokens_multiple": "times the tokens",
+    "seconds_multiple": "times the seconds",
+    "cost_multiple": "times the cost",
+    "parts": "parts of the prompt",
+    "switches": "extra instructions",
+    "constrained": "format enforced by",
+    "only_documented": "use only what is documented",
+    "structure_hints": "hints on structure",
     "termination": "ending",
     "first_pass": "accepted at once",
     "repaired": "accepted after repair",
     "degraded": "repair gave up",
     "rejected": "rejected",
     "provider_error": "outage",
+}
+_ERRORS = {
+    "ContextWindowExceededError": "the input was too long for the model",
+    "ContentPolicyViolationError": "the provider's content policy refused it",
+    "MalformedCall": "a call to a tool could not be read",
 }
 # The same for the metrics of our own graders.
 _METRICS = {
@@ -77,6 +92,12 @@ _METRICS = {
 def plain(name: str) -> str:
     """Put one of our own names for a column or an ending into words. A user's names do not go through here."""
     return _PLAIN.get(name) or name.replace("_", " ")
+
+
+def error(text: str) -> str:
+    """Put the name of a call's bad ending into words. A provider's own message stays as it is."""
+    name, colon, rest = str(text).partition(":")
+    return _ERRORS.get(name, name) + colon + rest
 
 
 def label(metric: Metric) -> str:
@@ -103,7 +124,10 @@ def number(value: float) -> str:
     """Write a number with three significant digits, or all of its whole part."""
     if pd.isna(value):
         return NOT_RECORDED
-    return f"{value:,.0f}" if abs(value) >= 100 or value == int(value) else f"{value:.3g}"
+    if abs(value) >= 100 or value == int(value):
+        return f"{value:,.0f}"
+    # A reader should not meet 2.6e-05, as a price often is.
+    return f"{Decimal(f'{value:.3g}'):f}" if abs(value) >= 1e-9 else f"{value:.3g}"
 
 
 def percent(value: float) -> str:
@@ -157,7 +181,12 @@ def p_is(value: float) -> str:
 
 def count(how_many: int, noun: str) -> str:
     """Write a number with its noun, as in "1 case" and "1,200 cases"."""
-    return f"1 {noun}" if how_many == 1 else f"{int(how_many):,} {noun}s"
+    return f"1 {noun}" if how_many == 1 else f"{int(how_many):,} {plural(noun)}"
+
+
+def plural(noun: str) -> str:
+    """Write the plural of a regular noun, as in "cases" and "groups of related cases"."""
+    return noun.replace(" of ", "s of ", 1) if " of " in noun else f"{noun}s"
 
 
 def listing(names: Iterable[str], last: str = "and") -> str:
