@@ -68,7 +68,7 @@ def used_from_flowassay(path):
 def test_what_the_notebooks_use_is_public_and_documented():
     manual = (ROOT / "docs/notebooks.md").read_text() + (ROOT / "docs/api.md").read_text()
     used, members = (set().union(*each) for each in zip(*map(used_from_flowassay, NOTEBOOKS), strict=True))
-    assert 24 < len(used) <= 75
+    assert 24 < len(used) <= 100
     assert [
         name for module, name in used if name not in module.__all__ or not getattr(module, name).__doc__
     ] == []

@@ -12,6 +12,8 @@ from flowassay.runs.labels import judged_metrics
 from flowassay.runs.results import Results
 from flowassay.stats.labels import FEWEST_LABELS
 
+__all__ = ["caveats", "standing_of_judges"]
+
 MOST_NAMED = 5
 
 

@@ -9,6 +9,19 @@ import pandas as pd
 from flowassay.records import AS_JUDGED, Metric
 from flowassay.stats import ALPHA
 
+__all__ = [
+    "amount",
+    "count",
+    "explained",
+    "label",
+    "listing",
+    "p_is",
+    "percent",
+    "plain",
+    "plural",
+    "signed",
+]
+
 NOT_RECORDED = "not measured"
 DOES_NOT_APPLY = "does not apply"
 RATE = Metric("rate")
