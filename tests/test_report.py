@@ -102,10 +102,10 @@ def test_a_failed_report_leaves_the_last_one(out, tmp_path, cli):
     assert {path: path.read_bytes() for path in out.rglob("*") if path.is_file()} == before
 
 
-def test_stages_with_nothing_to_do_say_what_they_need(tmp_path):
+def test_a_chapter_with_nothing_to_say_is_absent(tmp_path):
     page = (make_report(tmp_path, [{"case": 1, "arm": "only", "quality": 3.5}]) / "index.html").read_text()
-    assert "This stage needs two or more repeats of a case." in page
-    assert "This stage needs two arms" in page
+    assert "This stage needs" not in page
+    assert "Does it give the same result twice?" not in page and "Is the difference real?" not in page
     assert "There is no other arm" in page
 
 

@@ -52,7 +52,7 @@ def test_answers_cut_off_by_the_users_limit_are_counted_beside_the_decision(run,
     server.reply = thinking
     printed, _ = run({"short": server.arm(max_tokens=1000), "long": server.arm()}, cases=12)
     assert "Ship long" in printed
-    assert "cut off in 12 of 12 trials of short (by its max_tokens of 1,000)" in printed
+    assert "cut off in 12 of 12 trials of short (by its limit of 1,000 tokens)" in printed
 
 
 def test_a_limit_that_the_user_did_not_choose_decides_nothing(run, server):

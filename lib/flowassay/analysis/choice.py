@@ -13,7 +13,8 @@ from flowassay.analysis.ranking import leaderboard
 from flowassay.analysis.stopped import is_raced, looked_at
 from flowassay.errors import InputError
 from flowassay.records import MEASURES, OUTAGE, Metric, policy_problem
-from flowassay.runs.results import Results
+from flowassay.runs.details import Details
+from flowassay.runs.results import KEY, Results
 
 STANDARD_ERRORS = 3
 
@@ -100,6 +101,23 @@ def prices(trials: pd.DataFrame, arms: Sequence[str]) -> pd.Series:
             taken = _scaled_up(by_case[measure].unstack()) if is_raced(trials) else known.mean()
             return taken.rename(measure)
     return pd.Series(dtype=float)
+
+
+def text_lengths(run: Details, arms: Sequence[str]) -> pd.Series:
+    """Find the characters that a trial sends and gets in each of these arms, on the cases that all have.
+
+    They stand for a price between imported arms of one model whose prompts are known. Otherwise the result is empty.
+    """
+    own = {arm.name: arm for arm in run.study.arms if arm.name in arms}
+    models = {arm.description.get("model") for arm in own.values()}
+    if len(models) != 1 or not all(arm.imported and arm.prompt for arm in own.values()):
+        return pd.Series(dtype=float)
+    answers = run.trials[KEY].merge(run.lengths).pivot_table("characters", "case", "arm")
+    answers = answers.reindex(columns=list(arms)).dropna()
+    if answers.empty:
+        return pd.Series(dtype=float)
+    requests = np.mean([len(run.cases[case].input) for case in answers.index])
+    return (answers.mean() + requests + [len(own[arm].prompt) for arm in arms]).rename("characters")
 
 
 def _scaled_up(spent: pd.DataFrame) -> pd.Series:

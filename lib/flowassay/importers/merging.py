@@ -64,7 +64,7 @@ class Draft:
     def _place(self, name: str, tally: Tally, imported: Imported, reread: bool) -> tuple[str, bool]:
         """Put an arm's trials in the run. With `reread`, they replace an earlier reading of the same file."""
         cases = set(tally.cases)
-        described = {arm.name: arm.description for arm in self.given.arms} if self.given else {}
+        planned = {arm.name: arm for arm in self.given.arms} if self.given else {}
         for choice in _names_for(name, imported):
             arm, held = self.arms.get(choice, Arm(choice)), self.tallies.get(choice) or Tally(())
             # One model's logs of different tasks are one arm.
@@ -85,9 +85,8 @@ class Draft:
             if rest:
                 tally = tally_of(Trials.joined([rest, tally.trials]))
             files = arm.files if same_file else [*arm.files, imported.file]
-            self.arms[choice] = Arm(
-                choice, settings=described.get(choice, {}), imported=tally.content, files=files
-            )
+            described = _as_imported(planned.get(choice, Arm(choice)))
+            self.arms[choice] = replace(described, imported=tally.content, files=files)
             self.tallies[choice], self.changed[choice] = tally, None
             return choice, True
         self._refuse_if_read_by_an_earlier_release(imported.source)
@@ -122,6 +121,7 @@ class Draft:
         pairs, metric = list(dict.fromkeys(study.compare + planned)), given.metric or study.metric
         return replace(
             study,
+            about=study.about or given.about,
             metric=metric,
             compare=pairs,
             require=given.require,
@@ -151,6 +151,14 @@ class Draft:
             return replace(trial, termination=trial.termination or ("rejected" if broken else "first_pass"))
 
         return trials.mapped(judged)
+
+
+def _as_imported(arm: Arm) -> Arm:
+    """Describe an imported arm by the study's arm of its name. Our default parameters did not apply to its answers."""
+    ours = arm.model.defaults if arm.model else ()
+    is_one_call = arm.model and not (arm.defence or arm.reviewer or arm.tools or arm.procedure or arm.target)
+    settings = {key: value for key, value in arm.description.items() if key not in ours}
+    return Arm(arm.name, prompt=arm.prompt if is_one_call else "", settings=settings)
 
 
 def _lists(study: Study, source: Source) -> bool:

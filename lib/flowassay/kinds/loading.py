@@ -59,8 +59,8 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
     }
     subset = ""
     if file.subset and file.subset.size < len(cases):
-        subset = f"{file.subset.size} of the study's {len(cases)} cases, drawn with seed {file.subset.seed}"
-        subset += f", stratified by {', '.join(file.subset.by)}" if file.subset.by else ""
+        subset = f"{file.subset.size} of the study's {len(cases)} cases, drawn at random"
+        subset += f", with the same mix of {', '.join(file.subset.by)}" if file.subset.by else ""
         cases = draw_subset(cases, file.subset, path)
     scorers = [load_function(each, path.parent, f"{path}: scorers") for each in file.scorers]
     metrics = {metric.name: metric for metric in kind.metrics}

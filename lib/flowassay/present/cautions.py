@@ -51,14 +51,18 @@ def cut_offs(run: Details) -> list[str]:
         if "max_tokens" in model.defaults:
             return f" (by the benchmark's limit of {model.limit:,} tokens, or the model's own)"
         return (
-            f" (by its max_tokens of {model.limit:,})"
+            f" (by its limit of {model.limit:,} tokens)"
             if model.limit
             else " (by the model's or the server's limit)"
         )
 
-    rows = run.coverage[run.coverage["cut_off"].astype(float) > 0].itertuples()
+    rows = list(run.coverage[run.coverage["cut_off"].astype(float) > 0].itertuples())
+    limits = [whose(row.arm) for row in rows]
+    if len(set(limits)) == 1:  # Say it once, at the end.
+        limits = [*[""] * (len(rows) - 1), limits[0].replace(" its ", " their " if rows[1:] else " its ")]
     counted = [
-        f"{row.cut_off:,} of {count(row.answered, 'trial')} of {row.arm}{whose(row.arm)}" for row in rows
+        f"{row.cut_off:,} of {count(row.answered, 'trial')} of {row.arm}{limit}"
+        for row, limit in zip(rows, limits, strict=True)
     ]
     text = f"Warning: the answer was cut off in {listing(counted)}. A higher limit could change these scores."
     return [text] if counted else []

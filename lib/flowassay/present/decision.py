@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from math import nan
 
 import pandas as pd
 
@@ -19,6 +20,7 @@ from flowassay.present.words import (
     RATE,
     amount,
     count,
+    label,
     listing,
     number,
     p_is,
@@ -40,7 +42,9 @@ class Decision:
     """What to ship. `decision` is ship, undecided, none or blocked, and `reason` says it in words.
 
     `arm` is the one to ship, or the one that leads so far. `cases_needed` would settle an undecided study.
-    `race` has a row for each arm of a raced run.
+    `race` has a row for each arm of a raced run. `standings` has one for each ranked arm, best first: its `mean`,
+    `low` and `high` at an `alpha`, its `price` in a `measure`, the `bar` and the `price_bar`, any other part of the
+    bar that it `misses`, and whether it is `chosen` as the arm in question.
     """
 
     decision: str
@@ -50,6 +54,7 @@ class Decision:
     cases_needed: int | None
     warnings: list[str]
     race: pd.DataFrame = field(default_factory=pd.DataFrame, compare=False)
+    standings: pd.DataFrame = field(default_factory=pd.DataFrame, compare=False)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -109,6 +114,7 @@ def decision_of(
             *story.unscored(),
         ],
         story.race,
+        story.standings(),
     )
 
 
@@ -127,12 +133,34 @@ class _Story:
         else:
             self.race = pd.DataFrame(columns=RACE_TABLE)
             self.prices = choice.prices(results.trials, list(self.board.index))
+            if self.prices.empty:
+                self.prices = choice.text_lengths(results, list(self.board.index))
         self.row = decide(self.scores, headline, policy, self.prices.to_dict()).iloc[0]
         self.arm = None if pd.isna(self.row["arm"]) else str(self.row["arm"])
-        self.on = f"on “{self.metric.name}”" + ("" if self.metric.higher_is_better else " (lower is better)")
+        self.on = f"on “{label(self.metric)}”" + (
+            "" if self.metric.higher_is_better else " (lower is better)"
+        )
 
     def board_of(self, metric: Metric) -> pd.DataFrame:
         return self.boards[self.boards["metric"] == metric.name].set_index("arm")
+
+    def standings(self) -> pd.DataFrame:
+        levels, measure = {level.metric.name: level.value for level in self.policy.bar}, self.prices.name
+        others = [level for level in self.policy.bar if level.metric.name not in (self.metric.name, measure)]
+        table = self.board[["mean", "low", "high"]].reset_index()
+        missed = (
+            next((_bar(level) for level in others if not self.met(level).get(arm, True)), None)
+            for arm in table["arm"]
+        )
+        return table.assign(
+            price=table["arm"].map(self.prices).astype(float),
+            alpha=self.policy.alpha,
+            measure=measure,
+            bar=levels.get(self.metric.name, nan),
+            price_bar=levels.get(str(measure), nan),
+            misses=pd.Series(missed, dtype="str"),
+            chosen=table["arm"] == (self.arm or self.row["leader"]),
+        )
 
     def score(self, arm: str) -> str:
         """The arm's mean, or the range in which it lies if some of its answers were not measured."""
@@ -259,7 +287,7 @@ class _Story:
             asked = (
                 "succeeds more often than it fails" if level.exclusive else f"clears the bar of {_bar(level)}"
             )
-            text = f"Ship none: no arm {asked}. The nearest is {leader}, with {nearest} on “{level.metric.name}”."
+            text = f"Ship none: no arm {asked}. The nearest is {leader}, with {nearest} on “{label(level.metric)}”."
         elif self.missed(leader):
             text = f"Ship none: no arm clears every part of the bar. {self.shortfall(leader)}"
         else:
@@ -384,6 +412,7 @@ class _Story:
             second = f"${number(1000 * self.prices[other])}" if other else ""
         else:
             first, unit = f"takes {number(self.prices[arm])} {measure}", "an answer"
+            unit += " with its prompt" if measure == "characters" else ""
             second = number(self.prices[other]) if other else ""
         text = f"{arm} {first} {unit}" + (f", against {second} for {other}." if other else ".")
         return text + (
@@ -441,7 +470,7 @@ class _Story:
                 kind = kind_of(self.results.study)
                 advice = "" if self.row["cause"] == "not measured" else f" {kind.how_to_measure}"
                 texts.append(
-                    f"Warning: “{metric.name}” was not measured in {trials}. No fault was found in those, but "
+                    f"Warning: “{label(metric)}” was not measured in {trials}. No fault was found in those, but "
                     f"{kind.why_unmeasured}. Means count them as passes, and the intervals "
                     f"and the decision allow for their being failures.{advice}"
                 )
@@ -460,4 +489,4 @@ class _Story:
 
 def _bar(level: Level) -> str:
     limit = "" if level.metric.higher_is_better else "at most "
-    return f"{limit}{amount(level.value, level.metric)} on “{level.metric.name}”"
+    return f"{limit}{amount(level.value, level.metric)} on “{label(level.metric)}”"

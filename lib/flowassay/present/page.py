@@ -15,6 +15,10 @@ from flowassay.present.templates import WEB, render
 from flowassay.runs.results import Results
 
 _markdown = mistune.create_markdown(escape=True, plugins=["table"])
+_NEEDS = '<p class="needs">'
+_ONLY = re.compile(r'<div [^>]*><p class="only">[^<]*</p></div>')
+# The tags of the summary's cells that the style sheet lays out as the first screen.
+_FIRST_SCREEN = ("decision", "picture", "failure", "terms", "warnings")
 
 
 @dataclass
@@ -22,7 +26,7 @@ class Section:
     title: str
     blocks: list[Markup] = field(default_factory=list)
     has_code: bool = False
-    has_output: bool = False
+    outputs: list[Markup] = field(default_factory=list)
 
 
 def render_page(
@@ -36,7 +40,7 @@ def render_page(
     return render(
         "page.html",
         study=results.study,
-        stages=[_sections(notebook, name) for name, notebook in notebooks.items()],
+        stages=[chapter for name, notebook in notebooks.items() if (chapter := _chapter(notebook, name))],
         tables=tables,
         parts=parts,
         script=Markup(script),
@@ -44,11 +48,12 @@ def render_page(
     )
 
 
-def _sections(notebook: NotebookNode, name: str) -> list[Section]:
-    """The first section carries the stage's title. One whose code showed nothing is left out."""
+def _chapter(notebook: NotebookNode, name: str) -> list[Section]:
+    """The sections of a stage, of which the first carries its title. It has none if its code showed nothing."""
     sections = [Section(name)]
     for cell in notebook.cells:
-        if "notebook-only" in cell.metadata.get("tags", ()):
+        tags = cell.metadata.get("tags", ())
+        if "notebook-only" in tags:
             continue
         if cell.cell_type == "markdown":
             title = re.match(r"(##?) (.*)\n?", cell.source)
@@ -59,12 +64,20 @@ def _sections(notebook: NotebookNode, name: str) -> list[Section]:
             sections[-1].blocks.append(Markup(_markdown(cell.source[title.end() if title else 0 :])))
         elif cell.cell_type == "code":
             shown = [Markup(markup) for markup in map(_output, cell.outputs) if markup]
-            if any(output.get("ename") == "SystemExit" for output in cell.outputs):
-                return [Section(sections[0].title, shown)]
+            shown = [markup for markup in shown if _NEEDS not in markup]
+            if shown and (places := " ".join(tag for tag in tags if tag in _FIRST_SCREEN)):
+                shown = [Markup('<div id="{}">{}</div>').format(places, Markup().join(shown))]
             sections[-1].blocks += shown
+            sections[-1].outputs += shown
             sections[-1].has_code = True
-            sections[-1].has_output |= bool(shown)
-    return sections[:1] + [section for section in sections[1:] if section.has_output or not section.has_code]
+            if any(output.get("ename") == "SystemExit" for output in cell.outputs):
+                break
+    if any(section.has_code for section in sections) and not any(section.outputs for section in sections):
+        return []
+    for section in sections[1:]:
+        if all(_ONLY.fullmatch(output) for output in section.outputs) and section.outputs:
+            section.blocks = section.outputs
+    return sections[:1] + [section for section in sections[1:] if section.outputs or not section.has_code]
 
 
 def _output(output: NotebookNode) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 from flowassay.analysis.pairs import Pair, pick
 from flowassay.present.decision import decision_of
 from flowassay.present.judges import standing_of_judges
-from flowassay.present.words import MOST_NAMED, amount, count, listing, p_is, points, signed, some_arms
+from flowassay.present.words import MOST_NAMED, amount, count, label, listing, p_is, points, signed, some_arms
 from flowassay.records import Metric
 from flowassay.runs.details import Details
 from flowassay.stats.paired import differences_needed, mcnemar_p
@@ -30,16 +30,19 @@ def origin(results: Details) -> list[str]:
     study, trials = results.study, results.trials
     size = f"{count(len(trials), 'trial')} of {count(len(study.arms), 'arm')} on {count(len(study.cases), 'case')}"
     if (clusters := len(set(results.clusters.values()))) < len(study.cases):
-        size += f" in {count(clusters, 'cluster')}"
+        size += f" in {count(clusters, 'group')} of related cases"
     if study.sources:
-        sources = listing(f"{source.name} ({source.format} format)" for source in study.sources)
+        sources = listing(
+            source.name + ("" if source.format == "table" else f" ({source.format})")
+            for source in study.sources
+        )
         text = f"{size}, imported from {sources}. flowassay called no model for them."
         if sampled := [arm.name for arm in study.arms if arm.is_sampled]:
             text = f"{size}. flowassay sampled {listing(sampled)}, and the rest are imported from {sources}."
         elif study.judges:
             text = f"{size}, imported from {sources}."
         credits = dict.fromkeys(source.credit for source in study.sources if source.credit)
-        return [" ".join([text, *credits]).strip()]
+        return [" ".join([text, *credits]).strip(), study.about]
     days = results.days
     when = "" if not days else f" on {days[0]}" if len(days) == 1 else f" between {days[0]} and {days[-1]}"
     roles = ("workflow", "model", "reviewer", "agent", "function", "http", "dify")
@@ -72,7 +75,7 @@ def standing(tiers: pd.DataFrame, metric: Metric) -> str:
     """Say which arm leads in one metric's table of `tiers`, and over which others that lead is real."""
     board = tiers.dropna(subset="mean")
     thin = list(tiers["arm"].drop(board.index))
-    unranked = f"Too few answers are there to rank {listing(thin)} on “{metric.name}”." if thin else ""
+    unranked = f"Too few answers are there to rank {listing(thin)} on “{label(metric)}”." if thin else ""
     return " ".join(filter(None, [_lead(board, metric) if len(board) else "", unranked]))
 
 
@@ -82,13 +85,15 @@ def _lead(board: pd.DataFrame, metric: Metric) -> str:
     if pd.notna(best["low"]):
         level += f" (95% interval {amount(best['low'], metric)} to {amount(best['high'], metric)})"
     if others.empty:
-        return f"On “{metric.name}”, {best['arm']} scores {level}. There is no other arm to compare it with."
+        return (
+            f"On “{label(metric)}”, {best['arm']} scores {level}. There is no other arm to compare it with."
+        )
     tied = list(board["arm"][(board["mean"] - best["mean"]).abs() < 1e-9])
     if len(tied) == len(board):
-        return f"On “{metric.name}”, no arm leads: each scores {amount(best['mean'], metric)}."
+        return f"On “{label(metric)}”, no arm leads: each scores {amount(best['mean'], metric)}."
     leads = f"{best['arm']} leads with" if len(tied) == 1 else f"{listing(tied)} share the lead with"
     text = (
-        f"On “{metric.name}”{'' if metric.higher_is_better else ', where lower is better'}, {leads} {level}"
+        f"On “{label(metric)}”{'' if metric.higher_is_better else ', where lower is better'}, {leads} {level}"
     )
     close = [arm for arm in others["arm"][others["tier"] == 1] if arm not in tied]
     behind = list(others["arm"][others["tier"] > 1])
@@ -141,7 +146,7 @@ def effect(row: Mapping[str, Any], metric: Metric) -> str:
     gap = (
         f"is {points(row['difference'], metric)} {side}" if abs(row["difference"]) > 1e-9 else "is level with"
     )
-    text = f"{b} {gap} {a} on “{metric.name}” ({evidence})."
+    text = f"{b} {gap} {a} on “{label(metric)}” ({evidence})."
     if row.get("look", 1) < 1:
         text = f"On the {count(row['cases'], 'case')} that both have in the race, {text}"
     if row["dropped"]:

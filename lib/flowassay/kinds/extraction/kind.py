@@ -105,7 +105,7 @@ EXTRACTION = Kind(
     repeats=3,
     succeeding="answers are usable",
     metrics=(
-        Metric("usable", "both compliant and correct"),
+        Metric("usable", "has the required form and the expected values"),
         Metric("compliant", "meets the schema, the rules and the check"),
         Metric("correct", "has the expected values, whatever their form"),
         *mismatches.METRICS,

@@ -1,0 +1,114 @@
+"""What stands beside the decision on a report's first screen: its picture, its terms, and why answers fail."""
+
+from html import escape
+
+import matplotlib.pyplot as plt
+import pandas as pd
+
+from flowassay.present import frontier
+from flowassay.present.display import paragraph, show_markup, trials_link
+from flowassay.present.words import amount, count, label, listing
+from flowassay.records import Metric
+from flowassay.runs.details import Details
+from flowassay.runs.results import KEY
+
+__all__ = ["main_failure", "picture", "terms", "verdict"]
+
+LONGEST_MESSAGE = 220
+
+
+def verdict(reason: str, warnings: int) -> None:
+    """Show a decision's `reason` with its first words standing out, and say how many `warnings` go with it."""
+    head, colon, rest = reason.partition(": ")
+    text = f"<b>{escape(head + colon)}</b>{escape(rest)}" if rest else escape(reason)
+    these = "the warning" if warnings == 1 else f"the {warnings} warnings"
+    pointer = f' <a class="caution" data-href="#warnings">Read {these} first.</a>' if warnings else ""
+    show_markup(f'<p class="lead">{text}{pointer}</p>')
+
+
+def picture(standings: pd.DataFrame, run: Details) -> None:
+    """Show the arms of a decision's `standings` by quality and cost."""
+    if standings.empty:
+        return
+    width, height = frontier.SIZE
+    if not frontier.has_prices(standings):
+        height = min(height, 1 + 0.4 * len(standings))
+    _, ax = plt.subplots(figsize=(width, height))
+    frontier.quality_against_cost(standings, run.metric, run.arms, ax)
+    plt.show()
+
+
+def terms(standings: pd.DataFrame, run: Details) -> list[str]:
+    """Explain the words of the decision, and how to read its picture."""
+    metric = run.metric
+    said = ["An arm is a model or set-up under test, and a trial is its answer to one case."]
+    if metric.about:
+        said.append(f"“{label(metric)}”: {metric.about}.")
+    if standings.empty:
+        return said
+    first = standings.iloc[0]
+    level = f"{100 * (1 - first['alpha']):g}%"
+    said.append(f"Each dot is an arm. Its line, the {level} interval, is where its true score probably lies.")
+    if standings[["bar", "price_bar", "misses"]].notna().any(axis=None):
+        said.append("The bar is what counts as good enough to ship.")
+    if missed := list(standings["misses"].dropna().unique()):
+        said.append(f"A hollow dot misses the bar of {listing(missed, 'or')}.")
+    if not frontier.has_prices(standings):
+        said.append("The picture has no cost, as that was not recorded for every arm.")
+    elif first["measure"] == "characters":
+        said.append("Tokens were not recorded, so the length of the text stands for cost.")
+    if len(standings) > frontier.MOST_NAMED:
+        said.append(f"It names {frontier.MOST_NAMED} of the {len(standings):,} arms, best first.")
+    return said
+
+
+def main_failure(run: Details, arm: str | None) -> None:
+    """Show the commonest reason for failure in this arm, or in all if it never fails, with a link to an example."""
+    faults = run.first_faults if run.kind else pd.DataFrame(columns=KEY)
+    if len(faults):
+        markup = _commonest_fault(run, faults, arm if arm in set(faults["arm"]) else None)
+    else:
+        markup = _worst_score(run, run.metric, arm)
+    show_markup(markup)
+
+
+def _commonest_fault(run: Details, faults: pd.DataFrame, arm: str | None) -> str:
+    only = {"arm": arm} if arm else {}
+    faults = faults[faults["arm"] == arm] if arm else faults
+    sizes = faults["class"].value_counts().reindex(list(run.faults)).dropna()
+    name = sizes.idxmax()
+    # The example is of the commonest finding, in the answer that has the fewest other faults.
+    crowded = run.findings.groupby(KEY).size().rename("crowded")
+    own = faults[faults["class"] == name].join(crowded, on=KEY)
+    own = own.assign(rarity=-own.groupby("code")["code"].transform("size"))
+    example = own.sort_values(["rarity", "crowded", *KEY]).iloc[0]
+    whose = f"of {arm}" if arm else "in all"
+    share = f"{trials_link(f'{len(own):,}', first=name, **only)} of the {count(len(faults), 'failed answer')}"
+    tied = ", level with another reason" if (sizes == sizes.max()).sum() > 1 else ""
+    claim = f"({escape(run.faults[name])}), in {share} {escape(whose)}{tied}."
+    title = f"Main reason for failure: {name[0].lower()}{name[1:]}"
+    return _reason(title, claim, example, example["message"])
+
+
+def _worst_score(run: Details, metric: Metric, arm: str | None) -> str:
+    scores = run.scores[(run.scores["metric"] == metric.name) & run.scores["value"].notna()]
+    if scores.empty:
+        return ""
+    best = metric.scale[:: metric.sign][1] if metric.scale else None
+    poor = scores[scores["value"] != best]
+    if poor.empty:
+        return paragraph("No answer failed.")
+    poor = poor[poor["arm"] == arm] if arm in set(poor["arm"]) else poor
+    example = poor.loc[(metric.sign * poor["value"]).idxmin()]
+    why = "No check found a fault" if run.kind else "The results give scores, and not their causes"
+    score = f"{example['arm']} scores {amount(example['value'], metric)} on case {example['case']}."
+    reason = example.get("reason")
+    message = f"{score} {reason}" if isinstance(reason, str) else score
+    return _reason("The reason for low scores is not known.", f"{why}.", example, message)
+
+
+def _reason(title: str, claim: str, example: pd.Series, message: str) -> str:
+    """Mark up a reason for failure. The `claim` is markup already."""
+    link = trials_link("See an example", **{name: example[name] for name in KEY})
+    message = message if len(message) <= LONGEST_MESSAGE else f"{message[: LONGEST_MESSAGE - 1]}…"
+    return f'<p><b>{escape(title)}</b> {claim}</p><p class="example">{link}: {escape(message)}</p>'
