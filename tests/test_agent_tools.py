@@ -269,3 +269,20 @@ def test_a_write_may_not_do_more_than_was_asked_or_fail_unseen(
     )
     cli("run", study, "--run", tmp_path / "run")
     assert flowassay.load(tmp_path / "run").table["completed"].tolist() == [completed]
+
+
+def test_a_prompt_lists_tools_with_types_that_cannot_be_taken_for_values():
+    nights = {"type": "integer", "minimum": 0}
+    guest = {"type": "object", "properties": {"name": {"type": "string"}, "with": {"$ref": "#/$defs/guest"}}}
+    fields = {
+        "room": {"enum": ["single", "double"], "description": "The kind of room."},
+        "nights": nights,
+        "guests": {"type": "array", "items": {"$ref": "#/$defs/guest"}},
+    }
+    schema = {"type": "object", "properties": fields, "required": ["room"], "$defs": {"guest": guest}}
+    assert json_instructions([Tool("book", "Book a room.", schema)]).splitlines()[1:4] == [
+        '- book(room: "single" | "double", nights?: integer, '
+        "guests?: [{name?: string, with?: {name?: string, with?: object}}, ...]): Book a room.",
+        "  About room: The kind of room.",
+        "  About nights: Its minimum is 0.",
+    ]

@@ -13,18 +13,12 @@ from flowassay.defence.contracts import SchemaContract
 from flowassay.errors import quote, suggest
 from flowassay.inputs import usercode
 from flowassay.inputs.jsontext import find_json, parse_json
-from flowassay.inputs.schemas import fields_of
 from flowassay.records import Messages, Step, Tool, ToolCall
 from flowassay.targets.target import Ask, Request, Target
 from flowassay.targets.toolcalls import TOOL_ERROR, in_a_thread, refusal, tool_step
 
 MAX_ROUNDS = 8
 MAX_CALLS_AT_ONCE = 20
-JSON_ACTIONS = (
-    "Tools:\n{tools}\n\n"
-    'To use a tool, reply with only {{"tool": "<name>", "arguments": {{...}}}} and wait for its result. '
-    "Use one tool at a time."
-)
 
 
 def checked(name: str, arguments: Any, tools: Sequence[Tool]) -> tuple[Any, dict[str, Any] | None]:
@@ -118,25 +112,6 @@ def _native_exchange(plan: Step, results: Sequence[Step]) -> Messages:
     ]
     asked = {"role": "assistant", "content": plan.reply, "tool_calls": [call.in_message for call in calls]}
     return [asked | plan.extras, *answers]
-
-
-def json_instructions(tools: Sequence[Tool]) -> str:
-    """Tell a model that has no tool calls of its own how to spell them out."""
-
-    def described(field: dict[str, Any]) -> str:
-        is_plain = not any(map(field.get, ("enum", "items", "properties", "description")))
-        shown = {key: value for key, value in field.items() if value != {}}
-        return str(field.get("type", "any")) if is_plain else json.dumps(shown, ensure_ascii=False)
-
-    def signature(tool: Tool) -> str:
-        required = tool.parameters.get("required", ())
-        parameters = (
-            f"{name}{'' if name in required else '?'}: {described(field)}"
-            for name, field in fields_of(tool.parameters, tool.parameters).items()
-        )
-        return f"- {tool.name}({', '.join(parameters)}): {tool.description}"
-
-    return JSON_ACTIONS.format(tools="\n".join(map(signature, tools)))
 
 
 def _json_calls(step: Step) -> list[ToolCall]:

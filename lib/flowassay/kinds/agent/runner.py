@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from flowassay.defence.loop import Answer
 from flowassay.defence.runner import Deliver, Runner, Workload, with_parts
-from flowassay.defence.tools import json_instructions, tool_loop
+from flowassay.defence.tools import tool_loop
 from flowassay.kinds.agent.environment import Environment, Faults, FaultyTools
 from flowassay.kinds.agent.memory import Conversation, Memory
 from flowassay.kinds.agent.report import INSTRUCTION, ReportDesk, report_in, report_tool, values_wanted
+from flowassay.kinds.agent.signatures import json_instructions
 from flowassay.kinds.agent.task import Setup
 from flowassay.kinds.agent.toolbox import Toolbox
 from flowassay.prices import ADDED_TOKENS, token_range
