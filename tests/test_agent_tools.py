@@ -6,6 +6,8 @@ import time
 import pytest
 
 import flowassay
+from flowassay.kinds.agent.signatures import json_instructions
+from flowassay.records import Tool
 from test_agents import CALM, PAY, REFUND, playing, report, sampled
 
 FUNCTIONS = """
