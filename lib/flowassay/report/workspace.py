@@ -10,6 +10,7 @@ from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.inputs.files import in_the_way
 from flowassay.report.bundled import bundled
 from flowassay.report.stages import FIRST, is_outdated
+from flowassay.storage.blobs import BLOBS
 from flowassay.storage.store import write_atomically
 
 RUN = "data/runs/first"
@@ -34,7 +35,7 @@ def create(folder: Path, kind: str) -> None:
     ):
         sources[name] = bundled(source)
     sources |= {f"notebooks/{path.name}": path for path in bundled("notebooks").glob("*.ipynb")}
-    sources |= {f"{EXAMPLE}/{path.name}": path for path in bundled(EXAMPLE).glob("[!.]*.*")}
+    sources |= _example()
     sources = {name: path for name, path in sources.items() if path.is_file()}
     for name in sorted(sources.keys() - {"README.md"}):
         if taken := in_the_way(folder / name):
@@ -49,6 +50,13 @@ def create(folder: Path, kind: str) -> None:
         (folder / ".gitignore").write_text(
             "data/runs/\nreports/\nderived/\n.flowassay/\n.ipynb_checkpoints/\n.env\n"
         )
+
+
+def _example() -> dict[str, Path]:
+    """The files of the run that the tour opens, by their names in a workspace."""
+    home = bundled(EXAMPLE)
+    files = [*home.glob("[!.]*.*"), *home.glob(f"{BLOBS}/*")]
+    return {f"{EXAMPLE}/{path.relative_to(home).as_posix()}": path for path in files}
 
 
 def upgrade(folder: Path) -> list[str]:
