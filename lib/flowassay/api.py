@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from flowassay.analysis import pairs, planning, ranking, regression
 from flowassay.analysis.grid import is_corrected
-from flowassay.errors import InputError, quote, refuse_unknown, suggest
+from flowassay.errors import InputError, quote
 from flowassay.importers.formats import import_sources
 from flowassay.importers.imported import Frame
 from flowassay.inputs.frames import frame_of
@@ -22,10 +22,12 @@ from flowassay.present.display import wrapped
 from flowassay.present.race import race_statement
 from flowassay.present.statements import Statement
 from flowassay.present.trials import TrialView, TrialViews
-from flowassay.records import Metric
 from flowassay.runs import userscores
 from flowassay.runs.details import Details
 from flowassay.runs.results import KEY
+
+if TYPE_CHECKING:
+    from flowassay.present.runplots import RunPlots
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,14 +64,18 @@ class Drawing:
 class Run(Details):
     """A scored run. `trials`, `scores` and `findings` are tidy DataFrames."""
 
-    def _chosen(self, metric: str) -> Metric:
-        return self.metric_named(metric) if metric else self.metric
+    @property
+    def plot(self) -> "RunPlots":
+        """The report's figures, each drawn on an `ax`, as in `run.plot.leaderboard(ax=ax)`."""
+        from flowassay.present.runplots import RunPlots
+
+        return RunPlots(self)
 
     @property
     def table(self) -> pd.DataFrame:
         """One row for each trial, with its measures, a column for each metric, its case's tags and its output."""
         values = self.scores.pivot(index=KEY, columns="metric", values="value").reindex(
-            columns=list(self.metrics)
+            columns=[name for name, metric in self.metrics.items() if not metric.is_spending]
         )
         outputs = [trial.output for trial in self.run.trials]
         table = self.trials.assign(output=outputs).merge(values, "left", KEY, suffixes=("", "_metric"))
@@ -79,22 +85,24 @@ class Run(Details):
         """Decide what to ship, as the report does. `require` and `margin` take the place of the study's."""
         return decision_of(self, require, margin)
 
-    def leaderboard(self, metric: str = "") -> pd.DataFrame:
-        """Rank the arms: means with 95% intervals, best first, in tiers that the data cannot separate."""
-        chosen = self._chosen(metric)
-        return self.from_scores(
-            f"leaderboard {chosen.name}",
-            lambda scores: ranking.tiered_leaderboard(scores, chosen, self.study.compare),
-        )
+    def leaderboard(self, metric: str = "", **tags: Any) -> pd.DataFrame:
+        """Rank the arms: means with 95% intervals, best first, in tiers that the data cannot separate.
 
-    def compare(self, a: str, b: str, metric: str = "", **tags: str) -> Comparison:
-        """Test arm b against arm a, as the report does. Tags narrow the cases, as in language="zh"."""
-        chosen, pair, scores = self._chosen(metric), (self.arm_named(a), self.arm_named(b)), self.scores
-        for tag, value in tags.items():
-            refuse_unknown(tag, self.tags, f"The cases have no tag {quote(tag)}.")
-            if value not in (levels := list(self.tags[tag].dropna().unique())):
-                raise InputError(f"No case has the {tag} {quote(value)}. {suggest(value, levels)}")
-            scores = scores[scores["case"].map(self.tags[tag]) == value]
+        Tags narrow the cases, as in language="zh" or difficulty=["medium", "hard"].
+        """
+        chosen = self.metric_or_headline(metric)
+
+        def ranked(scores: pd.DataFrame) -> pd.DataFrame:
+            return ranking.tiered_leaderboard(scores, chosen, self.study.compare)
+
+        if tags or chosen.is_spending:
+            return ranked(self.scores_of(chosen, tags))
+        return self.from_scores(f"leaderboard {chosen.name}", ranked)
+
+    def compare(self, a: str, b: str, metric: str = "", **tags: Any) -> Comparison:
+        """Test arm b against arm a, as the report does. Tags narrow the cases, as for `leaderboard`."""
+        chosen, pair = self.metric_or_headline(metric), (self.arm_named(a), self.arm_named(b))
+        scores = self.scores_of(chosen, tags)
         if a == b:
             raise InputError("Comparing needs two different arms.")
         table = pairs.comparisons(scores, [chosen], [pair], self.study.compare).query("cases > 0")
@@ -226,8 +234,8 @@ def import_results(
     """Make a run from results that were produced elsewhere, print how they were read, and open it.
 
     Give one source or several: a path, a DataFrame, a Series or an Arrow table. `arms` names each source's arm.
-    The `options` are those of `flowassay import`: columns, metric, lower_is_better, higher_is_better, scales, tags,
-    ignore, wide, arm_columns, encoding, require, margin and truths, as in truths={"judge": "people"}.
+    The `options` are those of `flowassay import`: name, columns, metric, lower_is_better, higher_is_better, scales,
+    tags, ignore, wide, arm_columns, encoding, require, margin and truths, as in truths={"judge": "people"}.
     """
     is_list = isinstance(sources, Iterable) and not isinstance(sources, str | bytes | Mapping)
     several = list(sources) if is_list and not _is_table(sources) else [sources]

@@ -45,7 +45,9 @@ def closest(word: str, known: Iterable[str]) -> str | None:
 
 def suggest(word: object, known: Iterable[str]) -> str:
     """Write a sentence with the nearest known name, or else the list of them."""
-    names = list(known)
+    names = (
+        sorted(known) if isinstance(known, set | frozenset) else list(known)
+    )  # A set's order differs each time.
     if match := closest(str(word), names):
         return f"Did you mean {quote(match)}?"
     if not names:

@@ -11,7 +11,7 @@ from flowassay.analysis.grid import Columns, Grid, Mask
 from flowassay.stats import ALPHA
 from flowassay.stats.clusters import Clusters, joined
 from flowassay.stats.intervals import Floats, Interval, difference_bounds, labelled_difference
-from flowassay.stats.paired import PairedTest, least_p, least_shift
+from flowassay.stats.paired import PairedTest, least_p, least_shift, runaway
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class _Block:
         self.difference = self.plain.sums.sum(axis=0) / self.count
         self.equalized = self._with_equal_repeats()
         self.views = [self.plain, *self.equalized, *self._if_outages_hid_failures()]
+        self.views += self._with_a_runaway() if grid.metric.is_spending else []
 
     def _view(self, differences: Floats, cases: Mask, applies: Mask) -> _View:
         """The pairs that it does not apply to keep their plain view, which adds nothing new."""
@@ -82,6 +83,15 @@ class _Block:
         worst = grid.least if grid.metric.higher_is_better else grid.most
         lead = grid.filled(ahead, worst) - grid.hopeful[:, behind]
         return [self._view(np.where(b_leads, lead, -lead), cases, applies)]
+
+    def _with_a_runaway(self) -> list[_View]:
+        """An arm that is usually cheap and now and then very dear looks cheaper than it is in most samples.
+
+        So a saving must also stand with one more cluster, from further out in any such tail that was seen.
+        """
+        plain = self.plain
+        extra = runaway(plain.sums, plain.sizes)
+        return [_View(np.vstack([plain.sums, extra[0]]), np.vstack([plain.sizes, extra[1]]), plain.applies)]
 
     def _at_the_extremes(self, has_gaps: Mask) -> Iterator[_View]:
         grid = self.grid

@@ -84,7 +84,10 @@ def plan(
     truth = truth_with(pilot, gain)
     size = len(pilot.first) / (truth.clusters.max() + 1)
     answered = results.trials[results.trials["termination"] != "provider_error"]
-    both = answered.groupby("arm")[MEASURES].mean().loc[list(pair)].sum(skipna=False)
+    spent = answered.groupby("arm")[MEASURES].mean().loc[list(pair)]
+    if metric.is_spending and gain >= (most := spent[metric.name].max()):
+        raise InputError(f"The gain is a saving in {metric.about}, so it must be under today's {most:.3g}.")
+    both = spent.sum(skipna=False)
     rows = []
     # One repeat cannot tell a model's noise from the differences between cases.
     for repeats in REPEATS if pilot.repeats > 1 else REPEATS[:1]:

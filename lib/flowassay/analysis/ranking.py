@@ -80,6 +80,8 @@ def _figures(grid: Grid, arms: Columns, alpha: float) -> list[list[Any]]:
     mean = np.where(grid.ranked[arms], sums.sum(axis=0) / sizes.sum(axis=0), nan)
     if metric.scale and doubts:
         mean, low, high = np.clip([mean, low, high], *metric.scale)
+    if metric.is_spending:
+        low = np.maximum(low, 0)
     counts = cases.sum(axis=0), trials, np.count_nonzero(sizes, axis=0)
     return [each.tolist() for each in (mean, low, high, *counts)]
 

@@ -117,7 +117,7 @@ def _refuse_stopped(run: Results, arms: list[str]) -> None:
 
 def _refuse_other_judges(old: Results, new: Results, table: pd.DataFrame) -> None:
     """Refuse where the judge has changed and labels do not correct both runs, as the change may be the judge's."""
-    for name in old.study.judges.keys() & new.study.judges.keys():
+    for name in sorted(old.study.judges.keys() & new.study.judges.keys()):
         before, after = old.study.judges[name], new.study.judges[name]
         # Where a model is served can change between runs, and leaves it the same judge.
         changed = (before.rubric, before.model.name) != (after.rubric, after.model.name)

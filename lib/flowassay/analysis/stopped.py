@@ -87,9 +87,10 @@ class _Look:
         scale, doubts = grid.metric.scale, grid.doubts(arm)
         if doubts or not scale:
             # The ends of what was seen bound no mean, and a sample of labels has its own error.
+            least = 0 if grid.metric.is_spending else -inf
             usual = mean_interval(grid.means[cases, arm], clusters[cases], None, scale, alpha, doubts)
             low, high = np.clip(
-                [np.minimum(low, usual.low), np.maximum(high, usual.high)], *(scale or (-inf, inf))
+                [np.minimum(low, usual.low), np.maximum(high, usual.high)], *(scale or (least, inf))
             )
         return {
             "arm": grid.arms[arm],

@@ -60,7 +60,12 @@ def _score(run: Path, scorers: list[str], remove: bool) -> int:
 
 
 @command("plan", "RUN")
-@argument("--gain", "5 is from 70%% to 75%%", type=float, metavar="POINTS")
+@argument(
+    "--gain",
+    "5 is from 70%% to 75%%, or 5 seconds saved on an answer",
+    type=float,
+    metavar="POINTS",
+)
 @argument("--metric", "the default is the run's headline", default="")
 @argument("--arm", "once or twice; the default is the two best", action="append", default=[])
 @argument("--power", "how often the gain must be found (0.8)", type=float, default=0.8)

@@ -1,7 +1,10 @@
 """The warnings beside a decision that come from how the calls went, and from what the answers were."""
 
 from flowassay.analysis.classes import against_commonest, given_labels
-from flowassay.present.words import count, listing, percent
+from flowassay.analysis.pairs import comparisons
+from flowassay.analysis.ranking import leaderboard
+from flowassay.present import words
+from flowassay.present.words import count, listing, percent, points
 from flowassay.runs.details import Details
 
 
@@ -9,7 +12,27 @@ def of_run(run: Details, arm: str | None) -> list[str]:
     """List the run's warnings, for a decision about this `arm`."""
     about_answers = [*form_only(run), *commonest_label(run), *cut_offs(run), *unanswered(run), *unclear(run)]
     remarks = run.scorer.remarks(run.was_run) if run.scorer else []
-    return [*about_answers, *second_chances(run), *unenforced(run, arm), *remarks]
+    return [
+        *quality_given_up(run, arm),
+        *about_answers,
+        *second_chances(run),
+        *unenforced(run, arm),
+        *remarks,
+    ]
+
+
+def quality_given_up(run: Details, arm: str | None) -> list[str]:
+    """Say so if an arm that is chosen for what it spends is really worse than the best, though it clears the bar."""
+    quality = run.quality
+    if not (run.metric.is_spending and arm and quality.name in run.metrics):
+        return []
+    best = leaderboard(run.scores, [quality])["arm"].iloc[0]
+    tests = comparisons(run.scores, [quality], [(best, arm)] if best != arm else [], run.study.compare)
+    return [
+        f"Warning: {arm} is really worse than {best} on “{words.label(quality)}”, by {points(difference, quality)}. "
+        "If that matters, raise the bar with require."
+        for difference in tests["difference"][tests["real"]]
+    ]
 
 
 def commonest_label(run: Details) -> list[str]:

@@ -145,18 +145,25 @@ class _Story:
         return self.boards[self.boards["metric"] == metric.name].set_index("arm")
 
     def standings(self) -> pd.DataFrame:
-        levels, measure = {level.metric.name: level.value for level in self.policy.bar}, self.prices.name
-        others = [level for level in self.policy.bar if level.metric.name not in (self.metric.name, measure)]
-        table = self.board[["mean", "low", "high"]].reset_index()
+        metric, board, prices = self.metric, self.board, self.prices
+        if (
+            metric.is_spending
+        ):  # The headline is then the price, and the picture still sets quality against it.
+            metric, prices = self.results.quality, board["mean"].rename(metric.name)
+            scored = ranking.leaderboard(self.results.scores, [metric], self.policy.alpha).set_index("arm")
+            board = scored.reindex(board.index).dropna(subset="mean")
+        levels, measure = {level.metric.name: level.value for level in self.policy.bar}, prices.name
+        others = [level for level in self.policy.bar if level.metric.name not in (metric.name, measure)]
+        table = board[["mean", "low", "high"]].reset_index()
         missed = (
             next((_bar(level) for level in others if not self.met(level).get(arm, True)), None)
             for arm in table["arm"]
         )
         return table.assign(
-            price=table["arm"].map(self.prices).astype(float),
+            price=table["arm"].map(prices).astype(float),
             alpha=self.policy.alpha,
             measure=measure,
-            bar=levels.get(self.metric.name, nan),
+            bar=levels.get(metric.name, nan),
             price_bar=levels.get(str(measure), nan),
             misses=pd.Series(missed, dtype="str"),
             chosen=table["arm"] == (self.arm or self.row["leader"]),

@@ -34,13 +34,14 @@ def picture(standings: pd.DataFrame, run: Details) -> None:
     if not frontier.has_prices(standings):
         height = min(height, 1 + 0.4 * len(standings))
     _, ax = plt.subplots(figsize=(width, height))
-    frontier.quality_against_cost(standings, run.metric, run.arms, ax)
+    frontier.quality_against_cost(standings, run.quality, run.arms, ax)
+    ax.figure.set_gid("figure:quality against cost")  # As `plots.finish` names a figure for its file.
     plt.show()
 
 
 def terms(standings: pd.DataFrame, run: Details) -> list[str]:
     """Explain the words of the decision, and how to read its picture."""
-    metric = run.metric
+    metric = run.quality
     said = ["An arm is a model or set-up under test, and a trial is its answer to one case."]
     if metric.about:
         said.append(f"“{label(metric)}”: {metric.about}.")
@@ -68,7 +69,7 @@ def main_failure(run: Details, arm: str | None) -> None:
     if len(faults):
         markup = _commonest_fault(run, faults, arm if arm in set(faults["arm"]) else None)
     else:
-        markup = _worst_score(run, run.metric, arm)
+        markup = _worst_score(run, run.quality, arm)
     show_markup(markup)
 
 

@@ -30,7 +30,11 @@ class Section:
 
 
 def render_page(
-    results: Results, notebooks: dict[str, NotebookNode], tables: list[str], parts: dict[str, str]
+    results: Results,
+    notebooks: dict[str, NotebookNode],
+    tables: list[str],
+    parts: dict[str, str],
+    figures: list[str],
 ) -> str:
     """Make the page from executed notebooks.
 
@@ -42,6 +46,7 @@ def render_page(
         study=results.study,
         stages=[chapter for name, notebook in notebooks.items() if (chapter := _chapter(notebook, name))],
         tables=tables,
+        figures=figures,
         parts=parts,
         script=Markup(script),
         script_hash=f"sha256-{b64encode(sha256(script.encode()).digest()).decode()}",

@@ -1,17 +1,19 @@
-"""One style for every figure, and the interval plot that seaborn lacks."""
+"""One style for every figure, and the plots that the notebooks and the API draw on an `ax`."""
 
 import logging
 import textwrap
 import warnings
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import seaborn as sns
+from IPython.core.getipython import get_ipython
 from matplotlib.axes import Axes
 from matplotlib.font_manager import fontManager
-from matplotlib.ticker import FuncFormatter, PercentFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 from matplotlib_inline.backend_inline import set_matplotlib_formats
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
@@ -19,7 +21,7 @@ from scipy.spatial.distance import squareform
 from flowassay.present.colours import COLOURS, INK, MUTED, OUTCOMES, arm_colours
 from flowassay.present.display import show_shaded, trials_url
 from flowassay.present.race import why_it_left
-from flowassay.present.words import RATE, percent, signed
+from flowassay.present.words import RATE, label, number, percent, plain, signed
 from flowassay.records import Metric
 
 __all__ = [
@@ -32,8 +34,10 @@ __all__ = [
     "finish",
     "heatmap",
     "intervals",
+    "labelled",
     "leaderboard",
     "overview",
+    "pass_k",
     "race",
     "stacked",
     "use_style",
@@ -43,6 +47,10 @@ __all__ = [
 MOST_NAMED_COLUMNS = 16
 MOST_DRAWN_METRICS, MOST_DRAWN_ROWS = 8, 90
 MOST_DRAWN_CELLS = 150
+# How many letters fit side by side under a figure, for each inch of its axes.
+LETTERS_AN_INCH = 12
+# A name may hold dollar signs, and the caller may not have called `use_style`.
+_AS_TEXT: dict[str, Any] = {"parse_math": False}
 
 
 def use_style() -> None:
@@ -60,7 +68,8 @@ def use_style() -> None:
     settings |= {"figure.constrained_layout.use": True, "axes.titlelocation": "left", "legend.frameon": False}
     settings |= {f"axes.spines.{side}": False for side in ("left", "right", "top", "bottom")}
     sns.set_theme(style="whitegrid", palette=COLOURS, font_scale=0.85, rc=settings | {"text.color": INK})
-    set_matplotlib_formats("svg")
+    if get_ipython():
+        set_matplotlib_formats("svg")
     warnings.filterwarnings("ignore", "Glyph .* missing from")
     logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
 
@@ -72,16 +81,27 @@ def drawn_metrics(metrics: Sequence[Metric], arms: Sequence[str]) -> list[Metric
 
 def axes(rows: int = 8, title: str = "") -> Axes:
     """Start a figure as tall as so many `rows` need, and return its axes."""
-    _, ax = plt.subplots(figsize=(8.4, 1.1 + 0.3 * min(rows, 16) + 0.16 * max(rows - 16, 0)))
-    ax.set_title(title)
+    height = 1.1 + 0.3 * min(rows, 16) + 0.16 * max(rows - 16, 0)
+    _, ax = plt.subplots(figsize=(8.4, height), layout="constrained")
+    ax.set_title(title, **_AS_TEXT)
+    return ax
+
+
+def labelled(ax: Axes, xlabel: str = "", ylabel: str = "") -> Axes:
+    """Label the axes, and move any legend aside."""
+    ax.set_xlabel(xlabel, **_AS_TEXT)
+    ax.set_ylabel(ylabel, **_AS_TEXT)
+    if ax.get_legend():
+        sns.move_legend(ax, "upper left", bbox_to_anchor=(1, 1), title=None)
+    if legend := ax.get_legend():
+        plt.setp(legend.get_texts(), **_AS_TEXT)
     return ax
 
 
 def finish(ax: Axes, xlabel: str = "", ylabel: str = "") -> None:
-    """Label the axes, move any legend aside, and draw."""
-    ax.set(xlabel=xlabel, ylabel=ylabel)
-    if ax.get_legend():
-        sns.move_legend(ax, "upper left", bbox_to_anchor=(1, 1), title=None)
+    """Do as `labelled` does, and show the figure. A report names its file after its title, or else its `xlabel`."""
+    subject = ax.get_title("left") or ax.get_title() or xlabel
+    labelled(ax, xlabel, ylabel).figure.set_gid(f"figure:{subject}")
     plt.show()
 
 
@@ -94,7 +114,7 @@ def intervals(table: pd.DataFrame, label: str, estimate: str, ax: Axes, colours:
 
 
 def _label_rows(ax: Axes, labels: list[str]) -> Axes:
-    ax.set_yticks(range(len(labels)), labels)
+    ax.set_yticks(range(len(labels)), labels, **_AS_TEXT)
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.grid(axis="y", visible=False)
     return ax
@@ -107,6 +127,8 @@ def leaderboard(board: pd.DataFrame, metric: Metric, arms: Sequence[str], ax: Ax
         ax.set_xlim(metric.minimum, metric.maximum)
     if metric.maximum == 1:
         ax.xaxis.set_major_formatter(PercentFormatter(1))
+    if metric.is_spending:
+        ax.set_xlim(left=0)
     return ax
 
 
@@ -150,8 +172,8 @@ def race(table: pd.DataFrame, looks: Sequence[float], arms: Sequence[str], ax: A
     for row, arm in zip(rows, table.to_dict("records"), strict=True):
         why = why_it_left(arm)
         text = f"left after {arm['cases']:,}: {why}" if why else f"still in after {arm['cases']:,}"
-        ax.annotate(text, (arm["cases"], row), (7, 0), textcoords="offset points", va="center")
-    ax.set_yticks(rows, table["arm"])
+        ax.annotate(text, (arm["cases"], row), (7, 0), textcoords="offset points", va="center", **_AS_TEXT)
+    ax.set_yticks(rows, table["arm"], **_AS_TEXT)
     ax.set(xlim=(0, looks[-1]), ylim=(len(table) - 0.5, -0.5))
     ax.grid(False)
     return ax
@@ -169,7 +191,8 @@ def waterfall(steps: pd.DataFrame, colours: Mapping[str, str], ax: Axes) -> Axes
         ax.annotate(
             text, (max(step.before, step.after), row), (3, 0), textcoords="offset points", va="center"
         )
-    ax.set_yticks(rows, steps["layer"].where(steps["stage"] != 1, steps["arm"] + ":\n" + steps["layer"]))
+    layers = steps["layer"].where(steps["stage"] != 1, steps["arm"] + ":\n" + steps["layer"])
+    ax.set_yticks(rows, layers, **_AS_TEXT)
     ax.set(xlim=(0, 1.25), xticks=[0, 0.5, 1], ylim=(rows.max() + 0.7, 0))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(axis="y", visible=False)
@@ -184,14 +207,26 @@ def stacked(counts: pd.DataFrame, ax: Axes, series: str = "") -> Axes:
     colours = dict(zip(counts.columns, COLOURS if series else OUTCOMES, strict=False))
     drawn = counts.loc[::-1, counts.any()]
     drawn.plot.barh(stacked=True, color=colours, width=0.7, ax=ax)
+    plt.setp(ax.get_yticklabels(), **_AS_TEXT)
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     for bars in ax.containers if series else ():
         for arm, bar in zip(drawn.index, bars, strict=True):
             bar.set_url(trials_url(arm=arm, **{series: bars.get_label()}))
     return ax
 
 
-def _digits(metric: Metric | None) -> str:
-    return {1: ".0%", 100: ".0f"}.get(int(metric.maximum or 0), ".3g") if metric else ",.0f"
+def pass_k(chances: pd.DataFrame, arms: Sequence[str], ax: Axes) -> Axes:
+    """Draw one metric's rows of `pass_k`: for each arm, the chance that all of k tries pass."""
+    colours = arm_colours(arms)
+    sns.lineplot(chances, x="k", y="pass_all", hue="arm", palette=colours, marker="o", errorbar=None, ax=ax)
+    ax.set(xticks=chances["k"].unique(), ylim=(-0.03, 1.03))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    return ax
+
+
+def _in_a_cell(value: float, metric: Metric | None) -> str:
+    digits = {1.0: ".0%", 100.0: ".0f"}.get(metric.maximum or 0) if metric else ",.0f"
+    return format(value, digits) if digits else number(value)
 
 
 def overview(board: pd.DataFrame, metrics: Sequence[Metric]) -> None:
@@ -200,40 +235,85 @@ def overview(board: pd.DataFrame, metrics: Sequence[Metric]) -> None:
     means = board.pivot(index="arm", columns="metric", values="mean")
     means = means.reindex(index=arms, columns=[metric.name for metric in metrics])
     texts = {
-        metric.name: [format(mean, _digits(metric)).removesuffix("%") for mean in means[metric.name]]
+        metric.name: [_in_a_cell(mean, metric).removesuffix("%") for mean in means[metric.name]]
         for metric in metrics
     }
     merits = means * [metric.sign for metric in metrics]
     spans = merits.max() - merits.min()
-    show_shaded(pd.DataFrame(texts, means.index), (merits - merits.min()) / spans.where(spans > 1e-12, 1))
+    shown = pd.DataFrame(texts, means.index).set_axis(list(map(label, metrics)), axis=1)
+    show_shaded(shown, (merits - merits.min()) / spans.where(spans > 1e-12, 1))
 
 
-def heatmap(grid: pd.DataFrame, metric: Metric | None, title: str = "", as_table: bool = False) -> None:
-    """Show a table of a metric's values, or else of counts, with each value in a shaded cell.
+def heatmap(
+    grid: pd.DataFrame, metric: Metric | None, title: str = "", as_table: bool = False, ax: Axes | None = None
+) -> Axes | None:
+    """Draw a table of a metric's values, or else of counts, with each value in a shaded cell, on `ax`.
 
-    It is a figure unless it is large, or is wanted `as_table`, as it must be to go into a folded `section`.
+    With no `ax` it is shown at once: as a figure unless it is large, or is wanted `as_table`, as it must be to go
+    into a folded `section`.
     """
     least, most = (metric and metric.scale) or (grid.min(axis=None), grid.max(axis=None))
-    digits = _digits(metric)
+    grid = grid.set_axis(_in_words(grid.index)).set_axis(_in_words(grid.columns), axis=1)
+    shades, texts = (grid - least) / ((most - least) or 1), grid.map(_in_a_cell, metric=metric)
+    if ax:
+        return _cells(texts, shades.to_numpy(float), title, ax)
     if as_table or grid.size > MOST_DRAWN_CELLS:
-        texts = grid.map(lambda value: format(value, digits))
-        show_shaded(texts, (grid - least) / ((most - least) or 1), title)
-        return
-    ax = axes(len(grid) + 1, title)
-    labels = {"xticklabels": True, "yticklabels": True, "annot": True, "fmt": digits}
-    sns.heatmap(grid, vmin=least, vmax=most, cmap="Blues", cbar=False, linewidths=1, ax=ax, **labels)
-    width = max(8, 80 // len(grid.columns))
-    ax.set_xticklabels([textwrap.fill(label.get_text(), width) for label in ax.get_xticklabels()], rotation=0)
-    ax.tick_params(axis="y", rotation=0)
+        show_shaded(texts, shades, title)
+    else:
+        finish(_cells(texts, shades.to_numpy(float), title, axes(len(grid) + 1)))
+    return None
+
+
+def _in_words(names: pd.Index) -> list[str]:
+    """Our own names are put into words. Those of arms, fields, labels and tags are the user's, and stay."""
+    return [plain(str(name)) if names.name in ("metric", "termination") else str(name) for name in names]
+
+
+def _cells(texts: pd.DataFrame, shades: np.ndarray, title: str, ax: Axes) -> Axes:
+    rows, columns = (np.arange(size) for size in shades.shape)
+    edges = (np.arange(size + 1) - 0.5 for size in shades.shape[::-1])
+    ax.pcolormesh(*edges, shades, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=1)
+    for row, column in np.argwhere(~np.isnan(shades)):
+        colour = "white" if shades[row, column] > 0.6 else INK
+        ax.text(column, row, texts.iat[row, column], ha="center", va="center", color=colour)
+    # The layout will widen the axes to their whole place, less the names of the rows.
+    letters = LETTERS_AN_INCH * 1.2 * ax.bbox.width / ax.figure.dpi - max(map(len, texts.index))
+    width = max(int(letters / len(columns)) - 1, 1)
+    heads = [textwrap.fill(name, width, break_long_words=False) for name in texts.columns]
+    if any(len(line) > width for head in heads for line in head.splitlines()):
+        # A word that does not fit its column is slanted, and never split.
+        ax.set_xticks(columns, texts.columns, rotation=30, ha="right", rotation_mode="anchor", **_AS_TEXT)
+    else:
+        ax.set_xticks(columns, heads, **_AS_TEXT)
+    ax.set_yticks(rows, texts.index, **_AS_TEXT)
+    ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.grid(False)
-    finish(ax)
+    return _titled(ax, title)
 
 
-def confusion_matrix(counts: pd.DataFrame, title: str = "") -> None:
-    """Show one arm's rows of `confusion` as a figure, shaded by each cell's share of its expected label.
+def _titled(ax: Axes, title: str) -> Axes:
+    if title:
+        ax.set_title(title, **_AS_TEXT)
+    return ax
 
-    With many labels, those that are taken for one another stand together, and the columns go by number.
+
+def axes_for_confusion(counts: pd.DataFrame) -> Axes:
+    """Start a figure as large as these rows of `confusion` need."""
+    rows, labels = counts["expected"].nunique(), len({*counts["expected"], *counts["given"]})
+    size = (10.5, 1 + 0.135 * rows) if labels > MOST_NAMED_COLUMNS else (8.4, 1.6 + 0.4 * rows)
+    return plt.subplots(figsize=size, layout="constrained")[1]
+
+
+def confusion_matrix(counts: pd.DataFrame, title: str = "", ax: Axes | None = None) -> Axes | None:
+    """Draw one arm's rows of `confusion` on `ax`, shaded by each cell's share of its expected label.
+
+    With no `ax` it is shown at once. With many labels, those that are taken for one another stand together, and
+    the columns go by number.
     """
+    if ax is None:
+        confusion_matrix(counts, title, ax := axes_for_confusion(counts))
+        finish(ax, ax.get_xlabel(), ax.get_ylabel())
+        return None
     labels = list(dict.fromkeys([*counts["expected"], *counts["given"]]))
     grid = counts.pivot(index="expected", columns="given", values="share").reindex(
         index=labels, columns=labels
@@ -244,7 +324,6 @@ def confusion_matrix(counts: pd.DataFrame, title: str = "") -> None:
         labels = [labels[index] for index in leaves_list(linkage(distances, "average"))]
     labels.sort(key=lambda name: name not in set(counts["expected"]))
     grid = grid.loc[labels, labels].dropna(how="all")
-    _, ax = plt.subplots(figsize=(10.5, 1 + 0.135 * len(grid)) if is_large else (8.4, 1.6 + 0.4 * len(grid)))
     # A cell for every pair would make the page large, so only those with a trial are drawn.
     columns, rows = grid.columns.get_indexer(counts["given"]), grid.index.get_indexer(counts["expected"])
     shades = 0.15 + 0.85 * counts["share"].to_numpy()
@@ -268,7 +347,8 @@ def confusion_matrix(counts: pd.DataFrame, title: str = "") -> None:
     else:
         ax.set_yticks(range(len(grid)), short[: len(grid)])
         ax.set_xticks(range(len(labels)), short, rotation=30, ha="right", rotation_mode="anchor")
-    ax.set(xlim=(-0.5, len(labels) - 0.5), ylim=(len(grid) - 0.5, -0.5), title=title)
+    ax.set(xlim=(-0.5, len(labels) - 0.5), ylim=(len(grid) - 0.5, -0.5))
+    plt.setp([*ax.get_xticklabels(), *ax.get_yticklabels()], **_AS_TEXT)
     ax.tick_params(pad=0)
     ax.grid(is_large)
-    finish(ax, "given", "expected")
+    return labelled(_titled(ax, title), "given", "expected")

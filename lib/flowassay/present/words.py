@@ -6,7 +6,7 @@ from math import ceil
 
 import pandas as pd
 
-from flowassay.records import AS_JUDGED, Metric
+from flowassay.records import AS_JUDGED, SPENDING, Metric
 from flowassay.stats import ALPHA
 
 __all__ = [
@@ -125,6 +125,8 @@ def label(metric: Metric) -> str:
 
 def explained(metric: Metric) -> str:
     """Name a metric with its meaning, if that is known, as in "usable: both compliant and correct"."""
+    if metric.is_spending:
+        return metric.about or metric.name
     return f"{label(metric)}: {metric.about}" if metric.about else label(metric)
 
 
@@ -158,6 +160,8 @@ def amount(value: float, metric: Metric) -> str:
     """Write a value of a metric."""
     if metric.maximum == 1:
         return percent(value)
+    if metric == SPENDING["cost"] and pd.notna(value):
+        return f"${number(value)}"
     return f"{value:.1f}" if metric.maximum == 100 and pd.notna(value) else number(value)
 
 
@@ -175,6 +179,8 @@ def signed(value: float, metric: Metric) -> str:
 def points(value: float, metric: Metric) -> str:
     """Write the size of a difference, with its unit."""
     size = signed(abs(value), metric).lstrip("+")
+    if metric.is_spending:
+        return f"${size}" if metric.name == "cost" else f"{size} {metric.name}"
     return f"{size} points" if metric.maximum else size
 
 

@@ -23,7 +23,7 @@ RECEIPT, LOCK = ".flowassay-report.json", ".flowassay-report.lock"
 PAGE = "index.html"
 # What the index needs of the run, to compare it with others.
 EXTRACT = ".flowassay-extract"
-FOLDERS = ("tables", "executed")
+FOLDERS = ("tables", "figures", "executed")
 # Only this file, which lies beside an index, shows the link. So a report that is taken away has no dead one.
 INDEX_STYLE = "flowassay-index.css"
 _WAY_BACK_GOES_HERE = b"<!-- the way to the index -->"

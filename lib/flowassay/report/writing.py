@@ -57,6 +57,7 @@ def _build(run: Path, metric: str, notebooks: list[Path], folder: Path) -> Recei
     with stages.kernel() as execute, ExitStack() as beside:
         from flowassay.analysis.history import extract_of
         from flowassay.present import browser, page, sentences
+        from flowassay.report.figures import write_figures
         from flowassay.report.tables import HANDOVER, Tables
         from flowassay.runs.details import Details
 
@@ -80,7 +81,7 @@ def _build(run: Path, metric: str, notebooks: list[Path], folder: Path) -> Recei
     shutil.rmtree(tables.folder / HANDOVER)
     names = sorted(path.name for path in tables.folder.iterdir())
     chapters = {stages.LAST: executed[stages.LAST]} | executed
-    markup = page.render_page(results, chapters, names, parts)
+    markup = page.render_page(results, chapters, names, parts, write_figures(chapters, folder))
     (folder / PAGE).write_text(markup, encoding="utf-8")
     return Receipt(
         name=results.study.name,

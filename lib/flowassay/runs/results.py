@@ -2,10 +2,10 @@
 
 import dataclasses
 from array import array
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -256,6 +256,9 @@ class Results:
         refuse_unknown(name, self.metrics | SPENDING, f"{self.folder}: there is no metric {quote(name)}.")
         return self.metrics.get(name) or self._spending(name)
 
+    def metric_or_headline(self, name: str) -> Metric:
+        return self.metric_named(name) if name else self.metric
+
     def arm_named(self, name: str) -> str:
         refuse_unknown(name, self.arms, f"{self.folder}: there is no arm {quote(name)}.")
         return name
@@ -305,6 +308,26 @@ class Results:
         """One row for each case, one column for each tag."""
         rows, index = [case.tags for case in self.study.cases], pd.Index(list(self.cases), name="case")
         return self.derived("tags", lambda: pd.DataFrame(rows, index=index))
+
+    def cases_with(self, tags: Mapping[str, Any]) -> pd.Index:
+        """Find the cases that have each tag's value, or one of its list of values."""
+        kept = pd.Series(True, self.tags.index)
+        for tag, given in tags.items():
+            refuse_unknown(tag, self.tags, f"The cases have no tag {quote(tag)}.")
+            levels = dict.fromkeys(self.tags[tag].dropna().unique())
+            values = [str(each) for each in (given if pd.api.types.is_list_like(given) else [given])]
+            for value in values:
+                refuse_unknown(value, levels, f"No case has the {tag} {quote(value)}.")
+            kept &= self.tags[tag].isin(values)
+        if tags and not kept.any():
+            asked = " and ".join(f"the {tag} {quote(given)}" for tag, given in tags.items())
+            raise InputError(f"No case has {asked}.")
+        return kept.index[kept]
+
+    def scores_of(self, metric: Metric, tags: Mapping[str, Any]) -> pd.DataFrame:
+        """Give one metric's rows of the `scores`, on the `cases_with` these tags."""
+        scores = self.with_spending(self.scores[self.scores["metric"] == metric.name], [metric])
+        return scores[scores["case"].isin(self.cases_with(tags))] if tags else scores
 
     @cached_property
     def clusters(self) -> dict[str, str]:

@@ -13,6 +13,8 @@ from flowassay.stats.intervals import Floats
 from flowassay.stats.tails import tail_of_sizes, tail_of_steps
 
 DRAWS = 20_000
+# Chosen by simulation: less lets skewed costs through, and more loses real savings.
+_RUNAWAY = 4
 _DRAWS_AT_ONCE, _ENOUGH_HITS = 2_000, 500
 _MOST_ENUMERATED = 18
 _MOST_CONVOLVED = 100
@@ -52,6 +54,18 @@ def sign_flip_p(differences: ArrayLike) -> float:
         tail = tail_of_sizes(sizes, observed)
         p = min(p, _drawn(sizes, observed) if tail is None else 2 * tail + 1 / DRAWS, 1)
     return max(least_p(len(sizes)), p)
+
+
+def runaway(sums: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    """Make up a cluster for each column that goes against its mean difference, and give its sum and its size.
+
+    It is the further from the mean, the further the clusters reach against it than for it. So differences that
+    are not lopsided lose nothing by it.
+    """
+    mean, size = sums.sum(axis=0) / sizes.sum(axis=0), sizes.sum(axis=0) / np.count_nonzero(sizes, axis=0)
+    against = np.sign(mean) * (mean * sizes - sums)
+    lopsided = np.maximum(against.max(axis=0) + against.min(axis=0), 0)
+    return mean * size - _RUNAWAY * np.sign(mean) * lopsided, size
 
 
 def least_p(differing: int) -> float:

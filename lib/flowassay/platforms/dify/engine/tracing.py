@@ -148,7 +148,7 @@ class Tracer:
     def _withheld(self) -> Iterator[tuple[str, bool]]:
         heard = self.job.services.asking.heard
         unheard = [each for each in self.job.test.ai if each not in heard]
-        for name in self.export.nodes.keys() - set(self.trace.ran) - self.trace.doubts.route.keys():
+        for name in sorted(self.export.nodes.keys() - set(self.trace.ran) - self.trace.doubts.route.keys()):
             node = self.export.nodes[name]
             prompt = "\n".join(strings_in(node.get("prompt_template")))
             replies = [each.text for each in unheard if prompt and each.when in prompt]
