@@ -147,6 +147,33 @@ def test_a_search_follows_its_settings(tmp_path, app, found):
     assert judge(tmp_path, app, {"knowledge": {"Find": PASSAGES}}, **HI, outputs={"out": found})
 
 
+def test_a_filtered_search_does_not_pass_on_passages_that_it_might_drop(tmp_path):
+    app, test = searching(), HI | {"outputs": {"out": "a"}}
+    node = next(each["data"] for each in app["workflow"]["graph"]["nodes"] if each["id"] == "find")
+    only = {"conditions": [{"name": "year", "comparison_operator": "is", "value": "2027"}]}
+    node |= {"metadata_filtering_mode": "disabled", "metadata_filtering_conditions": only}
+    assert judge(tmp_path, app, {"knowledge": {"Find": ["a"]}}, **test)
+    node["metadata_filtering_mode"] = "manual"
+    verdict = judge(tmp_path, app, {"knowledge": {"Find": ["a"]}}, **test)
+    assert verdict.status == "inconclusive" and "metadata filter" in verdict.reasons[0]
+    assert judge(tmp_path, app, {"nodes": {"Find": {"result": ["a"]}}}, **test)
+
+
+@pytest.mark.parametrize(
+    ("words", "side", "status"),
+    [
+        ("sofa\nLamp", "inputs_config", "inconclusive"),
+        ("lamp", "outputs_config", "inconclusive"),
+        ("sofa\n", "inputs_config", "passed"),
+    ],
+)
+def test_a_reply_that_moderation_would_replace_does_not_pass(tmp_path, words, side, status):
+    app, config = chain(TEXT, end("start.q")), {"keywords": words, side: {"enabled": True}}
+    moderation = {"enabled": True, "type": "keywords", "config": config}
+    app["workflow"]["features"] = {"sensitive_word_avoidance": moderation}
+    assert judge(tmp_path, app, **HI, outputs={"out": "my lamp"}).status == status
+
+
 def test_a_search_needs_a_dataset_and_takes_from_each(tmp_path):
     test = HI | {"outputs": {"out": "ab"}}
     assert judge(

@@ -32,8 +32,11 @@ class Recorder:
     def unpin_requests(self, test: Draft) -> None:
         """Make the pinned data of each plain request the reply at its URL, so that the request is made and seen."""
         pinned = self.fixtures.get("nodes", {})
+        replies = {name: self.engine.reply_behind(name, items) for name, items in pinned.items()}
+        if all(each is None for each in replies.values()):
+            return
         for name in dict.fromkeys(self.run(test).verdicts[0].trace.ran):
-            if name not in pinned or (reply := self.engine.reply_behind(name, pinned[name])) is None:
+            if (reply := replies.get(name)) is None:
                 continue
             items = pinned.pop(name)
             results = self.run(test)

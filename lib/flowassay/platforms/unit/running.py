@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -113,12 +112,9 @@ def run_tests(
             if test.expect is None and engine.asks_by_post:
                 result = without_effects(result)
             verdict = verdict_of(test, result, graph, time.perf_counter() - start)
-            effects = (
-                [each.headers for each in test.expect or []],
-                [each.headers for each in result.trace.requests],
-            )
-            for headers in chain([test.headers], *effects):
-                hider.declare(secrets_in(headers))
+            hider.declare(secrets_in(test.headers))
+            hider.declare(secret for each in test.expect or [] for secret in secrets_in(each.headers))
+            hider.declare(secret for each in result.trace.requests for secret in secrets_in(each.headers))
             for lines in (verdict.reasons, verdict.notes, verdict.observed):
                 lines[:] = map(hider.masking().without_declared, lines)
             verdicts.append(verdict)

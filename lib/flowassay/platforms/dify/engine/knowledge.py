@@ -29,6 +29,13 @@ def retrieved(node: Data, contents: list[Any]) -> list[Data]:
     ]
 
 
+def is_filtered(node: Data) -> bool:
+    mode = node.get("metadata_filtering_mode")
+    return mode == "automatic" or (
+        mode == "manual" and bool(at(node, "metadata_filtering_conditions", "conditions"))
+    )
+
+
 def _score(passage: Data) -> float:
     return _number(passage["metadata"]["score"])
 

@@ -31,6 +31,7 @@ _NO_DATASET = (
     "an empty result, as it has no dataset (select one, or if the export has lost its datasets, "
     "give the passages under fixtures.nodes)"
 )
+_FILTERED = "which passages its metadata filter keeps (give those under fixtures.nodes)"
 _LOOKUP = re.compile(r"""\[(\d+)\]|(?:\[|\.get\()["'](\w+)["'](?:\]|[^()]*\))""")
 
 # A script's time is measured by the clock, so it must not have to share a core with many others.
@@ -146,11 +147,12 @@ class StandIns:
         has_own = any(self.services.holding("knowledge", each)[0] for each in self.services.caller)
         found = knowledge.retrieved(node, given[:1] if has_own else given)
         # A model that writes a workflow knows no dataset's id, and a study's fixture is there to replace one.
-        needs_dataset = not (self.services.complete or self.real_model)
-        if found and needs_dataset and node.get("dataset_ids") == []:
+        is_unit_test = not (self.services.complete or self.real_model)
+        if found and is_unit_test and node.get("dataset_ids") == []:
             self.invented[self.node].append(Invention(_NO_DATASET))
             return []
-        self.invented[self.node].append(None)
+        is_unsure = found and is_unit_test and knowledge.is_filtered(node)
+        self.invented[self.node].append(Invention(_FILTERED) if is_unsure else None)
         return found
 
     def _note_call(self, service: str, names: list[str], inputs: Data) -> None:

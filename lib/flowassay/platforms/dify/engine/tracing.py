@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from flowassay.errors import quote
-from flowassay.inputs.jsontext import strings_in
+from flowassay.inputs.jsontext import at, strings_in
 from flowassay.platforms.catalogue import ERROR
 from flowassay.platforms.dify import scripts
 from flowassay.platforms.dify.engine.doubts import Follower
@@ -16,7 +16,7 @@ from flowassay.platforms.dify.engine.standins import StandIns
 from flowassay.platforms.rules import checks_in
 from flowassay.platforms.testing.engine import Doubt, Step, Stop, Trace
 from flowassay.platforms.testing.fixtures import READING_METHODS
-from flowassay.platforms.testing.values import Unserved
+from flowassay.platforms.testing.values import Unserved, as_text
 from flowassay.platforms.testing.worker import Message
 
 _NOT_INSTALLED = re.compile(r"No module named|Missing optional dependency|(?i:unstructured.api)")
@@ -49,7 +49,22 @@ class Tracer:
         trace.doubts.withheld = dict(self._withheld() if trace.doubts.outputs else ())
         if not (trace.stops or trace.unserved):
             trace.returned = trace.outputs = self.standins.model.spelled_out(self._outputs(result))
+        if not (trace.unserved or self.job.services.complete) and (word := self._moderated_word()):
+            trace.unserved = Stop(
+                "", f"its moderation lists {quote(word)}, so a server would not reply as it does"
+            )
         return trace
+
+    def _moderated_word(self) -> str | None:
+        """Find a keyword of the app's moderation in what it was given or gave, wherever that is moderated."""
+        settings = at(self.export.data, "workflow", "features", "sensitive_word_avoidance")
+        if not at(settings, "enabled") or at(settings, "type") != "keywords":
+            return None
+        test, config = self.job.test, settings.get("config")
+        sides = {"inputs_config": [test.input, test.query], "outputs_config": self.trace.outputs}
+        seen = "\n".join(strings_in([each for side, each in sides.items() if at(config, side, "enabled")]))
+        words = as_text(at(config, "keywords")).split("\n")
+        return next((each for each in words if each and each.lower() in seen.lower()), None)
 
     def _add_turn(self, steps: list[Data], stop: Data) -> None:
         if "reason" in stop:
