@@ -151,3 +151,25 @@ def test_only_a_tag_that_ends_reasoning_cuts_the_answer(reasoning, answer):
 
 def test_json_survives_a_mention_of_the_tag():
     assert find_json('{"a": 1}\nI left out the </think> tag.').value == {"a": 1}
+
+
+@pytest.mark.parametrize("marker", ["", "Answer: "])
+@pytest.mark.parametrize(
+    ("given", "expected", "outcome"),
+    [
+        *[(each, "Paris", UNCLEAR) for each in (
+            "Paris (Texas)", "**Paris** (Texas).", "Paris - Texas", "Paris: Texas", "Paris (in Texas)", "Paris (TX)",
+            "Paris, in the state of Texas", "Paris, Lyon, Nice, Lille and Metz", "Paris\nLyon",
+        )],
+        *[(each, "Paris", RIGHT) for each in (
+            "Paris (France)", "Paris (the capital)", "Paris (B)", "Paris (Option B)", "Paris (Final Answer)",
+            "Paris. It lies on the Seine.", "Paris - Europe's finest city", "Paris (Population: 2 million)",
+        )],
+        ("New York City (NYC)", "New York City", RIGHT), ("UK (United Kingdom)", "UK", RIGHT),
+        ("Mumbai (Bombay)", ["Mumbai", "Bombay"], RIGHT), ("Water (H2O)", "water", RIGHT), ("B (Lyon)", "B", RIGHT),
+        ("Henry (VIII)", "Henry", UNCLEAR), ("Yes, and no.", "yes", UNCLEAR), ("Yes, and no one minds.", "yes", RIGHT),
+        ("5 (million)", "5", UNCLEAR), ("5 (five)", "5", RIGHT),
+    ],
+)  # fmt: skip
+def test_what_follows_an_answer_may_make_it_another(marker, given, expected, outcome):
+    assert verdict(marker + given, expected, "What is the capital of France?") == outcome

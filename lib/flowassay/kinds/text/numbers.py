@@ -90,6 +90,8 @@ def _answering(parts: list[str], places: list[int], question: str) -> int | None
 def _only_number(sentence: str, question: str) -> Number | None:
     if re.search(r"(?i)\((?:or|maybe|perhaps|possibly)\b[^()]*\d", sentence):
         return None
+    if re.search(r"(?i)\d\W*\((?:in )?(?:hundred|thousand|[mb]illion|trillion|dozen)s?\)", sentence):
+        return None
     claim = _REASON.split(sentence)[0]
     for shorter in (re.sub(r"\([^()]*\)", "", claim), claim, sentence):
         if re.search(r"[\d¼-¾⅐-⅞]", shorter):

@@ -25,6 +25,15 @@ RETREAT = re.compile(
 _ENDS_HEAD = re.compile(r"[.!?:;,)](?:\s|\Z)|\s[(-]\s?|[。、]|\s(?=(?:because|since|as)\s)")
 _SENTENCE = re.compile(r"(?<=[.!?])\s+|。")
 _LEAD_IN = re.compile(r"(?:\b(?:is|are|was|were|be|as|under|about|say|choose|pick|go with)|'s|:)\s|是")
+# One to four capitalised words that stand by themselves, after a break.
+_QUALIFIER = re.compile(
+    r"(?:\s*[(\[,;:.\n]|\s+[-–—]|[–—])\s*(?:(?:(?:the one )?in|near|of) (?:the (?:\w+ of )?)?)?"
+    r"(?P<name>[A-ZÀ-Þ][^\W\d]+(?:[ -][A-ZÀ-Þ][^\W\d]*){0,3})(?=[)\]]|\.?(?:\n|\Z)|, [A-ZÀ-Þ])"
+)
+_NO_NAME = re.compile(
+    r"(?:(?:final|correct) )?answer|correct|final|done|confirmed|certain(?:ly)?|definitely|yes|thanks?|cheers|[a-z]"
+    r"|explanation|reason(?:ing)?|why|high confidence"
+)
 _TRUTHS = {"true": "yes", "false": "no"}
 _SORT = re.compile(r" (?:issue|problem|request|question|category|intent|label|class|sentiment|ticket)\Z")
 
@@ -85,6 +94,27 @@ def named(final: Final, known: Collection[str], are_all: bool) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def is_qualified(final: Final, phrase: str, known: Collection[str], question: str) -> bool:
+    """Tell whether a name follows the phrase and may make it another thing, as in "Paris (Texas)".
+
+    A name is harmless if it is `known`, is in the question, or abbreviates the phrase or spells it out.
+    """
+    if len(phrase) == 1 or phrase in _TRUTHS or phrase in _TRUTHS.values():
+        return False  # What follows an option's letter, or a yes, says what was meant by it.
+    text = re.sub(r"\*+|`", "", "\n".join(final.lines[:2]))[:300]
+    for found in _QUALIFIER.finditer(text):
+        name = bare(found["name"])
+        if bare(text[: found.start()]) == phrase and not _NO_NAME.fullmatch(name):
+            is_spelling = _abbreviates(name, phrase) or _abbreviates(phrase, name)
+            return not (is_spelling or name in known or states(question, [name]))
+    return False
+
+
+def _abbreviates(short: str, long: str) -> bool:
+    letters = iter(long)
+    return short[:1] == long[:1] and all(each in letters for each in short if each.isalpha())
+
+
 def _opening(line: str, below: str, known: Collection[str], are_all: bool) -> list[str]:
     """The phrase that opens a line, as in "B) Paris" or "billing, because ...", with any rival after it."""
     ends = [(each.start(), each.end()) for each in _ENDS_HEAD.finditer(line[:300])]
@@ -99,6 +129,8 @@ def _opening(line: str, below: str, known: Collection[str], are_all: bool) -> li
         if RETREAT.search(f"{tail} {below}") or (is_denied and not is_yes_or_no):
             return []
         rival = bare(_ENDS_HEAD.split(tail.removeprefix("and "))[0])
+        if is_yes_or_no and re.fullmatch(r"and (?:yes|no)\W*", tail):
+            return []
         if rival in known:
             return [head, rival]
         # "Paris, London" may be two answers.

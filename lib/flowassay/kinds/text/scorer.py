@@ -13,7 +13,7 @@ from flowassay.kinds.kind import Assessment, Scorer
 from flowassay.kinds.text.contract import TextContract, answer_schema
 from flowassay.kinds.text.final import KEY, Final, final_of
 from flowassay.kinds.text.numbers import number_of
-from flowassay.kinds.text.phrases import bare, is_alike, named
+from flowassay.kinds.text.phrases import bare, is_alike, is_qualified, named
 from flowassay.kinds.text.quantities import as_number, in_digits
 from flowassay.records import UNMEASURED, Attempt, Case, Finding, Step, Trial
 
@@ -114,7 +114,8 @@ class TextScorer(Scorer):
         phrases = [bare(answer) for answer in answers if not as_number(answer)]
         said = final.lines[0 if final.marked else -1]
         if phrases and (found := named(final, phrases, are_all=False)):
-            return found[0], True, False
+            is_unclear = is_qualified(final, found[0], phrases, question)
+            return (final.lines[0], False, True) if is_unclear else (found[0], True, False)
         is_mentioned = states(in_digits(final.text), [*phrases, *(f"{each.value:f}" for each in numbers)])
         if numbers and (number := number_of(final, question)):
             verdicts = [number.matches(each, self.tolerance, question) for each in numbers]
