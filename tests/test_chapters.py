@@ -59,10 +59,9 @@ def read(stages, monkeypatch, tmp_path):
                 cell.outputs = list(outputs)
                 if "parameters" in tags:
                     names |= {"RUN": str(folder), "OUT": str(tmp_path / "tables")}
-        page = render_page(flowassay.load(folder), notebooks, [], {})
+        page = render_page(flowassay.load(folder), notebooks, [], {}, [])
         page = re.sub(r"<(script|style|nav)\b.*?</\1>", "", page, flags=re.S)
-        chapters = re.findall(r"<h2[^>]*>(.*?\?)</h2>(.*?)(?=<h2|\Z)", page, re.S)
-        return {title: markup for title, markup in chapters if 'class="needs"' not in markup}
+        return dict(re.findall(r"<h2[^>]*>(.*?\?)</h2>(.*?)(?=<h2|\Z)", page, re.S))
 
     return run
 
@@ -114,6 +113,17 @@ def test_a_text_study_keeps_its_own_names_and_its_judge_is_marked(read, tmp_path
     assert "".join(chapters.values()).count("rests on an unchecked judge") == 1
 
 
+@pytest.mark.parametrize("name", ["tickets", "agents"])
+def test_a_bundled_run_is_told_in_plain_words(read, name):
+    folder = NOTEBOOKS.parent / "data/recorded" / name
+    theirs = "|".join(
+        map(re.escape, {tag for tag in flowassay.load(folder).tags.stack().dropna() if "_" in tag})
+    )
+    chapters = read(folder)
+    assert_plain({title: re.sub(theirs or "^", "", markup) for title, markup in chapters.items()})
+    assert {"What was run?", "Is the difference real?", "What is it like to run?"} <= chapters.keys()
+
+
 def test_a_checked_judge_is_told_in_plain_words(read, tmp_path):
     chapters = read(example_runs.judged(tmp_path))
     assert_plain(chapters)
@@ -141,10 +151,30 @@ def test_a_few_failures_among_many_passes_are_shown(read, imported):
     assert "only the first passes" in chapters["Is the difference real?"]
 
 
-def test_one_arm_with_one_repeat_has_no_chapter_that_compares(read, imported):
+def test_one_arm_with_one_repeat_has_only_its_summary(read, imported):
     chapters = read(imported("run", [{"case": n, "arm": "a", "exact_match": n % 2} for n in range(8)]).folder)
     assert_plain(chapters)
-    assert set(chapters) <= {"What was run?", "Which arm scores best, and where?"}
+    assert not chapters
+
+
+def test_imported_arms_named_like_the_studys_are_compared_by_their_examples(read, imported, write_study):
+    cases = [{"id": f"c{n}", "input": f"task {n}", "reference": example_runs.padded(0)} for n in range(12)]
+    arms = {name: {"model": "openai/m", "examples": name} for name in ("none", "simple", "complex")}
+    rows = [
+        {
+            "case": f"c{n}",
+            "arm": arm,
+            "output": json.dumps(example_runs.padded(0)) if arm != "none" else "No.",
+        }
+        | {f"m{number}": (n + number + len(arm)) / 40 for number in range(12)}
+        for n in range(12)
+        for arm in arms
+    ]
+    chapters = read(imported("run", rows, "--study", write_study(cases, arms=arms)).folder)
+    assert_plain(chapters)
+    examples = chapters["Do examples in the prompt help?"]
+    assert "simple is better than none" in examples and "examples: complex (against simple)" in examples
+    assert examples.count("<figure") == 8 and "<summary>m11</summary>" in examples
 
 
 def test_only_the_first_of_many_judged_metrics_get_figures(read, imported):

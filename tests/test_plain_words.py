@@ -57,6 +57,16 @@ def test_a_users_names_stay_as_they_are(shown):
     assert words.label(Judge(Model("openai/m"), "Is it kind?").metric("total")) == "total"
 
 
+def test_a_users_tag_or_arm_is_not_taken_for_one_of_our_columns(shown):
+    assert shown({"tier": ["gold", "1"], "error": [0.12345, 2]})[0][1:] == [["gold", "0.123"], ["1", "2"]]
+    by_arm = pd.DataFrame({"low": [1], "high": [2]}).rename_axis(columns="arm")
+    assert shown(by_arm)[0] == [["low", "high"], ["1", "2"]]
+
+
+def test_a_small_price_is_written_out():
+    assert [words.number(each) for each in (0.0000264, 0.5, 12.34)] == ["0.0000264", "0.5", "12.3"]
+
+
 def test_a_null_says_whether_it_was_expected(shown):
     table = {"arm": list("abc"), "cost": np.nan, "price": [1.5, np.nan, np.nan]}
     assert shown(table, inapplicable={"price": [False, True, False]})[0] == [

@@ -43,12 +43,8 @@ Format = Callable[[Any], str]
 Links = Mapping[str, Callable[[dict[str, Any]], dict[str, object]]]
 Names = Mapping[str, Metric | str]
 
-_OUR_FORMATS: dict[str, Format] = {
-    **dict.fromkeys(P_VALUES, words.p_value),
-    "termination": words.plain,
-    "error": words.error,
-    "tier": words.standing,
-}
+_OUR_NUMBERS: dict[str, Format] = {**dict.fromkeys(P_VALUES, words.p_value), "tier": words.standing}
+_OUR_TEXTS: dict[str, Format] = {"termination": words.plain, "error": words.error}
 
 # What has been shown in each folded section that is open, innermost last.
 _folds: list[list[str]] = []
@@ -177,6 +173,7 @@ def show(
     table = with_index(table)
     if table.empty:
         return
+    names = [*names, *(table.columns if table.columns.name == "arm" else ())]
     own = {each.name if isinstance(each, Metric) else each: each for each in names}
     formats = _formats(table, scale, own) | formats
     chosen = {"metric": scale.name} if scale and scale is not RATE else {}
@@ -221,7 +218,9 @@ def _texts(
     for column in table.columns[table.notna().any()]:
         metric = own.get(column)
         expected = inapplicable.get(column, isinstance(metric, Metric) and metric.group == "habit")
-        write = formats.get(column) or (None if column in own else _OUR_FORMATS.get(column))
+        # A user's tag, which is text, may well be called "tier", and a user's metric "error".
+        ours = _OUR_NUMBERS if _is_numeric(table[column]) else _OUR_TEXTS
+        write = formats.get(column) or (None if column in own else ours.get(column))
         if column == "metric":
             write = write or (lambda name: _own_name(own.get(name, name)))
         texts[column] = [
@@ -230,10 +229,14 @@ def _texts(
         ]
     if {"low", "high"} <= texts.keys() - own.keys():
         ends = zip(texts["low"], texts.pop("high"), shown["low"].isna() & shown["high"].isna(), strict=True)
-        texts["low"] = [low if unknown else f"{low} to {high}" for low, high, unknown in ends]
+        texts["low"] = ["not known" if unknown else f"{low} to {high}" for low, high, unknown in ends]
     if "alpha" not in own:
         texts.pop("alpha", None)
     return pd.DataFrame(texts, dtype=object)
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    return bool(pd.api.types.is_numeric_dtype(column.infer_objects()))
 
 
 def _own_name(name: Metric | str) -> str:
@@ -245,7 +248,8 @@ def _head(table: pd.DataFrame, column: str, own: Names) -> str:
         return _own_name(own[column])
     if column == "low" and "high" in table and table["high"].notna().any():
         return f"{100 * (1 - (table['alpha'].iloc[0] if 'alpha' in table else ALPHA)):g}% interval"
-    return words.plain(str(column))
+    is_a_tag = column == "tier" and not _is_numeric(table[column])
+    return column if is_a_tag else words.plain(str(column))
 
 
 def _alike(table: pd.DataFrame, texts: pd.DataFrame) -> list[str]:
@@ -323,7 +327,7 @@ def _cell(value: Any, formatter: Format | None, is_expected: bool) -> str:
     if isinstance(value, list):
         return ", ".join(map(str, value)) or "none"
     if pd.isna(value):
-        return words.DOES_NOT_APPLY if is_expected else words.NOT_RECORDED
+        return words.DOES_NOT_APPLY if is_expected else words.NOT_MEASURED
     if formatter:
         return formatter(value)
     if isinstance(value, bool | np.bool_):

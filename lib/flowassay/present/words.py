@@ -22,7 +22,7 @@ __all__ = [
     "signed",
 ]
 
-NOT_RECORDED = "not measured"
+NOT_MEASURED = "not measured"
 DOES_NOT_APPLY = "does not apply"
 RATE = Metric("rate")
 MOST_NAMED = 8
@@ -138,7 +138,7 @@ def standing(tier: float) -> str:
 def number(value: float) -> str:
     """Write a number with three significant digits, or all of its whole part."""
     if pd.isna(value):
-        return NOT_RECORDED
+        return NOT_MEASURED
     if abs(value) >= 100 or value == int(value):
         return f"{value:,.0f}"
     # A reader should not meet 2.6e-05, as a price often is.
@@ -147,7 +147,7 @@ def number(value: float) -> str:
 
 def percent(value: float) -> str:
     """Write a share as a percentage."""
-    return NOT_RECORDED if pd.isna(value) else f"{value:.1%}"
+    return NOT_MEASURED if pd.isna(value) else f"{value:.1%}"
 
 
 def rounded(value: float) -> int:
@@ -168,7 +168,7 @@ def amount(value: float, metric: Metric) -> str:
 def signed(value: float, metric: Metric) -> str:
     """Write a difference, in percentage points for a rate. One that is not zero never reads as zero."""
     if pd.isna(value):
-        return NOT_RECORDED
+        return NOT_MEASURED
     size = abs(value) * 100 if metric.maximum == 1 else abs(value)
     if size < 1e-9:
         return "0.0" if metric.maximum in (1, 100) else "0"
@@ -187,7 +187,7 @@ def points(value: float, metric: Metric) -> str:
 def p_value(value: float) -> str:
     """Write a p-value with three decimals."""
     if pd.isna(value):
-        return NOT_RECORDED
+        return NOT_MEASURED
     # Rounding must not carry a value across the line.
     shown = min(value, ALPHA - 0.001) if value < ALPHA else value
     return "< 0.001" if value < 0.001 else f"{shown:.3f}"
