@@ -2,16 +2,16 @@
 
 import asyncio
 import json
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import flowassay
+from browsing import follow_every_link, launched, write_page
 from flowassay.cli import main
-from flowassay.present import browser, casefiles, page
+from flowassay.present import browser, casefiles
 from samples import document, picture
 from scripted import ScriptedServer
 from workflows import flow, node
@@ -57,11 +57,8 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def chromium(folder):
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on the PATH")
-    expect.set_options(timeout=15_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+    with launched() as chromium:
+        yield chromium
 
 
 @pytest.fixture
@@ -69,10 +66,14 @@ def tab(chromium, folder, request):
     """The report, reached through the index of reports. Nothing may fail in it, and nothing be fetched."""
     tab, faults = chromium.new_page(bypass_csp=getattr(request, "param", False)), []
     tab.on("pageerror", lambda error: faults.append(error))
-    tab.on("request", lambda sent: sent.url.endswith((".html", ".js")) or faults.append(sent.url))
+    tab.on(
+        "request",
+        lambda sent: sent.url.endswith((".html", ".js", "flowassay-index.css")) or faults.append(sent.url),
+    )
     tab.goto((folder / "reports/index.html").as_uri())
     expect(tab.locator(".lead")).to_contain_text("strong leads on “executable” with 100.0%")
     tab.get_by_role("link", name="seen").click()
+    tab.wait_for_load_state()
     yield tab
     assert (faults, tab.title()) == ([], "seen · flowassay report")
     tab.close()
@@ -81,13 +82,39 @@ def tab(chromium, folder, request):
 def test_numbers_lead_to_their_trials(tab):
     for link, found in [
         (tab.locator("#stage-1 td a", has_text="weak").first, "12 trials in 6 cases"),
-        (tab.locator(".two-by-two b a", has_text="4").first, "16 trials in 4 cases in which weak"),
+        (tab.locator(".two-by-two b a", has_text="4").first, "16 trials in 4 cases: weak"),
         (tab.locator("svg a[*|href*='weak'][*|href*='first=Broken+wiring'] path"), "6 trials in 3 cases"),
     ]:
         link.click()
         expect(tab.locator("#found")).to_contain_text(found)
         tab.go_back()
         expect(link).to_be_in_viewport()
+
+
+def test_every_link_opens_what_it_says(tab):
+    kinds = [link["filters"].keys() for link in follow_every_link(tab)]
+    for keys in ({"first", "trials"}, {"finding", "severity", "trials"}, {"case", "arm", "repeat"}, {"cell"}):
+        assert any(keys <= each for each in kinds)
+
+
+def test_the_place_in_the_report_outlasts_a_visit_and_a_reload(tab):
+    link = tab.locator("details:has(td a)").last.locator("td a").first
+    tab.locator("details:has(td a) > summary").last.click()
+    link.scroll_into_view_if_needed()
+    place = tab.evaluate("scrollY")
+    assert place > 500
+    link.click()
+    expect(tab.locator("#trials h2")).to_be_focused()
+    tab.reload()
+    tab.get_by_role("link", name="Back to the report").click()
+    expect(link).to_be_focused()
+    assert tab.evaluate("scrollY") == place
+    tab.get_by_role("link", name="Tables", exact=True).click()
+    tab.evaluate("scrollBy(0, -300)")
+    tab.go_back()
+    expect(link).to_be_in_viewport()
+    tab.reload()
+    expect(link).to_be_in_viewport()
 
 
 def test_filters_combine(tab):
@@ -114,7 +141,13 @@ def test_a_case_shows_arms_attempts_and_graphs_as_text(tab):
     expect(weak.locator("h3")).to_have_text(WEAK)
     expect(weak.locator("svg .node.error title")).to_contain_text(HOSTILE)
     expect(weak.locator("svg .missing")).to_have_count(1)
-    expect(strong.locator("h4")).to_have_text(["Answer", "Repair"])
+    expect(strong.locator("h4")).to_have_text(["Repair 1: was invalid, now valid", "Answer", "Repair"])
+    expect(strong.locator(".changes td")).to_have_text(
+        ["nodes[2]", json.dumps(LOOSE["nodes"][2]), "(absent)"]
+    )
+    assert (
+        json.loads(strong.locator("details", has_text="Final answer").locator("pre").text_content()) == GOOD
+    )
     expect(strong.locator("pre").last).to_have_text(json.dumps(GOOD))
     expect(strong.locator("svg .node")).to_have_count(2)
     expect(tab.locator("img")).to_have_count(0)
@@ -124,9 +157,9 @@ def test_a_large_run_loads_its_answers_when_wanted(tab, folder, tmp_path, monkey
     monkeypatch.setattr(browser, "MOST_BYTES_IN_THE_PAGE", 0)
     monkeypatch.setattr(browser, "TRIALS_IN_A_PART", 8)
     run, loaded = flowassay.load(folder / "run"), []
-    (tmp_path / "index.html").write_text(page.render_page(run, {}, [], browser.write_data(run, tmp_path)))
+    address = write_page(run, tmp_path)
     tab.on("request", lambda sent: loaded.append(sent.url.rpartition("/")[2]))
-    tab.goto((tmp_path / "index.html").as_uri() + "#trials")
+    tab.goto(address + "#trials")
     tab.locator("#trials td:first-child a").last.click()
     expect(tab.locator(".arms article")).to_have_count(2)
     assert loaded == ["index.html", "2.js"]
@@ -146,12 +179,11 @@ def test_a_case_shows_its_messages_and_its_files_beside_the_answers(
     with ThreadPoolExecutor() as elsewhere:  # Playwright has this thread's event loop.
         elsewhere.submit(asyncio.run, flowassay.sample(study, tmp_path / "run", progress=False)).result()
     run, out = flowassay.load(tmp_path / "run"), tmp_path / "out #1"
-    out.mkdir()
-    (out / "index.html").write_text(page.render_page(run, {}, [], browser.write_data(run, out)))
+    address = write_page(run, out)
     assert sorted(path.suffix for path in (out / "files").iterdir()) == [".png", ".webp", ".webp"]
 
     tab = chromium.new_page()
-    tab.goto((out / "index.html").as_uri() + "#trials?case=b")
+    tab.goto(address + "#trials?case=b")
     expect(tab.locator(".chat pre")).to_have_text([HOSTILE, "Yes?"])
     expect(tab.locator("aside h3")).to_have_text(list(contents))
     expect(tab.locator("img")).to_have_count(2)

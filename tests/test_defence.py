@@ -10,7 +10,6 @@ from flowassay import analysis, load
 from flowassay.errors import InputError
 from flowassay.kinds.table import load_study
 from flowassay.present.decision import decision_of
-from flowassay.present.trials import marked_changes
 from flowassay.runs.details import DISPUTED
 from flowassay.runs.sampling import sample
 from scripted import completion, failure
@@ -177,11 +176,6 @@ def test_repair_that_hides_its_damage_is_shown(run, stages):
     summary = stages(results, "07_operations").names["summary"].set_index("arm")
     assert summary.loc["fixing", ["calls", "retried", "first_pass_valid"]].tolist() == [7, 3, 0.25]
     assert summary["fallbacks"].to_dict() == {"plain": 3, "fixing": 0}
-
-
-def test_changes_are_marked_and_stay_text():
-    marked = marked_changes('{"a": "money"}', '{"a": "<b>"}')
-    assert marked == "{&quot;a&quot;: &quot;<del>money</del><ins>&lt;b&gt;</ins>&quot;}"
 
 
 def test_the_published_ab_test(outside, cli, tmp_path, stages):

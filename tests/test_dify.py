@@ -21,7 +21,7 @@ from exports import (
     start,
     template,
 )
-from flowassay.platforms.drawing import draw
+from flowassay.platforms.drawing import drawings
 from flowassay.platforms.rules import RULES
 from test_static_checks import damaged
 from workflows import assess, case
@@ -451,4 +451,4 @@ def test_no_damage_crashes_the_reader(data):
     export = damaged(data, data.draw(st.sampled_from(list(SOUND.values()))))
     checked = CHECKERS["dify"].check_answer(json.dumps(export))
     assert {each.code for each in checked.findings} <= RULES.keys()
-    assert checked.findings or draw(checked.workflow)
+    assert checked.findings or drawings(checked.workflow)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exports import CHECKERS, errors, fields, found, n8n, step
-from flowassay.platforms.drawing import draw
+from flowassay.platforms.drawing import drawings
 from flowassay.platforms.rules import RULES
 from test_static_checks import damaged
 
@@ -181,4 +181,4 @@ def test_no_damage_crashes_the_reader(data):
     export = damaged(data, data.draw(st.sampled_from(list(SOUND.values()))))
     checked = CHECKERS["n8n"].check_answer(json.dumps(export))
     assert {each.code for each in checked.findings} <= RULES.keys()
-    assert checked.findings or draw(checked.workflow)
+    assert checked.findings or drawings(checked.workflow)

@@ -16,6 +16,7 @@ from flowassay.errors import InputError, quote
 from flowassay.importers.formats import import_sources
 from flowassay.importers.imported import Frame
 from flowassay.inputs.frames import frame_of
+from flowassay.platforms.drawing import scrolling
 from flowassay.present import sentences, statements, words
 from flowassay.present.decision import Decision, decision_of
 from flowassay.present.display import wrapped
@@ -58,7 +59,7 @@ class Drawing:
     svg: str
 
     def _repr_html_(self) -> str:
-        return wrapped(self.svg)
+        return wrapped(scrolling(self.svg))
 
 
 class Run(Details):

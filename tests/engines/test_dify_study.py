@@ -156,7 +156,7 @@ def test_a_repaired_answer_in_yaml_is_run_and_drawn(run_arms, server):
     (trial,) = run.run.trials
     assert trial.termination == "repaired"
     assert values_of(run)["total"] == 100
-    assert "Escalate" in run.scorer.draw(trial.output, [])
+    assert "Escalate" in run.scorer.drawings(trial.output, [])[0]
 
 
 def test_an_echo_fails_unless_the_tests_ask_for_exactly_that(run_arms):

@@ -134,7 +134,7 @@ def test_a_repaired_answer_is_run_and_drawn(study, server, tmp_path):
         server.requests[1]["messages"][-1]
     )
     assert run.scores.set_index("metric")["value"][["executable", "tests_passed"]].tolist() == [1, 1]
-    assert "Hold stock" in run.kind.scorer(run.study.settings).draw(right, [])
+    assert "Hold stock" in run.kind.scorer(run.study.settings).drawings(right, [])[0]
 
 
 def test_validate_runs_the_reference_and_finds_what_no_test_notices(write_study, capsys):

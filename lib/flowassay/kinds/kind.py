@@ -59,9 +59,11 @@ class Scorer(ABC):
         """Wrong answers that the case would let pass."""
         return []
 
-    def draw(self, output: str | None, findings: Sequence[Finding]) -> str | None:
-        """The answer as SVG, if it is something to draw."""
-        return None
+    def drawings(
+        self, output: str | None, findings: Sequence[Finding], walks: Sequence[Walk] = ()
+    ) -> list[str]:
+        """Draw the answer as SVG, if it is something to draw: once for each of the `walks`, or else once."""
+        return []
 
     def total(self, parts: Mapping[str, float | None]) -> float | None:
         """The overall score for these values of the rubric's parts."""

@@ -62,9 +62,9 @@ class FileCheck:
     def _repr_html_(self) -> str:
         from html import escape
 
-        from flowassay.platforms.drawing import draw
+        from flowassay.platforms.drawing import drawings, scrolling
 
-        pictures = "".join(draw(workflow, findings) or "" for workflow, findings in self.graphs)
+        pictures = "".join(scrolling(each) for graph in self.graphs for each in drawings(*graph))
         text = f"{self}\n{self.left_out}".strip()
         return f'<pre style="white-space:pre-wrap">{escape(text)}</pre>{pictures}'
 

@@ -1,7 +1,5 @@
 """The data behind the report's trial browser: an index for filtering, and the details in parts."""
 
-import base64
-import gzip
 import os
 import threading
 from collections import defaultdict
@@ -19,7 +17,10 @@ import pandas as pd
 
 from flowassay.present.casefiles import write_files
 from flowassay.present.colours import arm_colours
+from flowassay.present.links import packed
+from flowassay.present.marks import marks_of
 from flowassay.present.trials import TrialViews, as_text, message_text
+from flowassay.present.words import label, plain
 from flowassay.records import Case, TrialKey
 from flowassay.runs.details import Details
 from flowassay.runs.results import KEY
@@ -55,16 +56,19 @@ class _ByCase:
 class _Parts:
     """Makes the parts one by one, so that only one part's trials are ever held, and then their index."""
 
-    def __init__(self, results: Details, folder: Path) -> None:
+    def __init__(self, results: Details, folder: Path, edited: pd.DataFrame | None) -> None:
         self._results, self._views = results, TrialViews(results)
         self._files = write_files(results.study.cases, results.folder, folder)
         others = (each for each in results.metrics.values() if each.group != "main")
         self._metrics = list(dict.fromkeys([*results.group("main"), *others]))
         self._arms = {name: number for number, name in enumerate(results.arms)}
-        cases, marks = results.tags.index, _marks(results)
-        self._mark_numbers = {mark: number for number, mark in enumerate(sorted(marks["mark"].unique()))}
+        cases, scores = results.tags.index, results.scores
+        self._distinct_marks, marks = marks_of(results, scores if edited is None else edited)
+        if edited is not None:
+            scores = pd.concat([scores, edited[edited["metric"].isin(results.metrics)]], join="inner")
+            scores = scores.drop_duplicates([*KEY, "metric"], keep="last")
         self._trials = _ByCase(results.trials, [], cases)
-        self._values = _ByCase(results.scores, [*KEY, "metric", "value"], cases)
+        self._values = _ByCase(scores, [*KEY, "metric", "value"], cases)
         self._marks = _ByCase(marks, [*KEY, "mark"], cases)
         self._stored = results.run.trials
         self._tags = {tag: sorted(results.tags[tag].dropna().unique()) for tag in results.slices}
@@ -86,7 +90,7 @@ class _Parts:
                 values[case, arm, repeat][metric] = value
         marks: dict[TrialKey, set[int]] = defaultdict(set)
         for case, arm, repeat, mark in self._marks.rows(cases):
-            marks[case, arm, repeat].add(self._mark_numbers[mark])
+            marks[case, arm, repeat].add(mark)
         details, names, stored = {}, [metric.name for metric in self._metrics], self._stored
         for rank in cases:
             case, rows, views = self._results.study.cases[rank], [], []
@@ -113,8 +117,9 @@ class _Parts:
                 "arms": results.arms,
                 "colours": list(arm_colours(results.arms).values()),
                 "prompts": [arm.prompt for arm in results.study.arms],
-                "metrics": self._metrics,
-                "marks": list(self._mark_numbers),
+                "metrics": [vars(metric) | {"label": label(metric)} for metric in self._metrics],
+                "marks": self._distinct_marks,
+                "words": _words(self._distinct_marks, results),
                 "tags": self._tags,
                 "cases": self._listed,
             }
@@ -122,12 +127,15 @@ class _Parts:
 
 
 @contextmanager
-def writing_data(results: Details, folder: Path) -> Iterator[Future[dict[str, str]]]:
+def writing_data(
+    results: Details, folder: Path, edited: pd.DataFrame | None = None
+) -> Iterator[Future[dict[str, str]]]:
     """Pack the trials while the caller does other work. The result is the parts to put in the page.
 
     Those of a large run go to `folder`/trials, and load when wanted. The cases' files go to `folder`/files.
+    `edited` are the scores that the report rests on, if they are not the run's own.
     """
-    parts, is_left = _Parts(results, folder), threading.Event()
+    parts, is_left = _Parts(results, folder, edited), threading.Event()
     results.release_tables()
     ranges = progress(list(parts.ranges()), "Writing the trial browser", "parts")
     with ThreadPoolExecutor(1) as thread:
@@ -137,9 +145,9 @@ def writing_data(results: Details, folder: Path) -> Iterator[Future[dict[str, st
             is_left.set()
 
 
-def write_data(results: Details, folder: Path) -> dict[str, str]:
+def write_data(results: Details, folder: Path, edited: pd.DataFrame | None = None) -> dict[str, str]:
     """Do as `writing_data` does, and wait for the parts."""
-    with writing_data(results, folder) as parts:
+    with writing_data(results, folder, edited) as parts:
         return parts.result()
 
 
@@ -150,11 +158,11 @@ def _write(parts: _Parts, ranges: Iterable[range], folder: Path) -> dict[str, st
     # Compressing needs no lock, so it goes on beside the making of the next part.
     with ThreadPoolExecutor(cores) as threads:
         made = (parts.part(number, cases) for number, cases in enumerate(ranges))
-        for number, text in enumerate(in_order(threads, _packed, made, cores)):
+        for number, text in enumerate(in_order(threads, packed, made, cores)):
             in_page[str(number)], size = text, size + len(text)
             while size > MOST_BYTES_IN_THE_PAGE and in_page:
                 _put_beside(folder, *in_page.popitem())
-    if len(index := _packed(parts.index())) <= MOST_BYTES_OF_THE_INDEX:
+    if len(index := packed(parts.index())) <= MOST_BYTES_OF_THE_INDEX:
         return in_page | {"index": index}
     _put_beside(folder, "index", index)
     return in_page
@@ -165,25 +173,18 @@ def _put_beside(folder: Path, name: str, text: str) -> None:
     (folder / f"trials/{name}.js").write_text(f'(window.flowassayParts ??= {{}})["{name}"] = "{text}";')
 
 
-def _packed(content: bytes) -> str:
-    """Base64 cannot close a tag, whatever an answer holds."""
-    return base64.b64encode(gzip.compress(content, 3, mtime=0)).decode()
-
-
-def _marks(results: Details) -> pd.DataFrame:
-    """Give a row for each trial and `mark` that it can be filtered by, written as "group:value"."""
-    columns = {
-        "finding": (results.findings, "code"),
-        "class": (results.findings, "class"),
-        "first": (results.first_faults, "class"),
-        "ending": (results.trials.dropna(subset="termination"), "termination"),
-        "cause": (results.causes, "cause"),
+def _words(marks: list[dict[str, str]], results: Details) -> dict[str, dict[str, str]]:
+    """Give the plain words for those values of the marks that are codes."""
+    meanings = results.meanings
+    wording = {
+        "ending": plain,
+        "cause": plain,
+        "finding": lambda code: f"{meanings[code].rstrip('.')} ({code})",
     }
-    marked = [
-        table[KEY].assign(mark=f"{group}:" + table[name].astype("str"))
-        for group, (table, name) in columns.items()
-    ]
-    return pd.concat([table for table in marked if len(table)] or marked[:1])
+    return {
+        field: {mark[field]: write(mark[field]) for mark in marks if field in mark}
+        for field, write in wording.items()
+    }
 
 
 def _opening(case: Case) -> str:

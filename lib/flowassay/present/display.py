@@ -7,13 +7,13 @@ from functools import partial
 from html import escape
 from numbers import Real
 from typing import Any, NoReturn
-from urllib.parse import urlencode
 
 import numpy as np
 import pandas as pd
 
 from flowassay.errors import stops_run_all
 from flowassay.present import sketches, words
+from flowassay.present.links import Links, cell_filters, hold, trials_link
 from flowassay.present.templates import WEB
 from flowassay.present.words import RATE
 from flowassay.records import Metric
@@ -40,7 +40,6 @@ _NOT_AMOUNTS = (*P_VALUES, "tier", "alpha")
 LONGEST_TEXT = 6_000
 
 Format = Callable[[Any], str]
-Links = Mapping[str, Callable[[dict[str, Any]], dict[str, object]]]
 Names = Mapping[str, Metric | str]
 
 _OUR_NUMBERS: dict[str, Format] = {**dict.fromkeys(P_VALUES, words.p_value), "tier": words.standing}
@@ -69,19 +68,6 @@ def show_markup(markup: str) -> None:
 
 def _folded(label: str, markup: str) -> str:
     return f"<details><summary>{escape(label)}</summary>{markup}</details>"
-
-
-def trials_url(**filters: object) -> str:
-    """Give the address, within the report, of the trial browser with these filters."""
-    return f"#trials?{urlencode(filters)}"
-
-
-def trials_link(text: object, **filters: object) -> str:
-    """Mark up text as a link to the trial browser.
-
-    It is plain in a notebook, and the report, which has the browser, makes it a link.
-    """
-    return f'<a data-href="{escape(trials_url(**filters))}">{escape(str(text))}</a>'
 
 
 def say(*paragraphs: str, lead: bool = False) -> None:
@@ -155,12 +141,14 @@ def show(
     intervals: bool = False,
     names: Iterable[Metric | str] = (),
     inapplicable: Mapping[str, Any] | None = None,
+    among: pd.DataFrame | None = None,
     **formats: Format,
 ) -> None:
     """Show the first 60 rows of a table, with its index if that has a name. An empty one shows nothing.
 
-    With `folded` it hides behind that label. `links` maps a column to a function from the row to the filters of
-    the trial browser, to which an `arm` or a `case` leads anyway. With a metric as `scale`, fractional columns
+    With `folded` it hides behind that label. An arm, a case or a count of trials leads to the trials that its row
+    names, and `links` maps a column to a function from the row to further filters. For a table that was made from
+    only some of the scores, give those as `among`. With a metric as `scale`, fractional columns
     other than p-values are written as its values. Other keywords name a column, and give a function to format it.
     With `intervals`, every row is shown, with a picture of its `mean` or `difference` between its `low` and `high`.
 
@@ -176,8 +164,10 @@ def show(
     names = [*names, *(table.columns if table.columns.name == "arm" else ())]
     own = {each.name if isinstance(each, Metric) else each: each for each in names}
     formats = _formats(table, scale, own) | formats
-    chosen = {"metric": scale.name} if scale and scale is not RATE else {}
-    links = {"arm": lambda row: {"arm": row["arm"], **chosen}, **(links or {})}
+    given, held = {"metric": scale.name} if scale and scale is not RATE else {}, ""
+    if among is not None:
+        given["among"], held = hold(among)
+    leads = partial(cell_filters, links=links or {}, given=given)
     pictures = sketches.intervals(table, scale) if intervals else None
     texts = _texts(
         table.drop(columns="real", errors="ignore") if pictures else table,
@@ -193,8 +183,8 @@ def show(
         arms = words.listing(texts["arm"]) if len(texts) <= words.MOST_NAMED else f"{len(texts)} arms"
         markup = paragraph(f"The same for {arms}: {said}.", "only")
     else:
-        markup = _markup(table, texts.drop(columns=alike), heads, links, pictures, formats)
-        markup += paragraph(said and f"In every row: {said}.", "note")
+        markup = _markup(table, texts.drop(columns=alike), heads, leads, pictures, formats)
+        markup += paragraph(said and f"In every row: {said}.", "note") + held
     show_markup(_folded(folded, markup) if folded else markup)
 
 
@@ -288,25 +278,27 @@ def with_index(table: pd.DataFrame) -> pd.DataFrame:
 def table_markup(table: pd.DataFrame) -> str:
     """Escape a table as markup, with our names in words."""
     texts = _texts(table, MOST_ROWS, {}, {}, {})
-    return _markup(table, texts, {column: _head(table, column, {}) for column in texts}, {}, None, {})
+    return _markup(
+        table, texts, {column: _head(table, column, {}) for column in texts}, lambda *_: None, None, {}
+    )
 
 
 def _markup(
     table: pd.DataFrame,
     texts: pd.DataFrame,
     heads: Mapping[str, str],
-    links: Links,
+    leads: Callable[[dict[str, Any], str], dict[str, Any] | None],
     pictures: list[str] | None,
     formats: Mapping[str, Format],
 ) -> str:
     """Escape the `texts` of a table's first rows, with any `pictures` as a last column."""
     ends = [f"<td>{each}</td>" for each in pictures] if pictures else [""] * len(texts)
-    links = {"case": lambda row: {"case": row["case"]}, **links}
     numbers = {*table.select_dtypes("number"), *formats} - {"tier"}
     aligns = {column: ' class="number"' if column in numbers else "" for column in texts}
 
     def cell(row: dict[str, Any], column: str, text: str) -> str:
-        content = trials_link(text, **links[column](row)) if column in links else escape(text)
+        filters = leads(row, column)
+        content = escape(text) if filters is None else trials_link(text, **filters)
         return f"<td{aligns[column]}>{content}</td>"
 
     head = "".join(f"<th{aligns[column]}>{escape(heads[column])}</th>" for column in texts)
@@ -339,7 +331,7 @@ def show_two_by_two(row: Mapping[str, Any]) -> None:
     """Show a row of `two_by_two` as a table. A count of cases leads to those cases."""
 
     def cell(column: str) -> str:
-        return trials_link(row[column], metric=row["metric"], a=row["arm_a"], b=row["arm_b"], cell=column)
+        return trials_link(f"{row[column]:,}", **(cell_filters(dict(row), column, {}, {}) or {}))
 
     show_markup(
         f'<div class="two-by-two"><table><tr><td></td><th>{escape(row["arm_b"])} passes</th><th>fails</th></tr>'
@@ -348,12 +340,14 @@ def show_two_by_two(row: Mapping[str, Any]) -> None:
     )
 
 
-def show_evidence(label: str, claim: str, texts: Mapping[str, str | None], case: str = "") -> None:
+def show_evidence(
+    label: str, claim: str, texts: Mapping[str, str | None], case: str = "", **filters: Any
+) -> None:
     """Show a `claim` under a `label`, with the named `texts` folded away.
 
-    With `case`, the label leads to its trials.
+    With `case`, the label leads to its trials, and with an `arm` and a `repeat` as well to that one trial.
     """
-    title = trials_link(label, case=case) if case else escape(label)
+    title = trials_link(label, case=case, **filters) if case else escape(label)
     folded = "".join(
         _folded(name, f"<pre>{escape(shortened(text or '(empty)'))}</pre>") for name, text in texts.items()
     )

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from nbformat import NotebookNode
 
 from flowassay.present.display import STYLE
-from flowassay.present.templates import WEB, render
+from flowassay.present.templates import browser_script, render
 from flowassay.runs.results import Results
 
 _markdown = mistune.create_markdown(escape=True, plugins=["table"])
@@ -40,7 +40,7 @@ def render_page(
 
     `parts` are the trial browser's. Its script is the only one that the page's policy lets run.
     """
-    script = (WEB / "browser.js").read_text(encoding="utf-8")
+    script = browser_script()
     return render(
         "page.html",
         study=results.study,

@@ -19,7 +19,8 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
 from flowassay.present.colours import COLOURS, INK, MUTED, OUTCOMES, arm_colours
-from flowassay.present.display import show_shaded, trials_url
+from flowassay.present.display import show_shaded
+from flowassay.present.links import trials_url
 from flowassay.present.race import why_it_left
 from flowassay.present.words import RATE, label, number, percent, plain, signed
 from flowassay.records import Metric
@@ -199,19 +200,22 @@ def waterfall(steps: pd.DataFrame, colours: Mapping[str, str], ax: Axes) -> Axes
     return ax
 
 
-def stacked(counts: pd.DataFrame, ax: Axes, series: str = "") -> Axes:
+def stacked(counts: pd.DataFrame, ax: Axes, series: str = "", totals: pd.Series | None = None) -> Axes:
     """Draw a bar for each arm of the index, with a part for each column that has any.
 
     With `series`, each part leads to its trials, under the trial browser's filter of that name.
+    With each arm's `totals`, the parts are drawn as percentages of those.
     """
     colours = dict(zip(counts.columns, COLOURS if series else OUTCOMES, strict=False))
     drawn = counts.loc[::-1, counts.any()]
-    drawn.plot.barh(stacked=True, color=colours, width=0.7, ax=ax)
+    lengths = drawn if totals is None else 100 * drawn.div(totals[drawn.index], axis=0)
+    lengths.plot.barh(stacked=True, color=colours, width=0.7, ax=ax)
     plt.setp(ax.get_yticklabels(), **_AS_TEXT)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     for bars in ax.containers if series else ():
         for arm, bar in zip(drawn.index, bars, strict=True):
-            bar.set_url(trials_url(arm=arm, **{series: bars.get_label()}))
+            if trials := drawn.loc[arm, bars.get_label()]:
+                bar.set_url(trials_url(arm=arm, **{series: bars.get_label()}, trials=trials))
     return ax
 
 

@@ -118,9 +118,7 @@ class RunPlots:
         answers = trials[trials["termination"] != "provider_error"].groupby("arm", sort=False).size()
         counts = pd.crosstab(first["arm"], first["class"])
         counts = counts.reindex(index=answers.index, columns=list(self._run.faults), fill_value=0)
-        plots.stacked(
-            100 * counts.div(answers, axis=0), ax := ax or plots.axes(max(len(answers), 4)), "first"
-        )
+        plots.stacked(counts, ax := ax or plots.axes(max(len(answers), 4)), "first", answers)
         for bar in ax.patches:  # Only a report has the trial browser that they lead to.
             bar.set_url(None)
         ax.set_xlim(0, 100)

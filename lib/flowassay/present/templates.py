@@ -8,6 +8,11 @@ from flowassay import __version__
 WEB = Path(__file__).with_name("web")
 
 
+def browser_script() -> str:
+    """Join the files of the trial browser's script."""
+    return "\n".join(path.read_text(encoding="utf-8") for path in sorted(WEB.glob("browser/*.js")))
+
+
 def render(template: str, **values: Any) -> str:
     """Fill in a template."""
     import jinja2

@@ -1,9 +1,7 @@
 """One trial made ready to read, for the trial browser and for notebooks."""
 
-import difflib
 import json
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from html import escape
 from itertools import chain
@@ -12,10 +10,15 @@ from typing import Any
 from msgspec import Struct
 
 from flowassay.errors import quote
-from flowassay.present.display import paragraph, shortened, show_markup, trials_link, wrapped
-from flowassay.present.words import amount, number
+from flowassay.inputs.jsontext import find_json
+from flowassay.kinds.kind import Assessment
+from flowassay.platforms.drawing import scrolling
+from flowassay.present.display import paragraph, shortened, show_markup, wrapped
+from flowassay.present.links import trials_link
+from flowassay.present.repairs import Repair, repairs_of
+from flowassay.present.words import amount, label, number, plain
 from flowassay.prices import dollars
-from flowassay.records import Message, Metric, NodeRuns, Step, Trial
+from flowassay.records import UNMEASURED, Finding, Message, Metric, NodeRuns, Step, Trial, Walk
 from flowassay.runs.results import Results
 from flowassay.targets.model.embedding import EMBEDDED
 
@@ -53,44 +56,74 @@ class StepView(Struct, frozen=True):
     texts: list[tuple[str, str]]
 
 
+class PathView(Struct, frozen=True):
+    """The `tests` that went one way without passing, each with its reason, and that way as a `drawing`."""
+
+    tests: list[tuple[str, str]]
+    inconclusive: bool
+    drawing: str
+
+
 class TrialView(Struct, frozen=True):
     """A trial made ready to read.
 
-    All is plain text except `drawing`, which is SVG. `prompt` is set where it is not the arm's.
-    For a workflow, `nodes` is a table of what each one took, with its heading first.
+    All is plain text except the drawings, which are SVG. `drawing` shows the first of the `paths`, if there are any.
+    A finding is its severity, class and place, message and code. `prompt` is set where it is not the arm's, and
+    `final` is the answer after the `repairs`. For a workflow, `nodes` is a table of what each one took, with its
+    heading first.
     """
 
     title: str
     headline: str
     scores: str
-    findings: list[tuple[str, str, str]]
+    findings: list[tuple[str, str, str, str]]
     steps: list[StepView]
     drawing: str | None
+    paths: list[PathView]
     prompt: str | None
     nodes: list[list[str]]
+    repairs: list[Repair]
+    final: str
 
     def __repr__(self) -> str:
         return "\n".join([self.title, self.headline, *map(" ".join, self.findings)])
 
     def _repr_html_(self) -> str:
-        def folded(label: str, text: str) -> str:
-            return f"<details><summary>{escape(label)}</summary><pre>{escape(text)}</pre></details>"
-
         findings = "".join(
-            f"<li>{severity} <b>{escape(where)}</b> {escape(text)}</li>"
-            for severity, where, text in self.findings
+            f"<li>{severity} <b>{escape(where)}</b> {escape(text)} <code>{escape(code)}</code></li>"
+            for severity, where, text, code in self.findings
         )
         steps = "".join(
             paragraph(" · ".join(filter(None, [step.title, step.note])), "note")
-            + "".join(folded(*each) for each in step.texts)
+            + "".join(_folded(*each) for each in step.texts)
             for step in self.steps
         )
-        head = (
-            f"<p><b>{escape(self.title)}</b></p>{paragraph(self.headline)}{folded('All scores', self.scores)}"
-        )
-        rows = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in self.nodes)
-        nodes = f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>" if self.nodes else ""
-        return wrapped(f"{head}{self.drawing or ''}<ul>{findings}</ul>{nodes}{steps}")
+        head = f"<p><b>{escape(self.title)}</b></p>{paragraph(self.headline)}{_folded('All scores', self.scores)}"
+        drawing = scrolling(self.drawing) if self.drawing else ""
+        return wrapped(f"{head}<ul>{findings}</ul>{drawing}{_table(self.nodes)}{_repaired(self)}{steps}")
+
+
+def _folded(label: str, text: str) -> str:
+    return f"<details><summary>{escape(label)}</summary><pre>{escape(text)}</pre></details>"
+
+
+def _table(rows: Sequence[Sequence[str]], style: str = "nodes") -> str:
+    """Mark up rows, of which the first is the heading. With no others it is nothing."""
+
+    def row(cells: Iterable[str], tag: str) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+    body = "".join(row(cells, "td") for cells in rows[1:])
+    return body and f'<table class="{style}"><thead>{row(rows[0], "th")}</thead><tbody>{body}</tbody></table>'
+
+
+def _repaired(view: TrialView) -> str:
+    repairs = "".join(
+        f"<p><b>{escape(each.title)}</b></p>{paragraph(each.wrong and f'It was told: {each.wrong}', 'note')}"
+        f"{_table([('Field', 'Before', 'After'), *each.changes], 'changes')}{paragraph(each.note, 'note')}"
+        for each in view.repairs
+    )
+    return repairs and f"{repairs}<p><b>Final answer</b></p><pre>{escape(shortened(view.final))}</pre>"
 
 
 class TrialViews:
@@ -100,34 +133,76 @@ class TrialViews:
         self._shown = lru_cache(2**16)(self._score)
 
     def _score(self, name: str, value: float) -> str:
-        return f"{name}: {_value(value, self.results.metrics[name])}"
+        metric = self.results.metrics[name]
+        return f"{label(metric)}: {_value(value, metric)}"
 
     def of(self, trial: Trial, values: Mapping[str, float]) -> TrialView:
         """Make the view of a trial that has these measured `values`."""
         results, assessment = self.results, self.results.assessments.get(trial.key)
-        findings = assessment.findings if assessment else []
         shown = {name: self._shown(name, value) for name, value in values.items()}
         headline = [shown[metric.name] for metric in self.main[:4] if metric.name in shown]
         system = _system_prompt(trial.steps)
         if nodes := _node_table(trial.steps):
             system = ""  # Each node has its own.
+        drawing, paths = self._drawings(trial, assessment) if assessment else (None, [])
+        repairs = repairs_of(trial, assessment.attempts) if assessment else []
         return TrialView(
             title=f"{trial.arm} on {trial.case}, repeat {trial.repeat}",
-            headline=" · ".join(filter(None, [(trial.ending or "").replace("_", " "), *headline])),
+            headline=" · ".join(filter(None, [*headline, trial.ending and _ending(trial.ending)])),
             scores="\n".join(shown.values()),
-            findings=[
-                (
-                    each.severity,
-                    " at ".join(filter(None, [each.code, each.node])),
-                    f"{each.message} {each.fix}".strip(),
-                )
-                for each in findings
-            ],
+            findings=self._findings(assessment.findings) if assessment else [],
             steps=list(_steps(trial, results.cases[trial.case].input)),
-            drawing=results.scorer.draw(trial.output, findings) if results.scorer and assessment else None,
+            drawing=drawing,
+            paths=paths,
             prompt=None if system == self.prompts[trial.arm] else system,
             nodes=nodes,
+            repairs=repairs,
+            final=_final(trial, assessment) if assessment and repairs else "",
         )
+
+    def _findings(self, findings: list[Finding]) -> list[tuple[str, str, str, str]]:
+        """Word the findings, with the errors first and the gravest first among those."""
+        assert self.results.kind
+        rules = self.results.kind.rules
+        ranks = {fault: rank for rank, fault in enumerate(self.results.kind.faults)}
+
+        def worded(finding: Finding) -> tuple[str, str, str, str]:
+            fault = rules[finding.code].fault
+            where = " at ".join(filter(None, [fault[0].upper() + fault[1:], finding.node]))
+            # There is one for each score that it leaves empty, and they all say the same.
+            where = "Not measured" if finding.code == UNMEASURED else where
+            return finding.severity, where, f"{finding.message} {finding.fix}".strip(), finding.code
+
+        ranked = sorted(
+            findings, key=lambda each: (each.severity, ranks.get(rules[each.code].fault, len(ranks)))
+        )
+        return list(dict.fromkeys(map(worded, ranked)))
+
+    def _drawings(self, trial: Trial, assessment: Assessment) -> tuple[str | None, list[PathView]]:
+        alike: dict[object, list[Walk]] = {}
+        for walk in assessment.walks:
+            way = tuple(walk.ran), tuple(walk.taken), walk.stopped, walk.inconclusive
+            alike.setdefault(way, []).append(walk)
+        assert self.results.scorer
+        ways = [walks[0] for walks in alike.values()]
+        drawings = self.results.scorer.drawings(trial.output, assessment.findings, ways)
+        paths = [
+            PathView([(each.test, each.why) for each in walks], walks[0].inconclusive, drawing)
+            for walks, drawing in zip(alike.values(), drawings, strict=False)
+        ]
+        return next(iter(drawings), None), paths
+
+
+def _ending(ending: str) -> str:
+    """An ending is about the checks of form, so a wrong answer too can have been accepted."""
+    return plain(ending) if ending == "provider_error" else f"checks of form: {plain(ending)}"
+
+
+def _final(trial: Trial, assessment: Assessment) -> str:
+    """Give the answer, laid out if it is JSON."""
+    value = assessment.attempts[-1].value
+    is_json = value is not None and value == find_json(trial.output).value
+    return as_text(value if is_json else trial.output or "(no answer)")
 
 
 def _system_prompt(steps: list[Step]) -> str | None:
@@ -227,39 +302,13 @@ def _measures(step: Step) -> str:
     return " · ".join([note for note in notes if isinstance(note, str)])
 
 
-def marked_changes(before: str, after: str) -> str:
-    """Write `after` as HTML, with what was removed and what was added marked."""
-    old, new = (re.findall(r"[\w-]+|\s+|.", text) for text in (before, after))
-    markup = ""
-    for change, old_from, old_to, new_from, new_to in difflib.SequenceMatcher(None, old, new).get_opcodes():
-        removed, added = escape("".join(old[old_from:old_to])), escape("".join(new[new_from:new_to]))
-        if change == "equal":
-            markup += added
-        else:
-            markup += "".join(
-                f"<{tag}>{text}</{tag}>" for tag, text in (("del", removed), ("ins", added)) if text
-            )
-    return markup
-
-
 def show_attempts(run: Results, case: str, arm: str, repeat: int) -> None:
-    """Show each answer of one trial beside the one before it, with the changes marked and the rules that it broke."""
-    trial, assessment = run.by_key[case, arm, repeat], run.assessments[case, arm, repeat]
-    columns, previous = "", None
-    for index, (attempt, step) in enumerate(zip(assessment.attempts, trial.attempts, strict=True)):
-        text = shortened(as_text(step.answer or "(empty)" if attempt.value is None else attempt.value))
-        state = "valid" if attempt.compliant else "invalid"
-        if attempt.correct is not None:
-            state += ", right" if attempt.correct else ", wrong"
-        broken = " ".join(each.message for each in step.violations[:3])
-        columns += (
-            f"<div><p><b>{f'Repair {index}' if index else 'First answer'}</b>: {state}</p>"
-            f"<pre>{marked_changes(previous or text, text)}</pre>{paragraph(broken, 'note')}</div>"
-        )
-        previous = text
-    expected = f"Expected: {quote(run.cases[case].expected, 300)}" if assessment.wrong else ""
-    title = trials_link(f"{arm} on {case}, repeat {repeat}", case=case)
+    """Show the fields that each repair of one trial changed, and its final answer."""
+    view = TrialViews(run).of(run.transcript(case, arm, repeat), {})
+    is_wrong = run.assessments[case, arm, repeat].wrong
+    expected = f"Expected: {quote(run.cases[case].expected, 300)}" if is_wrong else ""
+    title = trials_link(view.title, case=case, arm=arm, repeat=repeat)
     show_markup(
         f'<div class="evidence"><p class="note">{title}</p>{paragraph(shortened(run.cases[case].input, 300))}'
-        f'{paragraph(expected, "note")}<div class="columns">{columns}</div></div>'
+        f"{paragraph(expected, 'note')}{_repaired(view)}</div>"
     )

@@ -77,6 +77,12 @@ _PLAIN = {
     "degraded": "repair gave up",
     "rejected": "rejected",
     "provider_error": "outage",
+    "structural ambiguity": "list in place of one value",
+    "placeholder lock-in": "stuck under repair",
+    "oscillation": "swung back under repair",
+    "disputed label (suspected)": "expected value in doubt",
+    "sampling variance": "another repeat did better",
+    "semantic masking": "fault hidden by repair",
 }
 _ERRORS = {
     "ContextWindowExceededError": "the input was too long for the model",

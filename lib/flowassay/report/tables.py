@@ -77,9 +77,15 @@ class Tables:
             raise InputError(
                 f"{stage} has stored no table {name}. Put that back, or use the bundled notebook."
             )
-        if (own := path.with_suffix(_OWN)).exists() and own.read_text() == self._run.version:
-            return self._run.unedited_scores.copy(deep=False)
-        return read_table(path)
+        return self._run.unedited_scores.copy(deep=False) if self._is_the_runs(path) else read_table(path)
+
+    def _is_the_runs(self, path: Path) -> bool:
+        return (own := path.with_suffix(_OWN)).exists() and own.read_text() == self._run.version
+
+    def edited_scores(self) -> pd.DataFrame | None:
+        """Read the scores that the scoring stage stored, unless they are the run's own."""
+        path = self._path("scores")
+        return read_table(path) if path.exists() and not self._is_the_runs(path) else None
 
 
 def _plain(table: pd.DataFrame) -> pd.DataFrame:

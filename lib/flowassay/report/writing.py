@@ -72,10 +72,12 @@ def _build(run: Path, metric: str, notebooks: list[Path], folder: Path) -> Recei
             executed[notebook.name] = execute(notebook, copy, parameters, notebook.resolve().parent)
         parts = writing.result()
     results = Details(run, metric)
-    if results.version != before.version:  # A stage has added a scorer, or more has been sampled.
-        shutil.rmtree(folder / "trials", ignore_errors=True)
-        parts = browser.write_data(results, folder)
     tables = Tables(results, folder / "tables")
+    edited = tables.edited_scores()
+    # A stage has changed the scores or added a scorer, or more has been sampled.
+    if edited is not None or results.version != before.version:
+        shutil.rmtree(folder / "trials", ignore_errors=True)
+        parts = browser.write_data(results, folder, edited)
     decision, warnings = (tables.read(name, "04_mcnemar") for name in ("decision", "warnings"))
     (folder / EXTRACT).write_bytes(extract_of(results, tables.read("scores", "02_scoring")))
     shutil.rmtree(tables.folder / HANDOVER)

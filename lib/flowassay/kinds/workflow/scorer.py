@@ -182,9 +182,11 @@ class WorkflowScorer(Scorer):
     def total(self, parts: Mapping[str, float | None]) -> float | None:
         return rubric.total(parts, self.weights)
 
-    def draw(self, output: str | None, findings: Sequence[Finding]) -> str | None:
+    def drawings(
+        self, output: str | None, findings: Sequence[Finding], walks: Sequence[Walk] = ()
+    ) -> list[str]:
         workflow = self.platform.check_answer(output).workflow
-        return drawing.draw(workflow, findings) if workflow else None
+        return drawing.drawings(workflow, findings, walks) if workflow else []
 
     def schema(self) -> dict[str, Any]:
         return self.platform.answer_schema()
