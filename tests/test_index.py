@@ -201,6 +201,23 @@ def test_an_arm_that_cannot_be_compared_does_not_hold_up_the_others(imported, re
     assert verdicts(index()) == {"a": ["", "−70.0, really worse"], "b": ["", "not compared"]}
 
 
+def test_an_arm_that_a_race_stopped_or_that_never_answered_is_not_compared(
+    sampled, report, index, server, label_study, cli, tmp_path, monkeypatch
+):
+    keys = {"labels": ["yes"] * 200, "arms": {"a": {"function": "system.py:answer"}}}
+    keys["arms"]["b"] = {"function": "system.py:steady"}
+    monkeypatch.setenv("PASSES", "200")
+    for name, options in (("whole", []), ("raced", ["--race"])):
+        cli("run", label_study(**keys), "--run", tmp_path / name, *options)
+        report(flowassay.load(tmp_path / name), name)
+    assert verdicts(page := index()) == {"a": ["", "not compared"], "b": ["", "not compared"]}
+    assert "a race stopped" in page
+    keys["arms"] = {"a": server.arm(api_key_env="NOT_SET_ANYWHERE")}
+    cli("run", label_study(**keys), "--run", tmp_path / "empty", exit=1)
+    report(flowassay.load(tmp_path / "empty"), "empty")
+    assert "./empty/index.html" in (page := index()) and 'class="real"' not in page
+
+
 def test_another_headline_is_another_card_and_first_sets_the_order(weekly, report, index, cli, tmp_path):
     report(weekly("one", a=38), "one-time", "seconds"), report(weekly("two", a=10), "two-time", "seconds")
     (tmp_path / "reports/one" / EXTRACT).write_bytes(b"damaged")
@@ -214,7 +231,7 @@ def test_another_headline_is_another_card_and_first_sets_the_order(weekly, repor
 def test_a_card_has_the_decision_and_its_first_sentence(weekly, index):
     weekly("run", **{"St. Louis": 38, "b": 10})
     [lead] = re.findall('<p class="lead">(.*?)</p>', page := index())
-    assert lead.startswith("Ship St. Louis: ") and lead.endswith(" for b.") and ">Ship</b>" in page
+    assert lead.startswith("<b>Ship St. Louis: </b>") and lead.endswith(" for b.") and page.count("Ship") == 1
 
 
 def test_points_lead_to_reports_and_reports_lead_back_unless_they_stand_alone(

@@ -113,9 +113,10 @@ def _grader(run: Details, sources: set[str]) -> str:
         return owner.version if owner else ""
     if run.metric.is_spending or not run.kind or "imported" in sources or run.metric.name in run.study.judges:
         return ""
+    settling = [name for name, judge in run.study.judges.items() if judge.settles == run.metric.name]
     if run.was_run:
-        return store.read_scores(run.folder).applied[ENGINE].version
-    return digest([run.study.settings, source_version(("kinds", "platforms", "defence", "inputs"))])
+        return digest([settling, store.read_scores(run.folder).applied[ENGINE].version])
+    return digest([settling, run.study.settings, source_version(("kinds", "platforms", "defence", "inputs"))])
 
 
 class ReportedRun(Results):

@@ -145,13 +145,13 @@ class _Story:
         return self.boards[self.boards["metric"] == metric.name].set_index("arm")
 
     def standings(self) -> pd.DataFrame:
-        metric, board, prices = self.metric, self.board, self.prices
+        metric, board, prices, leader = self.metric, self.board, self.prices, self.row["leader"]
         if (
             metric.is_spending
         ):  # The headline is then the price, and the picture still sets quality against it.
             metric, prices = self.results.quality, board["mean"].rename(metric.name)
             scored = ranking.leaderboard(self.results.scores, [metric], self.policy.alpha).set_index("arm")
-            board = scored.reindex(board.index).dropna(subset="mean")
+            board, leader = scored.reindex(board.index).dropna(subset="mean"), next(iter(scored.index), None)
         levels, measure = {level.metric.name: level.value for level in self.policy.bar}, prices.name
         others = [level for level in self.policy.bar if level.metric.name not in (metric.name, measure)]
         table = board[["mean", "low", "high"]].reset_index()
@@ -166,7 +166,7 @@ class _Story:
             bar=levels.get(metric.name, nan),
             price_bar=levels.get(str(measure), nan),
             misses=pd.Series(missed, dtype="str"),
-            chosen=table["arm"] == (self.arm or self.row["leader"]),
+            chosen=table["arm"] == (self.arm or leader),
         )
 
     def score(self, arm: str) -> str:

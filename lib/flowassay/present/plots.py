@@ -100,8 +100,8 @@ def labelled(ax: Axes, xlabel: str = "", ylabel: str = "") -> Axes:
 
 
 def finish(ax: Axes, xlabel: str = "", ylabel: str = "") -> None:
-    """Do as `labelled` does, and show the figure. A report names its file after its title, or else its `xlabel`."""
-    subject = ax.get_title("left") or ax.get_title() or xlabel
+    """Do as `labelled` does, and show the figure. A report names its file after its title, or else a label."""
+    subject = ax.get_title("left") or ax.get_title() or ylabel or xlabel
     labelled(ax, xlabel, ylabel).figure.set_gid(f"figure:{subject}")
     plt.show()
 

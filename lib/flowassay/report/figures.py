@@ -52,12 +52,12 @@ def _figures(notebook: NotebookNode) -> Iterator[tuple[list[str], str, bytes]]:
             elif "image/png" in data:
                 yield [section, heading], "png", b64decode(data["image/png"])
             elif headings := re.findall(r"<h3>(.*?)</h3>", data.get("text/html", "")):
-                # What follows a colon explains the name.
-                heading = unescape(headings[-1]).partition(": ")[0]
+                heading = unescape(headings[-1])
 
 
 def _slug(text: str) -> str:
-    words = "-".join(re.findall(r"[^\W_]+", text.lower())).encode()
+    name = re.split(r": |; | \(", text)[0]  # What follows only explains it.
+    words = "-".join(re.findall(r"[^\W_]+", name.lower().replace("%", " percent "))).encode()
     if len(words) > _LONGEST_PART:
         words = words[:_LONGEST_PART].rsplit(b"-", 1)[0]
     return words.decode(errors="ignore")

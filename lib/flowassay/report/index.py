@@ -24,7 +24,6 @@ _UNSEALED_INDEX = re.compile(
     re.S,
 )
 _SHOWS_THE_WAY_BACK = b"@media screen { a.all-reports { display: block !important; } }\n"
-_DECISIONS = {"ship": "Ship", "undecided": "Undecided", "none": "Ship none", "blocked": "Blocked"}
 
 
 @dataclass(frozen=True)
@@ -39,10 +38,6 @@ class Card:
     @property
     def names(self) -> list[str]:
         return [self.report, self.receipt.name, *(run.folder.name for run in self.runs), *self.others]
-
-    @property
-    def decision(self) -> str:
-        return _DECISIONS.get(self.receipt.decision, "")
 
     @property
     def timeline(self) -> Timeline | None:
