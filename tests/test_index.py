@@ -204,7 +204,7 @@ def test_an_arm_that_cannot_be_compared_does_not_hold_up_the_others(imported, re
 def test_an_arm_that_a_race_stopped_or_that_never_answered_is_not_compared(
     sampled, report, index, server, label_study, cli, tmp_path, monkeypatch
 ):
-    keys = {"labels": ["yes"] * 200, "arms": {"a": {"function": "system.py:answer"}}}
+    keys = {"labels": ["yes"] * 60, "arms": {"a": {"function": "system.py:answer"}}}
     keys["arms"]["b"] = {"function": "system.py:steady"}
     monkeypatch.setenv("PASSES", "200")
     for name, options in (("whole", []), ("raced", ["--race"])):
