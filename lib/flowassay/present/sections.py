@@ -35,6 +35,8 @@ def show_means(
     rows: pd.DataFrame, metric: Metric, arms: Sequence[str], drawn: bool = True, title: str = ""
 ) -> None:
     """Show one metric's rows of a `leaderboard` under a `title`: as a figure if `drawn`, or else folded away."""
+    if rows.empty:  # The scoring stage may leave out every case that has this metric.
+        return
     figures = rows[["arm", "mean", "low", "high", "cases", "trials"]]
     title, first = title or words.explained(metric), rows.iloc[0]
     if rows["mean"].notna().all() and all(is_flat(rows[column]) for column in ("mean", "low", "high")):
@@ -84,8 +86,8 @@ def show_effects(
 ) -> None:
     """Show one metric's rows of `comparisons`, each beside its `comparison` in words, with their verdict.
 
-    They get a figure if `drawn`, and are otherwise folded away. `shown` are those to draw, if not all. `notes`
-    put some of them into words, and so take the place of a single one's figure and table.
+    They get a figure if `drawn`, and are otherwise folded away. `shown` are the leader's, to draw in place of all.
+    `notes` put some of them into words, and so take the place of a single one's figure and table.
     """
     title, shown = title or words.label(metric), effects if shown is None else shown
     if (effects["difference"].abs() < 1e-9).all():
@@ -96,7 +98,8 @@ def show_effects(
     columns = ["difference", "low", "high", "p_holm", "alpha"]
     is_said = len(effects) == 1 and bool(notes)
     with section(title, not drawn):
-        say(verdict(effects, metric))
+        some = " Only the pairs with the leading arm are drawn." if len(shown) < len(effects) else ""
+        say(verdict(effects, metric) + some)
         if not drawn:
             show(shown[["comparison", *columns, "real"]], scale=metric, intervals=True)
         elif not is_said:
