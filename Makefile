@@ -36,7 +36,7 @@ else
 	@for run in data/recorded/*/; do \
 		"$(BIN)/flowassay" report "$$run" --out "reports/$$(basename "$$run")" || exit; \
 	done
-	@"$(BIN)/flowassay" index reports
+	@"$(BIN)/flowassay" index reports --first n8n
 endif
 
 test: setup

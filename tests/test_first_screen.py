@@ -58,6 +58,16 @@ def test_the_names_of_arms_on_one_spot_do_not_cover_each_other(imported):
     assert len(boxes) == 7 and not any(a.overlaps(b) for a, b in combinations(boxes, 2))
 
 
+def test_with_scores_alone_it_says_where_the_leader_fails_and_not_why(imported, stages):
+    table = [
+        row | {"topic": "law" if row["case"] >= 30 else "maths"}
+        for row in rows({"a": (34, {}), "b": (9, {})})
+    ]
+    shown = stages(imported("run", table), "03_stability", "10_defences", "08_summary").html
+    assert "The reason for low scores is not known." in shown
+    assert "a did worst where topic is “law”, with 40.0% on 10 cases." in shown
+
+
 def imported_answers(tmp_path, cli, other_model):
     """Two arms give the same right answers, and the first has the longer prompt."""
     (tmp_path / "long.md").write_text("Answer. " * 50)

@@ -45,7 +45,7 @@ def test_alpha_in_a_workspace_decides(imported, cli, tmp_path, monkeypatch):
         "b",
     ]
     for page in ("reports/run/index.html", "reports/index.html"):
-        assert re.search('<p class="lead">(.*?)</p>', Path(page).read_text())[1].startswith("Ship b: ")
+        assert re.search('<p class="lead">(.*?)</p>', Path(page).read_text())[1].startswith("<b>Ship b: ")
     page = unescape(Path("reports/run/index.html").read_text())
     assert "80% interval +" in page and "The difference is real" in page and "do not show" not in page
     assert not list(Path("reports/run").rglob("*.parquet"))

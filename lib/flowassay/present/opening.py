@@ -15,6 +15,7 @@ from flowassay.runs.results import KEY
 __all__ = ["main_failure", "picture", "terms", "verdict"]
 
 LONGEST_MESSAGE = 220
+FEWEST_CASES = 5
 
 
 def verdict(reason: str, warnings: int) -> None:
@@ -105,7 +106,24 @@ def _worst_score(run: Details, metric: Metric, arm: str | None) -> str:
     score = f"{example['arm']} scores {amount(example['value'], metric)} on case {example['case']}."
     reason = example.get("reason")
     message = f"{score} {reason}" if isinstance(reason, str) else score
-    return _reason("The reason for low scores is not known.", f"{why}.", example, message)
+    where = _weakest_slice(run, scores[scores["arm"] == example["arm"]], metric)
+    return _reason("The reason for low scores is not known.", escape(f"{why}. {where}"), example, message)
+
+
+def _weakest_slice(run: Details, scores: pd.DataFrame, metric: Metric) -> str:
+    """Say on which value of a tag one arm's `scores` are worst, among those with enough cases to mention."""
+    means = scores.groupby("case")["value"].mean()
+    slices = [
+        (metric.sign * own.mean(), tag, level, len(own))
+        for tag in run.slices
+        for level, own in means.groupby(run.slices[tag].reindex(means.index), observed=True)
+        if FEWEST_CASES <= len(own) < len(means)
+    ]
+    if not slices or min(slices)[0] > metric.sign * means.mean() - 1e-9:
+        return ""
+    merit, tag, level, cases = min(slices)
+    score = f"{amount(metric.sign * merit, metric)} on {count(cases, 'case')}"
+    return f"{scores['arm'].iloc[0]} did worst where {tag} is “{level}”, with {score}."
 
 
 def _reason(title: str, claim: str, example: pd.Series, message: str) -> str:
