@@ -109,8 +109,11 @@ def text_study(server, write_study, cases):
 
 def test_a_race(server, write_study, aside, links_of, tmp_path):
     aside("run", text_study(server, write_study, 90), "--race", "--run", tmp_path / "run")
+    # The race is cut short, so that some answers lie past their arm's last look and are in no figure.
+    trials = tmp_path / "run/trials.jsonl"
+    trials.write_text("".join(trials.read_text().splitlines(keepends=True)[:-3]))
     run = flowassay.load(tmp_path / "run")
-    assert min(run.reached.values()) < 1
+    assert run.scores["look"].isna().any()
     links = links_of(run)
     assert len({each["filters"]["cases"] for each in having(links, "counted", "cases")}) > 1
 

@@ -145,6 +145,8 @@ def test_answers_are_graded_by_their_tests_and_the_grades_need_no_engine(
     assert (walks["crashes"][0].ran, walks["crashes"][0].stopped) == (["start", "summarize"], "summarize")
     assert [(("decide", "true") in each.taken, each.stopped) for each in walks["boundary"]] == [(True, "")]
     assert all(each.inconclusive for each in walks["guessed"])
+    drawing = run.draw(run.study.cases[0].id, "boundary").svg
+    assert (drawing.count(" ran"), drawing.count("edge taken"), drawing.count("ended here")) == (6, 5, 1)
     assert not is_form_only(run)
     assert any("one of their tests was inconclusive" in each for each in decision_of(run).warnings)
 
