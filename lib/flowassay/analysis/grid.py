@@ -85,8 +85,9 @@ def applicable(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
         return rows
     scored |= is_unmeasured(rows)
     outage = rows["source"] == OUTAGE
-    applies = rows["case"].isin(rows["case"][scored]) | ~rows["case"].isin(rows["case"][~outage])
-    return rows[scored | (applies & outage)] if metric.is_occasional else rows[applies]
+    case = pd.factorize(rows["case"])[0]  # `isin` is slow with many texts.
+    applies = np.isin(case, case[scored]) | ~np.isin(case, case[~outage])
+    return rows[scored | (outage & applies)] if metric.is_occasional else rows[applies]
 
 
 def extremes(values: pd.Series, metric: Metric) -> tuple[float, float]:

@@ -54,10 +54,9 @@ def _standings(rows: pd.DataFrame, metric: Metric) -> Iterator[pd.DataFrame]:
         yield rows[KEY].drop(looked_at(rows).index).assign(uncompared=metric.name)
     elif len(valued := counted(rows, metric)):
         grid = Grid(rows, metric)
-        is_bound = valued["arm"].isin(pd.Index(grid.arms)[grid.on_shared])
-        yield valued[KEY][is_bound & ~valued["case"].isin(grid.cases[grid.shared])].assign(
-            unshared=metric.name
-        )
+        is_bound = grid.on_shared[pd.Index(grid.arms).get_indexer(valued["arm"])]
+        is_shared = grid.shared[grid.cases.get_indexer(valued["case"])]
+        yield valued[KEY][is_bound & ~is_shared].assign(unshared=metric.name)
 
 
 def _without(rows: pd.DataFrame, others: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
