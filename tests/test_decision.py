@@ -64,9 +64,9 @@ def outcome(decision):
         ),
         (
             {"dear": (90, 0.009), "cheap": (89, 0.002)},
-            ["--margin", "0.05"],
+            ["--margin", "0.06"],
             ("ship", "cheap"),
-            "within 5.0 points",
+            "within 6.0 points",
         ),
         (
             {"dear": (90, 0.009), "cheap": (86, 0.002)},
@@ -105,6 +105,20 @@ def test_the_study_that_an_undecided_asks_for_settles_it(imported):
     needed = imported("pilot", rows(40)).decide().cases_needed
     assert outcome(imported("full", rows(needed)).decide()) == ("ship", "b")
     assert imported("third", rows(needed // 3)).decide().decision == "undecided"
+
+
+def test_a_few_cases_with_one_loss_do_not_show_that_the_cheaper_arm_is_within_the_margin(imported):
+    rows = [
+        {"case": case, "arm": arm, "correct": int(arm == "dear" or case > 0), "cost": cost}
+        for arm, cost in {"dear": 0.01, "cheap": 0.001}.items()
+        for case in range(40)
+    ]
+    run = imported("run", rows, "--margin", "0.1")
+    # The exact 95% bound on one loss in 40 is 13.2 points.
+    assert run.compare("dear", "cheap").interval[0] == pytest.approx(-0.132, abs=0.005)
+    decision = run.decide()
+    assert decision.arm == "dear" and "cheapest" not in decision.reason
+    assert "With more cases, cheap could yet prove as good" in decision.reason
 
 
 def test_a_bar_or_margin_off_the_scale_is_refused(imported, label_study, cli):

@@ -194,13 +194,25 @@ class _Story:
             return [f"{ship}: it clears the bar, with {self.score(arm)} {self.on}.", self.cost(arm)]
         other = self.runner_up(arm) if self.is_raced else others[0]
         best = "the best that clears the bar" if self.is_barred(other) else "the best"
+        unproven = self.cheaper_but_unproven(arm) if cause == "margin" else ""
         if cause == "margin":
-            chosen = "it is" if self.prices.empty else "it is the cheapest arm that is"
+            is_cheaper = len(self.prices) and (self.prices[arm] < self.prices.drop(arm)).any()
+            chosen = "it is the cheapest arm that is" if is_cheaper else "it is"
             claim = f"{chosen} shown to be within {points(self.policy.margin, self.metric)} of {best}"
         else:
             claim = f"it is {best}" if self.board.index[0] == arm else "it is the best that clears the bar"
         text = f"{ship}: {claim} {self.on}, with {self.against(arm, other)}."
-        return [text, self.shortfall(other), self.cost(arm, other)]
+        return [text, self.shortfall(other), self.cost(arm, other), unproven]
+
+    def cheaper_but_unproven(self, arm: str) -> str:
+        """Name the cheaper arms that clear the bar and that only a lack of cases may keep from being shipped."""
+        cheaper = self.prices.index[self.prices < self.prices.get(arm, 0)]
+        pairs = [(arm, other) for other in cheaper if not self.missed(other)]
+        tests = pick(self.tests[self.tests["metric"] == self.metric.name], pairs)
+        at_best = self.metric.sign * tests["high" if self.metric.higher_is_better else "low"]
+        if not (hopeful := list(tests["arm_b"][~(at_best <= -self.policy.margin)])):
+            return ""
+        return f"With more cases, {some_arms(hopeful)} could yet prove as good within that margin, for less."
 
     def is_barred(self, arm: str) -> bool:
         """Whether the arm misses the bar on another metric than the headline."""
@@ -245,9 +257,11 @@ class _Story:
         among = "" if self.board.index[0] == arm else " among the arms that clear the bar"
         text = f"Undecided: {arm} {leads}{among} {self.on} with {self.score(arm)}, "
         text += f"but {some_arms(named)} could still be best."
+        margin = f"the margin of {points(self.policy.margin, self.metric)}"
         return [
             text,
             self.shortfall(rivals[0]) if among else "",
+            f"None is yet shown to be within {margin} of the best." if self.policy.margin else "",
             self.study_needed(),
             self.cost(arm, *rivals[:1]),
         ]
@@ -419,7 +433,7 @@ class _Story:
             second = f"${number(1000 * self.prices[other])}" if other else ""
         else:
             first, unit = f"takes {number(self.prices[arm])} {measure}", "an answer"
-            unit += " with its prompt" if measure == "characters" else ""
+            unit = "for a prompt and its answer" if measure == "characters" else unit
             second = number(self.prices[other]) if other else ""
         text = f"{arm} {first} {unit}" + (f", against {second} for {other}." if other else ".")
         return text + (

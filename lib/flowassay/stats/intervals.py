@@ -156,7 +156,24 @@ def difference_bounds(
     a, b = cases**2 - z2 * squares, z2 * np.vecdot(residuals.T, sizes.T)
     is_bounded, a = a > 0, np.where(a > 0, a, 1)
     root = np.where(is_bounded, np.sqrt(b**2 + a * z2 * spread), inf)
-    return estimate - (b + root) / a, estimate + (root - b) / a
+    own, count = residuals / np.maximum(sizes, 1), cases**2 / squares
+    below, above = (
+        _room_for_rare((sizes * np.maximum(side * own, 0) ** 2).sum(axis=0) / cases, unseen, count, z2)
+        for side in (-1, 1)
+    )
+    return estimate - np.maximum((b + root) / a, below), estimate + np.maximum((root - b) / a, above)
+
+
+def _room_for_rare(mean_square: Floats, size: Floats | float, count: Floats, z2: Floats | float) -> Floats:
+    """How far a mean could lie to one side, if what the sample has on that side were rare differences of this `size`.
+
+    The spread of a few rare differences says little about how common they are, so their share gets Wilson's bound.
+    """
+    share = np.minimum(mean_square / np.maximum(np.square(size), 1e-300), 1)
+    most = (share + z2 / (2 * count) + np.sqrt(z2 * (share * (1 - share) + z2 / (4 * count)) / count)) / (
+        1 + z2 / count
+    )
+    return np.asarray(size * (most - share))
 
 
 def slope_interval(x: ArrayLike, y: ArrayLike, clusters: ArrayLike) -> Interval | None:
