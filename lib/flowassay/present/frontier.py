@@ -17,7 +17,7 @@ from flowassay.records import Metric
 
 # In inches. It is narrow, so that a phone shows it at nearly its own size.
 SIZE = (4.0, 2.9)
-MOST_NAMED = 8
+MOST_NAMED = 10
 LONGEST_NAME = 28
 LOG_SCALE_FROM = 30
 AXES = {
@@ -88,9 +88,8 @@ def _against_price(rows: pd.DataFrame, named: pd.DataFrame, metric: Metric, ax: 
         _name_the_bar(f"the bar: {sign}{number(limit)}", limit, ax)
     if pd.notna(bar):
         ax.axhline(bar, **_BAR)
-        where: dict[str, Any] = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
-        ax.annotate(f"the bar: {amount(bar, metric)}", (1, bar), (0, 4), ha="right", **where)
-    _name_the_dots(rows.assign(price=prices), named.index, ax)
+    level = f"the bar: {amount(bar, metric)}" if pd.notna(bar) else ""
+    _name_the_dots(rows.assign(price=prices), named.index, level, ax)
 
 
 def _dots(across: ArrayLike, up: ArrayLike, rows: pd.DataFrame, ax: Axes) -> None:
@@ -139,7 +138,19 @@ def _offsets() -> Iterator[tuple[int, int]]:
         yield (9 if abs(rise) < 20 else 16) * side, rise
 
 
-def _name_the_dots(rows: pd.DataFrame, named: pd.Index, ax: Axes) -> None:
+def _name_the_level_bar(name: str, level: float, drawn: list[Bbox], ax: Axes) -> None:
+    """Name the bar at whichever end and side of it covers least."""
+    where: dict[str, Any] = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
+    tries = [
+        ax.annotate(name, (end, level), (0, rise), ha=("left", "right")[end], va="center", **where)
+        for rise, end in product((-8, 8), (0, 1))
+    ]
+    tries.remove(min(tries, key=lambda text: text.get_window_extent().count_overlaps(drawn)))
+    for text in tries:
+        text.remove()
+
+
+def _name_the_dots(rows: pd.DataFrame, named: pd.Index, bar_name: str, ax: Axes) -> None:
     """Put each name where it covers least. One that has to stand apart gets a line to its dot."""
     figure = ax.get_figure(root=True)
     assert figure
@@ -149,6 +160,8 @@ def _name_the_dots(rows: pd.DataFrame, named: pd.Index, ax: Axes) -> None:
     ends = [pixels(np.c_[rows["price"], rows[end].fillna(rows["mean"])]) for end in ("low", "high")]
     lines = [Bbox([low, high]).padded(point) for low, high in zip(*ends, strict=True)]
     taken = [Bbox([dot, dot]).padded(5 * point) for dot in dots]
+    if bar_name:
+        _name_the_level_bar(bar_name, rows["bar"].iloc[0], [*taken, *lines], ax)
     taken += [text.get_window_extent() for text in ax.texts]
     lines += 2 * [bar.get_window_extent().padded(point) for bar in ax.lines]
     for index in rows.loc[named].sort_values("chosen", ascending=False, kind="stable").index:

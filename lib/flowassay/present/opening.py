@@ -15,7 +15,8 @@ from flowassay.runs.results import KEY
 __all__ = ["main_failure", "picture", "terms", "verdict"]
 
 LONGEST_MESSAGE = 220
-FEWEST_CASES = 5
+# Fewer failures, or fewer cases of one kind, say too little by themselves.
+ENOUGH = 5
 
 
 def verdict(reason: str, warnings: int) -> None:
@@ -52,7 +53,8 @@ def terms(standings: pd.DataFrame, run: Details) -> list[str]:
     level = f"{100 * (1 - first['alpha']):g}%"
     said.append(f"Each dot is an arm. Its line, the {level} interval, is where its true score probably lies.")
     if standings[["bar", "price_bar", "misses"]].notna().any(axis=None):
-        said.append("The bar is what counts as good enough to ship.")
+        ours = " This study sets none, so an arm must succeed more often than it fails."
+        said.append("The bar is what counts as good enough to ship." + ("" if run.study.require else ours))
     if missed := list(standings["misses"].dropna().unique()):
         said.append(f"A hollow dot misses the bar of {listing(missed, 'or')}.")
     if not frontier.has_prices(standings):
@@ -64,13 +66,16 @@ def terms(standings: pd.DataFrame, run: Details) -> list[str]:
     return said
 
 
-def main_failure(run: Details, arm: str | None) -> None:
-    """Show the commonest reason for failure in this arm, or in all if it never fails, with a link to an example."""
+def main_failure(run: Details, arm: str | None, slices: pd.DataFrame) -> None:
+    """Show the commonest reason for failure in this arm, or in all if it seldom fails, with a link to an example.
+
+    Where no reason is known, it says where the arm is weakest in the `slices` of `analysis.by_tag`.
+    """
     faults = run.first_faults if run.kind else pd.DataFrame(columns=KEY)
     if len(faults):
-        markup = _commonest_fault(run, faults, arm if arm in set(faults["arm"]) else None)
+        markup = _commonest_fault(run, faults, arm if (faults["arm"] == arm).sum() >= ENOUGH else None)
     else:
-        markup = _worst_score(run, run.quality, arm)
+        markup = _worst_score(run, run.quality, arm, slices)
     show_markup(markup)
 
 
@@ -84,46 +89,44 @@ def _commonest_fault(run: Details, faults: pd.DataFrame, arm: str | None) -> str
     own = faults[faults["class"] == name].join(crowded, on=KEY)
     own = own.assign(rarity=-own.groupby("code")["code"].transform("size"))
     example = own.sort_values(["rarity", "crowded", *KEY]).iloc[0]
-    whose = f"of {arm}" if arm else "in all"
-    share = f"{trials_link(f'{len(own):,}', first=name, **only)} of the {count(len(faults), 'failed answer')}"
+    whose = f" of {arm}" if arm else ""
+    counted = trials_link(f"{len(own):,}", first=name, **only)
+    failed = f"{counted} of the {len(faults):,} failed answers{escape(whose)}"
     tied = ", level with another reason" if (sizes == sizes.max()).sum() > 1 else ""
-    claim = f"({escape(run.faults[name])}), in {share} {escape(whose)}{tied}."
+    claim = (
+        f"({escape(run.faults[name])}), in {failed if len(faults) > 1 else 'the one failed answer'}{tied}."
+    )
     title = f"Main reason for failure: {name[0].lower()}{name[1:]}"
     return _reason(title, claim, example, example["message"])
 
 
-def _worst_score(run: Details, metric: Metric, arm: str | None) -> str:
+def _worst_score(run: Details, metric: Metric, arm: str | None, slices: pd.DataFrame) -> str:
     scores = run.scores[(run.scores["metric"] == metric.name) & run.scores["value"].notna()]
     if scores.empty:
         return ""
     best = metric.scale[:: metric.sign][1] if metric.scale else None
     poor = scores[scores["value"] != best]
     if poor.empty:
-        return paragraph("No answer failed.")
+        return paragraph("Of the answers that have a score, none failed.")
     poor = poor[poor["arm"] == arm] if arm in set(poor["arm"]) else poor
     example = poor.loc[(metric.sign * poor["value"]).idxmin()]
     why = "No check found a fault" if run.kind else "The results give scores, and not their causes"
     score = f"{example['arm']} scores {amount(example['value'], metric)} on case {example['case']}."
     reason = example.get("reason")
     message = f"{score} {reason}" if isinstance(reason, str) else score
-    where = _weakest_slice(run, scores[scores["arm"] == example["arm"]], metric)
+    where = _weakest_slice(slices, example["arm"], metric)
     return _reason("The reason for low scores is not known.", escape(f"{why}. {where}"), example, message)
 
 
-def _weakest_slice(run: Details, scores: pd.DataFrame, metric: Metric) -> str:
-    """Say on which value of a tag one arm's `scores` are worst, among those with enough cases to mention."""
-    means = scores.groupby("case")["value"].mean()
-    slices = [
-        (metric.sign * own.mean(), tag, level, len(own))
-        for tag in run.slices
-        for level, own in means.groupby(run.slices[tag].reindex(means.index), observed=True)
-        if FEWEST_CASES <= len(own) < len(means)
-    ]
-    if not slices or min(slices)[0] > metric.sign * means.mean() - 1e-9:
+def _weakest_slice(slices: pd.DataFrame, arm: str, metric: Metric) -> str:
+    if slices.empty:
         return ""
-    merit, tag, level, cases = min(slices)
-    score = f"{amount(metric.sign * merit, metric)} on {count(cases, 'case')}"
-    return f"{scores['arm'].iloc[0]} did worst where {tag} is “{level}”, with {score}."
+    own = slices[(slices["arm"] == arm) & (slices["metric"] == metric.name) & (slices["cases"] >= ENOUGH)]
+    if own["mean"].nunique() < 2:
+        return ""
+    worst = own.loc[(metric.sign * own["mean"]).idxmin()]
+    score = f"{amount(worst['mean'], metric)} on {count(worst['cases'], 'case')}"
+    return f"{arm} did worst where {worst['tag']} is “{worst['level']}”, with {score}."
 
 
 def _reason(title: str, claim: str, example: pd.Series, message: str) -> str:
