@@ -8,12 +8,12 @@ import pytest
 import yaml
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import flowassay
+from browsing import follow_every_link, launched
 from flowassay.cli import main
-from flowassay.present import frontier
-from flowassay.report.bundled import bundled
+from flowassay.present import frontier, sentences
 
 LAPTOP, PHONE = {"width": 1366, "height": 700}, {"width": 390, "height": 780}
 SMALLEST_TEXT = """figure => Math.min(...[...figure.querySelectorAll('text')].map(
@@ -102,15 +102,30 @@ def test_it_does_not_between_two_models(tmp_path, cli):
 
 
 @pytest.fixture(scope="module")
-def report(tmp_path_factory):
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on the PATH")
+def chromium():
+    with launched() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module", params=["n8n", "tickets"])
+def report(chromium, tmp_path_factory, request):
     folder = tmp_path_factory.mktemp("first-screen")
-    run = shutil.copytree(bundled("notebooks").parent / "data/recorded/tickets", folder / "run")
+    run = shutil.copytree(request.config.rootpath / "data/recorded" / request.param, folder / "run")
     assert main(["report", str(run), "--out", str(folder / "out")]) == 0
-    with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path=program).new_page()
-        yield tab, (folder / "out/index.html").as_uri(), flowassay.load(run)
+    return chromium.new_page(), (folder / "out/index.html").as_uri(), flowassay.load(run)
+
+
+def test_the_leading_study_is_graded_by_the_engine_and_says_who_wrote_it(request):
+    run = flowassay.load(request.config.rootpath / "data/recorded/n8n")
+    assert run.was_run and run.decide().warnings == []
+    origin = " ".join(sentences.origin(run))
+    for words in (
+        "imported",
+        "large model",
+        "unchecked and unedited",
+        "same family of model wrote the tasks",
+    ):
+        assert words in origin
 
 
 @pytest.mark.parametrize("screen", [LAPTOP, PHONE], ids=["laptop", "phone"])
@@ -119,21 +134,27 @@ def test_the_first_screen(report, screen):
     tab.set_viewport_size(screen)
     tab.goto(address)
     expect(tab.locator("#decision")).to_contain_text(run.decide().reason)
-    expect(tab.locator("#picture")).to_contain_text("the bar: 50.0%")
-    own = run.first_faults.query("arm == @run.decide().standings['arm'][0]")
-    expect(tab.locator("#failure")).to_contain_text(
-        f"{own['class'].value_counts().iloc[0]} of the {len(own)} failed answers"
+    expect(tab.locator("#picture")).to_contain_text(
+        f"the bar: {run.study.require.get('executable', 0.5):.1%}"
     )
+    expect(tab.locator("#failure")).to_contain_text(run.first_faults["class"].mode()[0].lower())
     for part in ("#decision", "#picture svg", "#failure"):
         expect(tab.locator(part)).to_be_in_viewport(ratio=0.99)
     assert tab.evaluate("document.documentElement.scrollWidth") <= screen["width"]
     assert min(figure.evaluate(SMALLEST_TEXT) for figure in tab.locator("main figure").all()) >= 10
+    message = tab.locator("#failure .example").inner_text().partition("): ")[2]
     tab.get_by_role("link", name="See an example").click()
-    expect(tab.locator("#trials")).to_contain_text('urgency is "high"; expected "low"')
+    expect(tab.locator("#trials")).to_contain_text(message.removesuffix("…"))
+
+
+def test_every_link_opens_what_it_says(report):
+    tab, address, _ = report
+    tab.goto(address)
+    assert len(follow_every_link(tab)) > 20
 
 
 def test_no_paragraph_stands_twice(report):
     tab, address, _ = report
     tab.goto(address)
     paragraphs = [text for text in tab.locator("main p:visible").all_inner_texts() if len(text) > 100]
-    assert len(paragraphs) > 20 and sorted(paragraphs) == sorted(set(paragraphs))
+    assert len(paragraphs) > 10 and sorted(paragraphs) == sorted(set(paragraphs))

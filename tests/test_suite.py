@@ -91,7 +91,10 @@ def test_every_experiment_arm_has_its_own_prompt_or_reviewer():
 def test_a_recording_answers_its_study_as_it_now_stands(folder):
     study = load_study(STUDY.parents[1] / folder.name / "recorded.yaml")
     run = store.open_run(folder)
-    assert fingerprints(run.study) == fingerprints(study)
+    origin = "imported" if run.study.sources else "sampled"
+    assert [arm.prompt for arm in run.study.arms] == [arm.prompt for arm in study.arms]
+    assert origin == "imported" or fingerprints(run.study) == fingerprints(study)
+    assert (run.study.about, run.superseded) == (study.about, 0)
     assert digest([run.study.cases, run.study.settings]) == digest([study.cases, study.settings])
     assert len(run.trials) == len(study.cases) * len(study.arms) * study.repeats
-    assert all(trial.origin == "sampled" and not trial.failed for trial in run.trials)
+    assert all(trial.origin == origin and not trial.failed for trial in run.trials)

@@ -58,11 +58,12 @@ def _target(arm: Arm) -> dict[str, Any]:
 def baselines(study: Study) -> pd.DataFrame:
     """Pair each defended `arm` with its `baseline`: the plain arm of the same model that is most like it.
 
-    `change` says how their first requests differ. An arm with no such plain one has no baseline. Imported arms
-    do not say what they are made of, so the planned pairs or else the first arm serve.
+    `change` says how their first requests differ. An arm with no such plain one has no baseline. For imported
+    arms the planned pairs or else the first arm serve, unless their study says that none has a defence.
     """
     columns, arms = ["baseline", "arm", "change"], study.arms
-    if study.sources and not any(map(_is_defended, arms)):
+    is_plain = all(arm.settings and not {"repairs", "constrained"} & arm.settings.keys() for arm in arms)
+    if study.sources and not is_plain and not any(map(_is_defended, arms)):
         pairs = study.compare or [(arms[0].name, arm.name) for arm in arms[1:]]
         return pd.DataFrame([(*pair, None) for pair in pairs], columns=columns)
     rows: list[tuple[str | None, str, str]] = []

@@ -92,10 +92,12 @@ def _commonest_fault(run: Details, faults: pd.DataFrame, arm: str | None) -> str
     whose = f" of {arm}" if arm else ""
     counted = trials_link(f"{len(own):,}", first=name, **only)
     failed = f"{counted} of the {len(faults):,} failed answers{escape(whose)}"
-    tied = ", level with another reason" if (sizes == sizes.max()).sum() > 1 else ""
-    claim = (
-        f"({escape(run.faults[name])}), in {failed if len(faults) > 1 else 'the one failed answer'}{tied}."
-    )
+    failed += ", level with another reason" if (sizes == sizes.max()).sum() > 1 else ""
+    if len(own) == len(faults):
+        answered = run.coverage.set_index("arm")["answered"]
+        answers = count(answered[arm] if arm else answered.sum(), "answer")
+        failed = f"{counted} of the {answers}{escape(whose)}. No other has an error"
+    claim = f"({escape(run.faults[name])}), in {failed}."
     title = f"Main reason for failure: {name[0].lower()}{name[1:]}"
     return _reason(title, claim, example, example["message"])
 
@@ -111,7 +113,7 @@ def _worst_score(run: Details, metric: Metric, arm: str | None, slices: pd.DataF
     poor = poor[poor["arm"] == arm] if arm in set(poor["arm"]) else poor
     example = poor.loc[(metric.sign * poor["value"]).idxmin()]
     why = "No check found a fault" if run.kind else "The results give scores, and not their causes"
-    score = f"{example['arm']} scores {amount(example['value'], metric)} on case {example['case']}."
+    score = f"It scores {amount(example['value'], metric)}."
     reason = example.get("reason")
     message = f"{score} {reason}" if isinstance(reason, str) else score
     where = _weakest_slice(slices, example["arm"], metric)
@@ -133,4 +135,5 @@ def _reason(title: str, claim: str, example: pd.Series, message: str) -> str:
     """Mark up a reason for failure. The `claim` is markup already."""
     link = trials_link("See an example", **{name: example[name] for name in KEY})
     message = message if len(message) <= LONGEST_MESSAGE else f"{message[: LONGEST_MESSAGE - 1]}…"
-    return f'<p><b>{escape(title)}</b> {claim}</p><p class="example">{link}: {escape(message)}</p>'
+    said = escape(f"({example['arm']} on case {example['case']}): {message}")
+    return f'<p><b>{escape(title)}</b> {claim}</p><p class="example">{link} {said}</p>'

@@ -11,6 +11,7 @@ from flowassay.records import Metric
 __all__ = ["axis_of_change", "is_flat", "show_effects", "show_grid", "show_means", "verdict"]
 
 MOST_NAMED_WINNERS = 4
+NEAR_AN_END = 0.03
 
 
 def is_flat(values: pd.DataFrame | pd.Series) -> bool:
@@ -21,14 +22,25 @@ def is_flat(values: pd.DataFrame | pd.Series) -> bool:
 def show_grid(grid: pd.DataFrame, metric: Metric, flat: str, title: str = "") -> bool:
     """Show a `heatmap` without its empty rows and columns, and tell whether it did.
 
-    If its values are equal, it says only `flat` and then that value.
+    If its values are equal, or all crowd one end of their scale, it says only `flat` and then what they are.
     """
     grid = grid.dropna(how="all").dropna(axis=1, how="all")
-    if is_flat(grid):
-        say_only("" if grid.empty else f"{flat} {words.amount(grid.max(axis=None), metric)}.")
+    if grid.empty:
+        return False
+    least, most = grid.min(axis=None), grid.max(axis=None)
+    if is_flat(grid) or _crowds_an_end(least, most, metric):
+        ends = dict.fromkeys(words.amount(end, metric) for end in (least, most))
+        say_only(f"{flat} {' to '.join(ends)}.")
         return False
     plots.heatmap(grid, metric, title)
     return True
+
+
+def _crowds_an_end(least: float, most: float, metric: Metric) -> bool:
+    if not metric.scale:
+        return False
+    bottom, top = metric.scale
+    return min(most - bottom, top - least) < NEAR_AN_END * (top - bottom)
 
 
 def show_means(
