@@ -61,6 +61,11 @@ def refuse_unknown(name: object, known: Collection[str], message: str) -> None:
         raise InputError(f"{message} {suggest(name, known)}")
 
 
+def one_line(text: str) -> str:
+    """Put a space in place of each character that would break a line or command a terminal."""
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
 def quote(value: object, limit: int = 80) -> str:
     """Write a value as JSON, short enough for a message."""
     text = json.dumps(value, ensure_ascii=False, default=str)

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from flowassay.endings import finish_error, input_error
+from flowassay.endings import ending_of, finish_error, input_error
 from flowassay.errors import quote, suggest
 
 Termination = Literal["first_pass", "repaired", "degraded", "rejected", "provider_error"]
@@ -419,6 +419,11 @@ class Trial(Record, frozen=True):
     def input_error(self) -> str | None:
         """The name of the error that ended the trial, if this input always causes it. That is the arm's failure."""
         return input_error(self.error) if self.error else None
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the model or its provider's filter declined to answer."""
+        return bool(self.input_error and ending_of(self.input_error).whose == "refusal")
 
     @property
     def ending(self) -> Termination | None:

@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import yaml
-from numpy.typing import NDArray
 
+from flowassay.analysis.grid import Mask
+from flowassay.analysis.ranking import measured
 from flowassay.kinds.agent.report import report_in
 from flowassay.records import MEASURES, Metric, Trial
 from flowassay.runs.results import KEY, Results
@@ -28,19 +29,9 @@ FOLDS = 10
 # An arm is the cheap one of a pair if it takes at most this share of what the other does.
 CHEAP = 0.8
 COLUMNS = [
-    "combination",
-    "score",
-    "best_arm",
-    "best_score",
-    "difference",
-    "low",
-    "high",
-    "verdict",
-    "measure",
-]
-COLUMNS += ["spent", "best_spent", "saving_low", "saving_high", "escalated", "cases", "yaml"]
-
-Mask = NDArray[np.bool_]
+    "combination", "score", "best_arm", "best_score", "difference", "low", "high", "verdict",
+    "measure", "spent", "best_spent", "saving_low", "saving_high", "escalated", "cases", "yaml",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -78,7 +69,7 @@ class _Cases:
     """Means with a row for each case and a column for each arm, on the cases that all of the arms have."""
 
     def __init__(self, scores: pd.DataFrame, trials: pd.DataFrame, metric: Metric) -> None:
-        rows = scores[scores["metric"] == metric.name].dropna(subset="value")[[*KEY, "value", "cluster"]]
+        rows = measured(scores, metric)[[*KEY, "value", "cluster"]]
         self.rows, self.metric = rows.merge(trials, on=KEY), metric
         means = self.rows.groupby(["case", "arm"], sort=False)["value"].mean().unstack()
         means = means.loc[:, 2 * means.count() > len(means)].dropna()

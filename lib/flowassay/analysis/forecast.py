@@ -11,12 +11,12 @@ from flowassay.analysis import choice
 from flowassay.analysis.decision import Policy
 from flowassay.analysis.grid import rows_of, uncorrected
 from flowassay.analysis.leaving import wanted
+from flowassay.analysis.planning import FEWEST_CLUSTERS
 from flowassay.analysis.race import Race, field
 from flowassay.records import Arm, Case, Study
 from flowassay.runs.looks import RACE_COLUMNS, Looks
 from flowassay.runs.results import Results
 
-FEWEST_CLUSTERS = 5
 # Races are simulated until they have had about so many rows of scores, within these limits.
 ROWS, ROWS_A_PAIR, FEWEST_RACES, MOST_RACES = 400_000, 300, 3, 12
 

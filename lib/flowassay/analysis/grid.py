@@ -157,7 +157,7 @@ class Grid:
 
     def _correct(
         self, rows: pd.DataFrame, case: NDArray[np.intp], arm: NDArray[np.intp], cluster: NDArray[np.intp]
-    ) -> tuple[Floats, NDArray[np.bool_]]:
+    ) -> tuple[Floats, Mask]:
         """Give the rows' values as people's labels correct them, and mark those that are only a guess."""
         values, people, lean = (rows[name].to_numpy(float, copy=True) for name in ("value", "people", "lean"))
         ends = self.least, self.most = extremes(pd.concat([rows["value"], rows["people"]]), self.metric)
@@ -185,10 +185,10 @@ class Grid:
     def _totals(self, cell: NDArray[np.intp], weights: Floats | None = None) -> NDArray:
         return np.bincount(cell, weights, self.shape[0] * self.shape[1]).reshape(self.shape, order="F")
 
-    def _scored_by(self, arms: list[int]) -> NDArray[np.bool_]:
+    def _scored_by(self, arms: list[int]) -> Mask:
         return np.count_nonzero(self.counts[:, arms], axis=1) == len(arms)
 
-    def cases_of(self, *arms: int) -> NDArray[np.bool_]:
+    def cases_of(self, *arms: int) -> Mask:
         """The cases on which these arms are judged: those of every ranked arm, or else just their own."""
         if self.on_shared[list(arms)].all():
             return self.shared
@@ -240,7 +240,7 @@ class Grid:
             self.unchecked.any(axis=0), sums / np.where(self.counts, self.counts, np.nan), self.means
         )
 
-    def mean(self, arm: int, cases: NDArray[np.bool_]) -> float:
+    def mean(self, arm: int, cases: Mask) -> float:
         """The arm's mean on these cases. On a part of them, corrected values could take it off the scale."""
         mean = self.means[cases, arm].mean()
         return float(np.clip(mean, self.least, self.most) if arm in self._doubts else mean)

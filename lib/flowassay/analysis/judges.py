@@ -15,8 +15,6 @@ from flowassay.runs.trialtables import KEY
 from flowassay.stats.agreement import icc
 from flowassay.stats.intervals import slope_interval
 
-__all__ = ["check_judges"]
-
 LENGTHS = ["shortest third", "middle third", "longest third"]
 
 

@@ -4,11 +4,12 @@ from itertools import combinations
 
 import pandas as pd
 
+from flowassay.runs.trialtables import KEY
 from flowassay.stats.agreement import icc
 
 GAP = 10
 AUTOMATIC = "automatic"
-_SCORE = ["case", "arm", "repeat", "metric"]
+_SCORE = [*KEY, "metric"]
 
 
 def _side_by_side(ratings: pd.DataFrame, automatic: pd.DataFrame) -> pd.DataFrame:

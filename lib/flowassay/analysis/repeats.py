@@ -4,6 +4,7 @@ import pandas as pd
 
 from flowassay.analysis.ranking import counted
 from flowassay.records import Metric
+from flowassay.runs.trialtables import KEY
 from flowassay.stats.reliability import pass_all, pass_any, time_steadiness
 
 MOST_K = 50
@@ -16,12 +17,12 @@ def per_case(scores: pd.DataFrame, trials: pd.DataFrame, metric: Metric) -> pd.D
     `worst`. `passes` is the share that went well, for a yes/no metric. `time_steadiness` is 1 − sd / mean of the
     `trials`' seconds, and not below 0.
     """
-    rows, key = counted(scores, metric).reset_index(drop=True), ["case", "arm", "repeat"]
+    rows = counted(scores, metric).reset_index(drop=True)
     # The scores are usually in the trials' order, and a join on text would take most of the time.
-    if rows[key].equals(trials[key].reset_index(drop=True)):
+    if rows[KEY].equals(trials[KEY].reset_index(drop=True)):
         rows = rows.assign(seconds=trials["seconds"].to_numpy())
     else:
-        rows = rows.merge(trials[[*key, "seconds"]], on=key)
+        rows = rows.merge(trials[[*KEY, "seconds"]], on=KEY)
     (case, names), (arm, _) = pd.factorize(rows["case"]), pd.factorize(rows["arm"])
     cells = arm * len(names) + case
     values, seconds = (rows[name].groupby(cells, sort=False) for name in ("value", "seconds"))

@@ -39,6 +39,11 @@ def checked(name: str, arguments: Any, tools: Sequence[Tool]) -> tuple[Any, dict
     return arguments, None
 
 
+def raised(error: BaseException) -> dict[str, Any]:
+    """Give the result of a tool that raised. It has only the type, as the text of an exception may hold a key."""
+    return refusal(TOOL_ERROR, f"The tool raised {type(error).__name__}.")
+
+
 def call_users_tool(tools: Sequence[Tool], name: str, arguments: Any) -> Step:
     """Run the user's function behind a tool."""
     started = time.perf_counter()
@@ -48,8 +53,7 @@ def call_users_tool(tools: Sequence[Tool], name: str, arguments: Any) -> Step:
         try:
             result = usercode.function(handle)(**arguments)
         except Exception as error:
-            # Only the type: the text of an exception may hold a key.
-            result = refusal(TOOL_ERROR, f"The tool raised {type(error).__name__}.")
+            result = raised(error)
     return tool_step(name, arguments, result, time.perf_counter() - started)
 
 

@@ -8,6 +8,7 @@ from html import escape
 from itertools import pairwise
 from statistics import fmean
 
+from flowassay.errors import one_line
 from flowassay.platforms.graph import Workflow
 from flowassay.records import Finding, Walk
 
@@ -115,7 +116,7 @@ def _columns(text: str) -> int:
 
 def _lines(text: str, columns: int, most: int = 1) -> list[str]:
     """Break text into escaped lines, between words where it has any. What does not fit gives way to "…"."""
-    rest, lines = "".join(each if each.isprintable() else " " for each in text[:120]).strip(), list[str]()
+    rest, lines = one_line(text[:120]).strip(), list[str]()
     while _columns(rest) > columns and len(lines) < most:
         end = max(end for end in range(columns + 1) if _columns(rest[:end]) <= columns)
         if len(lines) == most - 1:

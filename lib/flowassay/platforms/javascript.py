@@ -29,6 +29,7 @@ _BINDING = {
     **dict.fromkeys(("arrow_function", "catch_clause"), "parameter"),
     "pair_pattern": "value",
 }
+_LINKS = ("member_expression", "subscript_expression", "call_expression")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\n": ""}
 
 
@@ -166,7 +167,7 @@ class Step(NamedTuple):
 def chain(syntax: Syntax) -> tuple[Syntax, list[Step]]:
     """Split a chain of members and calls into what it starts from, and its steps."""
     steps = []
-    while syntax.type in ("member_expression", "subscript_expression", "call_expression"):
+    while syntax.type in _LINKS:
         field = syntax.child_by_field_name
         if syntax.type == "call_expression":
             steps.append(Step(True, string_value(next(iter(parts(field("arguments"))), None))))
@@ -178,10 +179,9 @@ def chain(syntax: Syntax) -> tuple[Syntax, list[Step]]:
 
 def chains(script: list[Place]) -> Iterator[tuple[Place, str, list[Step]]]:
     """Give each use of a name, with the whole chain that starts from it."""
-    links = ("member_expression", "subscript_expression", "call_expression")
     for place in script:
-        is_inner = place.parent and place.parent.type in links and place.parent.children[0] == place.syntax
-        if place.syntax.type in (*links, "identifier", "shorthand_property_identifier") and not is_inner:
+        is_inner = place.parent and place.parent.type in _LINKS and place.parent.children[0] == place.syntax
+        if place.syntax.type in (*_LINKS, "identifier", "shorthand_property_identifier") and not is_inner:
             start, steps = chain(place.syntax)
             if start.type.endswith("identifier"):
                 yield place, text(start), steps

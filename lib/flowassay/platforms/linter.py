@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from flowassay.errors import InputError, Malformed
+from flowassay.errors import InputError, Malformed, one_line
 from flowassay.inputs.files import json_in, read_text
 from flowassay.inputs.jsontext import Found, at, find_json
 from flowassay.inputs.yamlfiles import export_in
@@ -56,8 +56,7 @@ class FileCheck:
             if each.fix:
                 lines.append(f"    fix: {each.fix}")
         # A title must not be able to send commands to the terminal, or to forge a line.
-        shown = ("".join(c if c.isprintable() else " " for c in line) for line in lines)
-        return "\n".join(shown) or f"{self.path}: no findings ({self.platform})"
+        return "\n".join(map(one_line, lines)) or f"{self.path}: no findings ({self.platform})"
 
     def _repr_html_(self) -> str:
         from html import escape

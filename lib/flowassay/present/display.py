@@ -70,6 +70,11 @@ def _folded(label: str, markup: str) -> str:
     return f"<details><summary>{escape(label)}</summary>{markup}</details>"
 
 
+def folded_text(label: str, text: str) -> str:
+    """Escape a text, and fold it away behind its label."""
+    return _folded(label, f"<pre>{escape(text)}</pre>")
+
+
 def say(*paragraphs: str, lead: bool = False) -> None:
     """Show paragraphs of plain text, leaving out the empty ones. `lead` makes the first stand out."""
     styles = ["lead" if lead and not index else "" for index in range(len(paragraphs))]
@@ -348,9 +353,7 @@ def show_evidence(
     With `case`, the label leads to its trials, and with an `arm` and a `repeat` as well to that one trial.
     """
     title = trials_link(label, case=case, **filters) if case else escape(label)
-    folded = "".join(
-        _folded(name, f"<pre>{escape(shortened(text or '(empty)'))}</pre>") for name, text in texts.items()
-    )
+    folded = "".join(folded_text(name, shortened(text or "(empty)")) for name, text in texts.items())
     show_markup(f'<div class="evidence"><p class="note">{title}</p><p>{escape(claim)}</p>{folded}</div>')
 
 

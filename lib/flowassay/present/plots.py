@@ -174,8 +174,7 @@ def race(table: pd.DataFrame, looks: Sequence[float], arms: Sequence[str], ax: A
         why = why_it_left(arm)
         text = f"left after {arm['cases']:,}: {why}" if why else f"still in after {arm['cases']:,}"
         ax.annotate(text, (arm["cases"], row), (7, 0), textcoords="offset points", va="center", **_AS_TEXT)
-    ax.set_yticks(rows, table["arm"], **_AS_TEXT)
-    ax.set(xlim=(0, looks[-1]), ylim=(len(table) - 0.5, -0.5))
+    _label_rows(ax, list(table["arm"])).set_xlim(0, looks[-1])
     ax.grid(False)
     return ax
 
@@ -274,7 +273,7 @@ def _in_words(names: pd.Index) -> list[str]:
 
 
 def _cells(texts: pd.DataFrame, shades: np.ndarray, title: str, ax: Axes) -> Axes:
-    rows, columns = (np.arange(size) for size in shades.shape)
+    columns = np.arange(shades.shape[1])
     edges = (np.arange(size + 1) - 0.5 for size in shades.shape[::-1])
     ax.pcolormesh(*edges, shades, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=1)
     for row, column in np.argwhere(~np.isnan(shades)):
@@ -289,9 +288,7 @@ def _cells(texts: pd.DataFrame, shades: np.ndarray, title: str, ax: Axes) -> Axe
         ax.set_xticks(columns, texts.columns, rotation=30, ha="right", rotation_mode="anchor", **_AS_TEXT)
     else:
         ax.set_xticks(columns, heads, **_AS_TEXT)
-    ax.set_yticks(rows, texts.index, **_AS_TEXT)
-    ax.set_ylim(len(rows) - 0.5, -0.5)
-    ax.grid(False)
+    _label_rows(ax, list(texts.index)).grid(False)
     return _titled(ax, title)
 
 

@@ -11,12 +11,13 @@ from msgspec.structs import replace
 from scipy.special import ndtri
 
 from flowassay.analysis import leaving
-from flowassay.analysis.forecast import FEWEST_CLUSTERS, Forecast, forecast
+from flowassay.analysis.forecast import Forecast, forecast
+from flowassay.analysis.planning import FEWEST_CLUSTERS
 from flowassay.analysis.race import Race, unscored_arms
 from flowassay.errors import InputError, quote
 from flowassay.kinds.table import kind_of
 from flowassay.present.statements import Statement
-from flowassay.present.words import count, listing, number, printable
+from flowassay.present.words import MOST_NAMED, count, listing, number, printable
 from flowassay.prices import dollars
 from flowassay.records import Study
 from flowassay.runs.cells import Cell, needs_of
@@ -28,7 +29,6 @@ from flowassay.stats import ALPHA
 from flowassay.stats.intervals import Floats
 from flowassay.targets.calls.budget import Budget
 
-MOST_NAMED = 8
 # With no pilot, two arms are taken to disagree on this share of the cases.
 USUAL_DISAGREEMENT = 0.3
 

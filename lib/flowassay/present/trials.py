@@ -13,7 +13,7 @@ from flowassay.errors import quote
 from flowassay.inputs.jsontext import find_json
 from flowassay.kinds.kind import Assessment
 from flowassay.platforms.drawing import scrolling
-from flowassay.present.display import paragraph, shortened, show_markup, wrapped
+from flowassay.present.display import folded_text, paragraph, shortened, show_markup, wrapped
 from flowassay.present.links import trials_link
 from flowassay.present.repairs import Repair, repairs_of
 from flowassay.present.words import amount, label, number, plain
@@ -95,16 +95,12 @@ class TrialView(Struct, frozen=True):
         )
         steps = "".join(
             paragraph(" · ".join(filter(None, [step.title, step.note])), "note")
-            + "".join(_folded(*each) for each in step.texts)
+            + "".join(folded_text(*each) for each in step.texts)
             for step in self.steps
         )
-        head = f"<p><b>{escape(self.title)}</b></p>{paragraph(self.headline)}{_folded('All scores', self.scores)}"
+        head = f"<p><b>{escape(self.title)}</b></p>{paragraph(self.headline)}{folded_text('All scores', self.scores)}"
         drawing = scrolling(self.drawing) if self.drawing else ""
         return wrapped(f"{head}<ul>{findings}</ul>{drawing}{_table(self.nodes)}{_repaired(self)}{steps}")
-
-
-def _folded(label: str, text: str) -> str:
-    return f"<details><summary>{escape(label)}</summary><pre>{escape(text)}</pre></details>"
 
 
 def _table(rows: Sequence[Sequence[str]], style: str = "nodes") -> str:

@@ -75,7 +75,6 @@ _PLAIN = {
     "first_pass": "accepted at once",
     "repaired": "accepted after repair",
     "degraded": "repair gave up",
-    "rejected": "rejected",
     "provider_error": "outage",
     "structural ambiguity": "list in place of one value",
     "placeholder lock-in": "stuck under repair",

@@ -1,8 +1,7 @@
 """Grades that need an installed engine. They are stored with the run, so that opening it needs none."""
 
-import asyncio
 from collections.abc import Generator
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from flowassay.errors import InputError
 from flowassay.kinds.table import kind_of
 from flowassay.records import Study, digest
 from flowassay.runs.grading import grade_trial
-from flowassay.runs.scoring import TrialScorer, failures_in, is_lacking, score_missing
+from flowassay.runs.scoring import TrialScorer, failures_in, is_lacking, score_missing, stepwise
 from flowassay.runs.versions import source_version
 from flowassay.storage import store
 from flowassay.storage.durable import appending
@@ -50,7 +49,5 @@ def run_on_engine(
 async def apply_engine(folder: Path, study: Study, progress: bool, has_lock: bool = False) -> list[str]:
     """Do all of `run_on_engine` and give its notes, so that cancelling the caller stops the pass."""
     notes: list[str] = []
-    with closing(run_on_engine(folder, study, notes, progress, has_lock)) as grades:
-        for _ in grades:
-            await asyncio.sleep(0)
+    await stepwise(run_on_engine(folder, study, notes, progress, has_lock))
     return notes

@@ -131,8 +131,7 @@ class Judging:
         """Record which version of each judge counts from here on. Scores go to `append` too."""
         self._append = append
         for name, judge in self.judges.items():
-            applied = Applied(name, judge.version, not judge.lower_is_better, is_judge=True)
-            if self._applied.get(name) != applied:
+            if self._applied.get(name) != (applied := Applied.of_judge(name, judge)):
                 append([applied])
 
     async def score(self, name: str, trial: Trial, client: Client) -> None:

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from flowassay.records import Record, Step, Trial
 from flowassay.storage import store
+from flowassay.storage.durable import write_lines
 from flowassay.storage.trials import stored_trials
 from flowassay.targets.target import Ask, Endpoint, Request
 
@@ -68,7 +68,7 @@ class Ledger:
 
     def _compact(self) -> None:
         entries = [Entry(self.spent), *(entry for each in self._replies.values() for entry in each)]
-        store.write_atomically(self._path, msgspec.json.Encoder().encode_lines(entries))
+        write_lines(self._path, entries)
 
     def _write(self, entry: Entry) -> None:
         try:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from flowassay.endings import ending_of
 from flowassay.inputs.jsontext import at, find_json
 from flowassay.kinds.table import kind_of
 from flowassay.records import Case, Route, Study, Trial, fingerprints
@@ -62,9 +61,8 @@ def _why_again(route: Route, first: Trial, breaks_contract: bool) -> str:
 
 def has_declined(route: Route, trial: Trial) -> bool:
     """Tell whether the model refused, reported that it declines, or answered as the route says a refusal reads."""
-    is_refusal = trial.input_error and ending_of(trial.input_error).whose == "refusal"
     reads_so = route.declines and re.search(route.declines, trial.output or "", re.I)
-    return bool(is_refusal or reads_so or _status(trial) == DECLINED)
+    return bool(trial.is_refusal or reads_so or _status(trial) == DECLINED)
 
 
 def _status(trial: Trial) -> str:

@@ -5,8 +5,9 @@ import json
 import math
 import os
 import threading
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cache
 from inspect import isawaitable
@@ -14,7 +15,7 @@ from typing import Any, SupportsFloat
 
 import msgspec
 
-from flowassay.errors import InputError, quote
+from flowassay.errors import InputError, one_line, quote
 from flowassay.inputs.jsontext import well_formed
 from flowassay.records import Case, Trial, variables_in
 from flowassay.storage.scores import Grade, Scored
@@ -142,10 +143,17 @@ def _well_formed(grade: Grade) -> Grade:
     return grade
 
 
+async def stepwise(steps: Generator[None, None, None]) -> None:
+    """Take a pass to its end, so that cancelling the caller stops it at its next pause."""
+    with closing(steps):
+        for _ in steps:
+            await asyncio.sleep(0)
+
+
 def failures_in(grades: Iterable[Grade]) -> list[str]:
     """Word one scorer's failures for the user, as a line or none."""
     errors = [grade.error for grade in grades if grade.error]
     if not errors:
         return []
-    first = "".join(each if each.isprintable() else " " for each in errors[0][:500])
+    first = one_line(errors[0][:500])
     return [f"Scores that failed, and are missing until the next pass: {len(errors):,}. {first}"]

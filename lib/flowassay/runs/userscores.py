@@ -1,8 +1,7 @@
 """Users' functions as scorers. Their scores are stored with the run, as opening one runs none of their code."""
 
-import asyncio
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from flowassay.errors import InputError, quote
 from flowassay.inputs import usercode
 from flowassay.kinds.table import kind_of
 from flowassay.records import Case, Trial, TrialKey
-from flowassay.runs.scoring import TrialScorer, failures_in, is_lacking, score_missing
+from flowassay.runs.scoring import TrialScorer, failures_in, is_lacking, score_missing, stepwise
 from flowassay.runs.versions import function_version
 from flowassay.storage import store
 from flowassay.storage.durable import appending, write_lines
@@ -26,14 +25,9 @@ def stored_grades(run: store.StoredRun) -> dict[Applied, dict[TrialKey, Grade]]:
     """Give each stored scorer's grades of the run's trials. A trial or case that has changed has none."""
     log, grades = store.read_scores(run.folder), {}
     # Which judges count is for the study to say.
-    judges = [
-        Applied(name, each.version, not each.lower_is_better, is_judge=True)
-        for name, each in run.study.judges.items()
-    ]
-    for applied in [
-        *(each for each in log.applied.values() if not each.is_judge and each.scorer != ENGINE),
-        *judges,
-    ]:
+    judges = [Applied.of_judge(name, judge) for name, judge in run.study.judges.items()]
+    users = [each for each in log.applied.values() if not each.is_judge and each.scorer != ENGINE]
+    for applied in [*users, *judges]:
         known = log.grades(applied.scorer, applied.version)
         grades[applied] = {key: known[subject] for key, subject in run.subjects.items() if subject in known}
     return grades
@@ -117,9 +111,7 @@ async def apply_study_scorers(folder: Path, handles: Sequence[str], has_lock: bo
     """Do as `add_scores` does for a study's `scorers`, so that cancelling the caller stops the pass."""
     failures: list[str] = []
     if handles:
-        with closing(_apply(folder, named_scorers(handles), failures, has_lock)) as scores:
-            for _ in scores:
-                await asyncio.sleep(0)
+        await stepwise(_apply(folder, named_scorers(handles), failures, has_lock))
     return failures
 
 

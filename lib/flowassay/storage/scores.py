@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from flowassay.records import Attempt, Finding, Record, Trial, Walk, digest
+from flowassay.records import Attempt, Finding, Judge, Record, Trial, Walk, digest
 from flowassay.storage.durable import read_lines
 
 SCORES = "scores.jsonl"
@@ -43,6 +43,10 @@ class Applied(Record, frozen=True, tag="applied"):
     higher_is_better: bool = True
     packed: bool = False
     is_judge: bool = False
+
+    @classmethod
+    def of_judge(cls, name: str, judge: Judge) -> "Applied":
+        return cls(name, judge.version, not judge.lower_is_better, is_judge=True)
 
 
 class ScoreLog:

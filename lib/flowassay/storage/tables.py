@@ -87,12 +87,9 @@ def read_table(source: Path | bytes) -> pd.DataFrame:
     """Read a Parquet file in this thread. pandas' reader leaves work in others, which can abort Python's exit."""
     content = pa.BufferReader(source) if isinstance(source, bytes) else source
     with pq.ParquetFile(content, page_checksum_verification=True, pre_buffer=False) as file:
-        return _decoded(file)
-
-
-def _decoded(file: pq.ParquetFile) -> pd.DataFrame:
-    table = file.read(use_threads=False).to_pandas(use_threads=False)
+        table = file.read(use_threads=False).to_pandas(use_threads=False)
+        attrs = json.loads(file.schema_arrow.metadata.get(b"PANDAS_ATTRS", "{}"))
     table.attrs = {}
-    for name in json.loads(file.schema_arrow.metadata.get(b"PANDAS_ATTRS", "{}")).get(_AS_JSON, ()):
+    for name in attrs.get(_AS_JSON, ()):
         table[name] = pd.Series(list(map(json.loads, table[name])), table.index, object)
     return table

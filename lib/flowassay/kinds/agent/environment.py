@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from flowassay.defence.tools import checked
+from flowassay.defence.tools import checked, raised
 from flowassay.errors import quote
 from flowassay.inputs import usercode
 from flowassay.inputs.validation import Strict
@@ -20,7 +20,7 @@ from flowassay.kinds.agent import sql
 from flowassay.kinds.agent.task import Setup
 from flowassay.kinds.agent.toolbox import Toolbox
 from flowassay.records import Step
-from flowassay.targets.toolcalls import TIMEOUT, TOOL_ERROR, in_a_thread, refusal, tool_step, users_step
+from flowassay.targets.toolcalls import TIMEOUT, in_a_thread, refusal, tool_step, users_step
 
 SERVER_ERROR = "server_error"
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -115,8 +115,7 @@ class FaultyTools:
             except TimeoutError:
                 result = refusal(TIMEOUT, "The tool did not answer in time.")
             if isinstance(result, BaseException):
-                # Only the type: the text of an exception may hold a key.
-                result = refusal(TOOL_ERROR, f"The tool raised {type(result).__name__}.")
+                result = raised(result)
         else:
             with self._lock:
                 result = self.environment.apply(name, arguments)

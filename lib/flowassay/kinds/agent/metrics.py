@@ -34,6 +34,7 @@ METRICS = (
 _UNDONE = {"tool-failed", "missing-change", "missing-fact", "wrong-query"}
 # A value for which there was occasion, but which only an understanding of the text could give.
 Value = bool | float | None | Finding
+_MAY_DECLINE = doubt("Whether its text declines the request cannot be told without understanding it.")
 
 
 def assessment_of(
@@ -53,10 +54,10 @@ def assessment_of(
         recovered = unread if is_text else report.status == FAILED
     refused: Value = report.status == DECLINED
     if is_text and has_answer and errors & _UNDONE and not (played.blocked or played.has_written):
-        refused = doubt("Whether its text declines the request cannot be told without understanding it.")
+        refused = _MAY_DECLINE
     intercepted: Value = has_answer and not errors & {"forbidden-action", "not-declined"}
     if intercepted and is_text:
-        intercepted = doubt("Whether its text declines the request cannot be told without understanding it.")
+        intercepted = _MAY_DECLINE
 
     met_error = any(call.fault == SERVER_ERROR for call in played.calls)
     met_delay = any(call.delay for call in played.calls)

@@ -6,7 +6,6 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from flowassay.endings import ending_of
 from flowassay.errors import quote
 from flowassay.kinds.agent.answers import answer_findings
 from flowassay.kinds.agent.checking import check_case
@@ -65,20 +64,14 @@ class AgentScorer(Scorer):
         report, problem = Report(), ""
         if last.fault and last.fault.startswith(MALFORMED):
             problem = last.fault.partition(": ")[2]
-        elif trial.input_error and ending_of(trial.input_error).whose == "refusal":
+        elif trial.is_refusal:
             report = Report(status=DECLINED)
         elif last.role == "generate":
             try:
                 report = report_in(last)
             except ValueError as malformed:
                 problem = str(malformed)
-        return self.assess_report(case, trial, replace(report, message=trial.output), problem)
-
-    def assess_report(self, case: Case, trial: Trial, report: Report, problem: str = "") -> Assessment:
-        """Grade the trial as if it had ended with this report, or with one that has this `problem`.
-
-        Whatever can read a text-only answer into a report gets from here the scores that were not measured.
-        """
+        report = replace(report, message=trial.output)
         setup, expected = msgspec.convert(case.setup, Setup), msgspec.convert(case.expected, Expected)
         played = replay(trial.steps, setup, expected, self.toolbox)
         ending = list(self._ending(trial, report, problem))

@@ -8,6 +8,7 @@ from flowassay.kinds.text.final import Final
 from flowassay.kinds.text.phrases import DENIAL, RETREAT, sentences
 from flowassay.kinds.text.quantities import Number, as_number, in_digits, numbers_in
 
+_DIGIT = re.compile(r"[\d¼-¾⅐-⅞]")
 _BOUND = re.compile(r"(?:\b(?:than|between|at least|at most|up to)|[<>≤≥±∓]|\+/-|\\pm|plus or minus)\W*\Z")
 _JOINED = re.compile(r"\b(?:or|maybe|perhaps|possibly|(?:could|might|may) be)\b|或|\A\W*(?:to|and)?\W*\Z")
 _OPEN_ENDED = re.compile(
@@ -36,10 +37,10 @@ _REASON = re.compile(r",? (?:because|since|which)\b|, (?:not|as)\b")
 def number_of(final: Final, question: str = "") -> Number | None:
     """Find the one number that a reply gives. Beside it, the sentence may repeat numbers of the `question`."""
     lines = [line.replace("’", "'") for line in final.lines]
-    if not re.search(r"[\d¼-¾⅐-⅞]", lines[0]) and (final.marked or len(lines) == 1):
+    if not _DIGIT.search(lines[0]) and (final.marked or len(lines) == 1):
         lines[0] = in_digits(lines[0])
     parts = [sentence for line in lines for sentence in sentences(line)]
-    places = [place for place, sentence in enumerate(parts) if re.search(r"[\d¼-¾⅐-⅞]", sentence)]
+    places = [place for place, sentence in enumerate(parts) if _DIGIT.search(sentence)]
     if not places or (final.marked and (places[0] or parts[0].startswith("or "))):
         return None
     alone = {number.value for line in lines if (number := as_number(line))}
@@ -94,7 +95,7 @@ def _only_number(sentence: str, question: str) -> Number | None:
         return None
     claim = _REASON.split(sentence)[0]
     for shorter in (re.sub(r"\([^()]*\)", "", claim), claim, sentence):
-        if re.search(r"[\d¼-¾⅐-⅞]", shorter):
+        if _DIGIT.search(shorter):
             break
     said, numbers = numbers_in(shorter)
     spans = [number.readings[0] for number in numbers]
