@@ -95,7 +95,7 @@ def _output(output: NotebookNode) -> str:
     if "image/png" in data:
         return f'<figure><img alt="" src="data:image/png;base64,{escape(data["image/png"])}"></figure>'
     if "text/html" in data:
-        return str(data["text/html"]).replace(STYLE, "").replace("<a data-href=", "<a href=")
+        return re.sub(r"(<a (?:[^<>]* )?)data-href=", r"\1href=", str(data["text/html"]).replace(STYLE, ""))
     if "text/markdown" in data:
         return str(_markdown(data["text/markdown"]))
     text = data.get("text/plain") or (output.text if output.get("name") == "stdout" else "")
