@@ -86,6 +86,27 @@ def test_a_dry_run_uses_stored_trials_and_changes_nothing(run, server, tmp_path)
     assert (contents(tmp_path / "run"), len(server.requests)) == (before, 2)
 
 
+def test_a_dry_run_gives_what_can_be_known_and_its_advice_works(server, write_study, cli, tmp_path):
+    (tmp_path / "cases.csv").write_text(
+        "id,input,expected\n" + "".join(f"{n},q{n},{'a' * 50}\n" for n in range(9))
+    )
+    arm = server.arm(price={"input": 0, "output": 1000}, repairs=2)
+    study = {"kind": "text", "cases": "cases.csv", "repeats": 2, "arms": {"a": arm}}
+
+    def printed(*options, **keys):
+        (tmp_path / "text.yaml").write_text(json.dumps(study | keys))
+        return cli("run", tmp_path / "text.yaml", "--run", tmp_path / "run", *options)
+
+    said = printed("--dry-run")
+    assert "9 cases × 2 repeats × 1 arm = 18 trials" in said and "before any reply: $0.00." in said
+    assert "as long as an expected answer: $0.18 to $0.36." in said and "`subset: {size: 5}`" in said
+    server.reply = lambda _: completion("a", usage=(5, 40))
+    printed(subset={"size": 5})
+    said = printed("--dry-run")
+    assert "Trials missing: 8;" in said and "average of the stored trials: $0.32." in said
+    assert "expected answer" not in said
+
+
 def test_an_unknown_price_is_never_shown_as_free(run, server):
     printed = run("--dry-run", arms={"a": server.arm(review=server.arm("senior"), **PAID)})
     assert "cost: unknown (no price for openai/senior)" in printed and "$" not in printed

@@ -196,6 +196,15 @@ def test_an_estimate_counts_the_nodes_that_must_and_may_run(load):
     assert estimate(load(export, ARM | {"review": ARM}, 5)).calls == (10, 15)
 
 
+def test_a_dry_run_counts_one_branch_and_a_column_at_its_own_length(load):
+    branches = [llm(name, "{{#start.text#}} in {{#start.lang#}}") for name in ("left", "right")]
+    first = start(text="paragraph", lang="text-input")
+    nodes = [first, if_else("gate", condition("start.lang", "empty")), *branches, end("left.text")]
+    export = dify(nodes, "start gate:true left end", "gate:false right end")
+    plan = estimate(load(export, ARM, [{"lang": "French"}] * 3))
+    assert plan.calls == (3, 3) and plan.arms[0].input_tokens.high < 200
+
+
 def test_without_the_engine_a_run_stops_before_any_arm_calls(tmp_path, cli, server, monkeypatch):
     monkeypatch.setenv("FLOWASSAY_ENGINES", str(tmp_path / "none"))
     study = study_of(tmp_path, chain(ASK), server.arm(), arms={"bare": server.arm()})

@@ -20,12 +20,15 @@ class Ending:
 
 
 CRASHED = "Crashed"
+# A workflow's node failed on what its model said.
+UNREAD = "UnreadReply"
 # The finish reason of a workflow whose answer is whole, though a reply on the way to it was cut off.
 CUT_OFF_INSIDE = "length in a node"
 # The first match decides, as a rate limit may well speak of too many tokens. An error that matches no row is an
 # outage, and a reply with any other finish reason is graded as it stands.
 ENDINGS = (
     Ending(CRASHED, "failure", f"^{CRASHED}"),
+    Ending(UNREAD, "failure", f"^{UNREAD}"),
     _OUTAGE := Ending(
         "BadReply",
         "outage",

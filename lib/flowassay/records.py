@@ -306,6 +306,7 @@ class NodeRuns(Record, frozen=True):
     """What one node did in one run of a workflow. `seconds` leave out its calls to a model and the nodes inside it.
 
     `gave` is the start of its last outputs, and `error` is its last one, whether the workflow went on or not.
+    `ignored` says why it could not use a reply of its model, where the workflow went on all the same.
     """
 
     node: str
@@ -313,6 +314,7 @@ class NodeRuns(Record, frozen=True):
     seconds: float
     gave: str = ""
     error: str = ""
+    ignored: str = ""
 
 
 class Step(Record, frozen=True):

@@ -18,6 +18,7 @@ import flowassay
 from apps import asking, chain, code, search, study_of, two_steps
 from exports import MODEL, block, bound, condition, dify, end, if_else, llm, start
 from flowassay.estimates import estimate
+from flowassay.present import cautions
 from flowassay.targets.calls import client
 from folders import text_in
 from samples import document, picture
@@ -140,6 +141,8 @@ def test_a_failing_node_is_the_arms_failure_whatever_its_error_says(run):
     assert (scores(results), set(results.findings["code"])) == ([0, 0], {"crashed"})
     assert 'the node "Parse" failed' in results.findings["message"][0]
     assert results.trials["cost"].tolist() == [A_CALL] * 2
+    assert "because the node “Parse” failed" in cautions.unanswered(results)[0]
+    assert results.coverage[["refused_inputs", "crashed"]].to_numpy().tolist() == [[0, 2]]
 
 
 def test_a_branch_that_gives_no_output_fails(run):
@@ -328,6 +331,85 @@ def test_a_reply_that_is_cut_off_on_the_way_is_counted_and_spoils_no_answer(run,
     server.reply = lambda request: completion("hm", "length") if "draft" in said(request) else whole
     results = run(two_steps(max_tokens=7), cases=1)
     assert (scores(results), results.coverage["cut_off"].tolist()) == ([1], [1])
+    [warning] = cautions.cut_offs(results)
+    assert "(in the node “Draft”)" in warning and "could change" not in warning
+    server.reply = lambda request: completion("hm", "length") if "draft" in said(request) else "b"
+    assert "could change these scores" in cautions.cut_offs(run(two_steps(max_tokens=8), cases=1))[0]
+
+
+def replying(replies):
+    return lambda request: replies[int(re.findall(r"q(\d)", str(request["messages"]))[-1])]
+
+
+def classifying():
+    classes = [{"id": "1", "name": "money"}, {"id": "2", "name": "other"}]
+    query = {"query_variable_selector": ["start", "sys.query"]}
+    sort = block("sort", "question-classifier", model=MODEL, classes=classes, **query)
+    answers = [block("yes", "answer", answer="a0"), block("no", "answer", answer="a1")]
+    return dify([start(), sort, *answers], "start sort:1 yes", "sort:2 no", mode="advanced-chat")
+
+
+def test_a_classifier_that_cannot_use_a_reply_is_named_and_the_figures_agree(run, server):
+    chosen = [{"category_id": each, "category_name": "x"} for each in ("99", "2", "99", 2)]
+    server.reply = replying([*map(json.dumps, [*chosen, {"category_id": "2"}]), "Not sure."])
+    results = run(classifying(), cases=6)
+    assert scores(results) == [1, 1, 0, 0, 0, 0]
+    found = results.findings.query("node == 'Sort'")
+    assert found[["case", "code", "severity"]].to_numpy().tolist() == [
+        ["c0", "ignored-reply", "warning"],
+        *([case, "ignored-reply", "error"] for case in ("c2", "c3", "c4")),
+        ["c5", "unread-reply", "error"],
+    ]
+    assert '"99" is none of the classes, so Dify took the first class, "money"' in found["message"].iloc[0]
+    assert set(results.first_faults["class"]) == {"Unusable reply in a node"}
+    warnings = " ".join(cautions.of_run(results, "app"))
+    assert "the node “Sort” could not read the model's reply" in warnings and "own code" not in warnings
+    assert "in 4 of the 6 trials" in warnings and "1 of those passed" in warnings
+    assert results.coverage[["refused_inputs", "crashed", "unread_replies"]].to_numpy().tolist() == [
+        [0, 0, 1]
+    ]
+    calls = results.calls
+    assert (calls["first_pass_valid"].mean(), calls["fallback"].sum(), calls["error"].count()) == (
+        5 / 6,
+        1,
+        1,
+    )
+    own = results.nodes.query("node == 'Sort'")
+    assert (own["calls"].sum(), own["failed"].sum(), own["cost"].sum()) == (6, 5, pytest.approx(6 * A_CALL))
+
+
+def test_a_reply_that_a_retry_replaces_is_no_finding(run, server):
+    schema = {"type": "object", "properties": {"word": {"type": "string"}}}
+    ask = llm(
+        "ask",
+        "{{#start.text#}}",
+        structured_output_enabled=True,
+        structured_output={"schema": schema},
+        retry_config={"retry_enabled": True, "max_retries": 1, "retry_interval": 0},
+    )
+    server.reply = lambda request: '{"word": "a0"}' if len(server.requests) > 1 else "Not sure."
+    results = run(chain(ask, answer="ask.structured_output.word"), cases=1)
+    assert (scores(results), len(server.requests), len(results.findings)) == ([1], 2, 0)
+
+
+def test_an_extractor_that_fails_quietly_is_named_unless_nothing_was_lost(run, server):
+    parameters = [
+        {"name": name, "type": "string", "description": name, "required": name == "word"}
+        for name in ("word", "note")
+    ]
+    pull = block(
+        "pull",
+        "parameter-extractor",
+        model=MODEL,
+        query=["start", "text"],
+        parameters=parameters,
+        reasoning_mode="prompt",
+    )
+    server.reply = replying(['{"word": "a0"}', "No idea.", '{"note": "x"}', '{"word": [3], "note": ""}'])
+    found = run(chain(pull, answer="pull.word"), cases=4).findings.query("code == 'ignored-reply'")
+    assert (found["case"].tolist(), set(found["node"])) == (["c1", "c2", "c3"], {"Pull"})
+    for message, fault in zip(found["message"], ("no JSON object", "no word", "__is_success"), strict=True):
+        assert fault in message
 
 
 def test_an_iteration_is_estimated_from_stored_trials(run, server, tmp_path):
@@ -357,6 +439,8 @@ def test_the_report_compares_two_models_and_shows_each_node(run, server, cli, tm
     monkeypatch.setenv("FLOWASSAY_ENGINES", str(tmp_path / "none"))
     cli("report", tmp_path / "run", "--out", tmp_path / "out")
     assert "ship,app,correct" in (tmp_path / "out/tables/decision.csv").read_text()
+    nodes = pd.read_csv(tmp_path / "out/tables/nodes.csv").query("node == 'Check'")
+    assert nodes["calls"].tolist() == [12, 12] and nodes["cost"].isna().tolist() == [False, True]
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(f"{(tmp_path / 'out/index.html').as_uri()}#trials?case=c0")

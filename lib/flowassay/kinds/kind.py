@@ -39,6 +39,10 @@ class Scorer(ABC):
     def schema(self) -> dict[str, Any]:
         """The JSON Schema of an answer."""
 
+    def expected_answer(self, case: Case) -> str | None:
+        """Write out an answer that the case expects, if it has one. A dry run goes by its length."""
+        return None
+
     def on_engine(self, cases: Sequence[Case]) -> "Scorer | None":
         """Give the scorer that runs these cases' answers, if that needs an installed engine."""
         return None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from flowassay.endings import CRASHED, ending_of
+from flowassay.endings import CRASHED, UNREAD, ending_of
 from flowassay.kinds.kind import Kind
 from flowassay.kinds.loading import read_study
 from flowassay.records import Rule, Study
@@ -18,15 +18,18 @@ from flowassay.targets.table import with_what_it_ignores
 _FAULTS = {
     "Refused input": "the input overflows the context, or brings a malformed call",
     "Refusal": "the model or the provider's filter declined to answer",
-    "Crash": "your own function or service failed on the input",
+    "Crash": "your own function, service or workflow failed on the input",
 }
+# It comes before a kind's own faults, as a wrong answer follows from it.
+_IN_A_NODE = "Unusable reply in a node"
+IGNORED_REPLY = "ignored-reply"
 
 
 def unanswered_code(error: str) -> str:
     """Give the code of the finding for an error that counts against the arm."""
     ending = ending_of(error)
-    if ending.name == CRASHED:
-        return "crashed"
+    if code := {CRASHED: "crashed", UNREAD: "unread-reply"}.get(ending.name):
+        return code
     return "refusal" if ending.whose == "refusal" else "refused-input"
 
 
@@ -36,9 +39,18 @@ def _with_refusals(name: str) -> Kind:
     rules = {
         "refused-input": Rule("Refused input", kind.layers[0], "The provider gives an error for this input."),
         "refusal": Rule("Refusal", kind.layers[0], "The model refused, or a content filter stopped it."),
-        "crashed": Rule("Crash", kind.layers[0], "Your own function or service failed on this input."),
+        "crashed": Rule(
+            "Crash", kind.layers[0], "Your own function, service or workflow failed on this input."
+        ),
+        "unread-reply": Rule(
+            _IN_A_NODE, kind.layers[0], "A node could not read the model's reply, and the workflow stopped."
+        ),
+        IGNORED_REPLY: Rule(
+            _IN_A_NODE, kind.layers[-1], "A node could not use the model's reply, and the workflow went on."
+        ),
     }
-    return replace(kind, faults={**kind.faults, **_FAULTS}, rules={**kind.rules, **rules})
+    in_a_node = {_IN_A_NODE: "a node of the workflow could not use what the model said"}
+    return replace(kind, faults={**in_a_node, **kind.faults, **_FAULTS}, rules={**kind.rules, **rules})
 
 
 class _Kinds(Mapping[str, Kind]):

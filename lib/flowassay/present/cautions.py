@@ -1,16 +1,28 @@
 """The warnings beside a decision that come from how the calls went, and from what the answers were."""
 
+import pandas as pd
+
 from flowassay.analysis.classes import against_commonest, given_labels
 from flowassay.analysis.pairs import comparisons
 from flowassay.analysis.ranking import leaderboard
+from flowassay.endings import CUT_OFF_INSIDE
+from flowassay.kinds.table import IGNORED_REPLY
 from flowassay.present import words
 from flowassay.present.words import count, listing, percent, points
 from flowassay.runs.details import Details
+from flowassay.runs.results import KEY
 
 
 def of_run(run: Details, arm: str | None) -> list[str]:
     """List the run's warnings, for a decision about this `arm`."""
-    about_answers = [*form_only(run), *commonest_label(run), *cut_offs(run), *unanswered(run), *unclear(run)]
+    about_answers = [
+        *form_only(run),
+        *commonest_label(run),
+        *cut_offs(run),
+        *unanswered(run),
+        *ignored_replies(run),
+        *unclear(run),
+    ]
     remarks = run.scorer.remarks(run.was_run) if run.scorer else []
     return [
         *quality_given_up(run, arm),
@@ -66,9 +78,14 @@ def cut_offs(run: Details) -> list[str]:
     """Count the answers that ran into a token limit, and say whose limit that was."""
     arms = {arm.name: arm for arm in run.study.arms}
 
+    cut = run.trials.loc[run.trials["finish_reason"].isin(["length", CUT_OFF_INSIDE]), KEY]
+    if cut.empty:
+        return []
+    nodes = run.nodes[run.nodes["cut_off"]].merge(cut) if len(run.nodes) else run.nodes
+
     def whose(arm: str) -> str:
-        if arms[arm].nodes:
-            return " (in one of its nodes)"
+        if len(own := nodes["node"][nodes["arm"] == arm]):
+            return f" (in {_the_nodes(own)})"
         if not (model := arms[arm].model):
             return ""
         if "max_tokens" in model.defaults:
@@ -87,8 +104,42 @@ def cut_offs(run: Details) -> list[str]:
         f"{row.cut_off:,} of {count(row.answered, 'trial')} of {row.arm}{limit}"
         for row, limit in zip(rows, limits, strict=True)
     ]
-    text = f"Warning: the answer was cut off in {listing(counted)}. A higher limit could change these scores."
-    return [text] if counted else []
+    effect = (
+        f"No such trial lost anything on “{words.label(run.quality)}”."
+        if _with_full_marks(run, cut) == len(cut)
+        else "A higher limit could change these scores."
+    )
+    return [
+        f"Warning: {'a reply' if len(nodes) else 'the answer'} was cut off in {listing(counted)}. {effect}"
+    ]
+
+
+def _the_nodes(nodes: pd.Series) -> str:
+    names = [f"“{name}”" for name in nodes.value_counts().index]
+    return f"the node {listing(names, 'or')}"
+
+
+def _with_full_marks(run: Details, trials: pd.DataFrame) -> int:
+    """Count those of the trials that have the best score there is on the run's measure of quality."""
+    metric = run.quality
+    if not metric.scale:
+        return 0
+    scores = run.scores[run.scores["metric"] == metric.name].merge(trials[KEY].drop_duplicates())
+    return int((scores["value"] == metric.scale[:: metric.sign][1]).sum())
+
+
+def ignored_replies(run: Details) -> list[str]:
+    """Count the trials in which a workflow went on without a model's reply, as those that pass may do so by luck."""
+    answered, said = run.coverage.set_index("arm")["answered"], []
+    for arm, rows in run.findings[run.findings["code"] == IGNORED_REPLY].groupby("arm", sort=False):
+        passed = _with_full_marks(run, rows)
+        luck = f" {passed:,} of those passed all the same, which may be luck." if passed else ""
+        said.append(
+            f"Warning: in {len(rows.drop_duplicates(KEY)):,} of the {count(answered[arm], 'trial')} of {arm}, "
+            f"{_the_nodes(rows['node'])} could not use the model's reply, and the workflow went on without it.{luck} "
+            f"See the finding “{IGNORED_REPLY}”."
+        )
+    return said
 
 
 def form_only(run: Details) -> list[str]:
@@ -116,18 +167,25 @@ def unanswered(run: Details) -> list[str]:
         "refused-input": "its provider gives an error for those inputs, such as an overflow of the context",
         "refusal": "the model refused, or a content filter stopped it",
         "crashed": "its own code or service failed on those inputs",
+        "unread-reply": "a node could not read the model's reply",
     }
+    in_a_node = {"crashed": "failed on those inputs", "unread-reply": "could not read the model's reply"}
     answered = run.coverage.set_index("arm")["answered"]
+    counts: list[tuple[str, int, str]] = []
     if run.kind:
-        counts = (
-            run.findings[run.findings["code"].isin(list(causes))].groupby(["arm", "code"]).size().to_dict()
-        )
+        for (arm, code), rows in run.findings[run.findings["code"].isin(list(causes))].groupby(
+            ["arm", "code"]
+        ):
+            placed = rows["node"][(rows["node"] != "") & (code in in_a_node)]
+            counts += [(arm, len(placed), f"{_the_nodes(placed)} {in_a_node[code]}")] if len(placed) else []
+            counts.append((arm, len(rows) - len(placed), causes[code]))
     else:
-        counts = {(row.arm, "refused-input"): row.refused_inputs for row in run.coverage.itertuples()}
+        columns = {"refused-input": "refused_inputs", "crashed": "crashed", "unread-reply": "unread_replies"}
+        rows = run.coverage.to_dict("records")
+        counts = [(row["arm"], row[column], causes[code]) for row in rows for code, column in columns.items()]
     return [
-        f"Warning: {trials:,} of the {count(answered[arm], 'trial')} of {arm} count as failures, "
-        f"because {causes[code]}."
-        for (arm, code), trials in counts.items()
+        f"Warning: {trials:,} of the {count(answered[arm], 'trial')} of {arm} count as failures, because {cause}."
+        for arm, trials, cause in counts
         if trials
     ]
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from html import escape
-from itertools import chain
 from typing import Any
 
 from msgspec import Struct
@@ -18,8 +17,9 @@ from flowassay.present.links import trials_link
 from flowassay.present.repairs import Repair, repairs_of
 from flowassay.present.words import amount, label, number, plain
 from flowassay.prices import dollars
-from flowassay.records import UNMEASURED, Finding, Message, Metric, NodeRuns, Step, Trial, Walk
+from flowassay.records import UNMEASURED, Finding, Message, Metric, Step, Trial, Walk
 from flowassay.runs.results import Results
+from flowassay.runs.trialtables import NodeUse, node_use, node_uses
 from flowassay.targets.model.embedding import EMBEDDED
 
 __all__ = ["show_attempts"]
@@ -254,35 +254,23 @@ def _received(step: Step) -> list[tuple[str, str | None]]:
 
 def _node_table(steps: list[Step]) -> list[list[str]]:
     """Add up each node's runs and calls, in the order in which the nodes started. A sum with a gap is a dash."""
-    runs, calls = [each for step in steps for each in step.nodes or ()], [step for step in steps if step.node]
-    if not (runs or calls):
+    if not (uses := node_uses(steps)):
         return []
 
-    def row(title: str, runs: list[NodeRuns], calls: list[Step]) -> list[str]:
-        took = [[step.tokens, step.seconds, step.cost] for step in calls if not step.error or step.tokens]
-        tokens, seconds, cost = (
-            None if None in each else sum(each) for each in zip([0, 0, 0], *took, strict=True)
-        )
-        seconds = None if seconds is None else seconds + sum(each.seconds for each in runs)
+    def row(title: str, use: NodeUse) -> list[str]:
         return [
             title,
-            str(len(calls)),
-            "–" if tokens is None else f"{tokens:,.0f}",
-            "–" if seconds is None else f"{seconds:,.2f}",
-            "–" if cost is None else dollars(cost),
+            str(use.calls),
+            "–" if use.tokens is None else f"{use.tokens:,.0f}",
+            "–" if use.seconds is None else f"{use.seconds:,.2f}",
+            "–" if use.cost is None else dollars(use.cost),
         ]
 
-    rows = []
-    for node in dict.fromkeys(each.node for each in chain[NodeRuns | Step](runs, calls)):
-        own = [each for each in runs if each.node == node]
-        times = sum(each.runs for each in own)
-        title = (
-            node
-            + (f" ×{times}" if times > 1 else "")
-            + (" (failed)" if any(each.error for each in own) else "")
-        )
-        rows.append(row(title, own, [step for step in calls if step.node == node]))
-    return [["Node", "Calls", "Tokens", "Seconds", "Cost"], *rows, row("All", runs, calls)]
+    rows = [
+        row(node + (f" ×{use.runs}" if use.runs > 1 else "") + (" (failed)" if use.failed else ""), use)
+        for node, use in uses.items()
+    ]
+    return [["Node", "Calls", "Tokens", "Seconds", "Cost"], *rows, row("All", node_use(steps))]
 
 
 def _measures(step: Step) -> str:

@@ -84,6 +84,7 @@ _PLAIN = {
     "semantic masking": "fault hidden by repair",
 }
 _ERRORS = {
+    "UnreadReply": "unread reply",
     "ContextWindowExceededError": "the input was too long for the model",
     "ContentPolicyViolationError": "the provider's content policy refused it",
     "MalformedCall": "a call to a tool could not be read",

@@ -12,14 +12,14 @@ import msgspec
 import pandas as pd
 
 from flowassay.defence import attempts
-from flowassay.endings import CUT_OFF_INSIDE
+from flowassay.endings import CRASHED, CUT_OFF_INSIDE, UNREAD, input_error
 from flowassay.inputs.comparison import value_at
 from flowassay.inputs.values import label
 from flowassay.kinds.kind import Assessment
 from flowassay.records import Trial, TrialKey, digest
 from flowassay.runs.results import KEY, Results
 from flowassay.runs.routes import has_declined
-from flowassay.runs.trialtables import sent_table
+from flowassay.runs.trialtables import nodes_table, sent_table
 from flowassay.skills.job import CALLS, open_job
 from flowassay.skills.pipeline import CallLog
 from flowassay.storage import store
@@ -36,6 +36,7 @@ _BY_TRIAL = [
     "findings",
     "deductions",
     "calls",
+    "nodes",
     "tool_calls",
     "attempts",
     "causes",
@@ -102,6 +103,14 @@ class Details(Results):
             return _calls_frame(calls.values(), KEY)
 
         return self.derived("calls", build)
+
+    @cached_property
+    def nodes(self) -> pd.DataFrame:
+        """A row for each trial and `node` of an export: what it took, and whether it `failed` or was `cut_off`."""
+        has_exports = any("workflow" in arm.target for arm in self.study.arms)
+        return (
+            self.derived("nodes", lambda: nodes_table(self._with_calls)) if has_exports else nodes_table([])
+        )
 
     @cached_property
     def sent(self) -> pd.DataFrame:
@@ -271,7 +280,7 @@ class Details(Results):
 
     @cached_property
     def coverage(self) -> pd.DataFrame:
-        """Count each arm's trials: answered, lost to an outage, or missing. A refused input counts as answered."""
+        """Count each arm's trials: answered, lost to an outage, or missing. An arm's own failure counts as answered."""
         trials = self.trials
         failed = trials["termination"] == "provider_error"
 
@@ -290,7 +299,9 @@ class Details(Results):
             stopped = table.index.map(self.reached) < 1
             table["not_raced"] = table["missing"].where(stopped, 0)
             table["missing"] -= table["not_raced"]
-        table["refused_inputs"] = count(~failed & trials["error"].notna())
+        errors = trials["error"][~failed].dropna().map(input_error).reindex(trials.index)
+        table["refused_inputs"] = count(~failed & trials["error"].notna() & ~errors.isin([CRASHED, UNREAD]))
+        table["crashed"], table["unread_replies"] = count(errors == CRASHED), count(errors == UNREAD)
         table["cut_off"] = (
             count(trials["finish_reason"].isin(["length", CUT_OFF_INSIDE]))
             if trials["finish_reason"].count()
@@ -355,6 +366,8 @@ def _shares_of_calls(trial: Trial) -> Iterator[tuple[object, dict[str, Any]]]:
             (each for each in trial.steps[index + 1 : index + 2] if step.node and each.nodes is not None),
             step,
         )
+        is_rejected = bool(ends.error and input_error(ends.error)) and ends is trial.steps[-1]
+        is_first_answer = (ends.is_attempt or is_rejected) and not earlier
         shared = step.shared > 1 and (trial.arm, trial.repeat, step.seconds, digest(step.request))
         row = {
             **dict(zip(KEY, trial.key, strict=True)),
@@ -364,9 +377,9 @@ def _shares_of_calls(trial: Trial) -> Iterator[tuple[object, dict[str, Any]]]:
             "tokens": step.tokens and step.tokens * step.shared,
             "cost": step.cost and step.cost * step.shared,
             "retries": step.retries + (earlier if step.role != "review" else 0),
-            "fallback": int(ends is trial.steps[-1] and trial.termination in ("degraded", "rejected")),
-            "first_pass_valid": not ends.violations if ends.is_attempt and not earlier else None,
-            "error": step.error,
+            "fallback": int(ends is trial.steps[-1] and trial.ending in ("degraded", "rejected")),
+            "first_pass_valid": not (ends.violations or is_rejected) if is_first_answer else None,
+            "error": step.error or ends.error,
         }
         yield shared or (trial.key, index), row
         earlier += step.role in ("generate", "repair")

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from flowassay.errors import InputError, quote
 from flowassay.kinds.kind import Scorer
-from flowassay.kinds.table import kind_of, unanswered_code
+from flowassay.kinds.table import IGNORED_REPLY, kind_of, unanswered_code
 from flowassay.records import Case, Finding, Study, Trial, TrialKey, digest
 from flowassay.runs.scoring import TrialScorer, failures_in, is_lacking, score_missing
 from flowassay.runs.versions import ABOVE_GRADERS, package_version
@@ -34,8 +34,12 @@ def grade_trial(grader: Scorer, success: str, case: Case, trial: Trial) -> Grade
         # It is graded as an empty answer, with the real reason in place of the finding for that.
         lost = findings[0].lost if findings else {}
         code, said = unanswered_code(trial.input_error), trial.steps[-1].reply
+        node = _stopped_at(trial)
+        if code == "unread-reply":
+            said = next((step.reply for step in reversed(trial.steps) if step.node == node), None)
         message = f"{trial.error}: {quote(said, 300)}" if said else str(trial.error)
-        findings = [Finding(code, "error", message, lost=lost)]
+        findings = [Finding(code, "error", message, node, lost=lost)]
+    findings = [*_ignored_replies(trial, any(each.severity == "error" for each in findings)), *findings]
     costly = {
         metric: [each.message for each in findings if metric in each.lost] for metric in assessment.metrics
     }
@@ -45,6 +49,22 @@ def grade_trial(grader: Scorer, success: str, case: Case, trial: Trial) -> Grade
     return Grade(
         assessment.metrics, reasons, findings, assessment.attempts, assessment.wrong, assessment.walks
     )
+
+
+def _stopped_at(trial: Trial) -> str:
+    """Find the node that the error of a workflow's trial names, if it names one."""
+    failed = (each.node for each in trial.steps[-1].nodes or () if each.error)
+    return next((node for node in failed if f"the node {quote(node)}" in str(trial.error)), "")
+
+
+def _ignored_replies(trial: Trial, has_failed: bool) -> Iterator[Finding]:
+    """Report the nodes that went on without their model's reply. It is an error only in a failed answer."""
+    latest = {each.node: (each, step) for step in trial.steps for each in step.nodes or () if each.ignored}
+    for node, (runs, step) in latest.items():
+        message = f"The node {quote(node)} could not use the model's reply: {runs.ignored}."
+        yield Finding(
+            IGNORED_REPLY, "error" if has_failed and step is trial.steps[-1] else "warning", message, node
+        )
 
 
 def engine_grades(run: StoredRun) -> dict[TrialKey, Grade] | None:

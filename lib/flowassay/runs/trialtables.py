@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from flowassay.kinds.kind import Assessment
-from flowassay.records import Rule, Study, Trial, TrialKey, digest
+from flowassay.records import NodeRuns, Rule, Step, Study, Trial, TrialKey, digest
 from flowassay.storage.trials import uncollected
 from flowassay.work.progress import progress
 
@@ -93,10 +93,55 @@ def sent_table(study: Study, trials: Iterable[Trial]) -> pd.DataFrame:
                 )
                 settings = ", ".join(f"{key}: {value}" for key, value in sent.items())
                 left_out = ", ".join(name for name in model.defaults if name not in step.request)
-                calls[trial.arm, model.name, settings or "none", left_out] += 1
+                calls[trial.arm, model.name, settings or "the provider's defaults", left_out] += 1
     return pd.DataFrame(
         [(*key, n) for key, n in calls.items()], columns=["arm", "model", "settings", "left_out", "calls"]
     )
+
+
+class NodeUse(NamedTuple):
+    """What a workflow's node took in one trial. A sum with an unknown part is None.
+
+    It `failed` if it had an error or could not use its model's reply, whether the workflow went on or not.
+    """
+
+    runs: int
+    calls: int
+    tokens: float | None
+    seconds: float | None
+    cost: float | None
+    failed: bool
+    cut_off: bool
+
+
+def node_use(steps: Sequence[Step], node: str | None = None) -> NodeUse:
+    """Add up the runs and calls of one node, or of all."""
+    runs = [each for step in steps for each in step.nodes or () if node in (None, each.node)]
+    calls = [step for step in steps if step.node and node in (None, step.node)]
+    took: list[Any] = [
+        [step.tokens, step.seconds, step.cost] for step in calls if not step.error or step.tokens
+    ]
+    own = [0, sum(each.seconds for each in runs), 0]
+    tokens, seconds, cost = (None if None in each else sum(each) for each in zip(own, *took, strict=True))
+    failed = any(each.error or each.ignored for each in runs)
+    cut_off = any(step.finish_reason == "length" for step in calls)
+    return NodeUse(sum(each.runs for each in runs), len(calls), tokens, seconds, cost, failed, cut_off)
+
+
+def node_uses(steps: Sequence[Step]) -> dict[str, NodeUse]:
+    """Give what each node took, in the order in which the nodes started."""
+    parts = chain[NodeRuns | Step]((each for step in steps for each in step.nodes or ()), steps)
+    return {node: node_use(steps, node) for node in dict.fromkeys(each.node for each in parts) if node}
+
+
+def nodes_table(trials: Iterable[Trial]) -> pd.DataFrame:
+    """Give a row for each trial and `node` that ran in it."""
+    rows = [(*trial.key, node, *use) for trial in trials for node, use in node_uses(trial.steps).items()]
+    types = dict.fromkeys(["repeat", "runs", "calls"], int) | dict.fromkeys(
+        ["tokens", "seconds", "cost"], float
+    )
+    table = pd.DataFrame(rows, columns=[*KEY, "node", *NodeUse._fields])
+    return table.astype(types | {"failed": bool, "cut_off": bool})
 
 
 def shared_calls_table(trials: Iterable[Trial]) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """A Dify app as a target, through its service API: a workflow, a chat app or a text generator."""
 
 import os
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from flowassay.endings import CRASHED, named_ending
+from flowassay.endings import CRASHED, UNREAD, named_ending
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import at, parse_json, strings_in
 from flowassay.inputs.validation import convert
@@ -24,6 +25,10 @@ CHAT, WORKFLOW, COMPLETION = "chat-messages", "workflows/run", "completion-messa
 USER = "flowassay"
 # Dify's codes for a request to the route of another type of app.
 _WRONG_ROUTE = ("not_chat_app", "not_workflow_app", "not_completion_app")
+# Dify's words for a model's reply that a node cannot read.
+_UNREADABLE = re.compile(
+    r"could not find json block|got invalid (json|return) object|Failed to parse structured output"
+)
 _NO_CONVERSATIONS = (
     "the study's cases have earlier turns, and a chat app's server cannot be given a conversation or put back to "
     "one of its turns. Run a chatflow's export instead, with workflow:"
@@ -163,6 +168,8 @@ class DifyEndpoint(System):
 
 def _failure(error: str) -> RequestError:
     """A node's error is the app's own failure, unless it speaks of its provider."""
+    if _UNREADABLE.search(error):
+        return RequestError(UNREAD, f"a node could not read the model's reply: {error}", "content")
     ending = named_ending(error)
     if ending and ending.whose == "outage":
         return RequestError("BadReply", f"a node failed: {error}", "transient")

@@ -77,6 +77,7 @@ class Stage:
     """The bounds of one node's calls in one run of a workflow. `most_calls` is None if only a run can tell.
 
     A call has the node's own tokens, the case's input so many times, and so many `values` from other nodes.
+    `on_ways` says, for each way through the workflow, whether the node is on it.
     """
 
     fewest_calls: int
@@ -85,6 +86,7 @@ class Stage:
     most_tokens: float
     inputs: int
     values: int
+    on_ways: tuple[bool, ...]
 
 
 Ask = Callable[["Endpoint", Request], Awaitable[Step]]

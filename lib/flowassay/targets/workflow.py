@@ -169,7 +169,10 @@ class WorkflowTarget(Target):
             seconds=round(sum(each.seconds for each in outcome.nodes), 4),
             error=error,
             kept=outcome.kept,
-            nodes=[replace(each, gave=hidden(each.gave), error=hidden(each.error)) for each in outcome.nodes],
+            nodes=[
+                replace(each, gave=hidden(each.gave), error=hidden(each.error), ignored=hidden(each.ignored))
+                for each in outcome.nodes
+            ],
         )
         return self._secrets.record(step)
 

@@ -1,5 +1,6 @@
 """Scoring an extracted record. Correctness is judged on any answer that parses, compliant or not."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -34,6 +35,9 @@ class ExtractionScorer(Scorer):
         if not case.expected:
             return ["It expects no value, so only its compliance is scored."]
         return self.vetting.doubts(case.expected)
+
+    def expected_answer(self, case: Case) -> str | None:
+        return json.dumps(case.expected, ensure_ascii=False) if case.expected else None
 
     def assess(self, case: Case, trial: Trial) -> Assessment:
         steps = trial.attempts or [Step("imported")]

@@ -63,6 +63,9 @@ class TextScorer(Scorer):
             return ["It expects prose, which only the same words would match. Name a judge under metric."]
         return []
 
+    def expected_answer(self, case: Case) -> str | None:
+        return next(iter(accepted(case.expected.get(KEY))), None)
+
     def assess(self, case: Case, trial: Trial) -> Assessment:
         steps = trial.attempts or [Step("imported")]
         replies = [step.answer for step in steps[:-1]] + [trial.output]

@@ -1,5 +1,6 @@
 """Scoring one answer to one workflow case. It sees the answer and the task, never a recorded outcome."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -187,6 +188,10 @@ class WorkflowScorer(Scorer):
     ) -> list[str]:
         workflow = self.platform.check_answer(output).workflow
         return drawing.drawings(workflow, findings, walks) if workflow else []
+
+    def expected_answer(self, case: Case) -> str | None:
+        reference = case.expected.get("reference")
+        return json.dumps(reference, ensure_ascii=False) if reference else None
 
     def schema(self) -> dict[str, Any]:
         return self.platform.answer_schema()

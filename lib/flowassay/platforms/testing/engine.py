@@ -63,6 +63,7 @@ class Step:
     """One run of one node. A failure is `handled` if a retry, a default or an error branch took it up.
 
     Long values in `inputs` and `outputs` are cut, and the workflow's secrets are left out.
+    `misread` says why the node could not use its model's reply, whether it failed or went on.
     """
 
     node: str
@@ -71,6 +72,7 @@ class Step:
     inputs: dict[str, Any] = field(default_factory=dict)
     outputs: dict[str, Any] = field(default_factory=dict)
     error: str = ""
+    misread: str = ""
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ class DifyApp(App):
         job = self._vet(cases, where)
         refuse_lacking(job, self._live, where)
         self._find_models(
-            [name for name in self._live if export.kind(name) in MODELS and name not in job.pinned]
+            [name for name in self._live if export.kind(name) in MODELS and name not in job.pinned], cases
         )
         self._given = [
             title
@@ -154,13 +154,17 @@ class DifyApp(App):
             raise InputError(f"{where}: {fault}")
         return job
 
-    def _find_models(self, names: list[str]) -> None:
+    def _find_models(self, names: list[str], cases: Sequence[Case]) -> None:
         workflow, export = self._engine.workflow, self._engine.export
         text = next(((self._start, name) for name in self._inputs.text_variables), ("sys", "query"))
         self._settings = {name: models.settings_of(export.nodes[name]) for name in names}
         self.parameters = {self._titles[name]: each.parameters for name, each in self._settings.items()}
+        given = {(self._start, name): tokens for name, tokens in self._inputs.token_ranges(cases).items()}
+        ways = models.ways_through(workflow, names)
         self.stages = {
-            self._titles[name]: models.stage_of(name, workflow, export, text, as_text(self._fixtures))
+            self._titles[name]: models.stage_of(
+                name, workflow, export, text, given, as_text(self._fixtures), ways
+            )
             for name in names
         }
         self.viewers = [self._titles[name] for name in names if at(export.nodes[name], "vision", "enabled")]

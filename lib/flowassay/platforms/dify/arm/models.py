@@ -1,6 +1,6 @@
 """What an export's nodes ask of their models: their parameters, their requests, and how often."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
@@ -35,6 +35,9 @@ _LIMITS = (
     "num_predict",
 )
 _SPELLINGS = dict.fromkeys(_LIMITS, "max_tokens") | {"p": "top_p", "k": "top_k"}
+_MOST_WAYS = 64
+# The least that the engine's instructions and examples for a classifier come to.
+_CLASSIFIERS_TOKENS = 350
 
 
 @dataclass(frozen=True)
@@ -107,12 +110,40 @@ def answer_from(step: Step, is_free_text: bool) -> ModelAnswer:
     return ModelAnswer(thinking + (step.reply or ""), calls, step.error or "")
 
 
-def stage_of(name: str, workflow: Workflow, export: Export, text: tuple[str, str], fixtures: str) -> Stage:
-    """Bound a node's calls. `text` is the node and the variable that hold the case's text."""
-    node, routes = export.nodes[name], workflow.routes
+def ways_through(workflow: Workflow, names: Sequence[str]) -> list[set[str]]:
+    """List the sets of these nodes that can run together. Of too many, give only what all share and what any has."""
+    if not (routes := workflow.routes):
+        return [set(), set(names)]
+    # A loop's nodes are on every way, as they may run no time at all.
+    running = {
+        name: routes.everything if workflow.nodes[name].parent else routes.running.get(name, 0)
+        for name in names
+    }
+    ways: list[tuple[int, set[str]]] = [(routes.everything, set())]
+    for name, runs in running.items():
+        split = (((own & runs, way | {name}), (own & ~runs, way)) for own, way in ways)
+        ways = [each for pair in split for each in pair if each[0]]
+        if len(ways) > _MOST_WAYS:
+            return [{name for name in names if running[name] == routes.everything}, set(names)]
+    return [way for _, way in ways]
+
+
+def stage_of(
+    name: str,
+    workflow: Workflow,
+    export: Export,
+    text: tuple[str, str],
+    given: Mapping[tuple[str, str], tuple[float, float]],
+    fixtures: str,
+    ways: Sequence[set[str]],
+) -> Stage:
+    """Bound a node's calls.
+
+    `text` is the node and the variable that hold the case's text, and `given` bounds the tokens of other variables.
+    """
+    node = export.nodes[name]
     around = [export.nodes[each] for each in workflow.loops_around(name)]
     is_iterated = any(each["type"] == "iteration" for each in around)
-    always = bool(routes and routes.running.get(name) == routes.everything and not around)
     retries = (
         _count(at(node, "retry_config", "max_retries")) if at(node, "retry_config", "retry_enabled") else 0
     )
@@ -127,13 +158,18 @@ def stage_of(name: str, workflow: Workflow, export: Export, text: tuple[str, str
         (each.node, each.field) for each in workflow.nodes[name].references if each.if_missing != "ignored"
     ]
     inputs = reads.count(text) or int(text[0] == "sys" and bool(node.get("memory")))
-    values = len(reads) - reads.count(text)
-    fewest, most = token_range("".join(strings_in(own)))
+    known = [given[each] for each in reads if each != text and each in given]
+    values = len(reads) - reads.count(text) - len(known)
+    fewest, most = map(sum, zip(token_range("".join(strings_in(own))), *known, strict=True))
     # A classifier's and an extractor's own prompts are the engine's.
     most += token_range(str(described) + (fixtures if values else ""))[1]
+    fewest += _CLASSIFIERS_TOKENS if node["type"] == "question-classifier" else 0
     most += ADDED_TOKENS if node["type"] != "llm" else 0
     passes = prod(_count(each.get("loop_count")) for each in around)
-    return Stage(int(always), None if is_iterated else passes * (1 + retries), fewest, most, inputs, values)
+    most_calls = None if is_iterated else passes * (1 + retries)
+    return Stage(
+        int(not around), most_calls, fewest, most, inputs, values, tuple(name in way for way in ways)
+    )
 
 
 def _count(value: Any) -> int:

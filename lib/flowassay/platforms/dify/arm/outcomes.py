@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from flowassay.endings import CRASHED
+from flowassay.endings import CRASHED, UNREAD
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import strings_in
 from flowassay.platforms.dify.arm.wiring import answer_in
@@ -67,7 +67,9 @@ class TraceReader:
             return Outcome(nodes, error=f"SetupError: {self.hider.text(gap)}")
         if trace.stops:
             stop = trace.stops[0]
-            error = f"{CRASHED}: {self._who(stop)} failed: {self.hider.text(stop.reason)}"
+            is_unread = any(each.status == "failed" and each.misread for each in steps.get(stop.node, ()))
+            name, what = (UNREAD, "could not read the model's reply") if is_unread else (CRASHED, "failed")
+            error = f"{name}: {self._who(stop)} {what}: {self.hider.text(stop.reason)}"
             return Outcome(nodes, error=error, failed_node=self.titles.get(stop.node, ""))
         outputs = {name: value for name, value in trace.outputs.items() if name}
         wanted = ["answer"] if self.engine.export.is_chat else wiring.answers
@@ -107,6 +109,9 @@ class TraceReader:
             round(sum(step.seconds for step in steps), 4) if is_timed else 0,
             self._shown(as_text(outputs)) if is_shown else "",
             self._shown(next((step.error for step in reversed(steps) if step.error), "")),
+            self._shown(
+                next((step.misread for step in steps if step.misread and step.status != "failed"), "")
+            ),
         )
 
     def _shown(self, text: str) -> str:

@@ -20,6 +20,7 @@ from flowassay.platforms.dify.engine.export import Data, Export
 from flowassay.platforms.dify.engine.inputs import declared_inputs
 from flowassay.platforms.reading import as_list
 from flowassay.platforms.testing.values import as_text
+from flowassay.prices import token_range
 from flowassay.records import Case
 from flowassay.targets.difyform import ALL_OUTPUTS, Form, Wiring
 
@@ -87,6 +88,18 @@ class Inputs:
                 value = filled_text(given, cells) if isinstance(given, str) else filled(given, cells)
                 values[name] = value if value is None or kind in ("number", "checkbox") else as_text(value)
         return values | (self.form.holding(files) or ({"sys.files": list(files)} if files else {}))
+
+    def token_ranges(self, cases: Sequence[Case]) -> dict[str, tuple[float, float]]:
+        """Bound, over all the cases, the tokens of each variable that holds no file."""
+        ranges = {}
+        for name in (name for name, each in self.variables.items() if each.get("type") not in _FILES):
+            given = self.given.get(name, self.variables[name].get("default"))
+            cells = ({**case.tags, INPUT: case.input} for case in cases)
+            fewest, most = zip(
+                *map(token_range, {as_text(filled(given, each)) for each in cells}), strict=True
+            )
+            ranges[name] = min(fewest), max(most)
+        return ranges
 
     def describe(self) -> Iterator[str]:
         for name, value in self.given.items():

@@ -103,7 +103,10 @@ class Tracer:
             return
         status: Any = step["status"] if step["status"] == "succeeded" or is_fatal else "handled"
         seconds = step["ended"] - began.pop(0)
-        trace.steps.append(Step(node.id, status, seconds, step["inputs"], step["outputs"], step["error"]))
+        misread = "" if step["is_retried"] else _one_line(step["misread"])
+        trace.steps.append(
+            Step(node.id, status, seconds, step["inputs"], step["outputs"], step["error"], misread)
+        )
         strategy = self.export.nodes[node.id].get("error_strategy")
         if status == "succeeded":
             trace.taken[node.id, step["branch"] if step["branch"] in node.ports else ""] = None

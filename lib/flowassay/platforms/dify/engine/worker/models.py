@@ -26,6 +26,9 @@ _ABLE_TO_DO_ALL = AIModelEntity(
     model_properties={},
 )
 
+# What the model has said to the node that is running.
+replies: list[AssistantPromptMessage] = []
+
 
 class Memory:
     def __init__(self, history: list[Message]) -> None:
@@ -80,6 +83,7 @@ class Model:
         if "error" in reply:
             raise ValueError(reply["error"])
         message = AssistantPromptMessage(content=reply["text"], tool_calls=reply["tool_calls"])
+        replies.append(message)
         result = {"model": self.model_name, "message": message, "usage": LLMUsage.empty_usage()}
         if json_schema is None:
             return LLMResult(**result)

@@ -22,7 +22,9 @@ from graphon.variables.factory import build_segment_with_type
 from graphon.variables.types import SegmentType
 
 from .files import Files
+from .models import replies
 from .nodes import Factory, Unusable, as_json, complaint
+from .replies import ignored
 from .serving import Cut, Message, Parent, serve_copies
 
 _USUAL_MILLISECONDS = {
@@ -105,6 +107,7 @@ class Conversation:
         while True:
             for task in state.ready_queue.take_all():
                 _reads.clear()
+                replies.clear()
                 began, cut, self.parent.asked = time.perf_counter(), None, set()
                 try:
                     worker._execute_task(task)
@@ -150,7 +153,13 @@ class Conversation:
     def _step(self, node: Any, events: list[Any], began: float) -> Message:
         """Describe what a node did. An iteration or a loop that waits for its body has no status yet."""
         step = {"node": node.id, "began": began, "ended": time.perf_counter(), "status": "", "wrote": []}
-        step |= {"reads": list(_reads.items()), "inputs": {}, "outputs": {}, "is_retried": False}
+        step |= {
+            "reads": list(_reads.items()),
+            "inputs": {},
+            "outputs": {},
+            "is_retried": False,
+            "misread": "",
+        }
         for event in events:
             if isinstance(event, NodeRunVariableUpdatedEvent):
                 owner, name = event.variable.selector[:2]
@@ -170,6 +179,9 @@ class Conversation:
                         as_json({k: v for k, v in given.items() if k.lstrip("_") != "usage"})
                     ),
                 }
+                if replies:
+                    misread = event.error if has_failed else ignored(node, replies[-1], given)
+                    step["misread"] = self._shown(misread)
         return step
 
     def _shown(self, value: Any, depth: int = 0) -> Any:
