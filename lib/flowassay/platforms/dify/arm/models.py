@@ -160,7 +160,8 @@ def stage_of(
     inputs = reads.count(text) or int(text[0] == "sys" and bool(node.get("memory")))
     known = [given[each] for each in reads if each != text and each in given]
     values = len(reads) - reads.count(text) - len(known)
-    fewest, most = map(sum, zip(token_range("".join(strings_in(own))), *known, strict=True))
+    known.append(token_range("".join(strings_in(own))))
+    fewest, most = sum(low for low, _ in known), sum(high for _, high in known)
     # A classifier's and an extractor's own prompts are the engine's.
     most += token_range(str(described) + (fixtures if values else ""))[1]
     fewest += _CLASSIFIERS_TOKENS if node["type"] == "question-classifier" else 0
