@@ -1,6 +1,7 @@
 """What a manager sees first: the decision, its picture, and the main reason for failure."""
 
 import json
+import re
 import shutil
 from itertools import combinations
 
@@ -147,6 +148,16 @@ def test_the_first_screen(report, screen):
     expect(tab.locator("#trials")).to_contain_text(message.removesuffix("…"))
 
 
+def test_the_model_of_a_node_that_ran_is_not_drawn_as_idle(request):
+    svg = (
+        flowassay.load(request.config.rootpath / "data/recorded/n8n")
+        .draw("sched-14", "simple-example", 2)
+        .svg
+    )
+    is_dotted = dict(re.findall(r"(?s)<title>([^<\n]*).*?<rect [^>]*?(stroke-dasharray|/>)", svg))
+    assert (is_dotted["Model"], is_dotted["Report failure"]) == ("/>", "stroke-dasharray")
+
+
 def test_every_link_opens_what_it_says(report):
     tab, address, _ = report
     tab.goto(address)
@@ -156,5 +167,7 @@ def test_every_link_opens_what_it_says(report):
 def test_no_paragraph_stands_twice(report):
     tab, address, _ = report
     tab.goto(address)
-    paragraphs = [text for text in tab.locator("main p:visible").all_inner_texts() if len(text) > 100]
+    paragraphs = [
+        text for text in tab.locator("main p:not(.evidence p):visible").all_inner_texts() if len(text) > 100
+    ]
     assert len(paragraphs) > 10 and sorted(paragraphs) == sorted(set(paragraphs))

@@ -241,6 +241,9 @@ def drawings(workflow: Workflow, findings: Sequence[Finding] = (), walks: Sequen
             _ends(walk, taken),
             {name: step for step, name in enumerate(walk.ran if walk else (), 1)},
         )
+        # A model's stand-in leaves no record, so the drawing does not say that its node was idle.
+        models = (edge for edge in workflow.edges if edge.port == "ai_languageModel")
+        unrecorded = {edge.source for edge in models if edge.target in steps}
         for name, (x, y) in centres.items():
             if isinstance(name, _Gap):
                 yield (
@@ -252,7 +255,7 @@ def drawings(workflow: Workflow, findings: Sequence[Finding] = (), walks: Sequen
                     workflow.nodes[name].type.rpartition(".")[2],
                     [f for f in findings if f.node == name],
                 )
-                step = steps.get(name, 0) if walk else None
+                step = steps.get(name, None if name in unrecorded else 0) if walk else None
                 yield _box(workflow.title(name), kind, own, x, y, step, ends.get(name, ""))
 
     xs, ys = zip(*centres.values(), strict=True)

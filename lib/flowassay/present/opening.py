@@ -5,6 +5,7 @@ from html import escape
 import matplotlib.pyplot as plt
 import pandas as pd
 
+from flowassay.analysis.ranking import measured
 from flowassay.present import frontier
 from flowassay.present.display import paragraph, show_markup, trials_link
 from flowassay.present.words import amount, count, label, listing
@@ -103,7 +104,7 @@ def _commonest_fault(run: Details, faults: pd.DataFrame, arm: str | None) -> str
 
 
 def _worst_score(run: Details, metric: Metric, arm: str | None, slices: pd.DataFrame) -> str:
-    scores = run.scores[(run.scores["metric"] == metric.name) & run.scores["value"].notna()]
+    scores = measured(run.scores, metric)
     if scores.empty:
         return ""
     best = metric.scale[:: metric.sign][1] if metric.scale else None

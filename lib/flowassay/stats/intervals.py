@@ -187,13 +187,13 @@ def slope_interval(x: ArrayLike, y: ArrayLike, clusters: ArrayLike) -> Interval 
     return Interval(float(slope), float(slope - half), float(slope + half))
 
 
-def ratio_interval(above: ArrayLike, below: ArrayLike, clusters: ArrayLike, seed: int = 0) -> Interval:
+def ratio_interval(above: ArrayLike, below: ArrayLike, clusters: ArrayLike) -> Interval:
     """Divide one total by another, as cost by successes, with a percentile bootstrap of the clusters.
 
     On few clusters it is too narrow, so it describes a cost and never decides a comparison.
     """
     (tops, _), (bottoms, _) = cluster_sums(above, clusters), cluster_sums(below, clusters)
-    estimate, random = float(tops.sum() / bottoms.sum()), np.random.default_rng(seed)
+    estimate, random = float(tops.sum() / bottoms.sum()), np.random.default_rng(0)
     if len(tops) < 2:
         return Interval(estimate, nan, nan)
     draws = (random.integers(len(tops), size=len(tops)) for _ in range(2000))
