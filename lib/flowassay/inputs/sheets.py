@@ -35,6 +35,8 @@ _ROWS_AT_ONCE = 2000
 
 RawRow = tuple[int, Sequence[Any]]
 RawRows = list[RawRow]
+# A worksheet's number formats, by the column's index and the row's number.
+Formats = dict[int, dict[int, str]]
 
 
 class Row(MutableMapping[str, Any]):
@@ -66,7 +68,7 @@ class Sheet:
     """A table's cells, by `column_key` and by the `numbers` that its rows have in the file. Empty ones are left out.
 
     `headings` has each key as the file writes it. Every row's number is under `size`. A table in several files
-    has `parts`: each file, with the number of the row before its first.
+    has `parts`: each file, with the number of the row before its first. `formats` has those of a workbook's numbers.
     """
 
     path: Path
@@ -78,6 +80,7 @@ class Sheet:
     numbers: Sequence[int] = ()
     size: int = 0
     parts: Sequence[tuple[int, Path]] = ()
+    formats: dict[str, dict[int, str]] = field(default_factory=dict)
 
     def cells(self, column: str) -> Cells:
         """Give a column's filled cells by their rows' numbers."""
@@ -160,14 +163,18 @@ def read_sheet(path: Path, required: Collection[str], rename: Mapping[str, str] 
     if suffix in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path}: cannot read {suffix} files. Save the table as .xlsx or CSV.")
     if suffix in (".xlsx", ".xlsm"):
-        grids, uncomputed = _worksheets(path)
+        grids, formats, uncomputed = _worksheets(path)
         name, header = _find_header(path, grids, required, names)
         if name in uncomputed:
             raise InputError(
                 f"{path}, cell {uncomputed[name]}: this formula has no stored value. "
                 "Open the workbook in a spreadsheet program, and save it again."
             )
-        return _from_grid(path, grids[name], header, names)
+        sheet = _from_grid(path, grids[name], header, names)
+        sheet.formats = {
+            key: formats[name][at] for at, key in enumerate(_keys(grids[name][header][1], names))
+        }
+        return sheet
     with opened_text(path) as text:
         samples = {each: list(_csv_rows(path, text, each, HEADER_WITHIN_ROWS)) for each in ",;\t|"}
         separator, header = _find_header(path, samples, required, names)
@@ -236,8 +243,8 @@ def _csv_rows(path: Path, text: IO[str], separator: str, sample: int | None = No
         raise InputError(f"{path}, row {number + 1}: broken quoting: {error}.") from None
 
 
-def _worksheets(path: Path) -> tuple[dict[str, RawRows], dict[str, str]]:
-    """Each worksheet's values, and its first formula that has none, as in a workbook that a script wrote."""
+def _worksheets(path: Path) -> tuple[dict[str, RawRows], dict[str, Formats], dict[str, str]]:
+    """Each worksheet's values, their formats, and its first formula with no value, as a script writes one."""
     import openpyxl
 
     def rows_of(sheet: Any) -> Any:
@@ -261,19 +268,23 @@ def _worksheets(path: Path) -> tuple[dict[str, RawRows], dict[str, str]]:
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(content, read_only=True, data_only=True)
             grids: dict[str, RawRows] = {}
+            formats: dict[str, Formats] = {}
             uncomputed = {}
             for sheet in book.worksheets:
-                grids[sheet.title] = []
+                grids[sheet.title], formats[sheet.title] = [], defaultdict(dict)
                 blank: set[str] = set()
                 for number, row in enumerate(rows_of(sheet), 1):
                     grids[sheet.title].append((number, [value(cell) for cell in row]))
+                    for at, cell in enumerate(row):
+                        if type(cell.value) in (int, float) and cell.number_format != "General":
+                            formats[sheet.title][at][number] = cell.number_format
                     blank.update(cell.coordinate for cell in row if _is_blank_number(cell))
                 if blank:
                     written = rows_of(openpyxl.load_workbook(content, read_only=True)[sheet.title])
                     formulas = (cell.coordinate for row in written for cell in row if cell.data_type == "f")
                     if first := next((place for place in formulas if place in blank), None):
                         uncomputed[sheet.title] = first
-            return grids, uncomputed
+            return grids, formats, uncomputed
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError):
         raise InputError(f"{path}: this is not a readable .xlsx workbook.") from None
 

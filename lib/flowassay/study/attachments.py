@@ -45,7 +45,7 @@ def take_files(sheet: Sheet, takes_any: bool) -> dict[int, list[FilePart]]:
     for column in FILE_COLUMNS:
         cells = sheet.cells(column)
         is_needed = any(not {"input", "messages"} & sheet.rows[number].keys() for number in cells)
-        named = {number: _names_in(cell, sheet, number) for number, cell in cells.items()}
+        named = {number: names_in(cell, sheet, number) for number, cell in cells.items()}
         is_file = (
             (takes_any and _exists(name, folder)) or _is_document(name, folder)
             for each in named.values()
@@ -63,7 +63,7 @@ def take_files(sheet: Sheet, takes_any: bool) -> dict[int, list[FilePart]]:
     return taken
 
 
-def _names_in(cell: Any, sheet: Sheet, number: int) -> list[str]:
+def names_in(cell: Any, sheet: Sheet, number: int) -> list[str]:
     """A cell is one name, a JSON list, or names between semicolons, bars, commas or line ends."""
     if isinstance(cell, str) and re.fullmatch(r'\s*\[\s*(".*"\s*)?\]\s*', cell, re.S):
         cell = json_in(cell, sheet.path, number)

@@ -20,6 +20,8 @@ from flowassay.inputs.sheets import Sheet, cell_text, column_key
 from flowassay.inputs.typedcells import cell_value, takes_no_text, typed_numbers
 from flowassay.inputs.values import PLAIN_NUMBER, is_same, label
 from flowassay.kinds.extraction import dates
+from flowassay.kinds.extraction.readings import Allows, Leaf, meanings
+from flowassay.kinds.extraction.vetting import Vetting
 
 PREFIX = "expected."
 _MATCHER_CELL = re.compile(rf'\s*\{{\s*"(?:{"|".join(MATCHERS)})"')
@@ -58,6 +60,7 @@ def take_expected(settings: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[s
         if column.startswith((PREFIX, "expected_"))
     }
     taken: dict[int, dict[Field, Any]] = {}
+    numbers: dict[tuple[int, str], tuple[float, str]] = {}
     for number, row in sheet.rows.items():
         place, given = sheet.place(number), row.pop("expected", {})
         given = _record_in(given.strip(), sheet, number) if isinstance(given, str) else given
@@ -66,6 +69,8 @@ def take_expected(settings: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[s
         taken[number] = {field_for(name, place, value): value for name, value in given.items()}
         for column, field in columns.items():
             cell = row.pop(column, None)
+            if isinstance(cell, int | float):
+                numbers[number, field.path] = cell, sheet.formats.get(column, {}).get(number, "")
             if isinstance(cell, str) and _MATCHER_CELL.match(cell):
                 cell = json_in(cell, sheet.path, number)
             is_empty = cell is None or (takes_no_text(field) and not is_filled(cell))
@@ -73,7 +78,8 @@ def take_expected(settings: Mapping[str, Any], sheet: Sheet) -> dict[int, dict[s
                 taken[number][field] = cell_value(cell, field, sheet, number)
             elif field.path not in demanded:
                 taken[number].setdefault(field, None)
-    return _typed(taken, sheet)
+    vetting = Vetting(record, field_paths(settings["schema"], settings.get("match")))
+    return _typed(taken, sheet, numbers, vetting.allows)
 
 
 def _record_in(cell: str, sheet: Sheet, number: int) -> Any:
@@ -90,11 +96,21 @@ def _misspelt(name: str, names: Iterable[str]) -> bool:
     return bool(difflib.get_close_matches(column_key(name), list(map(column_key, names)), cutoff=0.8))
 
 
-def _typed(taken: dict[int, dict[Field, Any]], sheet: Sheet) -> dict[int, dict[str, Any]]:
-    """Type every leaf. All of them are seen first, since 25/4/2026 settles 3/4/2026, and 9,50 settles 1,234."""
+def _typed(
+    taken: dict[int, dict[Field, Any]],
+    sheet: Sheet,
+    formatted: Mapping[tuple[int, str], tuple[float, str]],
+    allows: Allows,
+) -> dict[int, dict[str, Any]]:
+    """Type every leaf. All of them are seen first, since 25/4/2026 settles 3/4/2026, and 9,50 settles 1,234.
+
+    `formatted` has each cell that holds a number, with its format.
+    """
     texts: dict[str, list[str]] = defaultdict(list)
     numeric: dict[str, Field] = {}
     leaves = replace(sheet, data={})
+    found: dict[tuple[int, str], Leaf] = {}
+    by_path: dict[str, tuple[Field, list[Leaf]]] = {}
 
     def note(number: int, leaf: Any, field: Field, place: str) -> None:
         texts[field.path].append(label(leaf))
@@ -109,6 +125,11 @@ def _typed(taken: dict[int, dict[Field, Any]], sheet: Sheet) -> dict[int, dict[s
         except ValueError as error:
             raise ValueError(f"{place} {error}") from None
 
+    def gather(number: int, leaf: Any, field: Field, place: str) -> None:
+        cell, number_format = formatted.get((number, field.path), (leaf, ""))
+        found[number, place] = Leaf(number, cell, typed(number, leaf, field, place), number_format)
+        by_path.setdefault(field.path, (field, []))[1].append(found[number, place])
+
     def changed(number: int, change: Callable[..., Any]) -> dict[str, Any]:
         try:
             return {
@@ -122,7 +143,14 @@ def _typed(taken: dict[int, dict[Field, Any]], sheet: Sheet) -> dict[int, dict[s
         changed(number, note)
     numbers = typed_numbers(leaves, numeric)
     day_first = {path: dates.is_day_first(each) for path, each in texts.items()}
-    return {number: changed(number, typed) for number in taken}
+    for number in taken:
+        changed(number, gather)
+    meant = {path: meanings(each, field, sheet, allows) for path, (field, each) in by_path.items()}
+
+    def settled(number: int, leaf: Any, field: Field, place: str) -> Any:
+        return meant[field.path].get(own := found[number, place], own.value)
+
+    return {number: changed(number, settled) for number in taken}
 
 
 def _map_leaves(value: Any, field: Field, place: str, change: Change) -> Any:

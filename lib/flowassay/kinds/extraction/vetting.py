@@ -40,6 +40,16 @@ class Vetting:
                     if not _is_harmless(fault, field):
                         raise InputError(f"{where}: {_problem(fault)}".strip())
 
+    def allows(self, value: Any, field: Field) -> bool:
+        """Tell whether the field can have this value. What is within a list is left for `check`."""
+        if field.path not in self.fields or "array" in self.fields[field.path].types:
+            return True
+        try:
+            self.check({field.path: value}, "")
+        except InputError:
+            return False
+        return True
+
     def doubts(self, expected: Mapping[str, Any]) -> list[str]:
         """List what can be graded, but is unlikely to be meant."""
         doubts = list(_doubts({path: expected[path] for path in expected if "." not in path}, self.record))
