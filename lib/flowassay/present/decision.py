@@ -16,6 +16,7 @@ from flowassay.analysis.stopped import is_raced
 from flowassay.kinds.table import kind_of
 from flowassay.present import agents, cautions, judges, race
 from flowassay.present.display import paragraph, wrapped
+from flowassay.present.doubted import allowing_for_doubt
 from flowassay.present.words import (
     RATE,
     amount,
@@ -98,7 +99,7 @@ def decision_of(
     reasons = {"ship": story.ship, "undecided": story.undecided, "none": story.none, "blocked": story.blocked}
     said = [*reasons[row["decision"]](), story.by_the_checks(), story.basis()]
     said += judges.standing_of_judges(run, scores, policy.metrics)
-    return Decision(
+    decision = Decision(
         row["decision"],
         story.arm,
         row["metric"],
@@ -116,6 +117,7 @@ def decision_of(
         story.race,
         story.standings(),
     )
+    return allowing_for_doubt(decision, run, story.scores, policy, story.prices.to_dict())
 
 
 class _Story:

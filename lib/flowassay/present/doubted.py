@@ -1,0 +1,119 @@
+"""The decision when a field's expected values are in doubt, as the arms agree on other ones in most cases."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from msgspec import structs
+
+from flowassay.analysis.decision import Policy, decide
+from flowassay.analysis.pairs import comparisons
+from flowassay.errors import quote
+from flowassay.inputs.comparison import value_at
+from flowassay.kinds.kind import Assessment
+from flowassay.present.words import count, listing
+from flowassay.records import TrialKey
+from flowassay.runs.details import Details
+from flowassay.runs.results import KEY
+
+if TYPE_CHECKING:
+    from flowassay.present.decision import Decision
+
+FEWEST_CASES = 3
+MOST_NAMED = 3
+
+
+def allowing_for_doubt(
+    decision: "Decision", run: Details, scores: pd.DataFrame, policy: Policy, prices: Mapping[str, float]
+) -> "Decision":
+    """Name the fields in doubt in the decision's reason, and block it if accepting the arms' values would change it."""
+    if not run.kind or (fields := run.derived("doubted_fields", lambda: _doubted_fields(run))).empty:
+        return decision
+    doubt = f"expected values of {listing(f'“{field}”' for field in fields['field'])} are in doubt."
+    evidence = " ".join(
+        f"On {row.disputed:,} of {count(row.cases, 'case')}, every arm gives the same other “{row.field}”, such as "
+        f"{row.given} for {row.case}, which expects {row.expected}."
+        for row in fields[:MOST_NAMED].itertuples()
+    )
+    advice = (
+        "Check the expected values. After you correct them, the stored answers are graded again at no cost."
+    )
+    if decision.decision != "blocked":
+        regraded = run.derived("accepted_scores", lambda: _regraded(run, list(fields["field"])))
+        # A score that a person or a user's scorer has set does not match, and so stays.
+        accepted = scores.merge(regraded, "left", [*KEY, "metric", "value"])["accepted"].set_axis(
+            scores.index
+        )
+        scores = scores.assign(value=accepted.fillna(scores["value"]))
+        tests = comparisons(scores, [policy.metric], None, policy.planned, policy.alpha, policy.test)
+        then = decide(scores, tests, policy, prices).iloc[0]
+        if then["decision"] != decision.decision or (
+            then["decision"] == "ship" and then["arm"] != decision.arm
+        ):
+            reason = (
+                f"Blocked: the {doubt} {evidence} Accepting the arms' values would change the decision. {advice} "
+                f"Only if they are right as they stand does this hold: “{decision.reason}”"
+            )
+            return replace(decision, decision="blocked", arm=None, reason=reason, cases_needed=None)
+    return replace(decision, reason=f"{decision.reason} The {doubt} {evidence} {advice}")
+
+
+def _doubted_fields(run: Details) -> pd.DataFrame:
+    """A row for each `field` that is `disputed` in most of the answered `cases` that expect it, with an example."""
+    rows, answered = [], {key[0] for key in run.assessments}
+    for field, disputed in run.disputed_labels.groupby("field", sort=False)["case"]:
+        cases = sum(field in run.cases[case].expected for case in answered)
+        if len(disputed) >= FEWEST_CASES and 2 * len(disputed) > cases:
+            case = disputed.iloc[0]
+            answer = next(
+                each for key, each in run.assessments.items() if key[0] == case and field in each.wrong
+            )
+            values = _given(answer, field), run.cases[case].expected[field]
+            rows.append((field, len(disputed), cases, case, *map(_quoted, values)))
+    return pd.DataFrame(rows, columns=["field", "disputed", "cases", "case", "given", "expected"])
+
+
+def _given(answer: Assessment, field: str) -> Any:
+    return value_at(answer.attempts[-1].value, field)
+
+
+def _quoted(value: Any) -> str:
+    return "no value" if value is None else quote(value)
+
+
+def _regraded(run: Details, fields: list[str]) -> pd.DataFrame:
+    """A row for each score, with its `value`, that would be `accepted` as another if the arms were right."""
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        assert run.scorer
+        for key, values in _commonest_values(run, fields).items():
+            case, before = run.cases[key[0]], run.assessments[key].metrics
+            after = run.scorer.assess(structs.replace(case, expected=case.expected | values), run.by_key[key])
+            for metric, value in after.metrics.items():
+                if before.get(metric) not in (None, value):
+                    yield *key, metric, before[metric], value
+
+    table = pd.DataFrame(rows(), columns=[*KEY, "metric", "value", "accepted"])
+    return table.astype({"repeat": int, "value": float, "accepted": float})
+
+
+def _commonest_values(run: Details, fields: list[str]) -> dict[TrialKey, dict[str, Any]]:
+    """Find the answers' unexpected values that outnumber their case's expected one, and that no other outnumbers.
+
+    Agreement of all would be too little to accept, as one weak arm would keep the others' answers wrong.
+    """
+    readable = {
+        key: each for key, each in run.assessments.items() if each.attempts and each.attempts[-1].value
+    }
+    values: dict[TrialKey, dict[str, Any]] = defaultdict(dict)
+    for field in fields:
+        votes: dict[str, Counter[str | None]] = defaultdict(Counter)
+        for key, answer in readable.items():
+            votes[key[0]][answer.wrong.get(field)] += 1
+        for key, answer in readable.items():
+            own = votes[key[0]]
+            if own[None] < own[answer.wrong.get(field)] == max(own.values()):
+                values[key][field] = _given(answer, field)
+    return values
