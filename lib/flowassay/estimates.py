@@ -222,7 +222,7 @@ def estimate(study: Study, run: str | Path | None = None) -> Estimate:
         arms + judges,
         spent_in(folder) if folder else 0,
         study.max_cost,
-        tuple(needs.notes),
+        (*needs.notes, *needs.warnings),
         size=(len(study.cases), study.repeats, sum(arm.is_sampled for arm in study.arms)),
         has_files=any(case.files for case in study.cases),
     )

@@ -500,7 +500,8 @@ class Study(Record, frozen=True):
 
     `require` is the level that an arm must reach on each metric, and `margin` a loss that does not matter.
     `scales` has the lowest and highest possible value of the imported metrics for which they were given.
-    `file` is a digest of the study file's path, which helps to tell an edited study from another one.
+    `file` is a digest of the study file's path, which helps to tell an edited study from another one. So does
+    `former_name`, which is the folder's name if the file gives no `name`, as flowassay 0.1 called such a study.
     Each of the `judges` gives the metric of its name. `truths` names, for an imported metric that a judge gave,
     the value that trials have `recorded` with people's label for it. `race` says that it was last run as one.
     """
@@ -529,6 +530,7 @@ class Study(Record, frozen=True):
     judges: dict[str, Judge] = {}
     truths: dict[str, str] = {}
     race: bool = False
+    former_name: str = ""
 
 
 @dataclass(frozen=True)

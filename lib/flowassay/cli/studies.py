@@ -21,7 +21,7 @@ def _init(dir: Path, kind: str) -> None:
 
 
 @command("validate", "STUDY")
-@argument("--name", "print only the study's name, fit for a folder", action="store_true")
+@argument("--name", "print only a name for the study's run folder", action="store_true")
 def _validate(study: Path, name: bool) -> int:
     """Check a study file, its cases, and the strength of their tests."""
     import re
@@ -30,7 +30,8 @@ def _validate(study: Path, name: bool) -> int:
 
     loaded = load_study(study)
     if name:
-        print(re.sub(r"[^\w-]+", "-", loaded.name).strip("-") or "study")
+        # `make report` finds a study's stored trials by this, so it stays as it was.
+        print(re.sub(r"[^\w-]+", "-", loaded.former_name or loaded.name).strip("-") or "study")
         return 0
     scorer = kind_of(loaded).scorer(loaded.settings)
     if on_engine := scorer.on_engine(loaded.cases):
@@ -42,7 +43,11 @@ def _validate(study: Path, name: bool) -> int:
             scorer = on_engine
             for case in loaded.cases:
                 scorer.check_case(case, f"{study}: case {quote(case.id)}")
-    spots = [f"{case.id}: {spot}" for case in loaded.cases for spot in scorer.blind_spots(case)]
+    spots = [
+        f"{case.id}: {spot}"
+        for case in loaded.cases
+        for spot in scorer.blind_spots(case) + scorer.traps(case)
+    ]
     print(*spots, f"{loaded.name} is valid. Cases: {len(loaded.cases):,}; arms: {len(loaded.arms)}; "
           f"repeats: {loaded.repeats}; blind spots: {len(spots)}.", sep="\n")  # fmt: skip
     return int(bool(spots))

@@ -1,6 +1,7 @@
 """What a kind of study supplies. `table.py` holds the table of them."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,8 @@ from flowassay.inputs.sheets import Sheet
 from flowassay.records import Arm, Attempt, Case, Finding, Metric, Record, Rule, Study, Trial, Walk
 from flowassay.study.arms import NO_MODEL
 from flowassay.study.studyfile import StudyFile
+
+MOST_TRAPS = 3
 
 
 class Assessment(Record, frozen=True):
@@ -62,6 +65,22 @@ class Scorer(ABC):
     def blind_spots(self, case: Case) -> list[str]:
         """Wrong answers that the case would let pass."""
         return []
+
+    def traps(self, case: Case) -> list[str]:
+        """Why the case would fail a right answer."""
+        return []
+
+    def trap_warnings(self, cases: Sequence[Case]) -> list[str]:
+        """Word the commonest `traps` of these cases, each once."""
+        ids = defaultdict(list)
+        for case in cases:
+            for trap in self.traps(case):
+                ids[trap].append(case.id)
+        return [
+            f"Warning: right answers may fail on {len(ids[trap]):,} of {len(cases):,} cases, "
+            f"such as {ids[trap][0]}. {trap}"
+            for trap in sorted(ids, key=lambda trap: -len(ids[trap]))[:MOST_TRAPS]
+        ]
 
     def drawings(
         self, output: str | None, findings: Sequence[Finding], walks: Sequence[Walk] = ()

@@ -85,8 +85,10 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
             )
         if arm.target and not arm.model and arm.defence and arm.defence.response_format and not arm.reviewer:
             raise InputError(f"{path}: arms.{arm.name}: only a model's decoding can be constrained.")
+    folder = path.resolve().parent.name
     return Study(
-        name=file.name or path.resolve().parent.name,
+        name=file.name or (folder if path.stem.casefold() == "study" else path.stem),
+        former_name="" if file.name else folder,
         kind=file.kind,
         about=file.about.strip(),
         subset=subset,

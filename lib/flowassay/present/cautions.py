@@ -25,12 +25,24 @@ def of_run(run: Details, arm: str | None) -> list[str]:
     ]
     remarks = run.scorer.remarks(run.was_run) if run.scorer else []
     return [
+        *traps(run),
         *quality_given_up(run, arm),
         *about_answers,
         *second_chances(run),
         *unenforced(run, arm),
         *remarks,
     ]
+
+
+def traps(run: Details) -> list[str]:
+    """Say what in the cases makes right answers fail, as `flowassay validate` does."""
+
+    def build() -> pd.DataFrame:
+        return pd.DataFrame(
+            {"warning": run.scorer.trap_warnings(run.study.cases) if run.scorer else []}, dtype="str"
+        )
+
+    return list(run.derived("traps", build)["warning"])
 
 
 def quality_given_up(run: Details, arm: str | None) -> list[str]:

@@ -34,6 +34,12 @@ class Needs:
     judging: Judging
     notes: list[str]
 
+    @property
+    def warnings(self) -> list[str]:
+        """What to know of the cases before paying for the `cells`."""
+        study = self.study
+        return kind_of(study).scorer(study.settings).trap_warnings(study.cases) if self.cells else []
+
 
 def needs_of(study: Study, folder: Path | None) -> Needs:
     """Find what is missing, or raise InputError if the study cannot be run into this folder."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
-from flowassay.records import Arm, Study, TrialKey
+from flowassay.records import Arm, Study, TrialKey, digest
 from flowassay.storage import store
 
 _PARTS = {
@@ -29,14 +29,19 @@ def is_same_study(old: Study, new: Study) -> bool:
         return False
     if {arm.imported for arm in old.arms if arm.imported} & {arm.imported for arm in new.arms}:
         return True
-    same_name = old.name == new.name
+    same_name = old.name in (new.name, new.former_name)
     same_arms = bool({arm.name for arm in old.arms} & {arm.name for arm in new.arms})
-    before, after = ({case.input for case in each.cases if case.input} for each in (old, new))
+    before, after = (_inputs(each) for each in (old, new))
     shared = len(before & after)
     if old.file and old.file == new.file:
         return same_name or shared > 0
     same_cases = shared > 0 and 2 * shared >= min(len(before), len(after))
     return same_cases and (same_arms or (same_name and not (old.file and new.file)))
+
+
+def _inputs(study: Study) -> set[str]:
+    """Give what each case asks: its text, or else its files and messages."""
+    return {case.input or digest(case.parts) for case in study.cases if any(case.parts)}
 
 
 def sampled_again(folder: Path | None, study: Study, missing: Collection[TrialKey]) -> list[str]:

@@ -61,7 +61,7 @@ async def _sample(study: Study, folder: Path, progress: bool, referee: Referee |
     _check_cap(study, callers)
     for runner in runners.values():
         runner.targets[0].require()
-    for note in outcome.notes if progress else ():
+    for note in [*outcome.notes, *needs.warnings] if progress else ():
         print(note, file=sys.stderr)  # While there is still time to stop.
     store.save_study(folder, study)
     blobs = Blobs(folder)

@@ -32,8 +32,9 @@ class ExtractionScorer(Scorer):
         self.vetting.check(case.expected, where)
 
     def blind_spots(self, case: Case) -> list[str]:
-        if not case.expected:
-            return ["It expects no value, so only its compliance is scored."]
+        return [] if case.expected else ["It expects no value, so only its compliance is scored."]
+
+    def traps(self, case: Case) -> list[str]:
         return self.vetting.doubts(case.expected)
 
     def expected_answer(self, case: Case) -> str | None:

@@ -53,12 +53,13 @@ class TextScorer(Scorer):
                 raise InputError(f"{where}: match is numeric, and {quote(answer)} is not a number.")
 
     def blind_spots(self, case: Case) -> list[str]:
-        answers = accepted(case.expected.get(KEY))
-        if self.match == "none":
+        if self.match == "none" or accepted(case.expected.get(KEY)):
             return []
-        if not answers:
-            return ["It expects no answer, so it has no score for “correct”."]
-        is_prose = all(len(gist(answer).split()) > MOST_WORDS for answer in answers)
+        return ["It expects no answer, so it has no score for “correct”."]
+
+    def traps(self, case: Case) -> list[str]:
+        answers = accepted(case.expected.get(KEY))
+        is_prose = answers and all(len(gist(answer).split()) > MOST_WORDS for answer in answers)
         if is_prose and self.match == "final" and not (self.contract.choices or self.is_settled):
             return ["It expects prose, which only the same words would match. Name a judge under metric."]
         return []
