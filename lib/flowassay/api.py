@@ -166,15 +166,14 @@ class Run(Details):
     ) -> Statement:
         """Find the cases and repeats that would detect a gain of so many points, with this run as the pilot.
 
+        With no `gain`, they are those that would show an equally good arm to be within the study's margin.
         `race` adds what a race of all the arms is likely to take, on those cases or else on as many as the run has.
         """
-        if gain is None:
-            if not race:
-                raise InputError("Planning needs the gain that is worth finding, as in --gain 5, or --race.")
+        if gain is None and race:
             return race_statement(self, len(self.cases))
         plan = planning.plan(self, gain, arms, power, comparisons)
         said = statements.plan_statement(plan)
-        if gain < 1 and plan.gain != gain:
+        if gain and gain < 1 and plan.gain != gain:
             # `margin` and `require` are shares, so this is easily taken for one.
             doubt = (
                 f"The gain is in points, so {gain:g} means from 70% to {70 + gain:g}%. "

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 from flowassay.analysis.grid import Columns, Grid, Mask
 from flowassay.stats import ALPHA
 from flowassay.stats.clusters import Clusters, joined
-from flowassay.stats.intervals import Floats, Interval, difference_bounds, labelled_difference
+from flowassay.stats.intervals import (
+    Floats,
+    Interval,
+    difference_bounds,
+    labelled_difference,
+    unseen_difference,
+)
 from flowassay.stats.paired import PairedTest, least_p, least_shift, runaway
 
 
@@ -156,21 +162,16 @@ class _Block:
         return min(shifts, key=abs)
 
     def _unseen(self, view: _View) -> Floats | float:
-        """How large a difference the sample may have missed.
-
-        It could be the whole range where few clusters differ. It is also large where scores crowd the top of
-        their scale, since an outright failure is then rare and far below them.
-        """
+        """How large a difference the sample may have missed."""
         grid, metric = self.grid, self.grid.metric
         width = grid.most - grid.least
         if metric.yes_no:
             return width
-        sparse = width / np.sqrt(1 + (view.differing / 5) ** 3)
         if not metric.scale:
-            return sparse
+            return unseen_difference(width, view.differing)
         levels = np.array([grid.means[:, arms].sum(axis=0, where=self.cases) for arms in (self.a, self.b)])
         above_the_middle = (metric.sign * (2 * levels / self.count - grid.most - grid.least)).max(axis=0)
-        return np.maximum(sparse, np.maximum(above_the_middle, 0) ** 2 / width)
+        return unseen_difference(width, view.differing, above_the_middle / width)
 
 
 class Paired:

@@ -62,7 +62,7 @@ def _score(run: Path, scorers: list[str], remove: bool) -> int:
 @command("plan", "RUN")
 @argument(
     "--gain",
-    "5 is from 70%% to 75%%, or 5 seconds saved on an answer",
+    "5 is from 70%% to 75%%, or 5 seconds saved on an answer; the default is to plan for the study's margin",
     type=float,
     metavar="POINTS",
 )

@@ -22,7 +22,7 @@ from flowassay.present.colours import COLOURS, INK, MUTED, OUTCOMES, arm_colours
 from flowassay.present.display import show_shaded
 from flowassay.present.links import trials_url
 from flowassay.present.race import why_it_left
-from flowassay.present.words import RATE, label, number, percent, plain, signed
+from flowassay.present.words import RATE, amount, is_cost, label, number, percent, plain, signed
 from flowassay.records import Metric
 
 __all__ = [
@@ -130,6 +130,16 @@ def leaderboard(board: pd.DataFrame, metric: Metric, arms: Sequence[str], ax: Ax
         ax.xaxis.set_major_formatter(PercentFormatter(1))
     if metric.is_spending:
         ax.set_xlim(left=0)
+    return priced(ax, metric)
+
+
+def priced(ax: Axes, metric: Metric) -> Axes:
+    """Write the ticks of an axis of cost as the sentences write it."""
+    if is_cost(metric):
+        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_formatter(
+            FuncFormatter(lambda value, _: "−" * bool(value < -1e-15) + amount(abs(round(value, 15)), metric))
+        )
     return ax
 
 
@@ -161,7 +171,7 @@ def effects(table: pd.DataFrame, label: str, metric: Metric, ax: Axes) -> Axes:
     ax.axvline(0, color=INK, linewidth=0.8)
     if metric.maximum == 1:
         ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}"))
-    return ax
+    return priced(ax, metric)
 
 
 def race(table: pd.DataFrame, looks: Sequence[float], arms: Sequence[str], ax: Axes) -> Axes:
@@ -228,6 +238,8 @@ def pass_k(chances: pd.DataFrame, arms: Sequence[str], ax: Axes) -> Axes:
 
 
 def _in_a_cell(value: float, metric: Metric | None) -> str:
+    if metric and is_cost(metric):
+        return amount(value, metric)
     digits = {1.0: ".0%", 100.0: ".0f"}.get(metric.maximum or 0) if metric else ",.0f"
     return format(value, digits) if digits else number(value)
 

@@ -36,6 +36,16 @@ class RunPlots:
     def _trials(self, table: pd.DataFrame, tags: dict[str, Any]) -> pd.DataFrame:
         return table[table["case"].isin(self._run.cases_with(tags))] if tags else table
 
+    def _titled(self, ax: Axes, tags: dict[str, Any]) -> Axes:
+        """Name a slice and its size, so that its figure cannot pass for the whole study's."""
+        if tags:
+            values = {tag: each if pd.api.types.is_list_like(each) else [each] for tag, each in tags.items()}
+            named = "; ".join(f"{tag}: {words.listing(map(str, each), 'or')}" for tag, each in values.items())
+            size = f"{len(self._run.cases_with(tags)):,} of {words.count(len(self._run.cases), 'case')}"
+            title = filter(None, [ax.get_title(plt.rcParams["axes.titlelocation"]), f"{named} ({size})"])
+            ax.set_title("\n".join(title), parse_math=False)
+        return ax
+
     def quality_against_cost(self, ax: Axes | None = None) -> Axes:
         """Draw the picture of the decision: each arm's quality against its cost, with the bar."""
         run, standings = self._run, decision_of(self._run).standings
@@ -51,7 +61,8 @@ class RunPlots:
         scores, chosen = self._scores(metric, tags)
         board = analysis.leaderboard(scores, [chosen])
         plots.leaderboard(board, chosen, self._run.arms, ax := ax or plots.axes(len(board)))
-        return plots.labelled(ax, words.explained(chosen) if chosen.is_spending else words.label(chosen))
+        name = words.explained(chosen) if chosen.is_spending else words.label(chosen)
+        return plots.labelled(self._titled(ax, tags), name)
 
     def differences(self, metric: str = "", ax: Axes | None = None, **tags: Any) -> Axes:
         """Draw the planned pairs' differences, or all pairs', or of many arms the leader's. A real one is blue."""
@@ -65,7 +76,9 @@ class RunPlots:
         _need(len(tests), "two arms with scores on the same cases")
         tests = tests.assign(pair=tests["arm_b"] + " minus " + tests["arm_a"])
         plots.effects(tests, "pair", chosen, ax := ax or plots.axes(len(tests)))
-        return plots.labelled(ax, axis_of_change(f"difference in {words.label(chosen)}", chosen))
+        return plots.labelled(
+            self._titled(ax, tags), axis_of_change(f"difference in {words.label(chosen)}", chosen)
+        )
 
     def slices(self, tag: str, metric: str = "", ax: Axes | None = None, **tags: Any) -> Axes:
         """Draw each arm's mean for each value of a tag that has 2 to 12, with its number of cases in brackets."""
@@ -79,7 +92,7 @@ class RunPlots:
         plots.heatmap(
             grid, chosen, f"{words.label(chosen)} by {tag}", ax=(ax := ax or plots.axes(len(grid) + 1))
         )
-        return ax
+        return self._titled(ax, tags)
 
     def _repeated(self, metric: str, tags: dict[str, Any]) -> pd.DataFrame:
         scores, chosen = self._scores(metric, tags)
@@ -93,13 +106,14 @@ class RunPlots:
         """Draw how many of each arm's cases always pass, are mixed, and always fail."""
         counts = analysis.stability(self._repeated(metric, tags)).set_index("arm")
         counts = counts[["always_pass", "mixed", "always_fail"]].rename(columns=words.plain)
-        return plots.labelled(plots.stacked(counts, ax or plots.axes(len(counts))), "cases")
+        ax = plots.stacked(counts, ax or plots.axes(len(counts)))
+        return plots.labelled(self._titled(ax, tags), "cases")
 
     def pass_k(self, metric: str = "", ax: Axes | None = None, **tags: Any) -> Axes:
         """Draw each arm's chance that all of k tries at a case pass."""
         chances, arms = analysis.pass_k(self._repeated(metric, tags)), self._run.arms
         plots.pass_k(chances, arms, ax := ax or plots.axes(max(7, len(arms))))
-        return plots.labelled(ax, "tries", "chance that all of them pass")
+        return plots.labelled(self._titled(ax, tags), "tries", "chance that all of them pass")
 
     def spending(self, measure: str = "tokens", ax: Axes | None = None, **tags: Any) -> Axes:
         """Draw a box for each arm, of the cost, tokens or seconds of its answered trials."""
@@ -107,9 +121,10 @@ class RunPlots:
         trials, arms = self._trials(self._run.trials, tags), self._run.arms
         answered = trials[trials["termination"] != "provider_error"]
         _need(answered[measure].count(), f"trials that recorded their {measure}")
-        return plots.labelled(
-            plots.boxes(answered, measure, arms, ax or plots.axes(len(arms))), SPENDING[measure].about
+        ax = plots.priced(
+            plots.boxes(answered, measure, arms, ax or plots.axes(len(arms))), SPENDING[measure]
         )
+        return plots.labelled(self._titled(ax, tags), words.explained(SPENDING[measure]))
 
     def faults(self, ax: Axes | None = None, **tags: Any) -> Axes:
         """Draw the share of each arm's answers that fail, with each failed answer under its gravest fault."""
@@ -122,7 +137,7 @@ class RunPlots:
         for bar in ax.patches:  # Only a report has the trial browser that they lead to.
             bar.set_url(None)
         ax.set_xlim(0, 100)
-        return plots.labelled(ax, "% of answers")
+        return plots.labelled(self._titled(ax, tags), "% of answers")
 
     def confusion(self, arm: str, ax: Axes | None = None, **tags: Any) -> Axes:
         """Draw which labels an arm gives for each expected one."""
@@ -131,7 +146,7 @@ class RunPlots:
         _need(len(labels), "a text study with choices and expected labels")
         counts = analysis.confusion(labels)
         plots.confusion_matrix(counts, arm, ax := ax or plots.axes_for_confusion(counts))
-        return ax
+        return self._titled(ax, tags)
 
     def waterfall(self, metric: str = "usable", ax: Axes | None = None, **tags: Any) -> Axes:
         """Draw what each layer of defence adds to the share of answers that are compliant, correct or usable."""
@@ -141,7 +156,7 @@ class RunPlots:
         refuse_unknown(metric, list(steps["metric"].unique()), f"There is no waterfall of {quote(metric)}.")
         steps = steps[steps["metric"] == metric]
         ax = plots.waterfall(steps, plots.arm_colours(run.arms), ax or plots.axes(2 * len(steps)))
-        return plots.labelled(ax, metric)
+        return plots.labelled(self._titled(ax, tags), metric)
 
     def race(self, ax: Axes | None = None) -> Axes:
         """Draw how many cases each arm of a raced run reached, and why it left."""

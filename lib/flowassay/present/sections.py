@@ -71,6 +71,8 @@ def show_means(
 
 def axis_of_change(what: str, metric: Metric) -> str:
     """Label an axis of differences with their unit, if the metric has one."""
+    if metric.is_spending:
+        return f"{what}, in dollars" if words.is_cost(metric) else f"{what} for an answer"
     return f"{what}, in {'percentage ' if metric.maximum == 1 else ''}points" if metric.scale else what
 
 

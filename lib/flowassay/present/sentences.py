@@ -164,10 +164,13 @@ def power(row: Mapping[str, Any], unit: str) -> str:
             f"so only more or harder ones could part them."
         )
     needed = differences_needed(row.get("looks_factor", 1), row["alpha"])
+    size = count(row["clusters"], unit)
+    is_small = row["clusters"] < needed or row["differing"] == row["clusters"]
+    why = f"the two share only {size}" if row["dropped"] or "look" in row else f"it has only {size}"
+    why = why if is_small else f"the two differ on only {row['differing']} of {size}"
     return (
-        f"This study could not have found a difference: the two differ on only {row['differing']} of "
-        f"{count(row['clusters'], unit)}, and {'a race' if 'look' in row else 'it'} takes at least {needed} "
-        "that differ in one direction."
+        f"This study could not have found a difference: {why}, and {'a race' if 'look' in row else 'it'} takes "
+        f"at least {needed} that differ in one direction."
     )
 
 

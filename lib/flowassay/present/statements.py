@@ -10,6 +10,8 @@ from flowassay.present.display import paragraph, table_markup, wrapped
 from flowassay.present.words import (
     amount,
     count,
+    is_cost,
+    label,
     listing,
     number,
     p_value,
@@ -18,6 +20,7 @@ from flowassay.present.words import (
     printable,
     signed,
 )
+from flowassay.records import Metric
 from flowassay.stats import ALPHA
 from flowassay.stats.power import MOST_CLUSTERS
 
@@ -43,16 +46,26 @@ class Statement:
         )
 
 
+def _named(metric: Metric) -> str:
+    """Name a metric as the commands take it, except that a cost needs its unit."""
+    return label(metric) if is_cost(metric) else metric.name
+
+
 def plan_statement(plan: Plan) -> Statement:
     """Put a plan into words, with its table of sizes."""
     designs, (first, second) = plan.designs, plan.arms
-    goal = f"a gain of {points(plan.gain, plan.metric)} in “{plan.metric.name}” {plan.power:.0%} of the time"
+    name = _named(plan.metric)
+    goal = f"find a gain of {points(plan.gain, plan.metric)} in “{name}”"
+    if plan.margin:
+        margin = points(plan.margin, plan.metric)
+        goal = f"show that an equally good arm is within the study's margin of {margin} on “{name}”"
+    goal += f" {plan.power:.0%} of the time"
     if designs.empty:
-        return Statement([f"Even {MOST_CLUSTERS:,} cases would not find {goal}."], designs)
+        return Statement([f"Even {MOST_CLUSTERS:,} cases would not {goal}."], designs)
     cheapest = designs.loc[designs["trials"].idxmin()]
     price = f", for about ${number(cheapest['cost'])}" if pd.notna(cheapest["cost"]) else ""
     sentences = [
-        f"To find {goal}, the fewest trials are {count(cheapest['cases'], 'case')} with "
+        f"To {goal}, the fewest trials are {count(cheapest['cases'], 'case')} with "
         f"{count(cheapest['repeats'], 'repeat')} from each of two arms{price}.",
         f"Simulated from {listing(dict.fromkeys(plan.arms))} on {count(plan.pilot_cases, 'case')}. Totals are for "
         "both arms, and seconds are those of the calls added up.",
@@ -76,7 +89,7 @@ def changes_statement(changes: Changes) -> Statement:
     table = changes.table
     rows = [(row, changes.metrics[row.metric]) for row in table.itertuples()]
     worse = [
-        f"{row.arm} is {points(row.difference, metric)} worse on “{metric.name}”"
+        f"{row.arm} is {points(row.difference, metric)} worse on “{_named(metric)}”"
         for row, metric in rows
         if row.verdict == "worse"
     ]
@@ -111,7 +124,7 @@ def changes_statement(changes: Changes) -> Statement:
     shown = [
         {
             "arm": row.arm,
-            "metric": row.metric,
+            "metric": _named(metric),
             "old": amount(row.old, metric),
             "new": amount(row.new, metric),
             "change": signed(row.difference, metric),

@@ -6,7 +6,7 @@ from math import ceil
 
 import pandas as pd
 
-from flowassay.records import AS_JUDGED, SPENDING, Metric
+from flowassay.records import AS_JUDGED, Metric
 from flowassay.stats import ALPHA
 
 __all__ = [
@@ -26,6 +26,8 @@ NOT_MEASURED = "not measured"
 DOES_NOT_APPLY = "does not apply"
 RATE = Metric("rate")
 MOST_NAMED = 8
+# One answer costs too little to read, so a reader is given the cost of this many.
+PRICED_ANSWERS = 1000
 
 # Our names for columns and endings, where spaces in place of underscores would not make them plain.
 _PLAIN = {
@@ -119,8 +121,15 @@ def error(text: str) -> str:
     return _ERRORS.get(name, name) + colon + rest
 
 
+def is_cost(metric: Metric) -> bool:
+    """Tell whether a metric is an answer's dollars, which are shown for `PRICED_ANSWERS`."""
+    return metric.is_spending and metric.name == "cost"
+
+
 def label(metric: Metric) -> str:
     """Name a metric for a reader: one of our graders' in words, and a user's or a judge's exactly as it is."""
+    if is_cost(metric):
+        return f"cost of {PRICED_ANSWERS:,} answers"
     if metric.group == "field":
         measure, _, field = metric.name.partition(".")
         return f"{field} ({_METRICS.get(measure, measure)})"
@@ -131,6 +140,8 @@ def label(metric: Metric) -> str:
 
 def explained(metric: Metric) -> str:
     """Name a metric with its meaning, if that is known, as in "usable: both compliant and correct"."""
+    if is_cost(metric):
+        return f"dollars for {PRICED_ANSWERS:,} answers"
     if metric.is_spending:
         return metric.about or metric.name
     return f"{label(metric)}: {metric.about}" if metric.about else label(metric)
@@ -166,8 +177,8 @@ def amount(value: float, metric: Metric) -> str:
     """Write a value of a metric."""
     if metric.maximum == 1:
         return percent(value)
-    if metric == SPENDING["cost"] and pd.notna(value):
-        return f"${number(value)}"
+    if is_cost(metric) and pd.notna(value):
+        return f"${number(PRICED_ANSWERS * value)}"
     return f"{value:.1f}" if metric.maximum == 100 and pd.notna(value) else number(value)
 
 
@@ -179,14 +190,14 @@ def signed(value: float, metric: Metric) -> str:
     if size < 1e-9:
         return "0.0" if metric.maximum in (1, 100) else "0"
     text = f"{size:.1f}" if metric.maximum in (1, 100) and size >= 0.05 else number(size)
-    return f"{'−' if value < 0 else '+'}{text}"
+    return f"{'−' if value < 0 else '+'}{amount(size, metric) if is_cost(metric) else text}"
 
 
 def points(value: float, metric: Metric) -> str:
     """Write the size of a difference, with its unit."""
     size = signed(abs(value), metric).lstrip("+")
     if metric.is_spending:
-        return f"${size}" if metric.name == "cost" else f"{size} {metric.name}"
+        return amount(abs(value), metric) if is_cost(metric) else f"{size} {metric.name}"
     return f"{size} points" if metric.maximum else size
 
 

@@ -144,6 +144,16 @@ def difference_interval(sums: Floats, sizes: Floats, unseen: float, alpha: float
     return Interval(float(sums.sum() / sizes.sum()), float(low), float(high))
 
 
+def unseen_difference(width: float, differing: NDArray[np.intp], crowding: Floats | float = 0) -> Floats:
+    """Give the size of a difference in graded scores that a sample may have missed.
+
+    It could be the whole `width` of their range where few clusters are `differing`. It is also large where scores
+    crowd the top of their scale, since an outright failure is then rare and far below them. `crowding` is 0 for a
+    mean in the middle of the scale, and 1 for one at its top.
+    """
+    return np.asarray(width * np.maximum(1 / np.sqrt(1 + (differing / 5) ** 3), np.maximum(crowding, 0) ** 2))
+
+
 def difference_bounds(
     sums: Floats, sizes: Floats, unseen: Floats | float, alpha: Floats | float
 ) -> tuple[Floats, Floats]:

@@ -1,4 +1,4 @@
-"""How often a study of a given size would find a given gain, simulated from a pilot."""
+"""How often a study of a given size would find a given gain, or show an arm within a margin, simulated from a pilot."""
 
 from dataclasses import dataclass
 from math import sqrt
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
 from flowassay.stats import ALPHA
-from flowassay.stats.intervals import Floats
+from flowassay.stats.intervals import Floats, difference_bounds, unseen_difference
 from flowassay.stats.paired import sign_flip_p
 
 STUDIES = 1_000
@@ -42,6 +42,15 @@ class Truth:
     noise: Floats | None
 
 
+@dataclass(frozen=True)
+class Margin:
+    """A loss that an interval must rule out. `width` and `crowding` are as `unseen_difference` takes them."""
+
+    size: float
+    width: float
+    crowding: float
+
+
 def truth_with(pilot: Pilot, gain: float) -> Truth:
     """Shrink the pilot's differences between the arms by the part that is noise, and move them to average `gain`.
 
@@ -67,8 +76,18 @@ def truth_with(pilot: Pilot, gain: float) -> Truth:
     return Truth(clusters, first * (1 - share), second + share * (1 - second), None)
 
 
-def power(truth: Truth, clusters: int, repeats: int, alpha: float = ALPHA, seed: int = 0) -> float:
-    """Give the share of simulated studies in which the sign-flip test finds the second arm better."""
+def power(
+    truth: Truth,
+    clusters: int,
+    repeats: int,
+    alpha: float = ALPHA,
+    seed: int = 0,
+    margin: Margin | None = None,
+) -> float:
+    """Give the share of simulated studies in which the sign-flip test finds the second arm better.
+
+    With a `margin`, it is the share whose interval shows that the second arm loses less than that.
+    """
     random, members = np.random.default_rng(seed), truth.clusters.astype(int)
     # Many noisy copies of each pilot cluster, which the studies then draw from.
     shape = max(1, 200_000 // len(members)), len(members)
@@ -77,14 +96,24 @@ def power(truth: Truth, clusters: int, repeats: int, alpha: float = ALPHA, seed:
         differences = (passes[1] - passes[0]).astype(float)
     else:
         differences = random.normal(truth.second - truth.first, np.sqrt(2 * truth.noise / repeats), shape)
-    pool = np.bincount(
+    totals = np.bincount(
         (np.arange(shape[0])[:, None] * (members.max() + 1) + members).ravel(), differences.ravel()
     )
-    step = float(truth.noise is None)
+    pool, step = totals.astype(float), float(truth.noise is None)
     batches = np.array_split(np.arange(STUDIES), min(STUDIES, 1 + STUDIES * clusters // _DRAWN_AT_ONCE))
-    return (
-        sum(_finding(random.choice(pool, (len(each), clusters)), alpha, step) for each in batches) / STUDIES
-    )
+    draws = (random.choice(len(pool), (len(each), clusters)) for each in batches)
+    if not margin:
+        return sum(_finding(pool[drawn], alpha, step) for drawn in draws) / STUDIES
+    sizes, within = np.tile(np.bincount(members), shape[0]).astype(float), 0
+    for drawn in draws:
+        sums = pool[drawn.T] / (repeats if step else 1)
+        unseen = (
+            1
+            if step
+            else unseen_difference(margin.width, (np.abs(sums) > 1e-12).sum(axis=0), margin.crowding)
+        )
+        within += int((difference_bounds(sums, sizes[drawn.T], unseen, alpha)[0] > -margin.size).sum())
+    return within / STUDIES
 
 
 def _finding(studies: Floats, alpha: float, step: float) -> int:
@@ -96,16 +125,18 @@ def _finding(studies: Floats, alpha: float, step: float) -> int:
     return int((p < alpha).sum())
 
 
-def clusters_for(truth: Truth, repeats: int, wanted: float, alpha: float = ALPHA) -> tuple[int, float] | None:
+def clusters_for(
+    truth: Truth, repeats: int, wanted: float, alpha: float = ALPHA, margin: Margin | None = None
+) -> tuple[int, float] | None:
     """Find the fewest clusters, to within 3%, with the wanted power, and that power. None past MOST_CLUSTERS."""
     too_few, enough = 5, 24
-    while (reached := power(truth, enough, repeats, alpha)) < wanted:
+    while (reached := power(truth, enough, repeats, alpha, margin=margin)) < wanted:
         if enough == MOST_CLUSTERS:
             return None
         too_few, enough = enough, min(3 * enough, MOST_CLUSTERS)
     while enough - too_few > max(1, 0.03 * enough):
         middle = (too_few + enough) // 2
-        if (found := power(truth, middle, repeats, alpha)) >= wanted:
+        if (found := power(truth, middle, repeats, alpha, margin=margin)) >= wanted:
             enough, reached = middle, found
         else:
             too_few = middle
