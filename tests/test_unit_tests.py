@@ -191,7 +191,7 @@ def test_a_draft_runs_without_passing_and_is_never_overwritten(draft, cli, tmp_p
     command = "test", tmp_path / "flow.json", "--tests", tmp_path / "draft.yaml"
     cli(*command, exit=3)
     (tmp_path / "draft.yaml").write_text("mine")
-    assert "the file exists" in cli(*command, "--draft", exit=2)
+    assert "draft.yaml" in cli(*command, "--draft", exit=2)
     assert (tmp_path / "draft.yaml").read_text() == "mine"
 
 

@@ -154,6 +154,7 @@ def test_an_edit_fails_and_names_its_node(after, changes, node, said):
 
 def test_what_a_test_does_not_mention_is_not_checked(after, draft, tmp_path):
     file = yaml.safe_load(draft.read_text())
+    del file["tests"][0]["exact"]
     expect = file["tests"][0]["expect"]
     expect[:] = [{key: each[key] for key in ("service", "target", "values")} for each in expect[1:]]
     (tmp_path / "plain.json").write_text(json.dumps(file))
@@ -172,6 +173,7 @@ def test_what_a_test_does_not_mention_is_not_checked(after, draft, tmp_path):
 def test_a_secret_that_a_test_gives_is_compared_and_not_shown(after, draft, tmp_path, headers, exit):
     file = yaml.safe_load(draft.read_text())
     file["tests"][0]["expect"][1]["headers"] = headers
+    del file["tests"][0]["exact"]
     (tmp_path / "own.json").write_text(json.dumps(file))
     after(exit=exit, tests=tmp_path / "own.json")
     trace = flowassay.run_tests(tmp_path / "edited.json", file).verdicts[0].trace
@@ -198,7 +200,7 @@ def test_a_draft_expects_a_models_text_by_its_prompt(tmp_path):
     nodes = [ask, MODEL, slack("Tell", "#desk", "=Summary: {{ $json.text }}")]
     drafted(tmp_path, flow(nodes, "go > Ask > Tell", "model:ai_languageModel > Ask"))
     (test,) = yaml.safe_load((tmp_path / "tests.yaml").read_text())["tests"]
-    told = {"mentions": ["Summary:"], "ai_from": ["The lamp is broken."]}
+    told = {"reads": "Summary: [AI text]", "ai_from": ["The lamp is broken."]}
     assert test["expect"] == [{"service": "message", "target": "#desk", **told}] and "outputs" not in test
 
 

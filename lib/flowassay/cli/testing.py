@@ -11,7 +11,9 @@ _EXIT_CODES = {"passed": 0, "failed": 1, "inconclusive": 3}
 @command("test", "WORKFLOW")
 @argument("--tests", "the test file, in YAML or JSON", metavar="FILE", required=True, type=Path)
 @argument(
-    "--draft", "write a first test file from the pinned data and what the workflow does", action="store_true"
+    "--draft",
+    "write a first test file, or fill in the tests that expect nothing",
+    action="store_true",
 )
 @argument("--only", "run only this test; may be repeated", metavar="NAME", action="append", default=[])
 @argument("--junit", "write the results as JUnit XML", metavar="FILE", type=Path)

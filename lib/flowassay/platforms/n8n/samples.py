@@ -1,6 +1,7 @@
 """What an n8n export tells about its own inputs: its pinned data, its forms, and the fields that it reads."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from flowassay.inputs.jsontext import at, strings_in
@@ -9,6 +10,7 @@ from flowassay.platforms.n8n.nodes import short_type
 from flowassay.platforms.reading import as_dict, as_list
 
 _PATH = r"""((?:\??\.\w+\b(?!\()|\[['"][^'"\]]+['"]\])+)"""
+_INPUT = r"\$json|\$input\.(?:item|first\(\)|last\(\)|all\(\)\[0\])\.json|(?<![\w.$])\w+(?:\[\w+\])?\.json"
 _BY_TYPE = {
     "number": 1, "boolean": True, "array": [], "object": {}, "date": "2027-03-15", "email": "ada@example.com",
 }  # fmt: skip
@@ -60,7 +62,7 @@ def _is_from_outside(node: Node, signs_in: set[str]) -> bool:
 def _start(trigger: Node, items: list[dict[str, Any]], workflow: Workflow) -> dict[str, Any]:
     """Give the keys of a test that say what arrives."""
     kind = short_type(trigger)
-    read = _fields_read(trigger, workflow)
+    read = fields_read(trigger, workflow, "example")
     item = items[0] if items else _declared(trigger) or read
     is_request = kind == "webhook" and isinstance(item.get("body", {}), dict)
     if (
@@ -104,24 +106,38 @@ def _declared(trigger: Node) -> dict[str, Any]:
     return values
 
 
-def _fields_read(trigger: Node, workflow: Workflow) -> dict[str, Any]:
-    """Make up an item with the fields that the next nodes read, and that any node reads by the trigger's name."""
-    by_name = rf"""\$\(['"]{re.escape(trigger.id)}['"]\)\.(?:item|first\(\))\.json"""
+def fields_read(giver: Node, workflow: Workflow, value: str) -> dict[str, Any]:
+    """Make up a node's item, with this value in each field that the next nodes read, or any node by its name."""
+    by_name = rf"""\$\(['"]{re.escape(giver.id)}['"]\)\.(?:item|first\(\)|last\(\)|all\(\)\[0\])\.json"""
+    by_name += rf"""|\$node\[['"]{re.escape(giver.id)}['"]\]\.json"""
 
     def given_the_item_by(name: str) -> list[str]:
-        hands_on = name == trigger.id or short_type(workflow.nodes[name]) in _HANDS_ON
+        hands_on = name == giver.id or short_type(workflow.nodes[name]) in _HANDS_ON
         return [edge.target for edge in workflow.outgoing[name] if hands_on]
 
-    following = closure([trigger.id], given_the_item_by)
+    following = closure([giver.id], given_the_item_by)
     item: dict[str, Any] = {}
     for node in workflow.nodes.values():
-        source = rf"{by_name}|\$json|\$input\.(?:item|first\(\))\.json" if node.id in following else by_name
-        for path in re.findall(f"(?:{source}){_PATH}", "\n".join(strings_in(node.params))):
+        source = f"{by_name}|{_INPUT}" if node.id in following and node is not giver else by_name
+        for path in _paths(source, "\n".join(strings_in(node.params))):
             keys = [a or b for a, b in re.findall(r"""\.(\w+)|\[['"](.+?)['"]\]""", path)]
             *parents, last = keys[:-1] if keys[1:] and keys[-1] == "length" else keys
             inner = item
             for key in parents:
                 inner[key] = as_dict(inner.get(key))
                 inner = inner[key]
-            inner.setdefault(last, "example")
+            inner.setdefault(last, value)
     return item
+
+
+def _paths(source: str, script: str, depth: int = 3) -> Iterator[str]:
+    """Give the paths that a script reads from a source, directly or through the variables that it puts it in."""
+    yield from re.findall(f"(?:{source}){_PATH}", script)
+    declared = (
+        rf"\b(?:const|let|var)\s+(\w+|\{{[^{{}}]*\}})\s*=\s*(?:{source}){_PATH}?(?= *(?:[;\n]|\|\||\?\?))"
+    )
+    for variable, path in dict.fromkeys(re.findall(declared, script)) if depth else ():
+        if variable.startswith("{"):
+            yield from (f"{path}.{key}" for key in re.findall(r"[{,]\s*(\w+)", variable))
+        else:
+            yield from (path + rest for rest in _paths(rf"(?<![\w.$]){variable}", script, depth - 1))

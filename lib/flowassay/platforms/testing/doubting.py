@@ -1,6 +1,5 @@
 """Setting aside the expectations of a test that made-up data would decide, whichever way they would come out."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +8,19 @@ from msgspec.structs import replace
 from flowassay.platforms.reading import as_dict
 from flowassay.platforms.testing.engine import Doubt, Trace
 from flowassay.platforms.testing.fixtures import ExpectedEffect, Test
-from flowassay.platforms.testing.matching import FREE_TEXT_KEYS, Mismatch, mismatches, wrong_outputs
-from flowassay.platforms.testing.services import AI_CLOSES, AI_OPENS, Effect
+from flowassay.platforms.testing.markers import AI_OPENS, without_prompts
+from flowassay.platforms.testing.matching import (
+    Mismatch,
+    Standard,
+    is_free_text,
+    mismatches,
+    surplus_outputs,
+    wrong_outputs,
+)
+from flowassay.platforms.testing.services import Effect
 from flowassay.platforms.testing.values import as_text
 
 SENT = "What is sent"
-_MARKED = re.compile(f"(?s){AI_OPENS}.*{AI_CLOSES}")
 
 
 @dataclass(frozen=True)
@@ -33,8 +39,8 @@ def judged(test: Test, trace: Trace) -> tuple[list[Mismatch], list[str], list[Un
         outputs = _sure_outputs(outputs, trace.outputs, "", trace, undecided)
     elif outputs is not None and trace.doubts.outputs:
         outputs, undecided = None, [Undecided("The output", next(iter(trace.doubts.outputs.values())))]
-    differences = _sure_effects(test.expect, trace, undecided)
-    return differences, list(wrong_outputs(replace(test, outputs=outputs), trace)), undecided
+    wrong = [*wrong_outputs(replace(test, outputs=outputs), trace), *surplus_outputs(test, trace)]
+    return _sure_effects(test, trace, undecided), wrong, undecided
 
 
 def _sure_outputs(
@@ -54,8 +60,8 @@ def _sure_outputs(
     return sure
 
 
-def _sure_effects(expected: list[ExpectedEffect], trace: Trace, undecided: list[Undecided]) -> list[Mismatch]:
-    doubts = trace.doubts
+def _sure_effects(test: Test, trace: Trace, undecided: list[Undecided]) -> list[Mismatch]:
+    expected, doubts = test.expect, trace.doubts
     about = {
         name: doubt
         for name in sorted(doubts.senders)
@@ -71,7 +77,7 @@ def _sure_effects(expected: list[ExpectedEffect], trace: Trace, undecided: list[
             open_senders[effect.node] = doubt
         else:
             effects.append(effect)
-    differences = mismatches(expected, effects, trace.writings)
+    differences = mismatches(expected, effects, Standard.of(test, trace))
     if not open_senders:
         return differences
     undecided.append(Undecided(SENT, next(iter(open_senders.values()))))
@@ -95,9 +101,9 @@ def _is_open(wanted: Any, value: Any, doubt: Doubt) -> bool:
     """A model's writing leaves the text around it to be judged, and what it was made from."""
     if not doubt.is_writing:
         return True
-    if _is_free_text(wanted):
+    if is_free_text(wanted):
         text = as_text(value)
-        return AI_OPENS in text and not _has_all(_MARKED.sub("\n", text), wanted.get("mentions", []))
+        return AI_OPENS in text and not _has_all(without_prompts(text, "\n"), wanted.get("mentions", []))
     if isinstance(wanted, dict) and isinstance(value, dict):
         return any(_is_open(each, value.get(key), doubt) for key, each in wanted.items())
     return AI_OPENS in as_text(value)
@@ -105,17 +111,13 @@ def _is_open(wanted: Any, value: Any, doubt: Doubt) -> bool:
 
 def _is_withheld(wanted: Any, value: Any, trace: Trace) -> bool:
     """Tell whether the test asks for the very words of a node that was surely skipped, and did not get them."""
-    facts = wanted.get("mentions", []) if _is_free_text(wanted) else [wanted]
+    facts = wanted.get("mentions", []) if is_free_text(wanted) else [wanted]
     return any(
         _has_all(text, [fact]) if is_given and fact is not wanted else fact.strip() == text.strip()
         for fact in facts
         if isinstance(fact, str) and fact.strip() and not _has_all(as_text(value), [fact])
         for text, is_given in trace.doubts.withheld.items()
     )
-
-
-def _is_free_text(wanted: Any) -> bool:
-    return isinstance(wanted, dict) and bool(wanted) and wanted.keys() <= FREE_TEXT_KEYS
 
 
 def _has_all(text: str, facts: list[Any]) -> bool:

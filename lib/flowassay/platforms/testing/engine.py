@@ -119,7 +119,7 @@ class Trace:
     `unserved` is the node that needed what no stand-in can give. The run ended there, and proves nothing.
     So it is with a failure that made-up data may have caused. `doubts` says what else rests on such data.
     `writings` are the texts that the test gave as a model's. `requests` are all those to the web, even if they
-    read or failed.
+    read or failed. `parameters` has, for the trigger and each node that a fixture replaced, those of each call.
     """
 
     outputs: dict[str, Any] = field(default_factory=dict)
@@ -136,6 +136,13 @@ class Trace:
     doubts: Doubts = field(default_factory=Doubts)
     writings: list[Writing] = field(default_factory=list)
     requests: list[Effect] = field(default_factory=list)
+    parameters: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+
+    @property
+    def whole_output(self) -> Any:
+        """The list of items if there are several or a caller gets a list, and otherwise the `outputs`."""
+        is_list = isinstance(self.returned, list) and len(self.returned) > (self.status is None)
+        return self.returned if is_list else self.outputs
 
 
 class Engine(ABC):
@@ -191,6 +198,10 @@ class Engine(ABC):
 
     def empty_tables(self) -> Data:
         """Give, as fixtures, the tables to which the workflow adds rows, with the columns that it knows of."""
+        return {}
+
+    def skeleton(self, trace: Trace) -> Data:
+        """Give the fixture for want of which a run ended, with FILL_IN for each value that the workflow reads."""
         return {}
 
     def secrets(self, environment: dict[str, Any]) -> list[str]:

@@ -1,13 +1,14 @@
 """A task's tests: what arrives, what the services hold, and what must happen."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from flowassay.inputs.validation import Strict
 
 Data = dict[str, dict[str, Any]]
 
 STORES = ("database", "sheet", "crm")
+FILL_IN = "<fill in>"  # A fixture that still holds this counts as not given.
 READING_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
@@ -37,9 +38,10 @@ class ModelReply(Strict, frozen=True, kw_only=True):
 
 
 class ExpectedEffect(Strict, frozen=True, kw_only=True):
-    """One effect. Its wording is free, apart from `mentions` and LLM text made from `ai_from`.
+    """One effect. Its text has the `mentions`, LLM text made from `ai_from`, and nothing of `omits`.
 
-    `document` is the id of a spreadsheet or a base, and `recipient` says where a mail lists its target.
+    `reads` is that whole text, or its lines. `document` is the id of a spreadsheet or a base, `target_id` the id
+    behind the target's name, and `recipient` says where a mail lists its target.
     Those, `headers` and `attachments` are checked only if they are given.
     """
 
@@ -49,7 +51,10 @@ class ExpectedEffect(Strict, frozen=True, kw_only=True):
     values: dict[str, Any] = {}
     mentions: list[str | int | float] = []
     ai_from: list[str | int | float] = []
+    omits: list[str | int | float] = []
+    reads: str | list[str] | None = None
     document: str | None = None
+    target_id: str | int | None = None
     recipient: Literal["to", "cc", "bcc"] | None = None
     headers: dict[str, str | int | float | bool | None] = {}
     attachments: list[str] | None = None
@@ -67,8 +72,12 @@ class Test(Strict, frozen=True, kw_only=True):
 
     `trigger` names the node that starts the run, and `now` is its exact time. `outputs` are values that the
     workflow must return, or a list with each of its items. `query` is a request's query, or a chat's message, or
-    its messages in turn. `history` is what that chat remembers from before them.
+    its messages in turn. `history` is what that chat remembers from before them. If it is `exact`, outputs and
+    effects may have no keys but the expected ones.
     """
+
+    # An answer to a task may fairly have a model word a message, so a fact in that model's prompt is mentioned.
+    prompts_mention: ClassVar[bool] = True
 
     name: str
     input: dict[str, Any] = {}
@@ -86,3 +95,4 @@ class Test(Strict, frozen=True, kw_only=True):
     expect: list[ExpectedEffect] = []
     outputs: dict[str, Any] | list[Any] | None = None
     status: int | None = None
+    exact: bool = False

@@ -10,7 +10,8 @@ from flowassay.inputs.jsontext import at
 from flowassay.platforms.reading import as_dict, as_list
 from flowassay.platforms.testing.asking import fits
 from flowassay.platforms.testing.fixtures import ModelReply
-from flowassay.platforms.testing.services import AI_CLOSES, AI_OPENS, Effect, Services
+from flowassay.platforms.testing.markers import AI_CLOSES, AI_OPENS
+from flowassay.platforms.testing.services import Effect, Services
 from flowassay.platforms.testing.values import Unserved, WorkflowFault, as_text
 
 WRITING = re.compile(r"⟦AI text (\d+)⟧")

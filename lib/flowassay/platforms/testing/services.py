@@ -9,6 +9,7 @@ from flowassay.errors import quote
 from flowassay.platforms.reading import as_dict, as_list
 from flowassay.platforms.testing.asking import Asking, Question, fits
 from flowassay.platforms.testing.fixtures import READING_METHODS, Calls, Data, Test
+from flowassay.platforms.testing.markers import AI_CLOSES, AI_OPENS
 from flowassay.platforms.testing.values import (
     NodeFailure,
     Outage,
@@ -19,8 +20,6 @@ from flowassay.platforms.testing.values import (
     same,
 )
 
-AI_OPENS, AI_CLOSES = "⟦AI text from: ", "⟧"
-
 Row = dict[str, Any]
 
 
@@ -28,7 +27,7 @@ Row = dict[str, Any]
 class Effect:
     """Something sent, or a difference between a table's first and last state.
 
-    The last four fields are as in an expected effect. `headers` may hold secrets, so they are never printed.
+    The last five fields are as in an expected effect. `headers` may hold secrets, so they are never printed.
     """
 
     service: str
@@ -43,6 +42,7 @@ class Effect:
     recipient: str = ""
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     attachments: tuple[str, ...] = ()
+    target_id: str = ""
 
     @property
     def only_reads(self) -> bool:

@@ -18,11 +18,15 @@ class Branch:
 
 @dataclass(frozen=True)
 class Coverage:
-    """Of the `branches` that a trigger leads to, those `not_taken`, and the nodes `not_run`."""
+    """Of the `branches` that a trigger leads to, those `not_taken`, and the nodes `not_run`.
+
+    `unchecked` are the nodes that a fixture replaced, and whose parameters no test expects.
+    """
 
     branches: int
     not_taken: list[Branch]
     not_run: list[str]
+    unchecked: list[str]
 
     def lines(self, which: str = "test") -> list[str]:
         lines = []
@@ -31,10 +35,17 @@ class Coverage:
         for each in self.not_taken:
             towards = f", to {_listed(each.leads_to)}" if each.leads_to else ""
             lines.append(f'    No {which} took the branch {each.name} of "{each.node}"{towards}.')
-        return [*lines, f"No {which} ran {_listed(self.not_run)}."] if self.not_run else lines
+        if self.not_run:
+            lines.append(f"No {which} ran {_listed(self.not_run)}.")
+        if self.unchecked:
+            lines.append(
+                f"A fixture replaces {_listed(self.unchecked)}, and no test checks what that would be asked to do. "
+                "Expect it under `parameters`."
+            )
+        return lines
 
 
-def coverage_of(workflow: Workflow, traces: list[Trace]) -> Coverage:
+def coverage_of(workflow: Workflow, traces: list[Trace], checked: set[str]) -> Coverage:
     live = workflow.reached_from([node.id for node in workflow.triggers if not node.disabled])
     nodes = [node for node in workflow.nodes.values() if node.id in live and not node.disabled]
     branches = [(node.id, port) for node in nodes for port in branches_of(node, workflow)]
@@ -49,9 +60,10 @@ def coverage_of(workflow: Workflow, traces: list[Trace]) -> Coverage:
         for name, port in branches
         if (name, port) not in taken
     ]
-    return Coverage(
-        len(branches), not_taken, [workflow.title(node.id) for node in nodes if node.id not in ran]
-    )
+    not_run = [workflow.title(node.id) for node in nodes if node.id not in ran]
+    stubs = dict.fromkeys(name for trace in traces for name in trace.parameters if name in trace.ran)
+    unchecked = [name for name in stubs if name not in {*checked, *workflow.starts}]
+    return Coverage(len(branches), not_taken, not_run, unchecked)
 
 
 def branches_of(node: Node, workflow: Workflow) -> list[str]:

@@ -14,10 +14,11 @@ from flowassay.platforms.graph import Workflow
 from flowassay.platforms.table import platform_for
 from flowassay.platforms.testing.credentials import Hider
 from flowassay.platforms.testing.engine import Engine
+from flowassay.platforms.testing.fixtures import FILL_IN
 from flowassay.platforms.testing.headers import secrets_in
 from flowassay.platforms.testing.suite import Suite, without_effects
 from flowassay.platforms.unit.coverage import Coverage, coverage_of
-from flowassay.platforms.unit.testfile import folder_of, read_tests, read_workflow
+from flowassay.platforms.unit.testfile import folder_of, read_tests, read_workflow, without_skeletons
 from flowassay.platforms.unit.verdicts import Status, Verdict, printable, verdict_of
 
 Tests = str | Path | dict[str, Any]
@@ -76,7 +77,8 @@ def engine_for(workflow: Workflow, path: str | Path) -> type[Engine]:
 
 def list_tests(workflow: str | Path, tests: Tests, catalogue: str | Path | None = None) -> list[str]:
     """Give the names of a workflow's tests, once they are found usable. This needs no engine."""
-    return [test.name for test in read_tests(tests, read_workflow(Path(workflow), catalogue)[0]).tests]
+    graph, _ = read_workflow(Path(workflow), catalogue)
+    return [test.name for test in read_tests(tests, graph, folder_of(tests)).tests]
 
 
 def run_tests(
@@ -85,25 +87,26 @@ def run_tests(
     only: str | Sequence[str] = (),
     catalogue: str | Path | None = None,
     progress: Callable[[Verdict], None] | None = None,
+    folder: Path | None = None,
 ) -> Results:
     """Run a workflow's tests on its platform's engine, with no network. `only` picks tests by name.
 
     `tests` is a YAML or JSON file, or what one would hold. `progress` is given each verdict as it comes.
+    `folder` has the files that the tests name, and is that of the test file by default.
 
         def test_orders():
             flowassay.run_tests("orders.json", "orders.tests.yaml").assert_passed()
     """
     graph, check = read_workflow(Path(workflow), catalogue)
-    file = read_tests(tests, graph)
+    folder = folder or folder_of(tests)
+    file, unfilled = without_skeletons(read_tests(tests, graph, folder))
     chosen = [only] if isinstance(only, str) else list(only)
     for name in chosen:
         refuse_unknown(name, [test.name for test in file.tests], f"There is no test {quote(name)}.")
     engine = engine_for(graph, workflow)
     engine.require()
     runnable = [replace(test, expect=test.expect or []) for test in file.tests]
-    suite = Suite(
-        [*runnable], file.fixtures, graph.catalogue, engine, complete=False, folder=folder_of(tests)
-    )
+    suite = Suite([*runnable], file.fixtures, graph.catalogue, engine, complete=False, folder=folder)
     hider, verdicts = engine(graph).hider([file.fixtures, *(test.data for test in file.tests)]), []
     for test, as_run in zip(file.tests, runnable, strict=True):
         if not chosen or test.name in chosen:
@@ -111,15 +114,18 @@ def run_tests(
             result = next(suite.run(graph, [as_run]))
             if test.expect is None and engine.asks_by_post:
                 result = without_effects(result)
-            verdict = verdict_of(test, result, graph, time.perf_counter() - start)
             hider.declare(secrets_in(test.headers))
             hider.declare(secret for each in test.expect or [] for secret in secrets_in(each.headers))
             hider.declare(secret for each in result.trace.requests for secret in secrets_in(each.headers))
+            verdict = verdict_of(test, result, graph, hider, time.perf_counter() - start)
+            if unfilled and result.trace.unserved:
+                verdict.reasons[1:] = [f"Replace each {FILL_IN} in the fixtures of {', '.join(unfilled)}."]
             for lines in (verdict.reasons, verdict.notes, verdict.observed):
                 lines[:] = map(hider.masking().without_declared, lines)
             verdicts.append(verdict)
             if progress:
                 progress(verdicts[-1])
-    coverage = coverage_of(graph, [each.trace for each in verdicts if each.status != "inconclusive"])
+    checked = {name for test in file.tests for name in test.parameters}
+    coverage = coverage_of(graph, [each.trace for each in verdicts if each.status != "inconclusive"], checked)
     errors = hider.without_declared(str(check)).splitlines() if check.findings else []
     return Results(Path(workflow), verdicts, coverage, errors, hider)

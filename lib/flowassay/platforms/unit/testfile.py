@@ -1,24 +1,26 @@
 """Reading a workflow and its test file, and refusing whatever would make a test check less than it seems to."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from datetime import date
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, closest, quote, suggest
 from flowassay.inputs.files import read_json
 from flowassay.inputs.validation import Strict, convert
 from flowassay.inputs.yamlfiles import read_yaml
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.linter import FileCheck, check_on
 from flowassay.platforms.table import own_platform, platform_for
-from flowassay.platforms.testing.fixtures import STORES, Calls, Data, ExpectedEffect, Test
-from flowassay.platforms.testing.matching import FREE_TEXT_KEYS
+from flowassay.platforms.testing.fixtures import FILL_IN, STORES, Calls, Data, ExpectedEffect, Test
+from flowassay.platforms.testing.matching import free_text_of, is_free_text
 from flowassay.platforms.testing.services import Services
-from flowassay.platforms.testing.values import address
+from flowassay.platforms.testing.values import address, as_text
 
 _CHANGED = (*STORES, "http", "approval", "message", "email", "ticket")
 _ONLY_HELD = ("nodes", "ids", "vars", "env", "conversation")
@@ -41,9 +43,13 @@ class Outage(Calls, frozen=True, kw_only=True):
 class UnitTest(Test, frozen=True, kw_only=True):
     """A test that may also name nodes: those that it `runs`, those that it `skips`, and one that it `stops_at`.
 
-    `error` is text in the message of that last one.
+    `error` is text in the message of that last one. `parameters` are those of the trigger, and of nodes that a
+    fixture replaces.
     """
 
+    prompts_mention: ClassVar[bool] = False
+
+    parameters: dict[str, dict[str, Any] | list[dict[str, Any]]] = {}
     fail: list[Outage] = []  # type: ignore[assignment]
     runs: list[str] = []
     skips: list[str] = []
@@ -55,7 +61,8 @@ class UnitTest(Test, frozen=True, kw_only=True):
     def expects_something(self) -> bool:
         """`expect: []` says that nothing is sent or written. Leaving the key out says nothing."""
         returns = self.outputs not in (None, {}) or self.status is not None
-        return bool(self.expect is not None or returns or self.runs or self.skips or self.stops_at)
+        names_nodes = self.runs or self.skips or self.stops_at or self.parameters
+        return bool(self.expect is not None or returns or names_nodes)
 
 
 class TestFile(Strict, frozen=True, kw_only=True):
@@ -74,11 +81,10 @@ def read_workflow(path: Path, catalogue: str | Path | None) -> tuple[Workflow, F
     return check.graphs[0][0], FileCheck(path, check.platform, errors)
 
 
-def read_tests(source: str | Path | dict[str, Any], workflow: Workflow) -> TestFile:
+def read_tests(source: str | Path | dict[str, Any], workflow: Workflow, folder: Path) -> TestFile:
     """Read a test file, or what one would hold, and check each name in it against the workflow."""
     if isinstance(source, str | Path):
-        where, path = str(source), Path(source)
-        data = read_json(path) if path.suffix.lower() == ".json" else read_yaml(path)
+        where, data = str(source), content_of(Path(source))
     else:
         where, data = "The tests", source
     try:
@@ -86,11 +92,28 @@ def read_tests(source: str | Path | dict[str, Any], workflow: Workflow) -> TestF
     except (ValueError, TypeError) as error:
         raise InputError(f"{where}: a workflow can only be given what JSON can hold. {error}.") from None
     file = convert(data, TestFile, where)
-    if problems := list(_problems(file, workflow)) or list(
-        _engine_problems(file, workflow, folder_of(source))
-    ):
+    if problems := list(_problems(file, workflow)) or list(_engine_problems(file, workflow, folder)):
         raise InputError("\n".join(f"{where}: {problem}".strip() for problem in problems[:10]))
     return file
+
+
+def content_of(path: Path) -> Any:
+    return read_json(path) if path.suffix.lower() == ".json" else read_yaml(path)
+
+
+def without_skeletons(file: TestFile) -> tuple[TestFile, list[str]]:
+    """Leave out the fixtures that a draft wrote and nobody has filled in, and name them."""
+    unfilled = [
+        (service, target)
+        for service, targets in file.fixtures.items()
+        for target, content in targets.items()
+        if FILL_IN in as_text(content)
+    ]
+    filled = {
+        service: {target: content for target, content in targets.items() if (service, target) not in unfilled}
+        for service, targets in file.fixtures.items()
+    }
+    return replace(file, fixtures=filled), [quote(target, 200) for _, target in unfilled]
 
 
 def folder_of(source: str | Path | dict[str, Any]) -> Path:
@@ -138,7 +161,7 @@ def _problems(file: TestFile, workflow: Workflow) -> Iterator[str]:
             yield from _unknown(test.stops_at, nodes, "node", f"{place}.stops_at")
         elif test.error:
             yield f"{place}.error: name the node that fails, with stops_at."
-        for key in ("runs", "skips"):
+        for key in ("runs", "skips", "parameters"):
             for name in getattr(test, key):
                 yield from _unknown(name, nodes, "node", f"{place}.{key}")
         for key in ("expect", "fail", "rejects"):
@@ -148,12 +171,14 @@ def _problems(file: TestFile, workflow: Workflow) -> Iterator[str]:
         yield from _fixture_problems(test.data, f"{place}.data", held, nodes)
         for name, wanted in _parts(test.outputs):
             yield from _text_problems(wanted, f"{place}.outputs{name}")
+        for name, calls in test.parameters.items():
+            for part, wanted in _parts(calls):
+                yield from _text_problems(wanted, f"{place}.parameters.{name}{part}")
         for index, effect in enumerate(test.expect or []):
             for key, owners in _ONLY_OF.items():
                 if getattr(effect, key) not in (None, {}) and effect.service not in owners:
                     yield f"{place}.expect[{index}].{key}: only an effect of {' or '.join(owners)} has this."
-            facts = {key: getattr(effect, key) for key in FREE_TEXT_KEYS if getattr(effect, key)}
-            yield from _text_problems(facts, f"{place}.expect[{index}]")
+            yield from _text_problems(free_text_of(effect), f"{place}.expect[{index}]")
             for name, wanted in _parts(effect.values):
                 yield from _text_problems(wanted, f"{place}.expect[{index}].values{name}")
 
@@ -165,16 +190,14 @@ def _parts(value: Any) -> list[tuple[str, Any]]:
 
 
 def _text_problems(wanted: Any, place: str) -> Iterator[str]:
-    """Refuse a `mentions` or an `ai_from` that any text would meet."""
-    if not isinstance(wanted, dict):
-        return
-    if not wanted.keys() <= FREE_TEXT_KEYS:
+    """Refuse a list of facts that any text would meet."""
+    if not is_free_text(wanted):
         for name, each in _parts(wanted):
             yield from _text_problems(each, place + name)
         return
     for key, facts in wanted.items():
         is_list = isinstance(facts, list) and all(each is not None and str(each).strip() for each in facts)
-        if not (is_list and any(wanted.values())):
+        if key != "reads" and not (is_list and any(wanted.values())):
             yield f"{place}.{key}: {quote(facts)} would check nothing. Give a list of words or numbers."
 
 
@@ -196,7 +219,21 @@ def _fixture_problems(data: Data, place: str, services: list[str], nodes: list[s
 
 def _unknown(name: str, known: Collection[str], what: str, place: str) -> Iterator[str]:
     if name not in known:
-        yield f"{place}: there is no {what} {quote(name)}. {suggest(name, known)}"
+        hint = _other_node(name, known) if what in ("node", "trigger") else suggest(name, known)
+        yield f"{place}: there is no {what} {quote(name)}. {hint}"
+
+
+def _other_node(name: str, known: Collection[str]) -> str:
+    """Suggest a node only for a slip of the pen. One whose name differs by a word often does the opposite."""
+    if near := closest(name, known):
+        ours, theirs = (re.findall(r"\d+|[^\W\d]+", each.casefold()) for each in (name, near))
+        is_slip = len(ours) == len(theirs) and all(
+            get_close_matches(each, theirs, cutoff=0.75) for each in ours
+        )
+        if is_slip or "".join(ours) == "".join(theirs):
+            return f"Did you mean {quote(near)}?"
+    listed = ", ".join(map(quote, list(known)[:30])) + (", …" if len(known) > 30 else "")
+    return f"If it was renamed, rename it here too. The workflow has: {listed}." if known else ""
 
 
 def _are_objects(content: Any) -> bool:

@@ -7,19 +7,21 @@ from typing import Any, Literal
 
 from flowassay.errors import quote
 from flowassay.platforms.graph import Workflow, closure
+from flowassay.platforms.testing.credentials import Hider
 from flowassay.platforms.testing.doubting import Undecided
 from flowassay.platforms.testing.engine import Stop, Trace
-from flowassay.platforms.testing.matching import Mismatch
-from flowassay.platforms.testing.services import AI_OPENS
+from flowassay.platforms.testing.markers import without_prompts
+from flowassay.platforms.testing.matching import Mismatch, Standard, free_text_of, wrong_parameters
 from flowassay.platforms.testing.suite import TestResult, ambiguous_texts
 from flowassay.platforms.testing.values import as_text
 from flowassay.platforms.unit.coverage import branches_of
-from flowassay.platforms.unit.expectations import as_expected, outputs_of
+from flowassay.platforms.unit.expectations import Expectations
 from flowassay.platforms.unit.testfile import UnitTest
 
 Status = Literal["passed", "failed", "inconclusive"]
 
 _LONGEST_VALUE = 600
+_LONGEST_LINE = 5_000
 _MOST_LINES = 20
 _WHAT_TO_ADD = "Add what it lacks to the test file, or give the node's items under fixtures.nodes."
 
@@ -56,7 +58,9 @@ def printable(line: str) -> str:
     return "".join(c if c.isprintable() or c in "\xa0\u200c\u200d\u3000" else ascii(c)[1:-1] for c in line)
 
 
-def verdict_of(test: UnitTest, result: TestResult, workflow: Workflow, seconds: float) -> Verdict:
+def verdict_of(
+    test: UnitTest, result: TestResult, workflow: Workflow, hider: Hider, seconds: float
+) -> Verdict:
     status: Status
     if lack := result.trace.unserved:
         status, reasons = "inconclusive", [f"{_who(lack.node, workflow)} cannot be run here: {lack.reason}."]
@@ -71,7 +75,7 @@ def verdict_of(test: UnitTest, result: TestResult, workflow: Workflow, seconds: 
     else:
         status = "inconclusive"
         reasons = ["The test expects nothing. Give it outputs, or `expect: []` if nothing should be sent."]
-    observed = list(_observed(result.trace, workflow))
+    observed = list(_observed(result.trace, workflow, hider))
     notes = _first(list(_notes(result.trace, workflow)))
     return Verdict(test.name, status, reasons, observed, seconds, result.trace, notes)
 
@@ -80,6 +84,12 @@ def _open_points(test: UnitTest, result: TestResult, workflow: Workflow) -> Iter
     """Say why a test that has not failed cannot pass."""
     trace = result.trace
     yield from result.idle
+    for name in test.parameters:
+        if name not in trace.parameters:
+            yield (
+                f"The parameters of {quote(name)} were not checked. A test sees only those of an n8n workflow's "
+                "trigger, and of the nodes under fixtures.nodes."
+            )
     undecided = [*result.undecided, *_undecided_nodes(test, trace, workflow)]
     yield from (f"{each.what} rests on {trace.doubts.described(each.doubt, workflow)}." for each in undecided)
     if undecided and not result.idle:
@@ -116,6 +126,10 @@ def _failures(test: UnitTest, result: TestResult, workflow: Workflow) -> Iterato
     for name in test.skips:
         if meant := _meant(name, workflow) & ran:
             yield f"{quote(name)} ran, and should be skipped.{_decisions(meant, trace, workflow)}"
+    for name, wanted in test.parameters.items():
+        if name in trace.parameters:
+            wrong = wrong_parameters(wanted, trace.parameters[name], Standard.of(test, trace))
+            yield from (f"{quote(name)} has the wrong parameters: {each}." for each in wrong)
     if stops:
         return  # All that is missing may be missing only because the run stopped.
     last = _who(trace.ran[-1] if trace.ran else "", workflow)
@@ -125,7 +139,7 @@ def _failures(test: UnitTest, result: TestResult, workflow: Workflow) -> Iterato
     if result.wrong_outputs and trace.returned_by in workflow.starts and trace.ran[1:]:
         why = " It answers at once, so its caller gets nothing from the other nodes."
     yield from (f"{source} returned the wrong thing: {each}.{why}" for each in result.wrong_outputs)
-    for name in test.runs:
+    for name in dict.fromkeys([*test.runs, *test.parameters]):
         if (meant := _meant(name, workflow)).isdisjoint({*ran, *open_route}):
             yield f"{quote(name)} did not run.{_decisions(meant, trace, workflow)}"
     could_stop = _meant(test.stops_at, workflow) & {*open_route, *trace.doubts.inputs}
@@ -191,12 +205,13 @@ def _stopped(stop: Stop, workflow: Workflow) -> str:
 def _differing(mismatch: Mismatch, workflow: Workflow) -> str:
     assert mismatch.actual
     expected, actual = mismatch.expected, mismatch.actual
-    is_about_text = expected and mismatch.right_target and (expected.mentions or expected.ai_from)
-    text = f" It reads {quote(actual.text, _LONGEST_VALUE)}." if is_about_text and actual.text else ""
+    is_about_text = expected and mismatch.right_target and free_text_of(expected).keys() - {"reads"}
+    words = " ".join(without_prompts(actual.text).split())
+    text = f" It reads {quote(words, _LONGEST_VALUE)}." if is_about_text and words else ""
     return f"{_who(actual.node, workflow)}: {mismatch}.{text}"
 
 
-def _observed(trace: Trace, workflow: Workflow) -> Iterator[str]:
+def _observed(trace: Trace, workflow: Workflow, hider: Hider) -> Iterator[str]:
     """Give the route, then the effects and outputs as a test file would expect them."""
     steps = []
     for name in dict.fromkeys(trace.ran):
@@ -211,30 +226,21 @@ def _observed(trace: Trace, workflow: Workflow) -> Iterator[str]:
         yield f"ran: {' > '.join(steps)}"
     for name, what in trace.doubts.made_up.items():
         yield f"made up for {_who(name, workflow) if name else 'the workflow'}: {what}"
+    seen = Expectations(trace, workflow, hider)
     if trace.effects:
         yield "effects:"
-        yield from _first([f"  - {_shown(as_expected(effect))}" for effect in trace.effects])
+        yield from _first([f"  - {_shown(effect)}" for effect in seen.effects(with_reads=False)])
+    if stubs := {name: each for name, each in seen.parameters().items() if name not in workflow.starts}:
+        yield f"parameters: {_shown(stubs)}"
     if trace.status is not None:
         yield f"status: {trace.status}"
-    if not trace.unserved and (outputs := outputs_of(trace)):
+    if not trace.unserved and (outputs := seen.outputs()):
         yield f"outputs: {_shown(outputs)}"
 
 
 def _shown(value: Any) -> str:
-    text = as_text(_shortened(value))
-    return text if len(text) <= 2 * _LONGEST_VALUE else f"{text[: 2 * _LONGEST_VALUE]}…"
-
-
-def _shortened(value: Any) -> Any:
-    """Cut long texts, and the prompt that the mark of a model's writing holds."""
-    if isinstance(value, dict):
-        return {key: _shortened(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_shortened(each) for each in value]
-    if not isinstance(value, str):
-        return value
-    limit = min(value.find(AI_OPENS) + 80, _LONGEST_VALUE) if AI_OPENS in value else _LONGEST_VALUE
-    return value if len(value) <= limit else f"{value[:limit]}…"
+    text = as_text(value)
+    return text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}… (cut; --draft writes it whole)"
 
 
 def _first(lines: list[str]) -> list[str]:

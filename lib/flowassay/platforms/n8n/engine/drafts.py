@@ -1,13 +1,15 @@
 """The fixtures that an export implies, with which a drafted test can run the nodes that write and request."""
 
-import re
 from typing import Any
 
 from flowassay.inputs.jsontext import at
 from flowassay.platforms.graph import Node, Workflow
+from flowassay.platforms.n8n.engine.locators import table_name
 from flowassay.platforms.n8n.nodes import short_type
+from flowassay.platforms.n8n.samples import fields_read
 from flowassay.platforms.reading import as_dict, as_list
-from flowassay.platforms.testing.fixtures import Data
+from flowassay.platforms.testing.engine import Trace
+from flowassay.platforms.testing.fixtures import FILL_IN, Data
 
 # By a node's type: its service, the parameter that names its table, and the operations that can add a row.
 _WRITERS = {
@@ -50,14 +52,22 @@ def empty_tables(workflow: Workflow) -> Data:
     return tables
 
 
-def table_name(locator: Any) -> str:
-    """Give the name of a table, or nothing if an expression gives it."""
-    shown = at(locator, "cachedResultName") if at(locator, "mode") == "list" else None
-    name = shown or (locator.get("value") if isinstance(locator, dict) else locator)
-    if not isinstance(name, str) or name.startswith("="):
-        return ""
-    in_url = at(locator, "mode") == "url" and re.search(r"gid=\d+|(?<=/)tbl\w+", name)
-    return in_url[0] if in_url else name
+def skeleton(workflow: Workflow, trace: Trace) -> Data:
+    lack = trace.unserved
+    if not lack or lack.node not in workflow.nodes or "`ai`" in lack.reason:
+        return {}
+    node, ports = workflow.nodes[lack.node], workflow.wired_ports(lack.node)
+    if any(port.startswith("ai_") and port != "ai_tool" for port in ports):
+        return {}
+    item = fields_read(node, workflow, FILL_IN)
+    urls = [each.target for each in trace.requests if each.node == node.id]
+    if urls and reply_behind(node, [item]) is not None:
+        return {"http": {urls[-1].partition("?")[0]: item or FILL_IN}}
+    service, parameter, _ = _WRITERS.get(short_type(node), ("", "", ()))
+    if (table := table_name(node.params.get(parameter))) and "fixture" in lack.reason:
+        return {service: {table: [dict.fromkeys(_columns(node), FILL_IN) | item or {"column": FILL_IN}]}}
+    # What a last node gives is read by nothing, so there is nothing to fill in.
+    return {"nodes": {node.id: [item or ({"field": FILL_IN} if ports else {})]}}
 
 
 def _columns(node: Node) -> dict[str, str]:

@@ -26,6 +26,9 @@ _HOW_TO_GET_NODE = (
 
 
 def notice() -> str:
+    """Give the licence to accept, unless it was accepted when this release was installed."""
+    if read_record(engine_folder("n8n")).get("pins") == pins():
+        return ""
     release = json.loads((_PINS / "package.json").read_text())["dependencies"]["n8n-core"]
     return (
         f"This downloads the engine and nodes of n8n {release} from npm, into {engine_folder('n8n')} (800 MB).\n"

@@ -60,7 +60,7 @@ class Messages:
         return {
             "accepted": list(recipients),
             "rejected": [],
-            "messageId": f"<{len(self.services.sent)}@n8n.example>",
+            "messageId": f"<{self._count}@n8n.example>",
         }
 
     def gmail(self, request: Request) -> Any:
@@ -71,7 +71,7 @@ class Messages:
                 f"the stand-in for Gmail only sends, and has no {request.method} {request.parts.path}"
             )
         self.mail(request.node, base64.urlsafe_b64decode(f"{at(request.body, 'raw')}=="))
-        number = f"{len(self.services.sent):016x}"
+        number = f"{self._count:016x}"
         return {"id": number, "threadId": number, "labelIds": ["SENT"]}
 
     def slack(self, request: Request) -> Any:
@@ -91,7 +91,7 @@ class Messages:
         text = _N8N_SIGNATURE.sub("", text).strip()
         text = html.unescape(text) if self._asks(request.node) else text
         self._send([Effect("message", self._named(channel), {}, request.node, text)])
-        stamp = f"1800000000.{len(self.services.sent):06}"
+        stamp = f"1800000000.{self._count:06}"
         return {
             "ok": True,
             "channel": channel,
@@ -116,9 +116,14 @@ class Messages:
         queue, text = self._named(project), f"{summary}\n{as_text(fields.get('description'))}"
         values = {"priority": PRIORITIES.get(priority, priority)}
         self._send([Effect("ticket", queue, values, request.node, text)])
-        number = 1000 + len(self.services.sent)
+        number = 1000 + self._count
         key = at(self.services.holding("ticket", queue)[1], "id") or f"TICKET-{number}"
         return {"id": str(number), "key": key, "self": f"https://jira.example/rest/api/2/issue/{number}"}
+
+    @property
+    def _count(self) -> int:
+        """Ids follow from this, so it must not depend on which reads the test expects."""
+        return sum(not each.only_reads for each in self.services.sent)
 
     def _named(self, identifier: str) -> str:
         """Give the name behind an id, unless the test itself goes by the id."""

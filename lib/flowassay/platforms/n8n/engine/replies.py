@@ -52,7 +52,7 @@ def _from_last(hook: Node, items: list[Any], file: str | None) -> tuple[Any, int
     if sent == "firstEntryBinary":
         return _parsed(file), _status(hook)
     path = at(hook.params, "options", "responsePropertyName")
-    return at(items[0], *str(path).split(".")) if path else items[:1], _status(hook)
+    return at(items[0], *str(path).split(".")) if path else items[0], _status(hook)
 
 
 def _status(hook: Node) -> int | None:

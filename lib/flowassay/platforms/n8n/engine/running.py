@@ -3,18 +3,19 @@
 import json
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.platforms.graph import Node, Workflow
-from flowassay.platforms.n8n.engine import database, drafts, installing, replies, triggers
+from flowassay.platforms.n8n.engine import database, drafts, installing, locators, replies, triggers
 from flowassay.platforms.n8n.engine.standins import PLAIN_HTTP, StandIns
 from flowassay.platforms.reading import as_dict, as_list
 from flowassay.platforms.schedules import time_zones
 from flowassay.platforms.testing.engine import Engine, Stop, Trace
 from flowassay.platforms.testing.fixtures import STORES, Data
-from flowassay.platforms.testing.services import Services
+from flowassay.platforms.testing.services import Effect, Services
 from flowassay.platforms.testing.worker import Crashed, Hung, Message
 
 MAX_STEPS = 2_000
@@ -24,6 +25,10 @@ _OFFERED_OFFLINE = re.compile(r"(n8n-nodes-base|@n8n/n8n-nodes-langchain)\.(?!mc
 _SERVER_SETTING = re.compile(r"access to env vars denied|Module '.*' is disallowed")
 # These are the worker's lacks: a package, or a part of n8n's server that it does not have.
 _NOT_INSTALLED = re.compile(r"Cannot find (module|package)|is not exported|additionalData|credentialsHelper")
+# A node that has sent nothing yet says these of a made-up credential, whose values are such as <api-key>.
+_UNFIT_CREDENTIAL = re.compile(
+    r"(?i)credential|<[a-z-]+>|(api|private|secret|access) ?(key|token)|connection string|invalid scheme|\bPEM\b"
+)
 
 
 class N8nEngine(Engine):
@@ -90,6 +95,9 @@ class N8nEngine(Engine):
     def empty_tables(self) -> Data:
         return drafts.empty_tables(self.workflow)
 
+    def skeleton(self, trace: Trace) -> Data:
+        return drafts.skeleton(self.workflow, trace)
+
     def run(self, services: Services) -> Trace:
         trigger, zone = triggers.chosen(self.workflow, services.test), triggers.zone_of(self.workflow)
         if trigger is None:
@@ -124,9 +132,18 @@ class N8nEngine(Engine):
                     f"The fixture for the node {quote(name)} must be an object, or a list of them."
                 )
         start = "items" if trigger.id in pinned else triggers.kind_of(trigger)
+        nodes = [self._with_fixture(raw, pinned) for raw in self.nodes]
+        watched = []
+        if not services.complete:
+            nodes = [raw | {"parameters": locators.with_findable_tab(raw["parameters"])} for raw in nodes]
+            watched = [
+                raw | {"parameters": self.workflow.nodes[raw["name"]].params}
+                for raw in self.nodes
+                if raw["name"] in (trigger.id, *pinned)
+            ]
         workflow = {
             "name": self.export.get("name", "Test"),
-            "nodes": [self._with_fixture(raw, pinned) for raw in self.nodes],
+            "nodes": nodes,
             "connections": self.export.get("connections", {}),
             "settings": as_dict(self.export.get("settings")) | {"timezone": zone},
         }
@@ -137,6 +154,7 @@ class N8nEngine(Engine):
             "start": start,
             "items": _items(pinned.get(trigger.id, services.test.input)),
             "pinned": {name: [{"json": each} for each in _items(items)] for name, items in pinned.items()},
+            "watched": watched,
             "now": triggers.start_time(trigger, zone, services.test).timestamp() * 1000,
             "steps": MAX_STEPS,
             "tables": database.as_sql(services),
@@ -172,7 +190,11 @@ class N8nEngine(Engine):
 
     def _trace(self, result: Message, standins: StandIns) -> Trace:
         model, services = standins.model, standins.services
-        trace = Trace(effects=model.spelled_out(services.effects()), ran=standins.ran)
+        trace = Trace(
+            effects=list(map(self._with_id, model.spelled_out(services.effects()))), ran=standins.ran
+        )
+        for name, parameters in result.get("parameters", []):
+            trace.parameters.setdefault(name, []).append(model.spelled_out(locators.plain(parameters)))
         for name, output in result.get("taken", []):
             ports = self.workflow.nodes[name].ports
             trace.taken[name, ports[output] if output < len(ports) else str(output)] = None
@@ -185,6 +207,11 @@ class N8nEngine(Engine):
             trace.unserved = Stop(
                 min(called), "the agent calls this tool, and no `nodes` fixture gives its result"
             )
+        elif not services.complete and (
+            unfit := next(filter(self._is_unfit, result.get("unsent", [])), None)
+        ):
+            said = " ".join(unfit["reason"].split())[:200]
+            trace.unserved = Stop(unfit["node"], f"it cannot work with a made-up credential ({said})")
         elif unserved := result.get("unserved"):
             trace.unserved = Stop(unserved["node"], unserved["reason"])
         elif stop := result.get("stop"):
@@ -194,6 +221,19 @@ class N8nEngine(Engine):
             if not (trace.unserved or trace.stops or stop["node"] in standins.struck):
                 _note(stop, trace, standins)
         return trace
+
+    def _with_id(self, effect: Effect) -> Effect:
+        node = self.workflow.nodes.get(effect.node)
+        return replace(effect, target_id=locators.id_behind(effect.target, node.params)) if node else effect
+
+    def _is_unfit(self, error: Message) -> bool:
+        """Tell whether a node's error is about its credential. A URL is the workflow's own if the node takes one."""
+        has_url = "url" in self.workflow.nodes[error["node"]].params
+        return (
+            not has_url
+            if "Invalid URL" in error["reason"]
+            else bool(_UNFIT_CREDENTIAL.search(error["reason"]))
+        )
 
 
 def _note(stop: Message, trace: Trace, standins: StandIns) -> None:

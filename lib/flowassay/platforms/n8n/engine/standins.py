@@ -1,13 +1,13 @@
 """Answering the worker during one test: each call that a real node makes goes to the product that stands in for it."""
 
 import base64
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 from flowassay.errors import quote
 from flowassay.platforms.graph import Workflow
-from flowassay.platforms.n8n.engine import airtable, database, drafts, people, prompts
+from flowassay.platforms.n8n.engine import airtable, database, locators, people, prompts
 from flowassay.platforms.n8n.engine.messages import Messages
 from flowassay.platforms.n8n.engine.sheets import Sheets
 from flowassay.platforms.n8n.nodes import short_type
@@ -33,7 +33,7 @@ class StandIns:
         shown = (
             ()
             if services.complete
-            else (pair for node in workflow.nodes.values() for pair in _shown(node.params))
+            else (pair for node in workflow.nodes.values() for pair in locators.picked(node.params))
         )
         declared = (pair for ids in services.targets("ids").values() for pair in as_dict(ids).items())
         self.names = {str(key): str(name) for key, name in (*shown, *declared)}
@@ -132,6 +132,7 @@ class StandIns:
             ("sheets.googleapis.com/",): self._serve_sheets,
             ("api.airtable.com/",): lambda request: airtable.serve(self.services, request, self.names),
             ("api.openai.com/",): lambda request: prompts.openai(self.model, request),
+            ("discordwebhookapi.example",): lambda request: web.serve(self.services, request),
             ("oauth2.googleapis.com/token",): lambda request: {"access_token": "test", "expires_in": 3600},
         }
         return next((serve for starts, serve in products.items() if place.startswith(starts)), None)
@@ -143,7 +144,7 @@ class StandIns:
     def _serve_sheets(self, request: web.Request) -> Any:
         # The node looks for its tab in the list of them, and would fail where only a fixture is missing.
         tab = as_dict(self.workflow.nodes[request.node].params.get("sheetName"))
-        value = drafts.table_name(tab) if tab.get("mode") == "url" else as_text(tab.get("value"))
+        value = locators.table_name(tab) if tab.get("mode") == "url" else as_text(tab.get("value"))
         name = value if tab.get("mode") == "name" else self.names.get(value, value)
         is_fixed = name and not value.startswith("=") and not (name in ("0", "gid=0") and self._sheets.tabs)
         if is_fixed and not self.services.complete and name not in self._sheets.headers:
@@ -154,12 +155,3 @@ class StandIns:
 def _response(body: Any, status: int = 200) -> dict[str, Any]:
     kind, text = web.encoded(body)
     return {"status": status, "headers": {"content-type": kind}, "body": text}
-
-
-def _shown(value: Any) -> Iterator[tuple[Any, Any]]:
-    """Give each id that was picked from a list in the editor, with the name that the list showed."""
-    if isinstance(value, dict) and value.get("mode") == "list" and value.get("cachedResultName"):
-        yield value.get("value"), value["cachedResultName"]
-    elif isinstance(value, dict):
-        for each in value.values():
-            yield from _shown(each)

@@ -23,9 +23,10 @@ IsolatedVmBridge.prototype.execute = function (...parts) {
   return execute.apply(this, parts);
 };
 
-// Retries and batches do not really pause.
+// Retries and batches do not really pause. This is also the last sight of a pinned node's input.
 const { getRetryParams } = WorkflowExecute.prototype;
 WorkflowExecute.prototype.getRetryParams = function (step) {
+  this.additionalData.beforeStep(step, this);
   return [getRetryParams.call(this, step)[0], 0];
 };
 require("@n8n/utils/sleep").sleep = async (delay) => {

@@ -3,12 +3,12 @@ const { buildEvalMockCredentials } = require("n8n-core");
 const { NodeHelpers } = require("n8n-workflow");
 const { clock } = require("./clock");
 const { inside } = require("./packages");
-const { unserved } = require("./state");
+const { state, unserved } = require("./state");
 
 const PACKAGES = ["n8n-nodes-base", "@n8n/n8n-nodes-langchain"];
 const MODEL = /^@n8n\/n8n-nodes-langchain\.lm[A-Z]/;
 const NEEDS_THE_MACHINE = /\.(executeCommand|git|(read|write|readWrite)(Binary)?Files?|evaluation|dataTable)(Tool)?$/;
-const ADDRESS = /^(host|server|domain|endpoint)$|url$/i;
+const ADDRESS = /^(host|server|domain|endpoint)$|ur[li]$/i;
 
 const types = new Map();
 
@@ -104,7 +104,10 @@ function credential(name) {
 }
 
 const credentialsHelper = {
-  getDecrypted: async (_data, _details, type) => credential(type),
+  async getDecrypted(_data, _details, type) {
+    state.signedIn = state.node;
+    return credential(type);
+  },
   getCredentialsProperties: credentialProperties,
   getParentTypes: () => [],
   isCredentialUsableByNode: () => true,

@@ -8,6 +8,7 @@ const { tell } = require("./channel");
 const { clock } = require("./clock");
 const code = require("./code");
 const { credentialsHelper, nodeTypes } = require("./nodes");
+const { inForce, resolved } = require("./parameters");
 const postgres = require("./postgres");
 const { ask, cutShort, state, unserved } = require("./state");
 
@@ -111,6 +112,14 @@ async function execute(workflow, test, trace) {
   const additionalData = surroundings(hooks, test);
   const isSubNode = (name) => Object.keys(workflow.connectionsBySourceNode[name] ?? {}).some((kind) => kind !== "main");
   const isTool = (name) => "ai_tool" in (workflow.connectionsBySourceNode[name] ?? {});
+  const watched = new Map(test.watched.map((node) => [node.name, node]));
+  const isAsWritten = (name) => name === test.trigger || isSubNode(name);
+  for (const [name, node] of watched) if (isAsWritten(name)) trace.parameters.push([name, inForce(node)]);
+  additionalData.beforeStep = (next, running) => {
+    const { name, disabled } = next.node;
+    if (!watched.has(name) || isAsWritten(name) || disabled) return;
+    for (const each of resolved(workflow, watched.get(name), next, running)) trace.parameters.push([name, each]);
+  };
   let step;
   hooks.addHandler("nodeExecuteBefore", async (name) => {
     state.node = name;
@@ -121,6 +130,10 @@ async function execute(workflow, test, trace) {
     }
   });
   hooks.addHandler("nodeExecuteAfter", async (name, { data, error }, { waitTill }) => {
+    const refusal = error ?? data?.main?.flat().find((item) => item?.json?.error)?.json.error;
+    if (refusal && state.signedIn === name) {
+      trace.unsent.push({ node: name, reason: `${refusal.message ?? refusal} ${refusal.description ?? ""}` });
+    }
     await postgres.report();
     if (state.node === name) state.node = step; // Nothing awaits a sub-node's hook, so the next may have started.
     if (error && isTool(name)) trace.brokenTools.push({ ...failure(error), node: name });
@@ -164,11 +177,11 @@ async function execute(workflow, test, trace) {
 
 /** Run a test, and say what happened. `cut` means that it was ended midway, with work still pending. */
 async function run(test) {
-  const trace = { steps: 0, taken: [], brokenTools: [] };
+  const trace = { steps: 0, taken: [], brokenTools: [], parameters: [], unsent: [] };
   Object.assign(clock, { now: test.now, seed: 1 });
   postgres.reset(test.tables);
   process.env = { ...ENVIRONMENT, ...test.environment, N8N_BLOCK_ENV_ACCESS_IN_NODE: `${!test.environment}` };
-  const cut = new Promise((end) => Object.assign(state, { node: "", ended: false, end }));
+  const cut = new Promise((end) => Object.assign(state, { node: "", signedIn: "", ended: false, end }));
   let workflow;
   let ending;
   try {

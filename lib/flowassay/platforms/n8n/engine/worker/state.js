@@ -1,7 +1,8 @@
 // What the parts of the worker know about the test that is running.
 const channel = require("./channel");
 
-const state = { node: "", ended: false, end: () => {} };
+// `signedIn` is the node that has been given a made-up credential, and has called no service since.
+const state = { node: "", signedIn: "", ended: false, end: () => {} };
 
 /** End the test now. The promise never settles, so no error branch of the workflow can run. */
 function cutShort(ending) {
@@ -15,6 +16,7 @@ const unserved = (reason) => cutShort({ unserved: { node: state.node, reason } }
 
 /** Ask the services in Python. They may end the test in place of answering. */
 async function ask(call, details) {
+  state.signedIn = "";
   const reply = state.ended ? { end: {} } : await channel.ask({ call, node: state.node, ...details });
   return reply.end ? cutShort(reply.end) : reply;
 }
