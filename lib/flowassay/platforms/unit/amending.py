@@ -57,10 +57,11 @@ def amend(path: Path, content: dict[str, Any], additions: dict[int, dict[str, An
 
 
 def _span(event: Any, events: Iterator[Any]) -> _Span:
-    inner: Any
     span = _Span(event, event.end_mark.index)
     if isinstance(event, yaml.CollectionStartEvent):
-        while not isinstance(inner := next(events), yaml.CollectionEndEvent):
+        for inner in events:
+            if isinstance(inner, yaml.CollectionEndEvent):
+                break
             span.parts.append(_span(inner, events))
         # A block ends where the next thing starts, which is after the comments that belong to that.
         span.end = inner.end_mark.index if event.flow_style or not span.parts else span.parts[-1].end
