@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from flowassay.inputs import usercode
 from flowassay.inputs.jsontext import at, parse_json, well_formed
 from flowassay.records import Step, Tool, ToolCall
-from flowassay.targets.calls.outages import provider_error
+from flowassay.targets.calls.outages import failure_behind
 from flowassay.targets.target import Ask, Request, Target, Toolkit
 from flowassay.targets.toolcalls import REPORT, STATUSES, TIMEOUT, as_json, in_a_thread, tool_step, users_step
 
@@ -115,8 +115,8 @@ class OwnAgent(Target):
 
 
 def _raised(step: Step, raised: BaseException) -> Step:
-    if isinstance(raised, Exception) and (error := provider_error(raised)):
-        return replace(step, error=error)
+    if isinstance(raised, Exception) and (failure := failure_behind(raised, "agent")):
+        return replace(step, error=str(failure))
     # Only the type: the text of an exception may hold a key.
     fault = str(raised) if isinstance(raised, TurnOver) else f"{CRASH}: {type(raised).__name__}"
     return replace(step, fault=fault)

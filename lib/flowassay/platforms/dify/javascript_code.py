@@ -4,12 +4,19 @@ import re
 from collections.abc import Iterator
 
 from flowassay.platforms import javascript
-from flowassay.platforms.dify.main_function import Returned, Write, built_up, no_main, not_given, results_fit
+from flowassay.platforms.dify.main_function import (
+    MOST_RETURNS,
+    Returned,
+    Write,
+    built_up,
+    no_main,
+    not_given,
+    results_fit,
+)
 from flowassay.platforms.graph import Script
 from flowassay.platforms.javascript import Place, Syntax, parts, string_value, text, unwrapped
 from flowassay.platforms.rules import Findings, error, error_if
 
-MOST_RETURNS = 50
 _BY_FORM = {
     "string": "string", "template_string": "string", "number": "number", "true": "boolean", "false": "boolean",
     "null": "null", "array": "array", "object": "object",

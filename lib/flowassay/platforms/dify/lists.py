@@ -4,25 +4,14 @@ from typing import Any
 
 from flowassay.errors import quote
 from flowassay.inputs.jsontext import at
+from flowassay.platforms.dify.settings import ON_NUMBERS, ON_TEXT
 from flowassay.platforms.graph import Node, Reference, Workflow
 from flowassay.platforms.reading import as_list
 from flowassay.platforms.rules import Findings, check, error
 
-_ON_TEXT = (
-    "contains",
-    "not contains",
-    "start with",
-    "end with",
-    "is",
-    "is not",
-    "in",
-    "not in",
-    "empty",
-    "not empty",
-)
 _FILTERS = {
-    "string": _ON_TEXT,
-    "number": ("=", "≠", ">", "<", "≥", "≤"),
+    "string": (*ON_TEXT, "empty", "not empty"),
+    "number": ON_NUMBERS,
     "boolean": ("is", "is not"),
     "choice": ("in", "not in"),
 }

@@ -9,6 +9,8 @@ from flowassay.platforms.graph import Script, is_a
 from flowassay.platforms.rules import STRUCTURE, Findings, error, error_if, rule
 from flowassay.records import Finding
 
+MOST_RETURNS = 50
+
 
 class Returned(NamedTuple):
     """A value that main returns. `keys` has the type of each key that it may have, of which some are `optional`.

@@ -3,10 +3,8 @@
 import ast
 from collections.abc import Mapping
 
-from flowassay.platforms.dify.main_function import Returned, Write, built_up
+from flowassay.platforms.dify.main_function import MOST_RETURNS, Returned, Write, built_up
 from flowassay.platforms.dify.python_types import statements, type_of_expression
-
-MOST_RETURNS = 50
 
 
 def returns_of(main: ast.FunctionDef, inputs: Mapping[str, str]) -> list[tuple[int, Returned]]:

@@ -134,9 +134,9 @@ _PARAMETER = having(
     required=_SWITCH,
 )
 
-_ON_TEXT = ("contains", "not contains", "start with", "end with", "is", "is not", "in", "not in")
-_ON_NUMBERS = ("=", "≠", ">", "<", "≥", "≤")
-_FILTER = _one_of(*_ON_TEXT, *_ON_NUMBERS, "empty", "not empty")
+ON_TEXT = ("contains", "not contains", "start with", "end with", "is", "is not", "in", "not in")
+ON_NUMBERS = ("=", "≠", ">", "<", "≥", "≤")
+_FILTER = _one_of(*ON_TEXT, *ON_NUMBERS, "empty", "not empty")
 _OPERATOR = _one_of(*_FILTER["enum"], "all of", "null", "not null", "exists", "not exists")
 _COMPARED: Schema = _also({"enum": [True, False, 0, 1]}, {"type": ["string", "array"], "items": TEXT})
 _ON_ATTRIBUTE = having(

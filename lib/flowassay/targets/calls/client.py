@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from flowassay.errors import InputError, quote
+from flowassay.errors import InputError, one_line, quote
 from flowassay.records import Step, digest
 from flowassay.storage.blobs import Blobs
 from flowassay.targets.calls.budget import Budget
@@ -150,7 +150,10 @@ class Client:
             self.budget.assume(endpoint, request)
             raise
         except RequestError as failure:
-            result = changed(failure, message=_one_line(self.redactor.error(failure.message)))
+            result = changed(
+                failure,
+                message=" ".join(one_line(self.redactor.error(failure.message)[:LONGEST_ERROR]).split()),
+            )
         if result.cost is not None:
             self.budget.charge(endpoint.name, result.cost)
         elif isinstance(result, Step) or result.name == "Timeout":
@@ -163,10 +166,6 @@ def asker(targets: Sequence[Target], timeout: float, concurrency: int) -> Ask:
     for problem in filter(None, map(_unset_key, endpoints_of(targets))):
         raise InputError(problem)
     return Client(timeout, concurrency).ask
-
-
-def _one_line(text: str) -> str:
-    return " ".join("".join(each if each.isprintable() else " " for each in text[:LONGEST_ERROR]).split())
 
 
 def _unset_key(endpoint: Endpoint) -> str | None:

@@ -24,12 +24,6 @@ _NO_KEY = "Could not resolve authentication method"
 _BUGS = (ArithmeticError, AssertionError, AttributeError, LookupError, NameError, TypeError, ValueError)
 
 
-def provider_error(raised: BaseException) -> str | None:
-    """Describe the provider's error behind an agent's exception, or give None if it is the agent's own."""
-    failure = failure_behind(raised, "agent")
-    return str(failure) if failure else None
-
-
 def failure_behind(raised: BaseException, raiser: str = "function") -> RequestError | None:
     """Find the provider's error behind an exception, if there is one.
 

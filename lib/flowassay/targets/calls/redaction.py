@@ -4,7 +4,7 @@ import base64
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -106,11 +106,16 @@ class Secrets(Redactor):
 
     def data(self, value: Any) -> Any:
         """Copy data that is never scored, with each of its texts cleaned as an error is."""
-        if isinstance(value, dict):
-            return {key: self.data(each) for key, each in value.items()}
-        if isinstance(value, list):
-            return [self.data(each) for each in value]
-        return self.error(value) if isinstance(value, str) else value
+        return with_texts_cleaned(value, self.error)
+
+
+def with_texts_cleaned(value: Any, clean: Callable[[str], str | None]) -> Any:
+    """Copy JSON data, with each of its texts cleaned."""
+    if isinstance(value, dict):
+        return {key: with_texts_cleaned(each, clean) for key, each in value.items()}
+    if isinstance(value, list):
+        return [with_texts_cleaned(each, clean) for each in value]
+    return clean(value) if isinstance(value, str) else value
 
 
 def _in_strings(line: bytes, pattern: str) -> bytes:

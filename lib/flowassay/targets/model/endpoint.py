@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import Any
 
 from flowassay.endings import finish_error, input_error
-from flowassay.errors import closest, quote
+from flowassay.errors import closest, one_line, quote
 from flowassay.inputs.jsontext import at
 from flowassay.prices import Tariff, listed, tariff_of
 from flowassay.records import FilePart, Messages, Model, Step, digest
@@ -216,11 +216,10 @@ class ModelEndpoint(Endpoint):
     def _explained(self, failure: RequestError, parameters_named: list[str]) -> RequestError:
         # litellm's own advice is to drop the parameter, which would hide that the arm is not as it was written.
         message = re.split(r"To drop (these|unsupported)", self._redactor.error(failure.message))[0]
-        message = " ".join("".join(each if each.isprintable() else " " for each in message).split())
         advice = parameters.advice_on(parameters_named) if parameters_named else self._advice(failure)
         if parameters_named and failure.cause == "refused":
             failure = changed(failure, name=REFUSED_PARAMETER, cause="permanent")
-        message = message[:LONGEST_MESSAGE]
+        message = " ".join(one_line(message).split())[:LONGEST_MESSAGE]
         return changed(failure, message=f"{message.rstrip('.')}. {advice}" if advice else message)
 
     def _advice(self, failure: RequestError) -> str:

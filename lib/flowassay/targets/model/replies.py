@@ -9,6 +9,7 @@ from flowassay.endings import finish_error, input_error
 from flowassay.prices import Tariff
 from flowassay.records import Step, ToolCall
 from flowassay.targets.calls.failures import RequestError
+from flowassay.targets.calls.redaction import with_texts_cleaned
 
 # A model loses its train of thought, or the provider refuses, unless these come back with a tool's result.
 _OF_THE_MESSAGE = (
@@ -85,7 +86,7 @@ def with_reply(step: Step, response: Any, body: Any, clean: Clean) -> Step:
     error = finish_error(reason)
     if error and not input_error(error):
         raise RequestError("BadReply", error.partition(": ")[2], "transient", cost=step.cost)
-    calls = [_tool_call(_cleaned(call, clean)) for call in message.get("tool_calls", ())]
+    calls = [_tool_call(with_texts_cleaned(call, clean)) for call in message.get("tool_calls", ())]
     return replace(
         step,
         reply=clean(refusal or message.get("content")),
@@ -93,7 +94,7 @@ def with_reply(step: Step, response: Any, body: Any, clean: Clean) -> Step:
         finish_reason=reason,
         error=error,
         tool_calls=calls,
-        extras=_cleaned({key: message[key] for key in _OF_THE_MESSAGE if message.get(key)}, clean)
+        extras=with_texts_cleaned({key: message[key] for key in _OF_THE_MESSAGE if message.get(key)}, clean)
         if calls
         else {},
     )
@@ -105,11 +106,3 @@ def _tool_call(call: dict[str, Any]) -> ToolCall:
         key: each for key, each in call.items() if key not in ("id", "type", "function", "index") and each
     }
     return ToolCall(call.get("id") or "call", function.get("name", ""), function.get("arguments", ""), extras)
-
-
-def _cleaned(value: Any, clean: Clean) -> Any:
-    if isinstance(value, dict):
-        return {key: _cleaned(each, clean) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_cleaned(each, clean) for each in value]
-    return clean(value) if isinstance(value, str) else value

@@ -10,13 +10,12 @@ from flowassay.inputs.files import read_bytes, read_json
 from flowassay.inputs.jsontext import strings_in
 from flowassay.inputs.validation import convert
 from flowassay.inputs.yamlfiles import read_yaml
-from flowassay.platforms.dify.engine.export import ON_GRAPHON, SERVICES
+from flowassay.platforms.dify.engine.export import ON_GRAPHON, SENDING_KEYS, SERVICES
 from flowassay.platforms.dify.engine.jobs import Job
 from flowassay.platforms.testing.fixtures import Data
 from flowassay.records import VARIABLE
 from flowassay.storage.blobs import digest_of
 
-_SENDING_KEYS = ("http-request", "tool", "agent")
 _OF_A_FAILURE = {"error_message", "error_type"}
 
 
@@ -71,7 +70,7 @@ def _lacking(job: Job, live: Sequence[str]) -> Iterator[str]:
             yield f"the reply to {title}, as http: {{URL: ...}}"
         elif not service and kind not in ON_GRAPHON:
             yield f"the outputs of the {kind} node {title}, as nodes: {{{title}: {{...}}}}"
-    needed = {(each.node, each.field) for name, each in reads if export.kind(name) not in _SENDING_KEYS}
+    needed = {(each.node, each.field) for name, each in reads if export.kind(name) not in SENDING_KEYS}
     for name in job.blank_secrets():
         if ("env", name) in needed:
             yield f"the secret {quote(name)}, which the export leaves out, as env: {{{name}: ...}}"

@@ -17,14 +17,12 @@ from flowassay.platforms.dify.arm.cells import (
     placeholder,
 )
 from flowassay.platforms.dify.engine.export import Data, Export
-from flowassay.platforms.dify.engine.inputs import declared_inputs
+from flowassay.platforms.dify.engine.inputs import FILE_TYPES, declared_inputs
 from flowassay.platforms.reading import as_list
 from flowassay.platforms.testing.values import as_text
 from flowassay.prices import token_range
 from flowassay.records import Case
 from flowassay.targets.difyform import ALL_OUTPUTS, Form, Wiring
-
-_FILES = ("file", "file-list")
 
 
 class Inputs:
@@ -34,7 +32,7 @@ class Inputs:
         self.variables = declared_inputs(start)
         for name in [*wiring.inputs, *filter(None, [wiring.input])]:
             refuse_unknown(name, self.variables, f"{where}: the workflow has no variable {quote(name)}.")
-        plain = [name for name, each in self.variables.items() if each.get("type") not in _FILES]
+        plain = [name for name, each in self.variables.items() if each.get("type") not in FILE_TYPES]
         columns = {tag for case in cases for tag in case.tags}
         self.given: Data = {name: placeholder(name) for name in plain if column_key(name) in columns}
         self.given |= wiring.inputs
@@ -79,7 +77,7 @@ class Inputs:
         values: Data = {}
         for name, given in self.given.items():
             kind = self.variables[name].get("type")
-            if kind in _FILES:
+            if kind in FILE_TYPES:
                 paths = [str(folder.resolve() / each) for each in strings_in(given)]
                 values[name] = paths[0] if kind == "file" and paths else paths or None
             elif kind == "json_object":
@@ -92,7 +90,7 @@ class Inputs:
     def token_ranges(self, cases: Sequence[Case]) -> dict[str, tuple[float, float]]:
         """Bound, over all the cases, the tokens of each variable that holds no file."""
         ranges = {}
-        for name in (name for name, each in self.variables.items() if each.get("type") not in _FILES):
+        for name in (name for name, each in self.variables.items() if each.get("type") not in FILE_TYPES):
             given = self.given.get(name, self.variables[name].get("default"))
             cells = ({**case.tags, INPUT: case.input} for case in cases)
             fewest, most = zip(

@@ -7,7 +7,7 @@ from typing import Any
 
 from flowassay.inputs.jsontext import at, strings_in
 from flowassay.platforms.dify.engine import javascript_flow, python_flow
-from flowassay.platforms.dify.engine.export import CONTAINERS, MODELS, Data, Export, assigned_by
+from flowassay.platforms.dify.engine.export import CONTAINERS, MODELS, SENDING_KEYS, Data, Export, assigned_by
 from flowassay.platforms.dify.engine.prompts import Invention
 from flowassay.platforms.reading import as_dict, as_list
 from flowassay.platforms.testing.engine import Doubt, Doubts
@@ -66,16 +66,13 @@ class Follower:
         elif node["type"] == "document-extractor" and _TEXT_OF_NO_FILE in strings_in(step["outputs"]):
             invention = Invention("the text of a file that the test only names")
         reads = [(path, state, self.of(path)) for path, state in step["reads"]]
-        signs_in = node["type"] in (
-            "http-request",
-            "tool",
-            "agent",
-        )  # A key decides nothing that a test sees.
+        # A key decides nothing that a test sees.
+        signs_in = node["type"] in SENDING_KEYS
         fed = _either(doubt for path, _, doubt in reads if not (signs_in and path[:1] == ["env"]))
         if fed:
             self.doubts.inputs[name] = _either([fed, self.doubts.inputs.get(name)]) or fed
         failure = self._about_failure(step, reads, invention) if step["status"] == "failed" else None
-        own = self._about_outputs(name, fed, invention, name in self.invented)
+        own = self._about_outputs(name, fed, invention)
         if node["type"] == "code":
             self._follow_script(step, _either([own, failure]))
         if own := _either([own, failure, self.variables.get((name,))]):
@@ -112,13 +109,11 @@ class Follower:
             found[f"conversation.{name}"] = self.of(["conversation", name])
         self.doubts.outputs = {key: doubt for key, doubt in found.items() if doubt}
 
-    def _about_outputs(
-        self, name: str, fed: Doubt | None, invention: Invention | None, is_given: bool
-    ) -> Doubt | None:
+    def _about_outputs(self, name: str, fed: Doubt | None, invention: Invention | None) -> Doubt | None:
         node = self.export.nodes[name]
         if invention:
             return _either([Doubt(name, invention.is_writing), fed])
-        if is_given:  # The test says what this node gives, whatever it was asked.
+        if name in self.invented:  # The test says what this node gives, whatever it was asked.
             return _computed(fed) if node["type"] == "http-request" and self._url_is_open(node) else None
         is_plain = node["type"] == "template-transform" and not _COMPUTES.search(str(node.get("template")))
         return fed if is_plain or node["type"] in _HAND_TEXT_ON else _computed(fed)

@@ -17,6 +17,7 @@ Data = dict[str, Any]
 SERVICES = {"tool": "tool", "agent": "agent", "knowledge-retrieval": "knowledge"}  # By type of node.
 CONTAINERS = ("iteration", "loop")
 MODELS = ("llm", "question-classifier", "parameter-extractor")
+SENDING_KEYS = ("http-request", "tool", "agent")
 TRIGGERS = ("start", "trigger-webhook", "trigger-schedule", "trigger-plugin", "datasource")
 # These decide the route or the result, and so always run.
 LOGIC = (

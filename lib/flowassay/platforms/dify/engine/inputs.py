@@ -14,6 +14,7 @@ from flowassay.platforms.testing.fixtures import Test
 from flowassay.platforms.testing.values import WorkflowFault, as_text
 
 FILE = "__file__"
+FILE_TYPES = ("file", "file-list")
 
 _MEDIA_TYPES = mimetypes.MimeTypes()  # Python's own table, which is the same on every machine.
 _NEWER_TYPES = {
@@ -101,14 +102,12 @@ def start_inputs(test: Test, start: Data, folder: Path | None) -> Data:
     inputs = {}
     for name, declared in declared_inputs(start).items():
         value: Any = test.input.get(name)
-        if value == "" and declared.get("type") in (
-            "file",
-            "file-list",
-        ):  # As a form without an upload sends it.
+        is_for_files = declared.get("type") in FILE_TYPES
+        if value == "" and is_for_files:  # As a form without an upload sends it.
             value = None
         if value is None and declared.get("required"):
             raise WorkflowFault(f"its input {name} is required, and the test gives none")
-        if value is None and declared.get("type") not in ("file", "file-list"):
+        if value is None and not is_for_files:
             value = declared.get("default")
             value = None if value == "" and declared.get("type") not in ("text-input", "paragraph") else value
         try:

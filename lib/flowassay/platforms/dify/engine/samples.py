@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from flowassay.platforms.dify.engine.export import TRIGGERS, Data, Export
-from flowassay.platforms.dify.engine.inputs import declared_inputs
+from flowassay.platforms.dify.engine.inputs import FILE_TYPES, declared_inputs
 from flowassay.platforms.dify.engine.prompts import example
 from flowassay.platforms.graph import Workflow
 from flowassay.platforms.reading import as_list
@@ -37,7 +37,7 @@ def sample_tests(workflow: Workflow) -> list[Data]:
 
 def _value(declared: Data, is_json: bool) -> Any:
     kind, default = declared.get("type"), declared.get("default")
-    if kind in ("file", "file-list"):
+    if kind in FILE_TYPES:
         known = [
             each for kind, each in _EXTENSIONS.items() if kind in as_list(declared.get("allowed_file_types"))
         ]
