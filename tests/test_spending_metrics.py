@@ -87,7 +87,9 @@ def test_a_score_named_cost_is_not_the_trials_cost(imported):
 def test_a_rise_in_cost_is_a_regression_only_when_asked_for(imported, cli):
     old, new = imported("old", priced(a=(0.001, 28))), imported("new", priced(a=(0.002, 28)))
     assert new.since(old, ["cost", "tokens"]).table["verdict"].tolist() == ["worse", "no real change"]
-    assert "worse on “cost of 1,000 answers”" in cli("compare", old.folder, new.folder, "--metric", "cost", exit=1)
+    assert "worse on “cost of 1,000 answers”" in cli(
+        "compare", old.folder, new.folder, "--metric", "cost", exit=1
+    )
     cli("compare", old.folder, new.folder)
     unpriced = imported("unpriced", priced(a=(None, 28)))
     assert "no trial has recorded its cost" in cli(

@@ -62,6 +62,10 @@ def test_a_percentage_goes_by_the_schema(expected, capsys, cells, number_format,
     assert ("both count as right" in capsys.readouterr().err) == isinstance(meant[0], dict)
 
 
+def test_a_tuple_of_a_code_and_a_number(expected):
+    assert expected({"type": "array", "prefixItems": [TEXT, NUMBER]}, ['["12", 3]']) == [["12", 3]]
+
+
 def test_percentages_in_a_list(expected):
     assert expected({"type": "array", "items": NUMBER | {"maximum": 100}}, ["19%; 7.1%"]) == [[19, 7.1]]
 

@@ -92,6 +92,7 @@ def extract_of(run: Details, reported: pd.DataFrame) -> bytes:
                 for name, each in study.judges.items()
             },
             race=study.race,
+            former_name=study.former_name,
         ),
         metric,
         _grader(run, set(scores["source"].unique())),
@@ -157,7 +158,7 @@ def _are_one_study(old: ReportedRun, new: ReportedRun) -> bool:
     and then half of its cases with the same text do in place of the name.
     """
     is_named = bool(old.study.kind and new.study.kind)
-    has_the_name = old.study.name == new.study.name and old.study.name != "DataFrame"
+    has_the_name = old.study.name in (new.study.name, new.study.former_name) and old.study.name != "DataFrame"
     may_be = has_the_name if is_named else not set(old.arms).isdisjoint(new.arms)
     if not may_be or (old.metric.name, old.metric.is_spending) != (new.metric.name, new.metric.is_spending):
         return False

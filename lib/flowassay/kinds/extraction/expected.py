@@ -110,7 +110,8 @@ def _typed(
     numeric: dict[str, Field] = {}
     leaves = replace(sheet, data={})
     found: dict[tuple[int, str], Leaf] = {}
-    by_path: dict[str, tuple[Field, list[Leaf]]] = {}
+    # The items of a tuple share a path, and may differ in type.
+    alike: dict[tuple[str, ...], tuple[Field, list[Leaf]]] = {}
 
     def note(number: int, leaf: Any, field: Field, place: str) -> None:
         texts[field.path].append(label(leaf))
@@ -128,7 +129,7 @@ def _typed(
     def gather(number: int, leaf: Any, field: Field, place: str) -> None:
         cell, number_format = formatted.get((number, field.path), (leaf, ""))
         found[number, place] = Leaf(number, cell, typed(number, leaf, field, place), number_format)
-        by_path.setdefault(field.path, (field, []))[1].append(found[number, place])
+        alike.setdefault((field.path, *sorted(field.types)), (field, []))[1].append(found[number, place])
 
     def changed(number: int, change: Callable[..., Any]) -> dict[str, Any]:
         try:
@@ -145,10 +146,10 @@ def _typed(
     day_first = {path: dates.is_day_first(each) for path, each in texts.items()}
     for number in taken:
         changed(number, gather)
-    meant = {path: meanings(each, field, sheet, allows) for path, (field, each) in by_path.items()}
+    meant = {key: meanings(each, field, sheet, allows) for key, (field, each) in alike.items()}
 
     def settled(number: int, leaf: Any, field: Field, place: str) -> Any:
-        return meant[field.path].get(own := found[number, place], own.value)
+        return meant[field.path, *sorted(field.types)].get(own := found[number, place], own.value)
 
     return {number: changed(number, settled) for number in taken}
 

@@ -130,9 +130,9 @@ def _with_zeros(codes: list[Leaf], field: Field, sheet: Sheet, allows: Allows) -
         text = "\n".join(_inputs(sheet.rows[leaf.row], sheet, leaf.row))
         # The 05 of a date or a time is no code.
         found = set(re.findall(rf"(?<!\d)(?<!\d[-.,:/])0*{leaf.value}(?![-.,:/]?\d)", text))
-        if padded := sorted(found - {leaf.value}):
+        if padded := [each for each in sorted(found - {leaf.value}) if allows(each, field)]:
             restored[leaf] = [*padded, leaf.value]
-        elif not text.strip():
+        elif not text.strip() and allows(f"0{leaf.value}", field):
             unread.append(leaf)
     advice = "To settle it, format the column as text, and type the values as an answer must give them."
     if either := next((leaf for leaf, values in restored.items() if len(values) > 1), None):
