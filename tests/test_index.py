@@ -5,6 +5,8 @@ import shutil
 from contextlib import contextmanager
 from html import unescape
 from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
 
 import nbformat
 import numpy as np
@@ -13,6 +15,7 @@ from playwright.sync_api import sync_playwright
 
 import flowassay
 from flowassay.analysis import history
+from flowassay.analysis.chronology import in_order
 from flowassay.report import stages
 from flowassay.report.publishing import EXTRACT
 from flowassay.report.writing import write_report
@@ -259,3 +262,79 @@ def test_points_lead_to_reports_and_reports_lead_back_unless_they_stand_alone(
             assert page.url == front
         page.goto((tmp_path / "alone/index.html").as_uri())
         assert page.get_by_role("link", name="All reports").count() == 0
+
+
+def columns(page):
+    return re.findall(r'<th scope="col"><a.*?>(.*?)</a><small>(.*?)</small>', page)
+
+
+def axis(page):
+    return re.findall(r'<text x="[\d.]+%".*?>(.*?)</text>', page)
+
+
+def test_a_corrected_month_keeps_its_place(weekly, index):
+    weekly("Dec", a=22), weekly("Jan", a=8), weekly("Nov (corrected)", a=38)
+    assert verdicts(page := index()) == {"a": ["", "−40.0, really worse", "−35.0, really worse"]}
+    assert cards(page) == ["Jan"] and axis(page) == ["November", "December", "January"]
+    assert "ordered by the months in their names" in page and "not known" not in page
+
+
+def test_an_order_that_rests_on_imports_is_not_asserted_until_they_are_dated(weekly, index):
+    weekly("after", a=10), weekly("before", a=38)
+    assert "The order of these runs is not known" in (page := index()) and '<line class="better"' not in page
+    assert axis(page) == ["after", "before"] and {date for _, date in columns(page)} == {"undated"}
+    weekly("after", "--date", "2026-11", a=10), weekly("before", "--date", "28 Oct 2026", a=38)
+    assert columns(page := index()) == [("before", "28 Oct 2026"), ("after", "Nov 2026")]
+    assert cards(page) == ["after"] and '<line class="worse"' in page and "not known" not in page
+
+
+def dated(name, date="", given=False):
+    """As much of an imported run as its place in time depends on."""
+    extract = SimpleNamespace(folder="", is_imported=True, made="2027-01-02T09:00:00+00:00")
+    study = SimpleNamespace(sources=[])
+    return SimpleNamespace(
+        folder=Path(name),
+        extract=extract,
+        study=study,
+        arms=["m-2024-08-06"],
+        date=date,
+        is_surely_dated=given,
+    )
+
+
+@pytest.mark.parametrize(
+    ("runs", "order", "unsure"),
+    [
+        ([("week 10",), ("week 9",)], [1, 0], []),
+        ([("2027-01",), ("Dec 2025",), ("eval_20260301",)], [1, 2, 0], []),
+        ([("Nov", "2026-11-28"), ("Oct2",)], [1, 0], []),
+        ([("Nov", "2025-03-01"), ("Oct", "2025-03-01")], [1, 0], []),
+        ([("Jan",), ("Sep",)], [0, 1], [1]),
+        ([("Nov", "2026-11-03"), ("Feb", "2026-02-03")], [1, 0], []),
+        ([("Nov",), ("Oct",), ("Oct fixed",)], [1, 2, 0], [1]),
+        ([("b", "2026-11"), ("x",), ("a", "2026-10")], [2, 1, 0], [1, 2]),
+        ([("a", "2026-10"), ("b", "2026-10-28")], [0, 1], [1]),
+        ([("Nov", "2026-11-28"), ("Oct", "2027-01-02")], [0, 1], [1]),
+        ([("Nov", "2026-11-28", True), ("Oct", "2027-01-02", True)], [0, 1], []),
+        ([("run 1", "2026-11"), ("run 2", "2026-10"), ("run 3",)], [1, 0, 2], [2]),
+        ([("m-2024-08-06",), ("other", "2026-10")], [0, 1], [1]),
+    ],
+)
+def test_runs_are_ordered_as_far_as_the_evidence_goes(runs, order, unsure):
+    runs = [dated(*each) for each in runs]
+    found = in_order(runs)
+    assert ([runs.index(run) for run in found.runs], found.unsure) == (order, unsure)
+
+
+def test_tables_named_alike_but_for_a_date_are_one_study_and_others_get_a_hint(weekly, index):
+    weekly("Bot Nov 2026", text="", a=10), weekly("Bot Oct 2026", text="", a=38)
+    assert len(cards(page := index())) == 1 and ">Bot</a>" in page and "--name" not in page
+    weekly("latest", text="", a=12)
+    assert len(cards(page := index())) == 2 and page.count("<code>--name</code>") == 2
+
+
+def test_a_change_shows_the_levels_behind_it_where_the_cases_differ(imported, report, index):
+    for name, passes, cases in (("w1", 20, 40), ("w2", 20, 38), ("w3", 19, 38)):
+        rows = [{"case": n, "input": f"q{n}", "arm": "a", "correct": int(n < passes)} for n in range(cases)]
+        report(imported(name, rows), name)
+    assert re.findall('class="behind">(.*?)<', index()) == ["52.6% → 52.6% on 38 shared cases"]

@@ -234,8 +234,9 @@ def import_results(
     """Make a run from results that were produced elsewhere, print how they were read, and open it.
 
     Give one source or several: a path, a DataFrame, a Series or an Arrow table. `arms` names each source's arm.
-    The `options` are those of `flowassay import`: name, columns, metric, lower_is_better, higher_is_better, scales,
-    tags, ignore, wide, arm_columns, encoding, require, margin and truths, as in truths={"judge": "people"}.
+    The `options` are those of `flowassay import`: name, date, sheet, blank, columns, metric, lower_is_better,
+    higher_is_better, scales, tags, ignore, wide, arm_columns, encoding, require, margin and truths, as in
+    truths={"judge": "people"}.
     """
     is_list = isinstance(sources, Iterable) and not isinstance(sources, str | bytes | Mapping)
     several = list(sources) if is_list and not _is_table(sources) else [sources]

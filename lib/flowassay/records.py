@@ -488,11 +488,13 @@ class Judge(Record, frozen=True):
 
 
 class Source(Record, frozen=True):
-    """Where imported trials came from."""
+    """Where imported trials came from. `date` says when they were made, in ISO form, if the file or the user did."""
 
     format: str
     name: str
     credit: str = ""
+    date: str = ""
+    is_date_given: bool = False
 
 
 class Study(Record, frozen=True):

@@ -15,6 +15,7 @@ from flowassay.analysis import regression
 from flowassay.analysis.pairs import Pair
 from flowassay.analysis.ranking import leaderboard
 from flowassay.errors import InputError
+from flowassay.inputs.dates import without_dates
 from flowassay.records import Arm, Judge, Metric, Model, Record, Study, digest
 from flowassay.runs.details import Details
 from flowassay.runs.results import Results
@@ -46,7 +47,8 @@ class Extract(Record, frozen=True):
     """What it takes to compare a run with another on its headline, once the run's folder has gone.
 
     The `study` has its cases as digests. `made` is when the last trial was sampled, or else when the run was
-    imported, and `started` orders runs of the same second. `scores` and `trials` are Parquet.
+    imported, and `started` orders runs of the same second. `scores` and `trials` are Parquet. `folder` is the
+    name of the run's.
     """
 
     study: Study
@@ -59,6 +61,7 @@ class Extract(Record, frozen=True):
     reached: dict[str, float]
     scores: bytes
     trials: bytes
+    folder: str = ""
 
 
 def extract_of(run: Details, reported: pd.DataFrame) -> bytes:
@@ -103,6 +106,7 @@ def extract_of(run: Details, reported: pd.DataFrame) -> bytes:
         run.reached if study.race else {},
         scores.to_parquet(index=False),
         run.trials[["case", "arm", "termination"]].to_parquet(index=False),
+        run.folder.name,
     )
     return gzip.compress(msgspec.msgpack.encode(extract), 1, mtime=0)
 
@@ -147,6 +151,20 @@ class ReportedRun(Results):
         return read_table(self.extract.trials)
 
     @property
+    def date(self) -> str:
+        """When the last trial was made, or "" if that is not known."""
+        if not self.extract.is_imported:
+            return self.extract.made
+        return max((source.date for source in self.study.sources), default="")
+
+    @property
+    def is_surely_dated(self) -> bool:
+        sources = self.study.sources
+        return not self.extract.is_imported or any(
+            each.is_date_given and each.date == self.date for each in sources
+        )
+
+    @property
     def stamps(self) -> set[str]:
         return {stamp for arm in self.extract.arms.values() for stamp in arm.stamps}
 
@@ -155,7 +173,7 @@ def _are_one_study(old: ReportedRun, new: ReportedRun) -> bool:
     """Runs of one study have the same headline, the same name, and a case in common.
 
     An import with no study file is named after its file, which says little. It must also have an arm in common,
-    and then half of its cases with the same text do in place of the name.
+    and then the name may have another date in it, or half of its cases with the same text do in its place.
     """
     is_named = bool(old.study.kind and new.study.kind)
     has_the_name = old.study.name in (new.study.name, new.study.former_name) and old.study.name != "DataFrame"
@@ -163,14 +181,28 @@ def _are_one_study(old: ReportedRun, new: ReportedRun) -> bool:
     if not may_be or (old.metric.name, old.metric.is_spending) != (new.metric.name, new.metric.is_spending):
         return False
     pairs = [(case, new.cases[name]) for name, case in old.cases.items() if name in new.cases]
-    if has_the_name:
+    subject = without_dates(old.study.name)
+    if has_the_name or (subject not in ("", "DataFrame") and subject == without_dates(new.study.name)):
         return any(regression.is_same(*pair, can_regrade=True) for pair in pairs)
     same = sum(bool(first.input) and first.input == second.input for first, second in pairs)
     return 2 * same >= max(len(old.cases), len(new.cases))
 
 
+def may_be_one_study(old: ReportedRun, new: ReportedRun) -> bool:
+    """Tell whether imports share a headline, an arm and half of their ids, and no text speaks against those."""
+    if (
+        (old.study.kind and new.study.kind)
+        or old.metric.name != new.metric.name
+        or {*old.arms}.isdisjoint(new.arms)
+    ):
+        return False
+    shared = old.cases.keys() & new.cases.keys()
+    alike = sum(regression.is_same(old.cases[name], new.cases[name], can_regrade=True) for name in shared)
+    return 2 * alike >= min(len(old.cases), len(new.cases))
+
+
 def studies_among(runs: Iterable[ReportedRun]) -> list[list[ReportedRun]]:
-    """Group runs by study, each from the oldest trials to the newest. Runs that tie keep their order."""
+    """Group runs by study, each in the order of their sampling or import. Runs that tie keep their order."""
     studies: list[list[ReportedRun]] = []
     for run in sorted(runs, key=lambda each: (each.extract.made, each.extract.started, len(each.arms))):
         own = next(
@@ -194,7 +226,10 @@ def distinct(runs: Sequence[ReportedRun]) -> list[ReportedRun]:
 
 @dataclass(frozen=True)
 class Point:
-    """An `arm` in the `run` of this number, against its last point before. `why` it was not compared, if so."""
+    """An `arm` in the `run` of this number, against its last point before. `why` it was not compared, if so.
+
+    The `difference` is from `old` to `new`, which are the means on the `cases` that both runs have.
+    """
 
     run: int
     arm: str
@@ -205,6 +240,9 @@ class Point:
     difference: float = nan
     p: float = nan
     why: str = ""
+    old: float = nan
+    new: float = nan
+    cases: int = 0
 
 
 def over_time(runs: Sequence[ReportedRun]) -> list[list[Point]]:
@@ -270,7 +308,7 @@ def _tested(old: ReportedRun, new: ReportedRun, pairs: list[Pair]) -> dict[Pair,
     else:
         try:
             table = regression.check_for_regression(old, new, [new.metric.name], pairs).table
-            rows = table.set_index("arm")[["difference", "p"]].to_dict("index")
+            rows = table.set_index("arm")[["difference", "p", "old", "new", "cases"]].to_dict("index")
         except InputError as error:
             if len(pairs) > 1:
                 return {pair: _tested(old, new, [pair])[pair] for pair in pairs}

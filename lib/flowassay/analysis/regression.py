@@ -227,6 +227,11 @@ def _label(case: Case) -> object:
     return str(label).casefold()
 
 
+def _words(case: Case) -> list[str]:
+    """An imported table may have kept its questions as a tag."""
+    return (case.input or case.tags.get("question", "")).split()
+
+
 def _given(case: Case) -> dict[str, object]:
     """What a case gives an arm beside its text, as far as the run knows it."""
     parts = {"setup": case.setup, "messages": case.messages, "files": [each.digest for each in case.files]}
@@ -235,7 +240,7 @@ def _given(case: Case) -> dict[str, object]:
 
 def is_same(old: Case, new: Case, can_regrade: bool) -> bool:
     """Tell whether both runs were asked the same. Scores that cannot be graded again must also have the same label."""
-    facts: list[tuple[object, object]] = [(old.input.split(), new.input.split()), (_given(old), _given(new))]
+    facts: list[tuple[object, object]] = [(_words(old), _words(new)), (_given(old), _given(new))]
     if not can_regrade:
         facts.append((_label(old), _label(new)))
     return all(first == second for first, second in facts if first and second)
@@ -243,7 +248,7 @@ def is_same(old: Case, new: Case, can_regrade: bool) -> bool:
 
 def digested(case: Case, is_graded: bool) -> Case:
     """Reduce a case to digests that `is_same` tells apart. If it `is_graded`, all that is expected is its label."""
-    words, given, label = case.input.split(), _given(case), [case.expected] if is_graded else _label(case)
+    words, given, label = _words(case), _given(case), [case.expected] if is_graded else _label(case)
     return Case(
         case.id,
         "",

@@ -19,6 +19,11 @@ def _repeated(option: str, field: str, value: str, help: str | None = None) -> D
 @RUN_FOLDER
 @argument("--study", "score the outputs with this study", type=Path)
 @argument("--name", "the study's name, in place of the file's")
+@argument("--date", "the day or month when the results were made, as in 2026-10-28 or 2026-10")
+@argument("--sheet", "the workbook's sheet to read", metavar="NAME")
+@argument(
+    "--blank", "what an empty cell among the scores means: fail, pass, a number or missing", metavar="SCORE"
+)
 @argument("--metric", "the headline metric")
 @argument("--margin", "a loss that does not matter, on the headline's scale", metavar="X")
 @argument("--wide", "the table has one column for each arm", action="store_true")

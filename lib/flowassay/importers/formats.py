@@ -38,6 +38,8 @@ def import_sources(
         raise InputError("There is nothing to import. Name at least one file.")
     if format != "table" and (options.columns or options.tags or options.wide):
         raise InputError(f"{format} brings its own columns, so it takes no --column, --tag or --wide.")
+    if format != "table" and (options.sheet or options.blank):
+        raise InputError(f"--sheet and --blank are for tables, and {format} takes neither.")
     scorers = study.scorers if study else []
     with uncollected():
         stored = store.open_run(run) if store.is_run(run) else None
@@ -66,6 +68,8 @@ def _add(read: list[Imported], draft: Draft, study: Study | None) -> tuple[list[
     several_tasks = len(tasks) > len({arm for arm, _ in tasks})
     said, files = [], []
     for each in read:
+        if date := draft.options.date:
+            each = replace(each, source=replace(each.source, date=date, is_date_given=True))
         if each.is_log and study:
             each = on_study(each, study, trusts_ids="input" in draft.options.ignore)
         elif each.is_log:
@@ -171,10 +175,13 @@ def _without(logs: list[Imported], ignored: Sequence[str], others: Sequence[str]
 
 def _summary(imported: Imported, run: Path, arms: dict[str, bool], errors: int) -> str:
     name, trials = imported.source.name, imported.trials
+    dated = [f"The results are dated {imported.source.date}."] if imported.source.is_date_given else []
     if not any(arms.values()):
-        return f"{run} already holds {name} as {', '.join(arms)}, so no trials were added."
+        return " ".join(
+            [f"{run} already holds {name} as {', '.join(arms)}, so no trials were added.", *dated]
+        )
     size = f"Trials: {len(trials):,}; arms: {len(arms)}; cases: {len(imported.cases):,}."
-    lines = [f"Imported {name} into {run} as {', '.join(arms)}. {size}", *imported.notes]
+    lines = [f"Imported {name} into {run} as {', '.join(arms)}. {size}", *imported.notes, *dated]
     lines += counted("Trials that ended in a provider's error", errors)
     if imported.source.format != "table":
         steps = [step for trial in trials for step in trial.steps]

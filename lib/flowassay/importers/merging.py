@@ -49,12 +49,12 @@ class Draft:
         for case in imported.cases:
             cases[case.id] = _joined(cases.get(case.id, case), case, imported, bool(old.kind))
         promoted = options.metrics & imported.trials[0].recorded.keys() - {*self.held}
-        reread = bool(promoted or options.tags or options.ignore or options.columns or options.encoding)
+        answers = options.tags, options.ignore, options.columns, options.encoding, options.blank
+        reread = bool(promoted) or any(answers)
         placed = dict(
             self._place(arm, arms[arm], imported, reread) for arm in progress(arms, "Joining", "arms")
         )
-        if any(placed.values()) and not _lists(old, imported.source):
-            old = replace(old, sources=[*old.sources, imported.source])
+        old = replace(old, sources=_with_source(old, imported.source, any(placed.values())))
         has_news = (
             reread or imported.kind or any(placed.values())
         )  # A benchmark's own cases may have changed.
@@ -90,7 +90,11 @@ class Draft:
             self.tallies[choice], self.changed[choice] = tally, None
             return choice, True
         self._refuse_if_read_by_an_earlier_release(imported.source)
-        advice = "Name these with --arm."
+        advice = (
+            "To replace them with corrected results, import into a new folder, and write its report in place of "
+            "the old one, with the same --out. Results of another date need a run and a report of their own. "
+            "If these are further arms, name them with --arm."
+        )
         if cases.isdisjoint(held.cases):
             advice = (
                 "These are on other cases. If they are parts of one table, give them the same columns and import "
@@ -163,6 +167,25 @@ def _as_imported(arm: Arm) -> Arm:
 
 def _lists(study: Study, source: Source) -> bool:
     return any((each.format, each.name) == (source.format, source.name) for each in study.sources)
+
+
+def _with_source(study: Study, source: Source, has_news: bool) -> list[Source]:
+    """List the run's sources with this one. A date that the user gave stays until they give another."""
+    is_listed = _lists(study, source)
+    if has_news and not is_listed:
+        return [*study.sources, source]
+
+    def updated(old: Source) -> Source:
+        # The same results may come again under another file's name.
+        if is_listed and (old.format, old.name) != (source.format, source.name):
+            return old
+        if has_news and source.credit not in old.credit:
+            old = replace(old, credit=source.credit)
+        if source.is_date_given or (has_news and not old.is_date_given and source.date > old.date):
+            return replace(old, date=source.date, is_date_given=source.is_date_given)
+        return old
+
+    return list(map(updated, study.sources))
 
 
 def _untagged(case: Case, ignored: Sequence[str]) -> Case:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from flowassay.errors import InputError, quote
 from flowassay.importers import names
+from flowassay.inputs import dates
+from flowassay.inputs.cells import number_in
 from flowassay.inputs.sheets import column_key
 from flowassay.records import MEASURES
 
@@ -29,6 +31,9 @@ class Options:
     require: Mapping[str, float] = field(default_factory=dict)
     margin: float | None = None
     truths: Mapping[str, str] = field(default_factory=dict)
+    date: str = ""
+    sheet: str = ""
+    blank: str = ""
 
     def __post_init__(self) -> None:
         self.arms = _several(self.arms)
@@ -37,6 +42,17 @@ class Options:
         self.scales = {column_key(name): (low, high) for name, (low, high) in self.scales.items()}
         self.wide = self.wide or bool(self.arm_columns)
         self.truths = {column_key(name): column_key(column) for name, column in self.truths.items()}
+        self.blank = str(self.blank).strip().casefold()
+        if self.fills_blanks and number_in(self.blank) is None:
+            raise InputError(
+                f"--blank takes fail, pass, yes, no, a number or missing, not {quote(self.blank)}."
+            )
+        if given := str(self.date):
+            self.date = dates.latest([given])
+            if not self.date or (":" not in self.date and dates.without_dates(given)):
+                raise InputError(
+                    f"--date takes a day or a month, as in 2026-10-28 or 2026-10, not {quote(given)}."
+                )
         if self.truths and self.wide:
             raise InputError("--truth needs a long table, with a row for each case and arm.")
         if not all(map(math.isfinite, self.require.values())):
@@ -51,6 +67,10 @@ class Options:
         if len(self.arms) not in (0, count):
             raise InputError(f"Give --arm once for each source: {count} times, not {len(self.arms)}.")
         return self.arms or [""] * count
+
+    @property
+    def fills_blanks(self) -> bool:
+        return self.blank not in ("", "missing")
 
     @property
     def metrics(self) -> set[str]:

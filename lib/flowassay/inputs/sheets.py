@@ -16,7 +16,7 @@ from itertools import compress, count, islice, zip_longest
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from flowassay.errors import InputError, quote, suggest
+from flowassay.errors import InputError, quote, refuse_unknown, suggest
 from flowassay.inputs.columns import Cells, CellWriter, is_empty
 from flowassay.inputs.files import JSON_SUFFIXES, MAX_FILE_BYTES, opened_text, read_bytes, read_json_rows
 from flowassay.inputs.jsontext import tidy
@@ -37,6 +37,12 @@ RawRow = tuple[int, Sequence[Any]]
 RawRows = list[RawRow]
 # A worksheet's number formats, by the column's index and the row's number.
 Formats = dict[int, dict[int, str]]
+
+
+class MissingColumn(InputError):
+    """No row has the columns that are needed. `tops` has the first rows, under each way to read the file."""
+
+    tops: Sequence[Sequence[Sequence[Any]]] = ()
 
 
 class Row(MutableMapping[str, Any]):
@@ -69,6 +75,7 @@ class Sheet:
 
     `headings` has each key as the file writes it. Every row's number is under `size`. A table in several files
     has `parts`: each file, with the number of the row before its first. `formats` has those of a workbook's numbers.
+    `above` are the rows over the header.
     """
 
     path: Path
@@ -81,6 +88,7 @@ class Sheet:
     size: int = 0
     parts: Sequence[tuple[int, Path]] = ()
     formats: dict[str, dict[int, str]] = field(default_factory=dict)
+    above: Sequence[Sequence[Any]] = ()
 
     def cells(self, column: str) -> Cells:
         """Give a column's filled cells by their rows' numbers."""
@@ -150,8 +158,13 @@ def unescaped(text: str) -> str:
     return re.sub(r"_x(00[01][0-9A-F]|005F)_", lambda found: chr(int(found[1], 16)), text, flags=re.I)
 
 
-def read_sheet(path: Path, required: Collection[str], rename: Mapping[str, str] | None = None) -> Sheet:
-    """Read the table under the first row that has the `required` columns, after `rename` (theirs to ours)."""
+def read_sheet(
+    path: Path, required: Collection[str], rename: Mapping[str, str] | None = None, tab: str = ""
+) -> Sheet:
+    """Read the table under the first row that has the `required` columns, after `rename` (theirs to ours).
+
+    `tab` names a workbook's sheet.
+    """
     names, suffix = _names(rename), path.suffix.lower()
     if suffix in (".parquet", ".pq"):
         from flowassay.inputs.frames import read_parquet
@@ -164,6 +177,10 @@ def read_sheet(path: Path, required: Collection[str], rename: Mapping[str, str] 
         raise InputError(f"{path}: cannot read {suffix} files. Save the table as .xlsx or CSV.")
     if suffix in (".xlsx", ".xlsm"):
         grids, formats, uncomputed = _worksheets(path)
+        if tab:
+            tab = next((name for name in grids if column_key(name) == column_key(tab)), tab)
+            refuse_unknown(tab, grids, f"{path}: there is no sheet {quote(tab)}.")
+            grids = {tab: grids[tab]}
         name, header = _find_header(path, grids, required, names)
         if name in uncomputed:
             raise InputError(
@@ -204,13 +221,17 @@ def _keys(cells: Iterable[Any], names: Mapping[str, str]) -> list[str]:
     return [names.get(key) or (f"{key}_column" if key in names.values() else key) for key in keys]
 
 
-def _missing(path: Path, found: list[str], required: Collection[str], names: Mapping[str, str]) -> InputError:
+def _missing(
+    path: Path, found: list[str], required: Collection[str], names: Mapping[str, str], tops: Sequence[Any]
+) -> InputError:
     if not any(found):
         return InputError(f"{path}: the file holds no table.")
     theirs = {ours: name for name, ours in names.items()}
     column = next(theirs.get(name, name) for name in [*required, *theirs] if name not in found)
     others = [key[:40] for key in found if key and key not in required]
-    return InputError(f"{path}: there is no column {quote(column)}. {suggest(column, others)}".strip())
+    error = MissingColumn(f"{path}: there is no column {quote(column)}. {suggest(column, others)}".strip())
+    error.tops = tops
+    return error
 
 
 def _find_header(
@@ -229,7 +250,8 @@ def _find_header(
         return matches[0]
     candidates = [keys for *_, keys in rows]
     nearest = max(candidates, key=lambda keys: (len(wanted & {*keys}), len(keys)), default=[])
-    raise _missing(path, nearest, required, names)
+    tops = [[cells for _, cells in grid[:HEADER_WITHIN_ROWS]] for grid in grids.values()]
+    raise _missing(path, nearest, required, names, tops)
 
 
 def _csv_rows(path: Path, text: IO[str], separator: str, sample: int | None = None) -> Iterator[RawRow]:
@@ -344,7 +366,7 @@ def _from_grid(
     rows = iter(grid)
     *above, (number, headings) = islice(rows, header + 1)
     sheet, keys = _headed(path, headings, names, f"{path}, row {number}")
-    sheet.separator = separator
+    sheet.separator, sheet.above = separator, [cells for _, cells in above if _has_content(cells)]
 
     def checked() -> Iterator[RawRow]:
         for number, cells in _body(sheet, rows, any(_is_fence(cells) for _, cells in above)):
@@ -392,7 +414,7 @@ def _from_objects(
 
     _with_rows(sheet, sheet.columns, rows())
     if not {*required, *names.values()} <= {*sheet.columns}:
-        raise _missing(path, sheet.columns, required, names)
+        raise _missing(path, sheet.columns, required, names, [[[*sheet.headings.values()]]])
     return sheet
 
 

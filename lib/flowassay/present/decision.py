@@ -357,7 +357,10 @@ class _Story:
         """Say how to get the answers that these arms lack."""
         study, trials = self.results.study, self.results.trials
         if study.sources and not any(arm.is_sampled for arm in study.arms):
-            return "Get the missing results, or import only the cases that every arm has."
+            said = ["Get the missing results, and import them with the others into a new folder."]
+            if study.sources[0].format == "table" and not (trials["termination"] == "provider_error").any():
+                said.append("If a blank cell means a fail, import the table again with --blank fail.")
+            return " ".join(said)
         answered = trials[trials["termination"] != "provider_error"].groupby("arm")["case"].nunique()
         imported = [
             arm.name

@@ -9,7 +9,9 @@ from pathlib import Path
 import filelock
 
 from flowassay.analysis import history
+from flowassay.analysis.chronology import Order, in_order
 from flowassay.errors import InputError, quote, refuse_unknown
+from flowassay.inputs.dates import has_year, without_dates
 from flowassay.inputs.files import in_the_way
 from flowassay.present.templates import render
 from flowassay.present.timeline import Timeline
@@ -32,16 +34,43 @@ class Card:
 
     report: str
     receipt: Receipt
-    runs: Sequence[history.ReportedRun] = ()
+    order: Order | None = None
     others: Sequence[str] = ()
 
     @property
+    def runs(self) -> Sequence[history.ReportedRun]:
+        return self.order.runs if self.order else ()
+
+    @property
+    def title(self) -> str:
+        """Imports that are named after their files may differ in a date, which is then no part of the title."""
+        name = self.receipt.name or self.report
+        return (len({run.study.name for run in self.runs}) > 1 and without_dates(name)) or name
+
+    @property
+    def newest(self) -> str:
+        if not self.order:
+            return ""
+        return self.order.dates[-1] if has_year(self.order.dates[-1]) else self.runs[-1].extract.made
+
+    def alike(self, cards: Sequence["Card"]) -> list[str]:
+        """List the reports on other cards that may be of this study."""
+        others = (card for card in cards if card is not self and card.runs and self.runs)
+        return [card.report for card in others if history.may_be_one_study(card.runs[-1], self.runs[-1])]
+
+    @property
     def names(self) -> list[str]:
-        return [self.report, self.receipt.name, *(run.folder.name for run in self.runs), *self.others]
+        return [
+            self.report,
+            self.receipt.name,
+            self.title,
+            *(run.folder.name for run in self.runs),
+            *self.others,
+        ]
 
     @property
     def timeline(self) -> Timeline | None:
-        return Timeline(self.runs) if len(self.runs) > 1 else None
+        return Timeline(self.order) if self.order and len(self.runs) > 1 else None
 
     def first_sentence(self, text: str) -> str:
         """Cut a text at its first full stop that is no part of a name."""
@@ -70,7 +99,7 @@ def write_index(folder: Path, first: Sequence[str] = ()) -> Path:
             f"{page}: flowassay did not write this page, or it has been edited, so it is left alone."
         )
     cards = _in_order(_cards(folder, receipts), first, folder)
-    content = render("reports.html", cards=cards, titles=[card.receipt.name for card in cards]).encode()
+    content = render("reports.html", cards=cards, titles=[card.title for card in cards]).encode()
     content += f"<!-- flowassay index {content_digest(content)} -->".encode()
     if not page.exists() or page.read_bytes() != content:
         write_atomically(page, content)
@@ -92,9 +121,10 @@ def _cards(folder: Path, receipts: dict[str, Receipt]) -> list[Card]:
                 runs[name] = history.ReportedRun(name, (folder / name / EXTRACT).read_bytes())
     cards = [Card(name, receipt) for name, receipt in receipts.items() if name not in runs]
     for study in history.studies_among(runs.values()):
-        shown = history.distinct(study)
+        order = in_order(history.distinct(study))
+        shown = order.runs
         newest, others = shown[-1].folder.name, sorted(run.folder.name for run in study if run not in shown)
-        cards.append(Card(newest, receipts[newest], shown, others))
+        cards.append(Card(newest, receipts[newest], order, others))
     return cards
 
 
@@ -103,7 +133,7 @@ def _in_order(cards: list[Card], first: Sequence[str], folder: Path) -> list[Car
     for name in first:
         refuse_unknown(name, known, f"{folder}: there is no report or study {quote(name)}.")
     cards = sorted(cards, key=lambda card: card.report)
-    cards.sort(key=lambda card: card.runs[-1].extract.made if card.runs else "", reverse=True)
+    cards.sort(key=lambda card: card.newest, reverse=True)
     return sorted(cards, key=lambda card: [name not in card.names for name in first])
 
 

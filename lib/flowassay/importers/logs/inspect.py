@@ -10,6 +10,7 @@ from flowassay.errors import InputError, quote
 from flowassay.importers.imported import Imported, counted, error_trial, make_case, make_trial, tags_of
 from flowassay.importers.outages import is_outage
 from flowassay.inputs.cells import VERDICTS, number_in
+from flowassay.inputs.dates import latest
 from flowassay.inputs.files import MAX_FILE_BYTES
 from flowassay.inputs.jsontext import well_formed
 from flowassay.inputs.sheets import cell_text, column_key
@@ -49,7 +50,7 @@ def read(source: Path) -> Imported:
     if log.status != "success":
         status = f"{source.name} has the status {quote(log.status)}"
         notes.append(f"{status}, so it holds only the samples that had ended.")
-    origin = Source("inspect", source.name, " ".join(notes))
+    origin = Source("inspect", source.name, " ".join(notes), latest([log.eval.created]))
     # "C" is good, even from a scorer that is called `hallucination`.
     higher = {name: True for each in samples for name, value in _values(each) if _is_verdict(value)}
     return Imported(origin, list(cases.values()), trials, notes, task=log.eval.task, higher_is_better=higher)

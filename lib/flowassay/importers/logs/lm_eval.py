@@ -19,6 +19,7 @@ from flowassay.importers.imported import (
     tags_of,
     text_at,
 )
+from flowassay.inputs.dates import latest
 from flowassay.inputs.files import read_json, read_json_lines
 from flowassay.inputs.sheets import cell_text, column_key
 from flowassay.inputs.validation import convert
@@ -89,7 +90,7 @@ def read(source: Path) -> Imported:
         notes.append(f"lm-eval's own figure is for {size:,} documents, and this file has {len(trials):,}.")
     said = results.higher_is_better.get(task, {})
     higher = {name: bool(said[metric]) for (metric, _), name in names.items() if said.get(metric) is not None}
-    origin = Source("lm-eval", source.name)
+    origin = Source("lm-eval", source.name, date=latest([re.sub(r"T(\d\d)-(\d\d)-", r"T\1:\2:", date)]))
     return Imported(origin, _cases(samples), trials, notes, task=task, suffix=date, higher_is_better=higher)
 
 

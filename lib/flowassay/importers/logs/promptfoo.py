@@ -16,6 +16,7 @@ from flowassay.importers.imported import (
     tags_of,
     text_at,
 )
+from flowassay.inputs.dates import latest
 from flowassay.inputs.files import read_json, read_json_lines
 from flowassay.inputs.sheets import cell_text, column_key
 from flowassay.inputs.validation import convert
@@ -84,7 +85,7 @@ class _Result(msgspec.Struct, rename="camel"):
 
 def read(source: Path) -> Imported:
     """Read the results. An arm is a provider with a prompt, and tests that ask and assert alike are one case."""
-    title, rows = _rows(source)
+    title, date, rows = _rows(source)
     results = sorted(convert(rows, list[_Result], source), key=lambda each: each.test_idx)
     arms, cases = _arms(results), _cases(results)
     repeats: Counter[tuple[str, str]] = Counter()
@@ -97,21 +98,22 @@ def read(source: Path) -> Imported:
     ungraded = sum(bool(_outages(result)) for result in results)
     notes = counted("Answers whose grader failed are not scored by it", ungraded)
     notes += counted("Cached replies are kept, without time, tokens or cost", cached)
-    origin = Source("promptfoo", source.name, " ".join(notes))
+    origin = Source("promptfoo", source.name, " ".join(notes), date)
     # An assertion scores higher when it passes, even if its metric is called `toxicity`.
     higher = {name: True for trial in trials for name in trial.recorded}
     return Imported(origin, list(cases.values()), trials, notes, title=title, higher_is_better=higher)
 
 
-def _rows(source: Path) -> tuple[str, Any]:
+def _rows(source: Path) -> tuple[str, str, Any]:
+    """Give the evaluation's title, date and results."""
     if source.suffix.lower() == ".jsonl":
-        return "", [row for _, row in read_json_lines(source)]
+        return "", "", [row for _, row in read_json_lines(source)]
     rows = data = read_json(source)
     while isinstance(rows, dict):
         rows = rows.get("results")
     if not isinstance(rows, list):
         raise InputError(f"{source}: these are not results. Write them with `promptfoo eval -o FILE.json`.")
-    return text_at(data, "config", "description"), rows
+    return text_at(data, "config", "description"), latest([text_at(data, "results", "timestamp")]), rows
 
 
 def _short(text: str) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from flowassay.importers.imported import Imported, counted, error_trial, text_at
+from flowassay.inputs.dates import latest
 from flowassay.inputs.files import read_json
 from flowassay.inputs.jsontext import parse_json
 from flowassay.inputs.sheets import cell_text
@@ -71,7 +72,7 @@ def files_in(folder: Path) -> list[Path]:
 
 def read(source: Path) -> Imported:
     """Read a result file. A run that crashed is a provider error, though tau-bench scores it 0."""
-    data, name, task = read_json(source), source.name, ""
+    data, name, task, date = read_json(source), source.name, "", ""
     if isinstance(data, dict):
         results = convert(data, _Tau2, source)
         files = sorted(source.parent.glob("simulations/*.json"))
@@ -80,6 +81,7 @@ def read(source: Path) -> Imported:
             name = source.resolve().parent.name
         arm = text_at(results.info, "agent_info", "llm") or name.removesuffix(".json")
         task = text_at(results.info, "environment_info", "domain_name")
+        date = latest([text_at(data, "timestamp")])
         inputs = {text_at(each, "id"): _instructions(each.get("user_scenario")) for each in results.tasks}
         trials = [_simulated(each, arm) for each in simulations]
     else:
@@ -91,7 +93,9 @@ def read(source: Path) -> Imported:
     unscored = sum(trial.recorded["completed"] is None and not trial.termination for trial in trials)
     notes = counted("Simulations with no reward are not scored", unscored)
     settings = {"thresholds": msgspec.to_builtins(Thresholds())}
-    return Imported(Source("tau-bench", name, CREDIT), cases, trials, notes, "agent", settings, task=task)
+    return Imported(
+        Source("tau-bench", name, CREDIT, date), cases, trials, notes, "agent", settings, task=task
+    )
 
 
 def _instructions(holder: Any, key: str = "instructions") -> str:

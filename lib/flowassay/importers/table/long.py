@@ -11,6 +11,7 @@ from flowassay.importers import names
 from flowassay.importers.imported import Imported, counted, error_trial, make_trial
 from flowassay.importers.options import Options
 from flowassay.importers.outages import ended_in_error
+from flowassay.importers.table.blanks import count_blanks, settle_blanks
 from flowassay.importers.table.columns import FIXED, Column, Role, Roles
 from flowassay.importers.table.errors import outages_among, take_errors
 from flowassay.importers.table.rows import keys_of, own_cases, study_cases
@@ -64,6 +65,7 @@ class LongTables:
         if of_errors:
             notes.append(f"Errors are in {', '.join(of_errors)}.")
         notes += counted("Rows whose error is about the answer keep their scores", kept)
+        notes += self._blanks(sheet, metrics, outages)
         trials = _trials(sheet, roles, outages)
         if self.study:
             for name in roles.having(Role.TAG) + roles.having(Role.LABEL):
@@ -74,6 +76,19 @@ class LongTables:
         units = {column_key(sheet.headings[name]): (ours, by) for ours, (name, by) in roles.measures.items()}
         notes += roles.sentences()
         return Imported(source, cases, trials, notes, higher_is_better=higher, measures=units)
+
+    def _blanks(self, sheet: Sheet, metrics: list[str], outages: dict[int, str]) -> list[str]:
+        """Settle the headline's blanks, and count those of the other metrics. People's labels are meant to be few."""
+        scores = [name for name in metrics if name not in self.options.truths.values()]
+        headline = column_key(
+            self.options.metric or ("" if self.study else names.headline_among(scores)) or ""
+        )
+        said = count_blanks(sheet, [name for name in scores if name != headline], outages)
+        if headline in scores:
+            return settle_blanks(sheet, [headline], headline, self.options, outages) + said
+        if self.options.fills_blanks:
+            raise InputError(f"{sheet.path}: --blank is for the headline's column. Name it with --metric.")
+        return said
 
     def _roles(self, columns: list[Column]) -> Roles:
         roles = Roles({column.name: "" for column in columns})

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import permutations
+from itertools import count, permutations
 from statistics import median
 
 from flowassay.errors import InputError
@@ -10,6 +10,7 @@ from flowassay.importers import names
 from flowassay.importers.imported import Imported, listed, make_trial
 from flowassay.importers.options import Options
 from flowassay.importers.outages import ended_in_error
+from flowassay.importers.table.blanks import settle_blanks
 from flowassay.importers.table.columns import ALWAYS_TAGS, FIXED, Column, Role, Roles, folded
 from flowassay.importers.table.rows import keys_of, own_cases
 from flowassay.inputs.cells import MISSING, numeric_columns, refuse_mixed_units
@@ -29,6 +30,8 @@ Scores = dict[str, Cells]
 def read_wide(sheet: Sheet, notes: list[str], options: Options) -> Imported:
     """Read the scores as one metric, which `options.metric` names."""
     blank = [number for number in sheet.numbers if _is_no_case(sheet.row(number))]
+    if options.fills_blanks:
+        blank = sorted({*blank} - _unmarked_cases(sheet, blank))
     sheet.drop(blank)
     notes += listed(f"Passed over these {sheet.row_word}s, which have no scores", map(str, blank))
     roles, metric = Roles(), column_key(options.metric or "score")
@@ -54,6 +57,9 @@ def read_wide(sheet: Sheet, notes: list[str], options: Options) -> Imported:
     for column in columns:
         if column.name not in settled:
             _refuse_lost_arm(column, scores)
+    notes += settle_blanks(sheet, list(scores), metric, options)
+    if options.fills_blanks:
+        scores = numeric_columns(sheet, scores, scores)
     by_arm = [(sheet.headings[name].strip(), own.by_row()) for name, own in scores.items()]
 
     def trial_at(place: int) -> Trial:
@@ -70,6 +76,23 @@ def read_wide(sheet: Sheet, notes: list[str], options: Options) -> Imported:
 def _is_no_case(row: Row) -> bool:
     """Tell a footnote, a heading between groups of cases, or a row of dashes."""
     return all(name == "case" for name in row) or all(folded(cell) in MISSING for cell in row.values())
+
+
+def _unmarked_cases(sheet: Sheet, bare: list[int]) -> set[int]:
+    """Find the cases among rows that hold only a name. Where blanks are scores, every arm may have left one blank."""
+    ids, marked = sheet.texts("case"), sorted({*sheet.numbers} - {*bare})
+    alone = [number for number in bare if len(sheet.row(number)) == 1]
+    texts = (Column(sheet, name).strays for name in sheet.columns if name != "case")
+    # A case would have its text or its tags, if all the others do.
+    if not marked or any(all(number in cells for number in marked) for cells in texts):
+        return set()
+    shape_of = {number: re.sub(r"\d+", "0", ids[number]) for number in sheet.numbers}
+    shapes = {shape_of[number] for number in marked}
+    if 2 * len(shapes) <= len(marked):
+        return {number for number in alone if shape_of[number] in shapes}
+    # Names of no pattern are cases down to the first gap under the scores, where footnotes begin.
+    end = next(number for number in count(marked[-1]) if number not in shape_of)
+    return {number for number in alone if number < end}
 
 
 def _is_of_the_case(name: str) -> bool:

@@ -1,0 +1,59 @@
+"""Empty cells among scores. They are missing answers, unless a sheet marks only its passes or only its fails."""
+
+from collections.abc import Collection, Sequence
+
+from flowassay.errors import InputError, quote
+from flowassay.importers import names
+from flowassay.importers.imported import listed
+from flowassay.importers.options import Options
+from flowassay.importers.table.columns import Column
+from flowassay.inputs.cells import VERDICTS, is_filled, number_in
+from flowassay.inputs.sheets import Sheet
+
+# An arm may pass every case that it answered. With more blanks than this, that is the less likely reading.
+_FEW_BLANKS = 0.1
+
+
+def settle_blanks(
+    sheet: Sheet, columns: Sequence[str], metric: str, options: Options, outages: Collection[int] = ()
+) -> list[str]:
+    """Fill a metric's blanks as `--blank` says, or ask if they may be scores. Give a sentence that counts them."""
+    blanks = {name: rows for name in columns if (rows := _blank_rows(sheet, name, outages))}
+    seen = {name: {*Column(sheet, name).values.distinct()} for name in columns}
+    every = set().union(*seen.values())
+    higher = names.direction(metric).higher or metric in options.higher_is_better
+    is_pass_fail = every <= {0, 1} and higher and metric not in options.lower_is_better
+    for name, rows in blanks.items() if not options.blank and every <= {0, 1} else ():
+        if len(seen[name]) == 1 and (len(every) == 1 or len(rows) > _FEW_BLANKS * len(sheet.numbers)):
+            mark = next(filter(is_filled, sheet.cells(name).distinct()))
+            other = (("yes", "no"), ("pass", "fail"))[is_pass_fail][1 in seen[name]]
+            raise InputError(
+                f"{sheet.place(rows[0])}: {sheet.headings[name]} has only {quote(str(mark))} and blanks, of which "
+                f"it has {len(rows):,}. If a blank means {quote(other)}, add --blank {other}. "
+                "If it means that there is no result, add --blank missing."
+            )
+    if not options.fills_blanks:
+        return count_blanks(sheet, columns, outages)
+    if options.blank in VERDICTS and not is_pass_fail:
+        raise InputError(
+            f"{sheet.path}: it is not clear what score {quote(options.blank)} is on {quote(metric)}. "
+            "Give --blank a number, or yes or no."
+        )
+    said = count_blanks(sheet, columns, outages, options.blank)
+    value = number_in(options.blank)
+    for name, rows in blanks.items():
+        for row in rows:
+            sheet.data[name][row] = value
+    return said
+
+
+def _blank_rows(sheet: Sheet, name: str, outages: Collection[int]) -> list[int]:
+    codes = sheet.cells(name).codes
+    return [row for row in sheet.numbers if not codes[row] and row not in outages]
+
+
+def count_blanks(
+    sheet: Sheet, columns: Sequence[str], outages: Collection[int], meaning: str = "missing"
+) -> list[str]:
+    counts = {sheet.headings[name]: len(_blank_rows(sheet, name, outages)) for name in columns}
+    return listed(f"Blank cells, read as {meaning}", (f"{n:,} in {name}" for name, n in counts.items() if n))
