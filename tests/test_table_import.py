@@ -81,7 +81,7 @@ def test_a_formula_that_was_never_worked_out_is_not_an_empty_cell(bring, tmp_pat
     book.active["C2"].number_format = "0.0"
     book.create_sheet()["A1"] = "=1+1"
     book.save(tmp_path / "results.xlsx")
-    assert len(bring(None, "--blank", "missing", name="results.xlsx").trials) == 2
+    assert len(bring(None, name="results.xlsx").trials) == 2
     book.active["C3"] = "=1"
     book.save(tmp_path / "results.xlsx")
     assert "cell C3: this formula has no stored value" in bring(None, name="results.xlsx", exit=2)

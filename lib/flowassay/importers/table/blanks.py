@@ -24,7 +24,8 @@ def settle_blanks(
     higher = names.direction(metric).higher or metric in options.higher_is_better
     is_pass_fail = every <= {0, 1} and higher and metric not in options.lower_is_better
     for name, rows in blanks.items() if not options.blank and every <= {0, 1} else ():
-        if len(seen[name]) == 1 and (len(every) == 1 or len(rows) > _FEW_BLANKS * len(sheet.numbers)):
+        are_many = len(rows) > _FEW_BLANKS * len(sheet.numbers) or len(every) == 1
+        if len(seen[name]) == 1 and are_many and (options.wide or len(rows) > 1):
             mark = next(filter(is_filled, sheet.cells(name).distinct()))
             other = (("yes", "no"), ("pass", "fail"))[is_pass_fail][1 in seen[name]]
             raise InputError(
