@@ -8,9 +8,11 @@ from flowassay.inputs.jsontext import at, strings_in
 from flowassay.platforms.graph import Node, Workflow, closure
 from flowassay.platforms.n8n.nodes import short_type
 from flowassay.platforms.reading import as_dict, as_list
+from flowassay.platforms.testing.values import as_text
 
 _PATH = r"""((?:\??\.\w+\b(?!\()|\[['"][^'"\]]+['"]\])+)"""
 _INPUT = r"\$json|\$input\.(?:item|first\(\)|last\(\)|all\(\)\[0\])\.json|(?<![\w.$])\w+(?:\[\w+\])?\.json"
+_NAMED_FIELD = r'"fieldTo(?:Aggregate|SplitOut)": "([\w.]*\w)"'
 _BY_TYPE = {
     "number": 1, "boolean": True, "array": [], "object": {}, "date": "2027-03-15", "email": "ada@example.com",
 }  # fmt: skip
@@ -119,7 +121,10 @@ def fields_read(giver: Node, workflow: Workflow, value: str) -> dict[str, Any]:
     item: dict[str, Any] = {}
     for node in workflow.nodes.values():
         source = f"{by_name}|{_INPUT}" if node.id in following and node is not giver else by_name
-        for path in _paths(source, "\n".join(strings_in(node.params))):
+        paths = list(_paths(source, "\n".join(strings_in(node.params))))
+        if source != by_name:
+            paths += [f".{name}" for name in re.findall(_NAMED_FIELD, as_text(node.params))]
+        for path in paths:
             keys = [a or b for a, b in re.findall(r"""\.(\w+)|\[['"](.+?)['"]\]""", path)]
             *parents, last = keys[:-1] if keys[1:] and keys[-1] == "length" else keys
             inner = item

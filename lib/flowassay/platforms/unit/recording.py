@@ -96,9 +96,20 @@ class Recorder:
         for _ in range(_MOST_SKELETONS):
             skeleton = self.engine.skeleton(trace)
             if trace.unserved and any(url != hider.data(url) for url in skeleton.get("http", {})):
-                skeleton = {"nodes": {trace.unserved.node: [{"field": FILL_IN}]}}  # The URL holds a secret.
+                # The URL holds a secret, so the node's name must do.
+                skeleton |= {"http": {}, "nodes": {trace.unserved.node: [{"field": FILL_IN}]}}
             given = merged(self.fixtures, found)
-            if all(target in given.get(service, {}) for service in skeleton for target in skeleton[service]):
+            known = merged(given, test.get("data", {}))
+            skeleton = {
+                service: new
+                for service, targets in skeleton.items()
+                if (
+                    new := {
+                        name: each for name, each in targets.items() if name not in known.get(service, {})
+                    }
+                )
+            }
+            if not skeleton:
                 break
             found = merged(found, skeleton)
             made_up = json.loads(json.dumps(merged(given, skeleton)).replace(json.dumps(FILL_IN), "1"))

@@ -22,6 +22,7 @@ from flowassay.platforms.testing.matching import free_text_of, is_free_text
 from flowassay.platforms.testing.services import Services
 from flowassay.platforms.testing.values import address, as_text
 
+_WORD = re.compile(r"\d+|[A-Z]+[^\W\d_A-Z]*|[^\W\d_A-Z]+")
 _CHANGED = (*STORES, "http", "approval", "message", "email", "ticket")
 _ONLY_HELD = ("nodes", "ids", "vars", "env", "conversation")
 _ONLY_OF = {
@@ -226,7 +227,7 @@ def _unknown(name: str, known: Collection[str], what: str, place: str) -> Iterat
 def _other_node(name: str, known: Collection[str]) -> str:
     """Suggest a node only for a slip of the pen. One whose name differs by a word often does the opposite."""
     if near := closest(name, known):
-        ours, theirs = (re.findall(r"\d+|[^\W\d]+", each.casefold()) for each in (name, near))
+        ours, theirs = ([word.casefold() for word in _WORD.findall(each)] for each in (name, near))
         is_slip = len(ours) == len(theirs) and all(
             get_close_matches(each, theirs, cutoff=0.75) for each in ours
         )

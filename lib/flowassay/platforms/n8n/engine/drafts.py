@@ -53,21 +53,32 @@ def empty_tables(workflow: Workflow) -> Data:
 
 
 def skeleton(workflow: Workflow, trace: Trace) -> Data:
+    """Give the fixture that the last node lacked, and the tables that the nodes after it use."""
     lack = trace.unserved
     if not lack or lack.node not in workflow.nodes or "`ai`" in lack.reason:
         return {}
     node, ports = workflow.nodes[lack.node], workflow.wired_ports(lack.node)
     if any(port.startswith("ai_") and port != "ai_tool" for port in ports):
         return {}
+    later = workflow.reached_from([node.id]) - (set() if "fixture" in lack.reason else {node.id})
+    fixtures: Data = {}
+    for each in (each for each in workflow.nodes.values() if each.id in later and not each.disabled):
+        if table := _table_of(each):
+            row = dict.fromkeys(_columns(each), FILL_IN) or fields_read(each, workflow, FILL_IN)
+            fixtures.setdefault(table[0], {})[table[1]] = [row or {"column": FILL_IN}]
+    if node.id in later and _table_of(node):
+        return fixtures
     item = fields_read(node, workflow, FILL_IN)
     urls = [each.target for each in trace.requests if each.node == node.id]
     if urls and reply_behind(node, [item]) is not None:
-        return {"http": {urls[-1].partition("?")[0]: item or FILL_IN}}
-    service, parameter, _ = _WRITERS.get(short_type(node), ("", "", ()))
-    if (table := table_name(node.params.get(parameter))) and "fixture" in lack.reason:
-        return {service: {table: [dict.fromkeys(_columns(node), FILL_IN) | item or {"column": FILL_IN}]}}
+        return fixtures | {"http": {urls[-1].partition("?")[0]: item or FILL_IN}}
     # What a last node gives is read by nothing, so there is nothing to fill in.
-    return {"nodes": {node.id: [item or ({"field": FILL_IN} if ports else {})]}}
+    return fixtures | {"nodes": {node.id: [item or ({"field": FILL_IN} if ports else {})]}}
+
+
+def _table_of(node: Node) -> tuple[str, str] | None:
+    service, parameter, _ = _WRITERS.get(short_type(node), ("", "", ()))
+    return (service, name) if (name := table_name(node.params.get(parameter))) else None
 
 
 def _columns(node: Node) -> dict[str, str]:

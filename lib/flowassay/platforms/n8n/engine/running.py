@@ -228,12 +228,11 @@ class N8nEngine(Engine):
 
     def _is_unfit(self, error: Message) -> bool:
         """Tell whether a node's error is about its credential. A URL is the workflow's own if the node takes one."""
-        has_url = "url" in self.workflow.nodes[error["node"]].params
-        return (
-            not has_url
-            if "Invalid URL" in error["reason"]
-            else bool(_UNFIT_CREDENTIAL.search(error["reason"]))
-        )
+        parameters, reason = self.workflow.nodes[error["node"]].params, error["reason"]
+        if "Invalid URL" in reason:
+            return "url" not in parameters
+        fields = set(error["madeUp"]) - parameters.keys()
+        return bool(_UNFIT_CREDENTIAL.search(reason) or fields.intersection(re.findall(r"\w+", reason)))
 
 
 def _note(stop: Message, trace: Trace, standins: StandIns) -> None:

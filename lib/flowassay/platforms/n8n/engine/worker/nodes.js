@@ -105,8 +105,9 @@ function credential(name) {
 
 const credentialsHelper = {
   async getDecrypted(_data, _details, type) {
-    state.signedIn = state.node;
-    return credential(type);
+    const values = credential(type);
+    state.signedIn = { node: state.node, madeUp: Object.keys(values).filter((key) => /^<.*>$/.test(values[key])) };
+    return values;
   },
   getCredentialsProperties: credentialProperties,
   getParentTypes: () => [],

@@ -131,8 +131,8 @@ async function execute(workflow, test, trace) {
   });
   hooks.addHandler("nodeExecuteAfter", async (name, { data, error }, { waitTill }) => {
     const refusal = error ?? data?.main?.flat().find((item) => item?.json?.error)?.json.error;
-    if (refusal && state.signedIn === name) {
-      trace.unsent.push({ node: name, reason: `${refusal.message ?? refusal} ${refusal.description ?? ""}` });
+    if (refusal && state.signedIn?.node === name) {
+      trace.unsent.push({ ...state.signedIn, reason: `${refusal.message ?? refusal} ${refusal.description ?? ""}` });
     }
     await postgres.report();
     if (state.node === name) state.node = step; // Nothing awaits a sub-node's hook, so the next may have started.
@@ -181,7 +181,7 @@ async function run(test) {
   Object.assign(clock, { now: test.now, seed: 1 });
   postgres.reset(test.tables);
   process.env = { ...ENVIRONMENT, ...test.environment, N8N_BLOCK_ENV_ACCESS_IN_NODE: `${!test.environment}` };
-  const cut = new Promise((end) => Object.assign(state, { node: "", signedIn: "", ended: false, end }));
+  const cut = new Promise((end) => Object.assign(state, { node: "", signedIn: null, ended: false, end }));
   let workflow;
   let ending;
   try {
