@@ -281,6 +281,6 @@ def test_the_bar_can_limit_what_an_answer_takes(imported):
     reason = run.decide(require={"cost": 0.0002}).reason
     assert (
         reason.startswith("Ship the arm “none”")
-        and "With 0.0004, dear misses the bar of at most 0.0002" in reason
+        and "With $0.4, dear misses the bar of at most $0.2" in reason
     )
     assert run.decide(require={"seconds": 2}).decision == "blocked"
