@@ -4,6 +4,7 @@ import copy
 import json
 import shutil
 
+import pandas as pd
 import pytest
 from benchmark import FOLDER, cases, graph, is_caught, mutants, suite_of
 from building import N8N, code, flow, run
@@ -145,3 +146,15 @@ def test_validate_runs_the_reference_and_finds_what_no_test_notices(write_study,
         main(["validate", str(write_study([CASE | {"reference": ANSWERS["boundary"]}], platform="n8n"))]) == 2
     )
     assert "the reference is not executable" in capsys.readouterr().err
+
+
+def test_the_engine_gives_the_bundled_answers_the_grades_that_they_have(tmp_path):
+    stored = flowassay.load(FOLDER.parents[1] / "recorded/n8n").table
+    some = pd.concat([stored[stored["executable"] < 1], stored[stored["executable"] == 1][::45]])
+    some[["case", "arm", "repeat", "output"]].to_json(tmp_path / "some.jsonl", orient="records", lines=True)
+    options = ["--format", "table", "--study", str(FOLDER / "recorded.yaml"), "--run", str(tmp_path / "run")]
+    assert main(["import", str(tmp_path / "some.jsonl"), *options]) == 0
+    both = some.merge(flowassay.load(tmp_path / "run").table, on=["case", "arm", "repeat"])
+    assert len(both) == len(some) > 15
+    for metric in ("executable", "tests_passed", "total"):
+        assert both[f"{metric}_x"].tolist() == both[f"{metric}_y"].tolist()
