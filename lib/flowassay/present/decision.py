@@ -117,7 +117,8 @@ def decision_of(
         story.race,
         story.standings(),
     )
-    return allowing_for_doubt(decision, run, story.scores, policy, story.prices.to_dict())
+    changes = allowing_for_doubt(row, decision.reason, run, story.scores, policy, story.prices.to_dict())
+    return replace(decision, **changes)
 
 
 class _Story:

@@ -2,8 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from msgspec import structs
@@ -18,29 +17,34 @@ from flowassay.records import TrialKey
 from flowassay.runs.details import Details
 from flowassay.runs.results import KEY
 
-if TYPE_CHECKING:
-    from flowassay.present.decision import Decision
-
 FEWEST_CASES = 3
 MOST_NAMED = 3
 
 
 def allowing_for_doubt(
-    decision: "Decision", run: Details, scores: pd.DataFrame, policy: Policy, prices: Mapping[str, float]
-) -> "Decision":
-    """Name the fields in doubt in the decision's reason, and block it if accepting the arms' values would change it."""
+    row: pd.Series,
+    reason: str,
+    run: Details,
+    scores: pd.DataFrame,
+    policy: Policy,
+    prices: Mapping[str, float],
+) -> dict[str, Any]:
+    """Give what changes in a decision, from its `row` and `reason`, if some field is in doubt.
+
+    The reason names the field. The decision is blocked if accepting the arms' values would change it.
+    """
     if not run.kind or (fields := run.derived("doubted_fields", lambda: _doubted_fields(run))).empty:
-        return decision
+        return {}
     doubt = f"expected values of {listing(f'“{field}”' for field in fields['field'])} are in doubt."
     evidence = " ".join(
-        f"On {row.disputed:,} of {count(row.cases, 'case')}, every arm gives the same other “{row.field}”, such as "
-        f"{row.given} for {row.case}, which expects {row.expected}."
-        for row in fields[:MOST_NAMED].itertuples()
+        f"On {each.disputed:,} of {count(each.cases, 'case')}, every arm gives the same other “{each.field}”, such as "
+        f"{each.given} for {each.case}, which expects {each.expected}."
+        for each in fields[:MOST_NAMED].itertuples()
     )
     advice = (
         "Check the expected values. After you correct them, the stored answers are graded again at no cost."
     )
-    if decision.decision != "blocked":
+    if row["decision"] != "blocked":
         regraded = run.derived("accepted_scores", lambda: _regraded(run, list(fields["field"])))
         # A score that a person or a user's scorer has set does not match, and so stays.
         accepted = scores.merge(regraded, "left", [*KEY, "metric", "value"])["accepted"].set_axis(
@@ -49,15 +53,13 @@ def allowing_for_doubt(
         scores = scores.assign(value=accepted.fillna(scores["value"]))
         tests = comparisons(scores, [policy.metric], None, policy.planned, policy.alpha, policy.test)
         then = decide(scores, tests, policy, prices).iloc[0]
-        if then["decision"] != decision.decision or (
-            then["decision"] == "ship" and then["arm"] != decision.arm
-        ):
+        if then["decision"] != row["decision"] or (then["decision"] == "ship" and then["arm"] != row["arm"]):
             reason = (
                 f"Blocked: the {doubt} {evidence} Accepting the arms' values would change the decision. {advice} "
-                f"Only if they are right as they stand does this hold: “{decision.reason}”"
+                f"Only if they are right as they stand does this hold: “{reason}”"
             )
-            return replace(decision, decision="blocked", arm=None, reason=reason, cases_needed=None)
-    return replace(decision, reason=f"{decision.reason} The {doubt} {evidence} {advice}")
+            return {"decision": "blocked", "arm": None, "reason": reason, "cases_needed": None}
+    return {"reason": f"{reason} The {doubt} {evidence} {advice}"}
 
 
 def _doubted_fields(run: Details) -> pd.DataFrame:
