@@ -129,12 +129,22 @@ def decided(label_study, server, cli, tmp_path):
 
 def test_values_that_every_arm_disputes_block_the_decision(decided):
     # The weak arm breaks the agreement so often that accepting only the disputed cases would clear no bar.
-    arms = {"good": lambda n: "new", "weak": lambda n: "new" if n > 9 else "junk"}
+    arms = {"good": lambda n: f"new{n}", "weak": lambda n: f"new{n}" if n > 9 else "junk"}
     decision = decided(arms, require={"usable": 0.9})
     assert (decision.decision, decision.arm) == ("blocked", None)
     assert (
-        'On 14 of 24 cases, every arm gives the same other “label”, such as "new" for c10' in decision.reason
+        'On 14 of 24 cases, every arm gives the same other “label”, such as "new10" for c10'
+        in decision.reason
     )
+
+
+@pytest.mark.parametrize(
+    "arms",
+    [{"a": lambda n: "new", "b": lambda n: "new"}, {"alone": lambda n: f"new{n}"}],
+    ids=["one value for every case", "one model"],
+)
+def test_agreement_that_is_no_evidence_blocks_nothing(decided, arms):
+    assert decided(arms, repeats=2).decision == "none"
 
 
 def test_a_doubt_that_changes_nothing_is_only_said(decided):

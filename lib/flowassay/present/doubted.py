@@ -31,7 +31,8 @@ def allowing_for_doubt(
 ) -> dict[str, Any]:
     """Give what changes in a decision, from its `row` and `reason`, if some field is in doubt.
 
-    The reason names the field. The decision is blocked if accepting the arms' values would change it.
+    The reason names the field. The decision is blocked if accepting the arms' values would change it, unless their
+    agreement is no evidence: they are all one model, or give one value whatever the case.
     """
     if not run.kind or (fields := run.derived("doubted_fields", lambda: _doubted_fields(run))).empty:
         return {}
@@ -44,8 +45,10 @@ def allowing_for_doubt(
     advice = (
         "Check the expected values. After you correct them, the stored answers are graded again at no cost."
     )
-    if row["decision"] != "blocked":
-        regraded = run.derived("accepted_scores", lambda: _regraded(run, list(fields["field"])))
+    answerers = {arm.description.get("model") or arm.name for arm in run.study.arms if not arm.route}
+    varied = list(fields["field"][fields["varies"]])
+    if row["decision"] != "blocked" and len(answerers) > 1 and varied:
+        regraded = run.derived("accepted_scores", lambda: _regraded(run, varied))
         # A score that a person or a user's scorer has set does not match, and so stays.
         accepted = scores.merge(regraded, "left", [*KEY, "metric", "value"])["accepted"].set_axis(
             scores.index
@@ -68,13 +71,11 @@ def _doubted_fields(run: Details) -> pd.DataFrame:
     for field, disputed in run.disputed_labels.groupby("field", sort=False)["case"]:
         cases = sum(field in run.cases[case].expected for case in answered)
         if len(disputed) >= FEWEST_CASES and 2 * len(disputed) > cases:
-            case = disputed.iloc[0]
-            answer = next(
-                each for key, each in run.assessments.items() if key[0] == case and field in each.wrong
-            )
-            values = _given(answer, field), run.cases[case].expected[field]
-            rows.append((field, len(disputed), cases, case, *map(_quoted, values)))
-    return pd.DataFrame(rows, columns=["field", "disputed", "cases", "case", "given", "expected"])
+            answers = {key[0]: each for key, each in run.assessments.items() if field in each.wrong}
+            case, varies = disputed.iloc[0], len({answers[each].wrong[field] for each in disputed}) > 1
+            values = _given(answers[case], field), run.cases[case].expected[field]
+            rows.append((field, len(disputed), cases, varies, case, *map(_quoted, values)))
+    return pd.DataFrame(rows, columns=["field", "disputed", "cases", "varies", "case", "given", "expected"])
 
 
 def _given(answer: Assessment, field: str) -> Any:

@@ -20,6 +20,7 @@ __all__ = [
     "plain",
     "plural",
     "signed",
+    "standing",
 ]
 
 NOT_MEASURED = "not measured"
