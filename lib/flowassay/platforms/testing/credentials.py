@@ -70,19 +70,14 @@ class Hider:
         return masker
 
     def text(self, text: str) -> str:
-        for secret in self.known:
-            if secret in text:
-                text = text.replace(secret, self._placeholder(secret))
-        text = self.without_declared(text)
+        text = self.without_declared(self._without(self.known, text))
         for form in _FORMS:
             text = form.sub(self._without_group, text)
         return self._environment.answer(text) or ""
 
     def without_declared(self, text: str) -> str:
         """Hide only what is declared to be secret, whole or cut short."""
-        for secret in self._declared:
-            if secret in text:
-                text = text.replace(secret, self._placeholder(secret))
+        text = self._without(self._declared, text)
         for secret in self._declared:
             while (
                 len(secret.strip("…")) > _SHORTEST_PIECE
@@ -108,6 +103,12 @@ class Hider:
         if not isinstance(value, str):
             return value
         return _LONG_WORD.sub(self._unless_plain, self.text(value))
+
+    def _without(self, secrets: list[str], text: str) -> str:
+        for secret in secrets:
+            if secret in text:
+                text = text.replace(secret, self._placeholder(secret))
+        return text
 
     def _without_group(self, found: re.Match[str]) -> str:
         before, after = found.string[found.start() : found.start(1)], found.string[found.end(1) : found.end()]
@@ -147,7 +148,7 @@ def _holds_secret(owner: dict[str, Any], key: str) -> bool:
         return False
     # Other things are called keys too, such as PROJ-1234 and first_name.
     is_key = name.lower().endswith("key") and isinstance(value, str) and _RANDOM_KEY.fullmatch(value)
-    return bool(_SECRET_NAME.search(name) or is_key)
+    return is_secret_name(name) or bool(is_key)
 
 
 def _secrets_in(value: Any, nodes: Collection[str], is_secret: bool = False) -> Iterator[str]:

@@ -17,6 +17,7 @@ from flowassay.platforms.testing.matching import (
     surplus_outputs,
     wrong_outputs,
 )
+from flowassay.platforms.testing.mentioning import mentions
 from flowassay.platforms.testing.services import Effect
 from flowassay.platforms.testing.values import as_text
 
@@ -85,7 +86,7 @@ def _sure_effects(test: Test, trace: Trace, undecided: list[Undecided]) -> list[
 
 
 def _is_open_effect(effect: Effect, expected: list[ExpectedEffect], doubt: Doubt) -> bool:
-    text = "\n".join([effect.text, *map(as_text, effect.values.values())])
+    text = effect.text_with_values
     return (
         not doubt.is_writing
         or "%E2%9F%A6" in effect.target  # The mark of a model's writing, in a URL.
@@ -102,8 +103,8 @@ def _is_open(wanted: Any, value: Any, doubt: Doubt) -> bool:
     if not doubt.is_writing:
         return True
     if is_free_text(wanted):
-        text = as_text(value)
-        return AI_OPENS in text and not _has_all(without_prompts(text, "\n"), wanted.get("mentions", []))
+        text, facts = as_text(value), wanted.get("mentions") or []
+        return AI_OPENS in text and not all(mentions(without_prompts(text, "\n"), each) for each in facts)
     if isinstance(wanted, dict) and isinstance(value, dict):
         return any(_is_open(each, value.get(key), doubt) for key, each in wanted.items())
     return AI_OPENS in as_text(value)
@@ -113,13 +114,8 @@ def _is_withheld(wanted: Any, value: Any, trace: Trace) -> bool:
     """Tell whether the test asks for the very words of a node that was surely skipped, and did not get them."""
     facts = wanted.get("mentions", []) if is_free_text(wanted) else [wanted]
     return any(
-        _has_all(text, [fact]) if is_given and fact is not wanted else fact.strip() == text.strip()
+        mentions(text, fact) if is_given and fact is not wanted else fact.strip() == text.strip()
         for fact in facts
-        if isinstance(fact, str) and fact.strip() and not _has_all(as_text(value), [fact])
+        if isinstance(fact, str) and fact.strip() and not mentions(as_text(value), fact)
         for text, is_given in trace.doubts.withheld.items()
     )
-
-
-def _has_all(text: str, facts: list[Any]) -> bool:
-    asked = Test(name="", outputs={"text": {"mentions": facts}})
-    return not facts or next(wrong_outputs(asked, Trace({"text": text})), None) is None

@@ -155,9 +155,8 @@ class Engine(ABC):
     guide = ""  # Comment lines for a drafted test file, if the usual ones do not fit.
     is_installed_apart = False
     takes_files = False  # Whether {"file": name} in a test is a file, and not only data.
-    asks_by_post = (
-        False  # Whether a request that writes is as likely to be a question, and so no effect to list.
-    )
+    # Whether a request that writes is as likely to be a question, and so no effect to list.
+    asks_by_post = False
     services: tuple[str, ...] = ()  # What a test may name, beside the services of the catalogue's nodes.
 
     def __init__(self, workflow: Workflow) -> None:

@@ -1,6 +1,5 @@
 """Comparing a run's effects with the expected ones, and saying in words how they differ."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,6 +13,7 @@ from flowassay.platforms.testing.engine import Trace
 from flowassay.platforms.testing.fixtures import READING_METHODS, ExpectedEffect, Test
 from flowassay.platforms.testing.markers import AI_CLOSES, AI_OPENS, split_markers, without_prompts
 from flowassay.platforms.testing.masks import same_target, stands_for
+from flowassay.platforms.testing.mentioning import mentions
 from flowassay.platforms.testing.services import Effect
 from flowassay.platforms.testing.values import as_text, same
 
@@ -191,8 +191,7 @@ def _differences(expected: ExpectedEffect, effect: Effect, standard: Standard) -
         named = {name.lower() for name in expected.headers}
         for name in sorted(headers.shown(effect.headers).keys() - named):
             yield f"it has the header {name[:80]}, and the test is exact and does not list it"
-    text = "\n".join([effect.text, *map(as_text, effect.values.values())])
-    yield from _fact_differences("it", text, free_text_of(expected), standard)
+    yield from _fact_differences("it", effect.text_with_values, free_text_of(expected), standard)
     yield from _wording_differences("it", effect.text, expected.reads)
 
 
@@ -260,16 +259,14 @@ def _fact_differences(name: str, text: str, wanted: Mapping[str, Any], standard:
     else:
         said, prompts = without_prompts(text, "\n"), split_markers(text)[1]
     for fact in wanted.get("mentions", ()):
-        if not _mentions(said, fact):
-            hint = (
-                ", which is only in a model's prompt (ai_from checks that)" if _mentions(text, fact) else ""
-            )
+        if not mentions(said, fact):
+            hint = ", which is only in a model's prompt (ai_from checks that)" if mentions(text, fact) else ""
             yield f"{name} does not mention {quote(fact)}{hint}"
     for fact in wanted.get("omits", ()):
-        if _mentions(said, fact):
+        if mentions(said, fact):
             yield f"{name} mentions {quote(fact)}, which it should omit"
     for source in wanted.get("ai_from", ()):
-        if not any(_mentions(each, source) for each in (*prompts, *prompts_behind(text, standard.writings))):
+        if not any(mentions(each, source) for each in (*prompts, *prompts_behind(text, standard.writings))):
             yield f"{name} holds no LLM text made from {quote(source)}"
 
 
@@ -280,27 +277,3 @@ def _wording_differences(name: str, text: str, reads: str | list[Any] | None) ->
         wanted, words = " ".join(whole.split()), " ".join(without_prompts(text).split())
         if wanted != words and not stands_for(wanted, words):
             yield "{} reads {}; expected {}".format(name, *_contrasted(words, wanted))
-
-
-def _mentions(text: str, fact: Any) -> bool:
-    """Tell whether the text has the fact, and not only a longer id, address or number, or its negative."""
-    if isinstance(fact, str):
-        spellings = {fact, quote(fact, 10**6)[1:-1]}
-        return any(re.search(_alone(each.casefold()), text.casefold()) for each in spellings)
-    digits = as_text(fact)
-    spellings = {digits, f"{fact:,}"} if isinstance(fact, int | float) else {digits}
-    before = r"(?<!\d)(?<!\d\.)(?<![A-Z]-)(?<!^-)(?<![\s(:=$€£]-)(?<!-[$€£])"
-    # 1,250 is one number, while 101,250 may be a list as JavaScript writes it.
-    before += r"(?<!\b\d,)(?<!\b\d\d,)" if re.match(r"\d{3}(?!\d)", digits) else ""
-    either = "|".join(map(re.escape, spellings))
-    return bool(re.search(rf"{before}(?:{either})(?:\.0+)?(?!\.?\d|,0\d)", text))
-
-
-def _alone(fact: str) -> str:
-    """Give the pattern of a text that starts a word. It may be a stem, unless it is an id or an address."""
-    if re.search(r"\w@\w+\.", fact):
-        return rf"(?:(?<![a-z0-9.+_-])|(?<=\\[nt])){re.escape(fact)}(?!\.?[a-z])"
-    before = r"(?:(?<![a-z0-9])|(?<=\\[nt]))" if re.match("[a-z0-9]", fact) else ""
-    is_id = re.fullmatch(r"[a-z]+-[\w-]*\d", fact)
-    after = r"(?!-?[a-z0-9])" if is_id else r"(?!\d)" if fact[-1:].isdecimal() else ""
-    return before + re.escape(fact) + after

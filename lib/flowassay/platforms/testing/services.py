@@ -48,6 +48,10 @@ class Effect:
     def only_reads(self) -> bool:
         return self.service == "http" and self.values.get("method") in READING_METHODS
 
+    @property
+    def text_with_values(self) -> str:
+        return "\n".join([self.text, *map(as_text, self.values.values())])
+
 
 @dataclass
 class Slot:
@@ -86,11 +90,7 @@ class Services:
 
     def holding(self, service: str, target: Any) -> tuple[bool, Any]:
         """Whether the service has this target, and what it holds there."""
-        for data in (self.test.data, self.fixtures):
-            for name, content in data.get(service, {}).items():
-                if address(name) == address(target):
-                    return True, content
-        return False, None
+        return next(((True, each) for each in self._contents(service, target)), (False, None))
 
     def targets(self, service: str) -> dict[str, Any]:
         """Give all that the service holds, by target."""
@@ -101,13 +101,13 @@ class Services:
 
     def declared(self, service: str, target: Any) -> dict[str, Any]:
         """Give a table's `columns` and `key`, where a fixture is an object with those and its `rows`."""
-        contents = (
-            content
-            for data in (self.test.data, self.fixtures)
-            for name, content in data.get(service, {}).items()
-            if address(name) == address(target)
-        )
-        return next((content for content in contents if "columns" in as_dict(content)), {})
+        return next((each for each in self._contents(service, target) if "columns" in as_dict(each)), {})
+
+    def _contents(self, service: str, target: Any) -> Iterator[Any]:
+        for data in (self.test.data, self.fixtures):
+            yield from (
+                each for name, each in data.get(service, {}).items() if address(name) == address(target)
+            )
 
     def listed(self, calls: list[Calls], service: str, target: Any, params: Any) -> Calls | None:
         """Find the entry of `calls` that describes this call, and note that it has `struck`."""

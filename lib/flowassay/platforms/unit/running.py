@@ -5,9 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-from msgspec.structs import replace
 
 from flowassay.errors import InputError, quote, refuse_unknown
 from flowassay.platforms.graph import Workflow
@@ -18,10 +15,8 @@ from flowassay.platforms.testing.fixtures import FILL_IN
 from flowassay.platforms.testing.headers import secrets_in
 from flowassay.platforms.testing.suite import Suite, without_effects
 from flowassay.platforms.unit.coverage import Coverage, coverage_of
-from flowassay.platforms.unit.testfile import folder_of, read_tests, read_workflow, without_skeletons
+from flowassay.platforms.unit.testfile import Tests, folder_of, read_tests, read_workflow, without_skeletons
 from flowassay.platforms.unit.verdicts import Status, Verdict, printable, verdict_of
-
-Tests = str | Path | dict[str, Any]
 
 
 class Inconclusive(Exception):
@@ -105,8 +100,8 @@ def run_tests(
         refuse_unknown(name, [test.name for test in file.tests], f"There is no test {quote(name)}.")
     engine = engine_for(graph, workflow)
     engine.require()
-    runnable = [replace(test, expect=test.expect or []) for test in file.tests]
-    suite = Suite([*runnable], file.fixtures, graph.catalogue, engine, complete=False, folder=folder)
+    runnable = [test.as_run() for test in file.tests]
+    suite = Suite(runnable, file.fixtures, graph.catalogue, engine, complete=False, folder=folder)
     hider, verdicts = engine(graph).hider([file.fixtures, *(test.data for test in file.tests)]), []
     for test, as_run in zip(file.tests, runnable, strict=True):
         if not chosen or test.name in chosen:
@@ -115,7 +110,7 @@ def run_tests(
             if test.expect is None and engine.asks_by_post:
                 result = without_effects(result)
             hider.declare(secrets_in(test.headers))
-            hider.declare(secret for each in test.expect or [] for secret in secrets_in(each.headers))
+            hider.declare(secret for each in as_run.expect for secret in secrets_in(each.headers))
             hider.declare(secret for each in result.trace.requests for secret in secrets_in(each.headers))
             verdict = verdict_of(test, result, graph, hider, time.perf_counter() - start)
             if unfilled and result.trace.unserved:
@@ -124,7 +119,7 @@ def run_tests(
                 lines[:] = map(hider.masking().without_declared, lines)
             verdicts.append(verdict)
             if progress:
-                progress(verdicts[-1])
+                progress(verdict)
     checked = {name for test in file.tests for name in test.parameters}
     coverage = coverage_of(graph, [each.trace for each in verdicts if each.status != "inconclusive"], checked)
     errors = hider.without_declared(str(check)).splitlines() if check.findings else []

@@ -15,12 +15,14 @@ from flowassay.inputs.files import read_json
 from flowassay.inputs.validation import Strict, convert
 from flowassay.inputs.yamlfiles import read_yaml
 from flowassay.platforms.graph import Workflow
-from flowassay.platforms.linter import FileCheck, check_on
-from flowassay.platforms.table import own_platform, platform_for
+from flowassay.platforms.linter import FileCheck, check_file
+from flowassay.platforms.table import platform_for
 from flowassay.platforms.testing.fixtures import FILL_IN, STORES, Calls, Data, ExpectedEffect, Test
 from flowassay.platforms.testing.matching import free_text_of, is_free_text
 from flowassay.platforms.testing.services import Services
 from flowassay.platforms.testing.values import address, as_text
+
+Tests = str | Path | dict[str, Any]
 
 _WORD = re.compile(r"\d+|[A-Z]+[^\W\d_A-Z]*|[^\W\d_A-Z]+")
 _CHANGED = (*STORES, "http", "approval", "message", "email", "ticket")
@@ -65,6 +67,10 @@ class UnitTest(Test, frozen=True, kw_only=True):
         names_nodes = self.runs or self.skips or self.stops_at or self.parameters
         return bool(self.expect is not None or returns or names_nodes)
 
+    def as_run(self) -> Test:
+        """Give the test as engines take it, always with a list of effects."""
+        return replace(self, expect=self.expect or [])
+
 
 class TestFile(Strict, frozen=True, kw_only=True):
     tests: list[UnitTest]
@@ -73,7 +79,7 @@ class TestFile(Strict, frozen=True, kw_only=True):
 
 def read_workflow(path: Path, catalogue: str | Path | None) -> tuple[Workflow, FileCheck]:
     """Give the one workflow in a file, with what the static checks found."""
-    check = check_on(path, own_platform(Path(catalogue)) if catalogue else None)
+    check = check_file(path, catalogue)
     errors = [each for each in check.findings if each.severity == "error"]
     if unreadable := [each for each in errors if not check.graphs or each.code in _UNREADABLE]:
         raise InputError(str(FileCheck(path, check.platform, unreadable)))
@@ -82,7 +88,7 @@ def read_workflow(path: Path, catalogue: str | Path | None) -> tuple[Workflow, F
     return check.graphs[0][0], FileCheck(path, check.platform, errors)
 
 
-def read_tests(source: str | Path | dict[str, Any], workflow: Workflow, folder: Path) -> TestFile:
+def read_tests(source: Tests, workflow: Workflow, folder: Path) -> TestFile:
     """Read a test file, or what one would hold, and check each name in it against the workflow."""
     if isinstance(source, str | Path):
         where, data = str(source), content_of(Path(source))
@@ -117,7 +123,7 @@ def without_skeletons(file: TestFile) -> tuple[TestFile, list[str]]:
     return replace(file, fixtures=filled), [quote(target, 200) for _, target in unfilled]
 
 
-def folder_of(source: str | Path | dict[str, Any]) -> Path:
+def folder_of(source: Tests) -> Path:
     """Give the folder in which the files that tests name are looked for."""
     return Path(source).parent if isinstance(source, str | Path) else Path()
 
@@ -127,9 +133,7 @@ def _engine_problems(file: TestFile, workflow: Workflow, folder: Path) -> Iterat
         engine = kind(workflow)
         asking = [each for name in engine.asking_nodes() for each in (workflow.title(name), name)]
         for number, test in enumerate(file.tests):
-            services = Services(
-                replace(test, expect=test.expect or []), file.fixtures, frozenset(), False, folder
-            )
+            services = Services(test.as_run(), file.fixtures, frozenset(), False, folder)
             yield from (f"tests[{number}]: {problem}" for problem in engine.problems(services))
             for target in (each.target for each in test.fail if each.service == "llm" and each.target):
                 if address(target) not in map(address, asking):
