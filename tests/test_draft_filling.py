@@ -1,12 +1,19 @@
 """`--draft` on a file that exists, and the keys that describe a text."""
 
 import json
+import re
 
 import pytest
 
 import flowassay
+from flowassay.platforms.n8n.engine.database import columns_of
+from flowassay.platforms.testing import fixtures
 from flowassay.platforms.testing.markers import split_markers
+from flowassay.platforms.testing.matching import FREE_TEXT_KEYS
+from flowassay.platforms.testing.services import Services
+from flowassay.platforms.unit.amending import amend
 from flowassay.platforms.unit.drafting import write_draft
+from flowassay.platforms.unit.testfile import content_of
 from test_unit_tests import LARGE, orders
 from workflows import flow, node
 
@@ -79,3 +86,27 @@ def test_a_printed_effect_with_a_models_text_passes_when_copied(verdict):
 def test_a_marker_may_hold_others_or_be_cut():
     text = "a⟦AI text from: b⟦AI text from: c⟧⟦made-up⟧⟧d⟧⟦AI text from: e"
     assert split_markers(text) == (["a", "d⟧", ""], ["b⟦AI text from: c⟧⟦made-up⟧", "e"])
+
+
+@pytest.mark.parametrize(
+    "form", ["\n- name: a\n  outputs: {}  # end\n", " [{{outputs: {}, name: a}}]  # end\n"]
+)
+def test_comments_stay_in_a_key_that_they_emptied(tmp_path, form):
+    (tests := tmp_path / "tests.yaml").write_text("tests:" + form.format("{ # was\n    # ok: false\n  }"))
+    amend(tests, content_of(tests), {0: {"outputs": {"ok": True}}})
+    assert content_of(tests) == {"tests": [{"name": "a", "outputs": {"ok": True}}]}
+    assert re.findall("#.*", tests.read_text()) == ["# was", "# ok: false", "# end"]
+
+
+def test_a_file_that_was_edited_during_the_run_keeps_the_edit(tmp_path):
+    (tests := tmp_path / "tests.yaml").write_text(edited := "tests:\n- name: new\n- name: a\n")
+    with pytest.raises(flowassay.InputError, match="the file is as it was"):
+        amend(tests, {"tests": [{"name": "a"}]}, {0: {"expect": []}})
+    assert tests.read_text() == edited
+
+
+@pytest.mark.parametrize("key", FREE_TEXT_KEYS)
+def test_a_column_whose_text_is_described_holds_text(key):
+    row = fixtures.ExpectedEffect(service="database", target="notes", values={"note": {key: ["late"]}})
+    services = Services(fixtures.Test(name="a", expect=[row]), {"database": {"notes": []}}, frozenset())
+    assert columns_of(services, "database", "notes") == {"note": "text"}

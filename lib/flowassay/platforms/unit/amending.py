@@ -72,8 +72,12 @@ def _edits(text: str, test: _Span, keys: dict[str, Any]) -> Iterator[tuple[int, 
     """Give each stretch of the text to replace, and with what. A key that the test has already is empty."""
     present, end = test.by_key(), test.parts[-1].end
     for key in keys.keys() & present.keys():
-        start = present[key].event.start_mark.index
-        yield start, present[key].end, " " * (start == present[key].end) + _inline(keys[key])
+        empty = present[key]
+        start = empty.event.start_mark.index
+        # Empty brackets may still hold comments.
+        inside = text[empty.event.end_mark.index : empty.end - 1]
+        comments = f" {inside}" if "#" in inside else ""
+        yield start, empty.end, " " * (start == empty.end) + _inline(keys[key]) + comments
     new = {key: value for key, value in keys.items() if key not in present}
     if test.event.flow_style:
         yield end, end, "".join(f", {_inline(key)}: {_inline(value)}" for key, value in new.items())

@@ -2,10 +2,10 @@
 
 import json
 import re
-from typing import Any
 
 from flowassay.platforms.graph import type_of_value
-from flowassay.platforms.reading import as_dict, as_list
+from flowassay.platforms.reading import as_list
+from flowassay.platforms.testing.matching import is_free_text
 from flowassay.platforms.testing.services import Row, Services, Slot
 from flowassay.platforms.testing.values import address, same
 
@@ -32,7 +32,7 @@ def columns_of(services: Services, service: str, table: str) -> dict[str, str]:
     for expected in services.test.expect:
         if (expected.service, address(expected.target)) == (service, address(table)):
             rows.append(
-                {name: "" if _is_free_text(value) else value for name, value in expected.values.items()}
+                {name: "" if is_free_text(value) else value for name, value in expected.values.items()}
             )
     columns = {}
     for name in as_list(declared) or dict.fromkeys(name for row in rows for name in row):
@@ -110,10 +110,6 @@ def _key(services: Services, table: str) -> list[str]:
 
 def _is_same(first: Row, second: Row, columns: list[str] | None = None) -> bool:
     return all(same(first.get(name), second.get(name)) for name in columns or first | second)
-
-
-def _is_free_text(value: Any) -> bool:
-    return bool(as_dict(value).keys() & {"mentions", "ai_from"})
 
 
 def _name(identifier: str) -> str:
