@@ -43,7 +43,6 @@ def described_findings(data: Any) -> list[Finding] | None:
     workflow = reader.read(data, reading)
     if workflow is None:
         return []
-    workflow.settings["export"] = data
     unversioned = {str(at(raw, "name")) for raw in data["nodes"] if at(raw, "typeVersion") is None}
     running = workflow.reachable or workflow.nodes
     findings = []

@@ -22,9 +22,7 @@ class N8n(Platform):
 
     @staticmethod
     def read(data: Any, reading: Reading) -> Workflow | None:
-        if workflow := reader.read(data, reading):
-            workflow.settings["export"] = data  # The engine runs the file as it is, not our graph of it.
-        return workflow
+        return reader.read(data, reading)
 
     @property
     def engine(self) -> "type[Engine]":

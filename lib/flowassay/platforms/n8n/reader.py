@@ -60,7 +60,8 @@ def read(data: Any, reading: Reading) -> Workflow | None:
     if not reading.nodes:
         reading.report(error("no-trigger", "", "The workflow holds only notes.", "Add a trigger."))
         return None
-    settings = {"order": at(data, "settings", "executionOrder")}
+    # The engine runs the export as it is, not our graph of it.
+    settings = {"order": at(data, "settings", "executionOrder"), "export": data}
     return N8nWorkflow(reading.catalogue, reading.nodes, list(reading.edges), settings=settings)
 
 

@@ -11,7 +11,7 @@ from flowassay.inputs.jsontext import at
 from flowassay.platforms.checks.references import MAX_REFERENCES
 from flowassay.platforms.graph import Node, Reference, Workflow, closure, type_of_value
 from flowassay.platforms.n8n.expressions import whole_read, with_expressions_as
-from flowassay.platforms.n8n.nodes import joins_inputs, short_type
+from flowassay.platforms.n8n.nodes import is_expression, joins_inputs, short_type
 from flowassay.platforms.n8n.scheduling import is_attachment, main_edges
 from flowassay.platforms.n8n.variables import INPUT
 from flowassay.platforms.reading import as_list
@@ -212,7 +212,7 @@ def _condition_findings(workflow: Workflow, node: Node, condition: Any, strict: 
 
 
 def _type_of(workflow: Workflow, node: Node, value: Any) -> str:
-    if isinstance(value, str) and value.startswith("="):
+    if is_expression(value):
         if with_expressions_as(value, "") != "=":
             return "string"  # Any text beside an expression, even a space, makes the whole of it text.
         read = whole_read(value)

@@ -74,7 +74,8 @@ def _code_node(node: Node, script: list[Place]) -> Findings:
         if name == "$input" and steps and steps[0].name in _ONLY_FOR_ALL_ITEMS:
             message = f"n8n refuses $input.{steps[0].name}() in code that runs once for each item."
             yield error("refused-setting", node.id, message, "Use $json, or set mode to runOnceForAllItems.")
-    yield from _statement_faults(node, script)
+    constants = _constants(script)
+    yield from _statement_faults(node, script, constants)
     own = [each for each in script if not each.in_function]
     returns = [each for each in own if each.syntax.type == "return_statement"]
     if not returns and not any(
@@ -85,7 +86,6 @@ def _code_node(node: Node, script: list[Place]) -> Findings:
     elif not for_each and _runs_off_the_end(script[0].syntax):
         message = "The code returns nothing when it reaches its last line."
         yield error("wrong-return", node.id, message, "End it with a return, of [] to pass no items on.")
-    constants = _constants(script)
     faults = [_return_fault(each.syntax, constants, for_each) for each in returns]
     for place, fault in zip(returns, faults, strict=True):
         if fault:
@@ -94,9 +94,8 @@ def _code_node(node: Node, script: list[Place]) -> Findings:
             yield error_if(is_sure, "wrong-return", node.id, message, fault[1])
 
 
-def _statement_faults(node: Node, script: list[Place]) -> Findings:
+def _statement_faults(node: Node, script: list[Place], constants: dict[str, Syntax]) -> Findings:
     """Report a constant that is assigned, and a module that a server does not offer by default."""
-    constants = _constants(script)
     # A parameter or a loop's variable may hide a constant of the same name.
     others = {text(each.syntax) for each in script if each.parent and each.parent.type in _BRING_NAMES}
     for place in script:

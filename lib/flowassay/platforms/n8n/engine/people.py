@@ -8,6 +8,7 @@ from flowassay.errors import quote
 from flowassay.inputs.jsontext import at, parse_json
 from flowassay.platforms.reading import as_dict, as_list
 from flowassay.platforms.testing.fixtures import Test
+from flowassay.platforms.testing.models import plain
 from flowassay.platforms.testing.values import Unserved, WorkflowFault, as_text
 
 Visit = dict[str, Any]
@@ -46,9 +47,9 @@ def request(kind: str, parameters: dict[str, Any], fields: Any, test: Test) -> V
 
 def form(fields: Any, values: dict[str, Any]) -> Visit:
     """Fill in a form as a browser lets one. A field takes the value that has its name or its label."""
-    given, entered = {_plain(name): value for name, value in values.items()}, {}
+    given, entered = {plain(name): value for name, value in values.items()}, {}
     for number, field in enumerate(_fields(fields)):
-        names = [_plain(as_text(field.get(key))) for key in ("fieldName", "fieldLabel")]
+        names = [plain(as_text(field.get(key))) for key in ("fieldName", "fieldLabel")]
         usual = field.get("defaultValue", field.get("fieldValue"))
         entered[f"field-{number}"] = _entry(
             field, next((given[name] for name in names if name in given), usual)
@@ -136,7 +137,3 @@ def _submitted(entered: dict[str, str]) -> Visit:
 
 def _texts(values: dict[str, Any]) -> dict[str, str]:
     return {name: as_text(value) for name, value in values.items()}
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name).casefold()
