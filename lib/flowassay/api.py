@@ -110,9 +110,7 @@ class Run(Details):
         if table.empty:
             raise InputError(f"Comparing needs two arms with {quote(chosen.name)} scores on the same cases.")
         row = table.iloc[0].to_dict()
-        finding = (
-            "The difference is real." if row["real"] else "The data do not show that the difference is real."
-        )
+        finding = sentences.finding(row["real"])
         said = [f"{sentences.effect(row, chosen)} {finding}", sentences.power(row, self.unit)]
         if tags:
             said.append("This is one slice, so treat it as exploratory.")

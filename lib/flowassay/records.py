@@ -560,6 +560,11 @@ class Metric:
         return 1 if self.higher_is_better else -1
 
     @property
+    def best(self) -> float | None:
+        """The better end of the scale, if there is a scale."""
+        return self.scale[:: self.sign][1] if self.scale else None
+
+    @property
     def is_spending(self) -> bool:
         """Whether it is the cost, tokens or seconds that a trial recorded, and no score that has such a name."""
         return self.group in ("measure", "spending")

@@ -62,6 +62,10 @@ class Policy:
     def metrics(self) -> list[Metric]:
         return list(dict.fromkeys([self.metric, *(level.metric for level in self.bar)]))
 
+    def compared(self, scores: pd.DataFrame) -> pd.DataFrame:
+        """Give the `comparisons` of all pairs on the metric."""
+        return comparisons(scores, [self.metric], None, self.planned, self.alpha, self.test)
+
 
 def candidates(
     scores: pd.DataFrame, tests: pd.DataFrame, policy: Policy, prices: Mapping[str, float] | None = None
@@ -176,7 +180,7 @@ def _if_the_lead_stands(
     worst, best = _ends(scores, policy)
     against = best.where(scores["arm"] != row["leader"], worst)
     filled = scores.assign(value=scores["value"].mask(is_unmeasured(scores), against))
-    tests = comparisons(filled, [policy.metric], None, policy.planned, policy.alpha, policy.test)
+    tests = policy.compared(filled)
     arms = candidates(filled, tests, policy)
     then = _on_shared_cases(arms, tests, filled, policy)
     means = arms["mean"][arms["clears_bar"]].round(12)
@@ -311,8 +315,7 @@ def _could_change(
     def supposing(lucky: pd.Series) -> pd.DataFrame:
         """The candidates, if the missing answers of these rows were the best possible and the others the worst."""
         filled = rows.assign(value=rows["value"].fillna(best.where(lucky, worst)))
-        tests = comparisons(filled, [policy.metric], None, policy.planned, policy.alpha, policy.test)
-        return candidates(filled, tests, policy, prices).set_index("arm")
+        return candidates(filled, policy.compared(filled), policy, prices).set_index("arm")
 
     if row["decision"] == "ship":
         return not supposing(rows["arm"] != row["arm"]).loc[row["arm"], "good_enough"]

@@ -70,11 +70,15 @@ def _iso_time(text: str) -> datetime:
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
+def is_unix_time(number: float) -> bool:
+    """Tell whether a number could be a time of this century, in seconds or milliseconds since 1970."""
+    return 1e9 < number < 3e9 or 1e12 < number < 3e12
+
+
 def _unix_time(text: str) -> datetime:
-    seconds = float(text) / (1000 if float(text) > 1e12 else 1)
-    if not 1e9 < seconds < 3e9:
+    if not is_unix_time(number := float(text)):
         raise ValueError(text)
-    return datetime.fromtimestamp(seconds, UTC)
+    return datetime.fromtimestamp(number / 1000 if number > 1e12 else number, UTC)
 
 
 def _read(text: str, order: str) -> str:

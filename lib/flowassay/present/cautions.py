@@ -137,7 +137,7 @@ def _with_full_marks(run: Details, trials: pd.DataFrame) -> int:
     if not metric.scale:
         return 0
     scores = run.scores[run.scores["metric"] == metric.name].merge(trials[KEY].drop_duplicates())
-    return int((scores["value"] == metric.scale[:: metric.sign][1]).sum())
+    return int((scores["value"] == metric.best).sum())
 
 
 def ignored_replies(run: Details) -> list[str]:

@@ -18,9 +18,11 @@ from flowassay.present import agents, cautions, judges, race
 from flowassay.present.display import paragraph, wrapped
 from flowassay.present.doubted import allowing_for_doubt
 from flowassay.present.words import (
+    PRICED_ANSWERS,
     RATE,
     amount,
     count,
+    if_lower_is_better,
     label,
     listing,
     number,
@@ -30,12 +32,13 @@ from flowassay.present.words import (
     rounded,
     some_arms,
 )
-from flowassay.records import Metric
+from flowassay.records import SPENDING, Metric
 from flowassay.runs.details import Details
 from flowassay.stats import ALPHA
 from flowassay.stats.paired import PairedTest, sign_flip_p
 
 MOST_TRADE_OFFS = 2
+_PRICED = f"for {PRICED_ANSWERS:,} answers"
 
 
 @dataclass(frozen=True, repr=False)
@@ -129,29 +132,26 @@ class _Story:
         self.scores = choice.planned_scores(results, scores, policy)
         self.boards = ranking.leaderboard(self.scores, policy.metrics, policy.alpha).dropna(subset="mean")
         self.board = self.board_of(self.metric)
-        headline, self.is_raced = tests[tests["metric"] == self.metric.name], is_raced(scores)
+        self.headline, self.is_raced = tests[tests["metric"] == self.metric.name], is_raced(scores)
         if self.is_raced:
-            raced = Race(results, policy, self.scores, headline)
+            raced = Race(results, policy, self.scores, self.headline)
             self.race, self.prices = raced.table, raced.prices
         else:
             self.race = pd.DataFrame(columns=RACE_TABLE)
             self.prices = choice.prices(results.trials, list(self.board.index))
             if self.prices.empty:
                 self.prices = choice.text_lengths(results, list(self.board.index))
-        self.row = decide(self.scores, headline, policy, self.prices.to_dict()).iloc[0]
+        self.row = decide(self.scores, self.headline, policy, self.prices.to_dict()).iloc[0]
         self.arm = None if pd.isna(self.row["arm"]) else str(self.row["arm"])
-        self.on = f"on “{label(self.metric)}”" + (
-            "" if self.metric.higher_is_better else " (lower is better)"
-        )
+        self.on = f"on “{label(self.metric)}”{if_lower_is_better(self.metric)}"
 
     def board_of(self, metric: Metric) -> pd.DataFrame:
         return self.boards[self.boards["metric"] == metric.name].set_index("arm")
 
     def standings(self) -> pd.DataFrame:
         metric, board, prices, leader = self.metric, self.board, self.prices, self.row["leader"]
-        if (
-            metric.is_spending
-        ):  # The headline is then the price, and the picture still sets quality against it.
+        if metric.is_spending:
+            # The headline is then the price, and the picture still sets quality against it.
             metric, prices = self.results.quality, board["mean"].rename(metric.name)
             scored = ranking.leaderboard(self.results.scores, [metric], self.policy.alpha).set_index("arm")
             board, leader = scored.reindex(board.index).dropna(subset="mean"), next(iter(scored.index), None)
@@ -211,7 +211,7 @@ class _Story:
         """Name the cheaper arms that clear the bar and that only a lack of cases may keep from being shipped."""
         cheaper = self.prices.index[self.prices < self.prices.get(arm, 0)]
         pairs = [(arm, other) for other in cheaper if not self.missed(other)]
-        tests = pick(self.tests[self.tests["metric"] == self.metric.name], pairs)
+        tests = pick(self.headline, pairs)
         at_best = self.metric.sign * tests["high" if self.metric.higher_is_better else "low"]
         if not (hopeful := list(tests["arm_b"][~(at_best <= -self.policy.margin)])):
             return ""
@@ -233,7 +233,7 @@ class _Story:
         plainly = f"{self.score(arm)} against {self.score(other)} for {other}"
         if not self.is_raced:
             return plainly
-        cases = pick(self.tests[self.tests["metric"] == self.metric.name], [(arm, other)])["cases"].sum()
+        cases = pick(self.headline, [(arm, other)])["cases"].sum()
         if not cases or (self.board.loc[[arm, other], "cases"] == cases).all():
             return plainly
         own, theirs = (
@@ -388,8 +388,7 @@ class _Story:
         passed = pd.concat(
             at_best(self.scores[self.scores["metric"] == each.name], each) for each in policy.metrics
         )
-        tests = comparisons(passed, [self.metric], None, policy.planned, policy.alpha, policy.test)
-        row = decide(passed, tests, policy, self.prices.to_dict()).iloc[0]
+        row = decide(passed, policy.compared(passed), policy, self.prices.to_dict()).iloc[0]
         if row["decision"] != "ship" or self.metric != self.results.success:
             return ""
         own = self.scores[(self.scores["metric"] == self.metric.name) & (self.scores["arm"] == row["arm"])]
@@ -435,8 +434,8 @@ class _Story:
             return self.own_cost(arm) if self.arm else ""
         measure = self.prices.name
         if measure == "cost":
-            first, unit = f"costs ${number(1000 * self.prices[arm])}", "for 1,000 answers"
-            second = f"${number(1000 * self.prices[other])}" if other else ""
+            first, unit = f"costs {_dollars(self.prices[arm])}", _PRICED
+            second = _dollars(self.prices[other]) if other else ""
         else:
             first, unit = f"takes {number(self.prices[arm])} {measure}", "an answer"
             unit = "for a prompt and its answer" if measure == "characters" else unit
@@ -451,7 +450,7 @@ class _Story:
         own = choice.prices(self.results.trials, [arm])
         if own.name != "cost":
             return "Its cost was not recorded."
-        return f"{arm} costs ${number(1000 * own[arm])} for 1,000 answers, but not every arm's cost was recorded."
+        return f"{arm} costs {_dollars(own[arm])} {_PRICED}, but not every arm's cost was recorded."
 
     def trade_offs(self) -> list[str]:
         """What a reader of compliance alone would miss, about the arm in question or a planned pair."""
@@ -512,6 +511,10 @@ class _Story:
         return [
             f"Warning: this rests on {scored:,} of {count(cases, 'case')}, as no arm has a score on the others."
         ]
+
+
+def _dollars(price: float) -> str:
+    return amount(price, SPENDING["cost"])
 
 
 def _bar(level: Level) -> str:

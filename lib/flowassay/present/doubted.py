@@ -8,7 +8,6 @@ import pandas as pd
 from msgspec import structs
 
 from flowassay.analysis.decision import Policy, decide
-from flowassay.analysis.pairs import comparisons
 from flowassay.errors import quote
 from flowassay.inputs.comparison import value_at
 from flowassay.kinds.kind import Assessment
@@ -54,8 +53,7 @@ def allowing_for_doubt(
             scores.index
         )
         scores = scores.assign(value=accepted.fillna(scores["value"]))
-        tests = comparisons(scores, [policy.metric], None, policy.planned, policy.alpha, policy.test)
-        then = decide(scores, tests, policy, prices).iloc[0]
+        then = decide(scores, policy.compared(scores), policy, prices).iloc[0]
         if then["decision"] != row["decision"] or (then["decision"] == "ship" and then["arm"] != row["arm"]):
             reason = (
                 f"Blocked: the {doubt} {evidence} Accepting the arms' values would change the decision. {advice} "

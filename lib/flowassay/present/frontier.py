@@ -12,8 +12,8 @@ from matplotlib.transforms import Bbox
 from numpy.typing import ArrayLike
 
 from flowassay.present.colours import INK, MUTED, arm_colours
-from flowassay.present.words import amount, label, number
-from flowassay.records import Metric
+from flowassay.present.words import PRICED_ANSWERS, amount, explained, if_lower_is_better, label, number
+from flowassay.records import SPENDING, Metric
 
 # In inches. It is narrow, so that a phone shows it at nearly its own size.
 SIZE = (4.0, 2.9)
@@ -21,9 +21,7 @@ MOST_NAMED = 10
 LONGEST_NAME = 28
 LOG_SCALE_FROM = 30
 AXES = {
-    "cost": "dollars for 1,000 answers",
-    "tokens": "tokens for an answer",
-    "seconds": "seconds for an answer",
+    **{name: explained(metric) for name, metric in SPENDING.items()},
     "characters": "characters in a prompt and its answer",
 }
 _BAR: dict[str, Any] = {"color": INK, "linewidth": 1, "linestyle": (0, (4, 3)), "zorder": 1}
@@ -68,7 +66,7 @@ def _in_rows(rows: pd.DataFrame, metric: Metric, ax: Axes) -> None:
 
 def _against_price(rows: pd.DataFrame, named: pd.DataFrame, metric: Metric, ax: Axes) -> None:
     measure, bar = rows["measure"].iloc[0], rows["bar"].iloc[0]
-    factor = 1000 if measure == "cost" else 1
+    factor = PRICED_ANSWERS if measure == "cost" else 1
     prices, limit = factor * rows["price"], factor * rows["price_bar"].iloc[0]
     ax.vlines(prices, rows["low"], rows["high"], list(rows["colour"]), linewidth=2, alpha=0.55)
     _dots(prices, rows["mean"], rows, ax)
@@ -105,7 +103,7 @@ def _name_the_bar(text: str, place: float, ax: Axes) -> None:
 
 
 def _axis(metric: Metric) -> str:
-    return _short(label(metric)) + ("" if metric.higher_is_better else " (lower is better)")
+    return _short(label(metric)) + if_lower_is_better(metric)
 
 
 def _short(name: str) -> str:

@@ -107,8 +107,7 @@ def _worst_score(run: Details, metric: Metric, arm: str | None, slices: pd.DataF
     scores = measured(run.scores, metric)
     if scores.empty:
         return ""
-    best = metric.scale[:: metric.sign][1] if metric.scale else None
-    poor = scores[scores["value"] != best]
+    poor = scores[scores["value"] != metric.best]
     if poor.empty:
         return paragraph("Of the answers that have a score, none failed.")
     poor = poor[poor["arm"] == arm] if arm in set(poor["arm"]) else poor

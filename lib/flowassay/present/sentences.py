@@ -100,9 +100,7 @@ def _lead(board: pd.DataFrame, metric: Metric) -> str:
     # In a race, the two means may be for different cases.
     if len(board) == 2 and ("look" not in board or len(board[["look", "cases"]].drop_duplicates()) == 1):
         text += f", against {amount(others['mean'].iloc[0], metric)} for {others['arm'].iloc[0]}"
-        return f"{text}. " + (
-            "The difference is real." if behind else "The data do not show that the difference is real."
-        )
+        return f"{text}. {finding(bool(behind))}"
     if not behind:
         return f"{text}. The data do not show a real lead over any other arm."
     whose = "The lead" if len(tied) == 1 else f"The lead of {best['arm']}"
@@ -111,6 +109,11 @@ def _lead(board: pd.DataFrame, metric: Metric) -> str:
         over = count(len(behind), "arm")
     text += f". {whose} over {over} is real."
     return text + (f" The data cannot separate {best['arm']} from {some_arms(close)}." if close else "")
+
+
+def finding(is_real: bool) -> str:
+    """Say whether the difference between two arms is real."""
+    return "The difference is real." if is_real else "The data do not show that the difference is real."
 
 
 def explain(

@@ -98,7 +98,7 @@ def changes_statement(changes: Changes) -> Statement:
         f"{row.arm} on “{metric.name}”"
         for row, metric in rows
         if row.verdict == "no real change"
-        and row.difference * (1 if metric.higher_is_better else -1) < -1e-12
+        and row.difference * metric.sign < -1e-12
         and row.min_p * row.family >= ALPHA
     ]
     if falling:

@@ -143,7 +143,7 @@ class Timeline:
 
     @property
     def title(self) -> str:
-        lower = "" if self.metric.higher_is_better else " (lower is better)"
+        lower = words.if_lower_is_better(self.metric)
         tested = [each for each in self.points if not isnan(each.p)]
         real = sum(each.verdict != NO_CHANGE for each in tested)
         found = words.count(real, "real change") if real else NO_CHANGE
@@ -153,13 +153,10 @@ class Timeline:
     @property
     def notes(self) -> list[str]:
         """What the order rests on, and what the reader must know of imports, which bring less with them."""
-        said = {
-            f"The runs are ordered by {self.order.basis}.": True,
-            "Cases that came with no text are matched by their ids alone.": any(
-                not (case.input or case.setup) for run in self.runs for case in run.study.cases
-            ),
-        }
-        return [text for text, applies in said.items() if applies]
+        said = [f"The runs are ordered by {self.order.basis}."]
+        if any(not (case.input or case.setup) for run in self.runs for case in run.study.cases):
+            said.append("Cases that came with no text are matched by their ids alone.")
+        return said
 
     @property
     def refusals(self) -> list[str]:

@@ -139,6 +139,11 @@ def label(metric: Metric) -> str:
     return _METRICS.get(metric.name) or metric.name.replace("_", " ")
 
 
+def if_lower_is_better(metric: Metric) -> str:
+    """Give the remark that follows a metric's name if less of it is better, or else ""."""
+    return "" if metric.higher_is_better else " (lower is better)"
+
+
 def explained(metric: Metric) -> str:
     """Name a metric with its meaning, if that is known, as in "usable: both compliant and correct"."""
     if is_cost(metric):

@@ -128,10 +128,15 @@ def mean_bounds(
         n = np.maximum(p * (1 - p) / (variance + unseen), fewest)
     else:
         n = np.minimum(np.maximum(p * (1 - p) / np.maximum(variance, unseen), fewest), trials)
+    low, high = minimum + np.clip(_wilson(p, n, t), 0, 1) * width
+    return np.array([np.minimum(mean, low), np.maximum(mean, high)])
+
+
+def _wilson(p: Floats, n: Floats, t: Floats | float) -> tuple[Floats, Floats]:
+    """The ends of Wilson's interval for a share `p` of `n`, at the quantile `t`."""
     centre = (p + t**2 / (2 * n)) / (1 + t**2 / n)
     half = t * np.sqrt(p * (1 - p) / n + t**2 / (4 * n**2)) / (1 + t**2 / n)
-    low, high = minimum + np.clip([centre - half, centre + half], 0, 1) * width
-    return np.array([np.minimum(mean, low), np.maximum(mean, high)])
+    return centre - half, centre + half
 
 
 def difference_interval(sums: Floats, sizes: Floats, unseen: float, alpha: float = ALPHA) -> Interval:
@@ -180,9 +185,7 @@ def _room_for_rare(mean_square: Floats, size: Floats | float, count: Floats, z2:
     The spread of a few rare differences says little about how common they are, so their share gets Wilson's bound.
     """
     share = np.minimum(mean_square / np.maximum(np.square(size), 1e-300), 1)
-    most = (share + z2 / (2 * count) + np.sqrt(z2 * (share * (1 - share) + z2 / (4 * count)) / count)) / (
-        1 + z2 / count
-    )
+    _, most = _wilson(share, count, np.sqrt(z2))
     return np.asarray(size * (most - share))
 
 

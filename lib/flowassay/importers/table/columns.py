@@ -12,6 +12,7 @@ from flowassay.importers import names
 from flowassay.importers.imported import listed
 from flowassay.inputs.cells import is_stray, number_in
 from flowassay.inputs.columns import Cells
+from flowassay.inputs.dates import is_unix_time
 from flowassay.inputs.sheets import Sheet, cell_text
 
 FIXED = ("case", "arm", "repeat", "cluster", "input", "output", "termination", "finish_reason")
@@ -70,7 +71,7 @@ class Column:
         values = self.values.distinct()
         if len(values) > 5 and all(later - earlier == 1 for earlier, later in pairwise(self.values.values())):
             return "it numbers the rows"
-        return "a time" if all(1e9 < value < 3e9 or 1e12 < value < 3e12 for value in values) else ""
+        return "a time" if all(map(is_unix_time, values)) else ""
 
 
 def folded(cell: Any) -> str:
