@@ -6,6 +6,8 @@ import threading
 import pytest
 
 import flowassay
+from flowassay.errors import InputError
+from flowassay.kinds.table import load_study
 from flowassay.targets.calls import client
 from scripted import ScriptedServer, completion, failure
 
@@ -166,3 +168,9 @@ def test_a_judge_settles_what_an_agents_text_leaves_open(judge, write_study, cli
 )
 def test_a_faulty_judge_is_refused_before_any_call(run, server, keys, said):
     assert said in run(polite=keys, exit=2) and server.requests == []
+
+
+def test_two_judges_cannot_settle_one_metric(server, write_study):
+    judges = {name: server.arm(rubric=f"Is it {name}?", settles="usable") for name in ("true", "kind")}
+    with pytest.raises(InputError, match='already settles "usable"'):
+        load_study(write_study(arms={"a": server.arm()}, judges=judges))

@@ -18,6 +18,7 @@ from flowassay.errors import InputError
 from flowassay.inputs.dates import without_dates
 from flowassay.records import Arm, Judge, Metric, Model, Record, Study, digest
 from flowassay.runs.details import Details
+from flowassay.runs.labels import settler
 from flowassay.runs.results import Results
 from flowassay.runs.scoretables import USERS
 from flowassay.runs.userscores import stored_metrics
@@ -118,7 +119,7 @@ def _grader(run: Details, sources: set[str]) -> str:
         return owner.version if owner else ""
     if run.metric.is_spending or not run.kind or "imported" in sources or run.metric.name in run.study.judges:
         return ""
-    settling = [name for name, judge in run.study.judges.items() if judge.settles == run.metric.name]
+    settling = settler(run.study, run.metric.name)
     if run.was_run:
         return digest([settling, store.read_scores(run.folder).applied[ENGINE].version])
     return digest([settling, run.study.settings, source_version(("kinds", "platforms", "defence", "inputs"))])

@@ -16,7 +16,7 @@ from flowassay.kinds.kind import Kind
 from flowassay.records import Arm, Metric, Study, digest, policy_problem
 from flowassay.study.arms import refuse_secrets
 from flowassay.study.cases import draw_subset, read_cases, with_tags_spelt_alike
-from flowassay.study.judges import read_judge
+from flowassay.study.judges import read_judges
 from flowassay.study.routes import read_route
 from flowassay.study.studyfile import DefendedArmFile, ModelFile, StudyFile
 from flowassay.targets.table import TARGETS, targets_of
@@ -64,7 +64,7 @@ def read_study(path: Path, kinds: Mapping[str, Kind]) -> Study:
         cases = draw_subset(cases, file.subset, path)
     scorers = [load_function(each, path.parent, f"{path}: scorers") for each in file.scorers]
     metrics = {metric.name: metric for metric in kind.metrics}
-    judges = {name: read_judge(name, judge, path, metrics) for name, judge in file.judges.items()}
+    judges = read_judges(file.judges, path, metrics)
     metrics |= {name: judge.metric(name) for name, judge in judges.items()}
     # What a scorer returns is not known until it has run.
     unbounded = [each.rpartition(":")[2] for each in file.scorers]

@@ -13,7 +13,21 @@ from flowassay.study.arms import NO_MODEL, model_of
 from flowassay.study.studyfile import JudgeFile, Parameters
 
 
-def read_judge(name: str, file: JudgeFile, path: Path, metrics: Mapping[str, Metric]) -> Judge:
+def read_judges(
+    files: Mapping[str, JudgeFile], path: Path, metrics: Mapping[str, Metric]
+) -> dict[str, Judge]:
+    """Make a study's judges, of which only one can have the last word on a metric."""
+    settlers: dict[str, str] = {}
+    for name, file in files.items():
+        if file.settles and (first := settlers.setdefault(file.settles, name)) != name:
+            raise InputError(
+                f"{path}: judges.{name}: {quote(first)} already settles {quote(file.settles)}, and only one "
+                "judge can. Join their rubrics, or take settles from one of them."
+            )
+    return {name: _read_judge(name, file, path, metrics) for name, file in files.items()}
+
+
+def _read_judge(name: str, file: JudgeFile, path: Path, metrics: Mapping[str, Metric]) -> Judge:
     """Make a judge. The study's parameters are for its arms, so a judge has only its own."""
     where = f"{path}: judges.{name}"
     if name in metrics or name in MEASURES or not re.fullmatch(r"\w[\w -]*", name):
