@@ -260,7 +260,8 @@ def test_a_model_reports_with_no_extra_call_and_is_told_only_names_and_types(run
     assert results.run.trials[0].output == "It is on its way."
     assert list(results.tool_calls["tool"]) == ["get_order", "refund_order"]
     first = json.dumps(server.requests[0]).replace("\\", "")
-    assert '"paid_back": {"type": "number"}' in first and "1234.5" not in first
+    declared = '"paid_back": {"type": "number"}' if style == "native" else "paid_back?: number"
+    assert declared in first and "1234.5" not in first
 
 
 @pytest.mark.parametrize("style", ["native", "json"])

@@ -88,7 +88,7 @@ def test_an_edited_method_reaches_the_decision(
 )
 def test_every_stage_copes_with_an_odd_run(imported, stages, rows, first_words):
     stages(imported("run", rows), *ALL)
-    assert f'<p class="lead">{first_words}' in stages.html
+    assert f'<p class="lead">{first_words}' in re.sub("</?b>", "", stages.html)
 
 
 def test_an_arm_left_out_of_the_scores_does_not_block(imported):
@@ -138,7 +138,7 @@ def test_a_run_with_no_answer_still_gets_its_decision(server, write_study, cli, 
     assert "Blocked: no arm has given" in cli(
         "run", write_study(arms=arms), "--run", tmp_path / "run", exit=1
     )
-    assert '<p class="lead">Blocked: no arm has given' in stages(flowassay.load(tmp_path / "run"), *ALL).html
+    assert '<p class="lead"><b>Blocked: </b>no arm has given' in stages(flowassay.load(tmp_path / "run"), *ALL).html
 
 
 def test_the_manuals_chapter_works_as_written(imported, stages):
