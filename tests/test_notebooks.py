@@ -138,7 +138,10 @@ def test_a_run_with_no_answer_still_gets_its_decision(server, write_study, cli, 
     assert "Blocked: no arm has given" in cli(
         "run", write_study(arms=arms), "--run", tmp_path / "run", exit=1
     )
-    assert '<p class="lead"><b>Blocked: </b>no arm has given' in stages(flowassay.load(tmp_path / "run"), *ALL).html
+    assert (
+        '<p class="lead"><b>Blocked: </b>no arm has given'
+        in stages(flowassay.load(tmp_path / "run"), *ALL).html
+    )
 
 
 def test_the_manuals_chapter_works_as_written(imported, stages):

@@ -18,7 +18,7 @@ from flowassay.records import SPENDING, Metric
 # In inches. It is narrow, so that a phone shows it at nearly its own size.
 SIZE = (4.0, 2.9)
 MOST_NAMED = 10
-LONGEST_NAME = 28
+LONGEST_NAME = 32
 LOG_SCALE_FROM = 30
 AXES = {
     **{name: explained(metric) for name, metric in SPENDING.items()},
@@ -52,11 +52,11 @@ def _in_rows(rows: pd.DataFrame, metric: Metric, ax: Axes) -> None:
     places, bar = np.arange(len(rows)), rows["bar"].iloc[0]
     ax.hlines(places, rows["low"], rows["high"], list(rows["colour"]), linewidth=2)
     _dots(rows["mean"], places, rows, ax)
-    for place, row in zip(places, rows.itertuples(), strict=True):
-        text = amount(row.mean, metric)
-        ax.annotate(text, (row.mean, place), (0, 6), textcoords="offset points", ha="center")
+    beside: dict[str, Any] = {"xycoords": ("axes fraction", "data"), "textcoords": "offset points"}
+    for place, mean in zip(places, rows["mean"], strict=True):
+        ax.annotate(amount(mean, metric), (1, place), (5, 0), va="center", **beside)
     ax.set_yticks(places, [_short(arm) for arm in rows["arm"]])
-    ax.set(xlim=_span(rows, metric), ylim=(len(rows) - 0.5, -0.7), xlabel=_axis(metric))
+    ax.set(xlim=_span(rows, metric), ylim=(len(rows) - 0.5, -0.5), xlabel=_axis(metric))
     ax.xaxis.set(major_locator=MaxNLocator(4, steps=[1, 2, 5, 10]), major_formatter=_ticks(metric))
     ax.grid(axis="y", visible=False)
     if pd.notna(bar):
@@ -180,7 +180,7 @@ def _name_the_dots(rows: pd.DataFrame, named: pd.Index, bar_name: str, ax: Axes)
         }
         costs = {
             (dx, dy): 50 * box.count_overlaps(taken)
-            + 100 * (not (ax.bbox.contains(*box.min) and ax.bbox.padded(4 * point).contains(*box.max)))
+            + 100 * (not (ax.bbox.contains(*box.min) and ax.bbox.padded(point).contains(*box.max)))
             + 1.5 * box.count_overlaps(lines)
             + abs(dy) / 13
             for (dx, dy), box in boxes.items()

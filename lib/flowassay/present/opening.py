@@ -113,7 +113,7 @@ def _worst_score(run: Details, metric: Metric, arm: str | None, slices: pd.DataF
     poor = poor[poor["arm"] == arm] if arm in set(poor["arm"]) else poor
     example = poor.loc[(metric.sign * poor["value"]).idxmin()]
     why = "No check found a fault" if run.kind else "The results give scores, and not their causes"
-    score = f"It scores {amount(example['value'], metric)}."
+    score = "It fails." if metric.yes_no else f"It scores {amount(example['value'], metric)}."
     reason = example.get("reason")
     message = f"{score} {reason}" if isinstance(reason, str) else score
     where = _weakest_slice(slices, example["arm"], metric)
