@@ -1,5 +1,6 @@
 """Empty cells among scores. They are missing answers, unless a sheet marks only its passes or only its fails."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from flowassay.errors import InputError, quote
@@ -27,6 +28,9 @@ def settle_blanks(
         are_many = len(rows) > _FEW_BLANKS * len(sheet.numbers) or len(every) == 1
         if len(seen[name]) == 1 and are_many and (options.wide or len(rows) > 1):
             mark = next(filter(is_filled, sheet.cells(name).distinct()))
+            # A program that logs a row of figures for each answer writes its zeros, and leaves only outages empty.
+            if not options.wide and re.fullmatch(r"[\d.,]+", str(mark).strip()):
+                continue
             other = (("yes", "no"), ("pass", "fail"))[is_pass_fail][1 in seen[name]]
             raise InputError(
                 f"{sheet.place(rows[0])}: {sheet.headings[name]} has only {quote(str(mark))} and blanks, of which "

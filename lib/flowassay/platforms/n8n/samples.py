@@ -1,5 +1,6 @@
 """What an n8n export tells about its own inputs: its pinned data, its forms, and the fields that it reads."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +9,6 @@ from flowassay.inputs.jsontext import at, strings_in
 from flowassay.platforms.graph import Node, Workflow, closure
 from flowassay.platforms.n8n.nodes import short_type
 from flowassay.platforms.reading import as_dict, as_list
-from flowassay.platforms.testing.values import as_text
 
 _PATH = r"""((?:\??\.\w+\b(?!\()|\[['"][^'"\]]+['"]\])+)"""
 _INPUT = r"\$json|\$input\.(?:item|first\(\)|last\(\)|all\(\)\[0\])\.json|(?<![\w.$])\w+(?:\[\w+\])?\.json"
@@ -123,7 +123,9 @@ def fields_read(giver: Node, workflow: Workflow, value: str) -> dict[str, Any]:
         source = f"{by_name}|{_INPUT}" if node.id in following and node is not giver else by_name
         paths = list(_paths(source, "\n".join(strings_in(node.params))))
         if source != by_name:
-            paths += [f".{name}" for name in re.findall(_NAMED_FIELD, as_text(node.params))]
+            paths += [
+                f".{name}" for name in re.findall(_NAMED_FIELD, json.dumps(node.params, ensure_ascii=False))
+            ]
         for path in paths:
             keys = [a or b for a, b in re.findall(r"""\.(\w+)|\[['"](.+?)['"]\]""", path)]
             *parents, last = keys[:-1] if keys[1:] and keys[-1] == "length" else keys
