@@ -38,13 +38,14 @@ def quality_against_cost(standings: pd.DataFrame, metric: Metric, arms: Sequence
     An arm that misses the bar on another metric is hollow. Without prices, the first arms get a row each.
     """
     named = standings.sort_values("chosen", ascending=False, kind="stable").index[:MOST_NAMED]
-    colours = standings["arm"].map(arm_colours(arms)).where(standings.index.isin(named), MUTED)
+    is_named = standings.index.isin(named)
+    colours = standings["arm"].map(arm_colours(arms)).where(is_named, MUTED)
     rows = standings.assign(colour=colours, fill=colours.where(standings["misses"].isna(), "white"))
     ax.tick_params(labelsize="medium", pad=1)
     if has_prices(rows):
-        _against_price(rows, rows[rows.index.isin(named)], metric, ax)
+        _against_price(rows, rows[is_named], metric, ax)
     else:
-        _in_rows(rows[rows.index.isin(named)], metric, ax)
+        _in_rows(rows[is_named], metric, ax)
     return ax
 
 

@@ -13,14 +13,15 @@ from urllib.parse import urlencode
 
 import pandas as pd
 
+from flowassay.runs.trialtables import KEY
+
 __all__ = ["counted_in"]
 
 Row = dict[str, Any]
 Links = Mapping[str, Callable[[Row], dict[str, Any] | None]]
 
-_TRIAL = ["case", "arm", "repeat"]
 # The columns that say which trials a row is about, with the browser's filter for each.
-_NAMING = {name: name for name in (*_TRIAL, "metric", "error")} | {
+_NAMING = {name: name for name in (*KEY, "metric", "error")} | {
     "termination": "ending",
     "scenario": "tag.scenario",
     "difficulty": "tag.difficulty",
@@ -48,7 +49,7 @@ def trials_link(text: object, **filters: Any) -> str:
     held = ""
     if isinstance(among := filters.get("among"), pd.DataFrame):
         filters["among"], held = hold(among)
-    is_name = str(text) in [str(filters.get(name)) for name in _TRIAL]
+    is_name = str(text) in [str(filters.get(name)) for name in KEY]
     if re.fullmatch(r"[0-9][0-9,]*", str(text)) and not is_name and not filters.keys() & {"trials", "cases"}:
         filters["trials"] = int(str(text).replace(",", ""))
     if 0 in (filters.get("trials"), filters.get("cases")):
@@ -58,7 +59,7 @@ def trials_link(text: object, **filters: Any) -> str:
 
 def hold(rows: pd.DataFrame) -> tuple[str, str]:
     """Give a name for the trials of these rows, and the hidden markup from which the browser reads them."""
-    trials = rows[_TRIAL].astype(str).drop_duplicates()
+    trials = rows[KEY].astype(str).drop_duplicates()
     content = trials.to_json(orient="values", force_ascii=False).encode()
     name = hashlib.sha256(content).hexdigest()[:12]
     return name, f'<data hidden id="part-{name}" value="{packed(content)}"></data>'
@@ -111,7 +112,7 @@ def _named_by(row: Row) -> dict[str, Any]:
     named = {
         name: row[column]
         for column, name in _NAMING.items()
-        if isinstance(row.get(column), str) or (column in _TRIAL and isinstance(row.get(column), Integral))
+        if isinstance(row.get(column), str) or (column in KEY and isinstance(row.get(column), Integral))
     }
     if row.keys() >= {"tag", "level"}:
         named[f"tag.{row['tag']}"] = row["level"]

@@ -7,7 +7,8 @@ import pandas as pd
 
 from flowassay.analysis.ranking import measured
 from flowassay.present import frontier
-from flowassay.present.display import paragraph, show_markup, trials_link
+from flowassay.present.display import paragraph, show_markup
+from flowassay.present.links import trials_link
 from flowassay.present.words import amount, count, label, listing
 from flowassay.records import Metric
 from flowassay.runs.details import Details

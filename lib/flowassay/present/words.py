@@ -145,7 +145,7 @@ def if_lower_is_better(metric: Metric) -> str:
 
 
 def explained(metric: Metric) -> str:
-    """Name a metric with its meaning, if that is known, as in "usable: both compliant and correct"."""
+    """Name a metric with its meaning after a colon, if that is known."""
     if is_cost(metric):
         return f"dollars for {PRICED_ANSWERS:,} answers"
     if metric.is_spending:

@@ -1,7 +1,7 @@
 """Empty cells among scores. They are missing answers, unless a sheet marks only its passes or only its fails."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from flowassay.errors import InputError, quote
 from flowassay.importers import names
@@ -19,14 +19,14 @@ def settle_blanks(
     sheet: Sheet, columns: Sequence[str], metric: str, options: Options, outages: Collection[int] = ()
 ) -> list[str]:
     """Fill a metric's blanks as `--blank` says, or ask if they may be scores. Give a sentence that counts them."""
-    blanks = {name: rows for name in columns if (rows := _blank_rows(sheet, name, outages))}
+    blanks = _blank_rows(sheet, columns, outages)
     seen = {name: {*Column(sheet, name).values.distinct()} for name in columns}
     every = set().union(*seen.values())
     higher = names.direction(metric).higher or metric in options.higher_is_better
     is_pass_fail = every <= {0, 1} and higher and metric not in options.lower_is_better
     for name, rows in blanks.items() if not options.blank and every <= {0, 1} else ():
         are_many = len(rows) > _FEW_BLANKS * len(sheet.numbers) or len(every) == 1
-        if len(seen[name]) == 1 and are_many and (options.wide or len(rows) > 1):
+        if rows and len(seen[name]) == 1 and are_many and (options.wide or len(rows) > 1):
             mark = next(filter(is_filled, sheet.cells(name).distinct()))
             # A program that logs a row of figures for each answer writes its zeros, and leaves only outages empty.
             if not options.wide and re.fullmatch(r"[\d.,]+", str(mark).strip()):
@@ -38,27 +38,31 @@ def settle_blanks(
                 "If it means that there is no result, add --blank missing."
             )
     if not options.fills_blanks:
-        return count_blanks(sheet, columns, outages)
+        return _counted(sheet, blanks)
     if options.blank in VERDICTS and not is_pass_fail:
         raise InputError(
             f"{sheet.path}: it is not clear what score {quote(options.blank)} is on {quote(metric)}. "
             "Give --blank a number, or yes or no."
         )
-    said = count_blanks(sheet, columns, outages, options.blank)
     value = number_in(options.blank)
     for name, rows in blanks.items():
         for row in rows:
             sheet.data[name][row] = value
-    return said
+    return _counted(sheet, blanks, options.blank)
 
 
-def _blank_rows(sheet: Sheet, name: str, outages: Collection[int]) -> list[int]:
-    codes = sheet.cells(name).codes
-    return [row for row in sheet.numbers if not codes[row] and row not in outages]
+def count_blanks(sheet: Sheet, columns: Sequence[str], outages: Collection[int]) -> list[str]:
+    return _counted(sheet, _blank_rows(sheet, columns, outages))
 
 
-def count_blanks(
-    sheet: Sheet, columns: Sequence[str], outages: Collection[int], meaning: str = "missing"
-) -> list[str]:
-    counts = {sheet.headings[name]: len(_blank_rows(sheet, name, outages)) for name in columns}
+def _blank_rows(sheet: Sheet, columns: Sequence[str], outages: Collection[int]) -> dict[str, list[int]]:
+    blanks = {}
+    for name in columns:
+        codes = sheet.cells(name).codes
+        blanks[name] = [row for row in sheet.numbers if not codes[row] and row not in outages]
+    return blanks
+
+
+def _counted(sheet: Sheet, blanks: Mapping[str, Sequence[int]], meaning: str = "missing") -> list[str]:
+    counts = {sheet.headings[name]: len(rows) for name, rows in blanks.items()}
     return listed(f"Blank cells, read as {meaning}", (f"{n:,} in {name}" for name, n in counts.items() if n))
